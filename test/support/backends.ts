@@ -1,0 +1,91 @@
+import { randomUUID } from 'node:crypto'
+import Fastify, { type FastifyInstance } from 'fastify'
+import tap, { type Test } from 'tap'
+import coordination from '../../index.js'
+import type { RedisServer } from './redis.js'
+import { chosenTopologies, topologies, type Topology, type TopologyName } from './topologies.js'
+
+export type Options = Parameters<typeof coordination>[1]
+
+/** Adds routes and hooks, after the suite is registered and before the app is ready. */
+export type Setup = (app: FastifyInstance) => unknown
+
+/** A tuple for a literal `Count`, so that `const [a, b] = await backend.apps(t, 2)` is typed. */
+type Apps<Count extends number, List extends FastifyInstance[] = []> =
+  number extends Count ? FastifyInstance[] : List['length'] extends Count ? List : Apps<Count, [...List, FastifyInstance]>
+
+const BOOKKEEPING = /^[^}]*\}:(fence$|receipt:)/
+
+/** Makes apps on one topology. */
+export class Backend {
+  readonly name: TopologyName
+  /** What `app.coordination.kind` is here. */
+  readonly kind: 'memory' | 'redis'
+  /** The servers that hold keys; none on memory. */
+  readonly servers: RedisServer[]
+  readonly #topology: Topology
+  readonly #namespaces = new WeakMap<FastifyInstance, string>()
+
+  constructor (name: TopologyName, topology: Topology) {
+    this.name = name
+    this.kind = name === 'memory' ? 'memory' : 'redis'
+    this.servers = topology.servers
+    this.#topology = topology
+  }
+
+  /** `count` ready apps that share a fresh namespace and close when `t` ends. On memory they are all the same app. */
+  async apps<Count extends number> (t: Test, count: Count, options: Options = {}, setup?: Setup): Promise<Apps<Count>> {
+    const shared = { namespace: freshNamespace(), ...options }
+    const apps: FastifyInstance[] = []
+    while (apps.length < count) apps.push((this.kind === 'memory' ? apps[0] : undefined) ?? await this.app(t, shared, setup))
+    return apps as Apps<Count>
+  }
+
+  /** One ready app, on a fresh namespace unless `options` names one. It closes when `t` ends. */
+  async app (t: Test, options: Options = {}, setup?: Setup): Promise<FastifyInstance> {
+    const { redis, disconnect } = this.#topology.connect()
+    const namespace = options.namespace ?? freshNamespace()
+    const app = Fastify({ forceCloseConnections: true })
+    this.#namespaces.set(app, namespace)
+    t.teardown(() => app.close().finally(disconnect))
+
+    await app.register(coordination, { redis, ...options, namespace })
+    await setup?.(app)
+    await app.ready()
+    return app
+  }
+
+  /** The namespace of `app`, with which a later app can join it. */
+  namespace (app: FastifyInstance): string {
+    const namespace = this.#namespaces.get(app)
+    if (namespace === undefined) throw new Error('This app was not made by this backend')
+    return namespace
+  }
+
+  /** What Redis holds in the namespace of `app`, sorted, apart from fence counters and receipts. Empty on memory. */
+  async keys (app: FastifyInstance): Promise<string[]> {
+    const lists = await Promise.all(this.servers.map((server) => {
+      const client = server.client()
+      return client.keys(`${this.namespace(app)}:*`).finally(() => client.disconnect())
+    }))
+    return lists.flat().filter((key) => !BOOKKEEPING.test(key)).sort()
+  }
+}
+
+function freshNamespace (): string {
+  return `test-${randomUUID().slice(0, 8)}`
+}
+
+/** Runs `suite` once on each topology. Every call starts its own servers, so a file makes one call. */
+export function eachBackend (suite: (t: Test, backend: Backend) => unknown): void {
+  // Run by itself, a file would get 30 seconds for all backends together.
+  const timeout = Number(process.env.TAP_TIMEOUT ?? 300) * 1000
+  tap.setTimeout(timeout)
+  for (const name of chosenTopologies()) {
+    tap.test(name, { timeout }, async (t) => {
+      const topology = await topologies[name]()
+      t.teardown(topology.stop)
+      await suite(t, new Backend(name, topology))
+    })
+  }
+}

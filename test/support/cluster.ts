@@ -1,0 +1,51 @@
+import { Cluster, type ClusterOptions } from 'ioredis'
+import { ignore } from '../../plugins/core/promises.js'
+import { HOST, type RedisServer, startRedis } from './redis.js'
+import { until } from './until.js'
+
+const PRIMARIES = 3
+const SLOTS = 16_384
+
+export interface RedisCluster {
+  readonly nodes: RedisServer[]
+  /** A new Cluster client, which is closed by `stop`. */
+  client (options?: Pick<ClusterOptions, 'keyPrefix' | 'lazyConnect' | 'enableAutoPipelining' | 'scaleReads'>): Cluster
+  stop (): Promise<void>
+}
+
+/** Starts three primaries that share the slots evenly, and waits until each serves its share. */
+export async function startCluster (extraArgs: string[] = []): Promise<RedisCluster> {
+  const nodes: RedisServer[] = []
+  const clients: Cluster[] = []
+  const stop = async (): Promise<void> => {
+    for (const client of clients.splice(0)) client.disconnect()
+    await Promise.all(nodes.map((node) => node.stop()))
+  }
+
+  try {
+    while (nodes.length < PRIMARIES) nodes.push(await startRedis(['--cluster-enabled', 'yes', ...extraArgs]))
+    await Promise.all(nodes.map((node, index) => join(node, index, nodes)))
+  } catch (error) {
+    await stop()
+    throw error
+  }
+
+  return {
+    nodes,
+    client (options) {
+      const client = new Cluster(nodes.map(({ port }) => ({ host: HOST, port })), options)
+      clients.push(client.on('error', ignore))
+      return client
+    },
+    stop
+  }
+}
+
+async function join (node: RedisServer, index: number, nodes: RedisServer[]): Promise<void> {
+  const [from, to] = [Math.floor(SLOTS * index / PRIMARIES), Math.floor(SLOTS * (index + 1) / PRIMARIES)]
+  const client = node.client()
+  await client.call('CLUSTER', 'ADDSLOTS', ...Array.from({ length: to - from }, (_, offset) => from + offset))
+  for (const other of nodes.slice(0, index)) await client.call('CLUSTER', 'MEET', HOST, other.port)
+  await until(async () => String(await client.call('CLUSTER', 'INFO')).includes('cluster_state:ok'), 30_000)
+  client.disconnect()
+}

@@ -1,0 +1,143 @@
+import { once } from 'node:events'
+import { type AddressInfo, connect, createServer, type Socket } from 'node:net'
+import { deferred, type Deferred, ignore } from '../../plugins/core/promises.js'
+import { HOST } from './redis.js'
+import { firstWord, splitFrames } from './resp.js'
+
+const SCRIPT_CALL = /^(eval|evalsha|fcall)(_ro)?$/
+const MESSAGE = /^[ps]?message$/
+
+/** Stands between apps and one Redis, and makes the network fail on demand. */
+export class RedisProxy {
+  /** Script calls that clients have sent, repeats included. Set it to 0 to count afresh. */
+  scriptCalls = 0
+  /** Commands of any kind that clients have sent. */
+  commands = 0
+  /** Pub/sub messages that `loseMessages` has swallowed. */
+  lostMessages = 0
+  readonly #server = createServer({ noDelay: true }, (client) => this.#link(client))
+  readonly #sockets = new Set<Socket>()
+  readonly #targetPort: number
+  #port = 0
+  #blackHole: Deferred<void> | undefined
+  #replyToLose: Deferred<void> | undefined
+  #losingMessages = false
+  #delayMs = 0
+
+  constructor (targetPort: number) {
+    this.#targetPort = targetPort
+  }
+
+  get port (): number {
+    return this.#port
+  }
+
+  get url (): string {
+    return `redis://${HOST}:${this.#port}`
+  }
+
+  /** Clients that are connected now. */
+  get connections (): number {
+    return this.#sockets.size
+  }
+
+  async start (): Promise<void> {
+    await once(this.#server.listen(0, HOST), 'listening')
+    this.#port = (this.#server.address() as AddressInfo).port
+  }
+
+  /** Nothing passes and nothing closes. As in a real partition, what was sent arrives late if its connection survives. */
+  blackHole (): void {
+    this.#blackHole ??= deferred()
+  }
+
+  /** Cuts every connection, with whatever was on its way. Clients may connect again. */
+  dropConnections (): void {
+    for (const socket of this.#sockets) socket.destroy()
+  }
+
+  /** Lets the next script call run, then cuts its connection in place of the reply. Resolves when that has happened. */
+  loseNextReply (): Promise<void> {
+    return (this.#replyToLose ??= deferred()).promise
+  }
+
+  /** Swallows pub/sub messages and passes everything else. */
+  loseMessages (): void {
+    this.#losingMessages = true
+  }
+
+  /** Holds everything back for `ms` in each direction, in order. */
+  delay (ms: number): void {
+    this.#delayMs = ms
+  }
+
+  /** Ends the black hole, the loss of messages and the delay. */
+  restore (): void {
+    this.#blackHole?.resolve()
+    this.#blackHole = undefined
+    this.#losingMessages = false
+    this.#delayMs = 0
+  }
+
+  async stop (): Promise<void> {
+    this.dropConnections()
+    await new Promise((resolve) => this.#server.close(resolve))
+  }
+
+  #link (client: Socket): void {
+    const redis = connect({ host: HOST, port: this.#targetPort, noDelay: true })
+    const toRedis = this.#lane(redis)
+    const toClient = this.#lane(client)
+    let doomed: Deferred<void> | undefined
+
+    this.#sockets.add(client)
+    client.on('error', ignore).on('close', () => {
+      this.#sockets.delete(client)
+      redis.destroy()
+    })
+    redis.on('error', ignore).on('close', () => toClient(null))
+
+    client.on('data', splitFrames((command) => {
+      this.commands++
+      if (SCRIPT_CALL.test(firstWord(command))) {
+        this.scriptCalls++
+        doomed = this.#replyToLose
+      }
+      toRedis(command)
+    }))
+
+    redis.on('data', splitFrames((reply) => {
+      if (MESSAGE.test(firstWord(reply))) {
+        if (this.#losingMessages) this.lostMessages++
+        else toClient(reply)
+      } else if (doomed !== undefined && doomed === this.#replyToLose && !reply.toString('latin1', 0, 9).startsWith('-NOSCRIPT')) {
+        this.#replyToLose = undefined
+        client.destroy()
+        doomed.resolve()
+      } else {
+        toClient(reply)
+      }
+    }))
+  }
+
+  /** Gives a function that writes frames to `socket` in order, each when the faults allow it. `null` closes the socket. */
+  #lane (socket: Socket): (frame: Buffer | null) => void {
+    let previous = Promise.resolve()
+    return (frame) => {
+      const delayed = this.#delayMs > 0 && new Promise((resolve) => setTimeout(resolve, this.#delayMs))
+      previous = previous.then(async () => {
+        await delayed
+        while (this.#blackHole !== undefined) await this.#blackHole.promise
+        if (frame === null) socket.end()
+        else if (socket.writable) socket.write(frame)
+      })
+    }
+  }
+}
+
+/** Starts a proxy before `target` on a free loopback port. */
+export async function startProxy (target: { port: number }): Promise<RedisProxy> {
+  const proxy = new RedisProxy(target.port)
+  await proxy.start()
+  return proxy
+}

@@ -1,0 +1,99 @@
+import { type ChildProcess, spawn } from 'node:child_process'
+import { randomInt } from 'node:crypto'
+import { mkdtemp, rm } from 'node:fs/promises'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { Redis, type RedisOptions } from 'ioredis'
+import { ignore } from '../../plugins/core/promises.js'
+import { end, endWithThisProcess } from './children.js'
+
+export const HOST = '127.0.0.1'
+
+/** A real server in a temporary folder. It keeps nothing on disk unless its arguments say so. */
+export interface RedisServer {
+  readonly port: number
+  readonly url: string
+  /** A new connection, which reconnects quietly and is closed by `stop`. */
+  client (options?: Omit<RedisOptions, 'replyMapping'>): Redis
+  /** Ends the server for good, with its clients and its folder. */
+  stop (): Promise<void>
+  /** Crashes the server. `restart` brings it back. */
+  kill (): Promise<void>
+  /** Crashes the server if it runs, and starts it on the same port and folder. */
+  restart (): Promise<void>
+  /** Stops the process where it is: connections stay open and nothing is answered. */
+  freeze (): void
+  thaw (): void
+}
+
+/** Arguments for `redis-server`, which override the defaults. A function can put the port to another use, such as TLS. */
+export type ServerArguments = string[] | ((port: number) => string[])
+
+/** Starts `redis-server`, or the program that `REDIS_SERVER` names, on a free loopback port. */
+export async function startRedis (extraArgs: ServerArguments = []): Promise<RedisServer> {
+  const folder = await mkdtemp(join(tmpdir(), 'coordination-redis-'))
+  const removeFolder = (): Promise<void> => rm(folder, { recursive: true, force: true })
+  const first = await launchOnFreePort(folder, extraArgs).catch(async (error: unknown) => {
+    await removeFolder()
+    throw error
+  })
+  const { port } = first
+  let { child } = first
+  const clients: Redis[] = []
+
+  return {
+    port,
+    url: `redis://${HOST}:${port}`,
+    client (options) {
+      const client = new Redis({ host: HOST, port, retryStrategy: () => 20, maxRetriesPerRequest: null, ...options })
+      clients.push(client.on('error', ignore))
+      return client
+    },
+    async stop () {
+      for (const client of clients.splice(0)) client.disconnect()
+      await end(child, 'SIGKILL')
+      await removeFolder()
+    },
+    kill: () => end(child, 'SIGKILL'),
+    async restart () {
+      await end(child, 'SIGKILL')
+      child = await launch(folder, port, extraArgs)
+    },
+    freeze: () => void child.kill('SIGSTOP'),
+    thaw: () => void child.kill('SIGCONT')
+  }
+}
+
+async function launchOnFreePort (folder: string, extraArgs: ServerArguments): Promise<{ child: ChildProcess, port: number }> {
+  for (let triesLeft = 20; ; triesLeft--) {
+    // This port and a Cluster's bus port, 10,000 higher, lie below the range of outgoing connections, so that none of
+    // those can take them during a restart.
+    const port = randomInt(12_000, 22_000)
+    try {
+      return { child: await launch(folder, port, extraArgs), port }
+    } catch (error) {
+      if (triesLeft === 0 || !/already in use/i.test(String(error))) throw error
+    }
+  }
+}
+
+function launch (folder: string, port: number, extraArgs: ServerArguments): Promise<ChildProcess> {
+  const program = process.env.REDIS_SERVER || 'redis-server'
+  const child = spawn(program, [
+    '--bind', HOST, '--port', String(port), '--dir', folder, '--save', '', '--appendonly', 'no',
+    ...typeof extraArgs === 'function' ? extraArgs(port) : extraArgs
+  ], { stdio: ['ignore', 'pipe', 'pipe'] })
+  endWithThisProcess(child, folder)
+
+  return new Promise((resolve, reject) => {
+    let log = ''
+    const read = (chunk: Buffer): void => {
+      log = (log + chunk.toString()).slice(-4000)
+      if (/ready to accept connections/i.test(log)) resolve(child)
+    }
+    child.stdout.on('data', read)
+    child.stderr.on('data', read)
+    child.once('error', (cause) => reject(new Error(`Cannot run "${program}". Install Redis, or name its server in REDIS_SERVER.`, { cause })))
+    child.once('close', () => reject(new Error(`"${program}" ended before it was ready:\n${log}`)))
+  })
+}
