@@ -1,0 +1,28 @@
+import { parse } from '@lukeed/ms'
+import { type Check, refuse } from './options.js'
+
+/** Milliseconds, or a string such as `'500ms'`, `'60s'` or `'5 minutes'`. */
+export type Duration = number | string
+
+/** Keeps every deadline within the 14 digits that Lua prints exactly. */
+const LONGEST = 100 * 365.25 * 24 * 60 * 60 * 1000
+
+const ONE_AMOUNT = /^(\d*\.?\d+) *(ms|msecs?|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|wks?|weeks?|y|yrs?|years?)?$/i
+
+function toMilliseconds (value: unknown): number {
+  if (typeof value === 'number') return value
+  // The parser alone reads '5ms30s' or '1mh' as something, and '0s' as nothing.
+  const match = typeof value === 'string' && value.length < 100 ? ONE_AMOUNT.exec(value.trim()) : null
+  return match === null ? NaN : parse(match[0]) ?? 0
+}
+
+/** Checks a duration and gives it in whole milliseconds. Zero and `Infinity` pass only where allowed. */
+export function duration ({ zero = false, infinite = false } = {}): Check<number> {
+  const expected = `a duration ${zero ? 'from' : 'above'} 0 up to 100 years${infinite ? ' or Infinity' : ''}, such as 500 or '60s'`
+  return (value, name) => {
+    const ms = toMilliseconds(value)
+    const fits = (ms > 0 && ms <= LONGEST) || (zero && ms === 0) || (infinite && ms === Infinity)
+    // The small step down keeps float noise, as in 1.1 * 1000, from adding a millisecond.
+    return fits ? Math.max(Math.ceil(ms - 1e-6), Math.sign(ms)) : refuse(name, expected, value)
+  }
+}

@@ -1,0 +1,77 @@
+import createError from '@fastify/error'
+
+/** An error of this suite. */
+export interface CoordinationError extends Error {
+  code: string
+  statusCode: number
+  /** When a retry can help, where that is known. Guards send it as `Retry-After`. */
+  retryAfterMs?: number
+}
+
+/** The class of one error code. */
+export interface CoordinationErrorClass {
+  new (message: string, options?: { cause: unknown }): CoordinationError
+  readonly prototype: CoordinationError
+}
+
+function define (name: string, statusCode: number): CoordinationErrorClass {
+  return createError(`FST_COORD_${name}`, '%s', statusCode)
+}
+
+export const InvalidOption = define('INVALID_OPTION', 500)
+export const InvalidId = define('INVALID_ID', 400)
+export const StoreUnavailable = define('STORE_UNAVAILABLE', 503)
+export const Closing = define('CLOSING', 503)
+export const TooManyWaiters = define('TOO_MANY_WAITERS', 503)
+export const QueueFull = define('QUEUE_FULL', 503)
+export const Timeout = define('TIMEOUT', 504)
+export const LockBusy = define('LOCK_BUSY', 409)
+export const LockLost = define('LOCK_LOST', 500)
+export const Duplicate = define('DUPLICATE', 429)
+export const IdRequired = define('ID_REQUIRED', 400)
+export const IdReused = define('ID_REUSED', 422)
+export const OutcomeUnknown = define('OUTCOME_UNKNOWN', 409)
+export const NotReplayable = define('NOT_REPLAYABLE', 409)
+export const QuotaExceeded = define('QUOTA_EXCEEDED', 429)
+export const UnknownTitle = define('UNKNOWN_TITLE', 404)
+export const NotHolder = define('NOT_HOLDER', 403)
+export const TooManyTurns = define('TOO_MANY_TURNS', 409)
+export const TurnEnded = define('TURN_ENDED', 409)
+
+/** Each error's `code`, mapped to its class for `instanceof`. */
+export const errorCodes = Object.freeze({
+  FST_COORD_INVALID_OPTION: InvalidOption,
+  FST_COORD_INVALID_ID: InvalidId,
+  FST_COORD_STORE_UNAVAILABLE: StoreUnavailable,
+  FST_COORD_CLOSING: Closing,
+  FST_COORD_TOO_MANY_WAITERS: TooManyWaiters,
+  FST_COORD_QUEUE_FULL: QueueFull,
+  FST_COORD_TIMEOUT: Timeout,
+  FST_COORD_LOCK_BUSY: LockBusy,
+  FST_COORD_LOCK_LOST: LockLost,
+  FST_COORD_DUPLICATE: Duplicate,
+  FST_COORD_ID_REQUIRED: IdRequired,
+  FST_COORD_ID_REUSED: IdReused,
+  FST_COORD_OUTCOME_UNKNOWN: OutcomeUnknown,
+  FST_COORD_NOT_REPLAYABLE: NotReplayable,
+  FST_COORD_QUOTA_EXCEEDED: QuotaExceeded,
+  FST_COORD_UNKNOWN_TITLE: UnknownTitle,
+  FST_COORD_NOT_HOLDER: NotHolder,
+  FST_COORD_TOO_MANY_TURNS: TooManyTurns,
+  FST_COORD_TURN_ENDED: TurnEnded
+})
+
+/** Marks `error` as one that a retry after `ms` can get past. */
+export function retryAfter (ms: number, error: CoordinationError): CoordinationError {
+  error.retryAfterMs = ms
+  return error
+}
+
+/** Names a bad value in a message, briefly and without printing what an object holds. */
+export function describe (value: unknown): string {
+  if (typeof value === 'string') return JSON.stringify(value.length > 60 ? `${value.slice(0, 60)}…` : value)
+  if (typeof value === 'bigint') return `${value}n`
+  if (typeof value === 'function') return 'a function'
+  if (Array.isArray(value)) return 'an array'
+  return typeof value === 'object' && value !== null ? 'an object' : String(value)
+}

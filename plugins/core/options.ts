@@ -1,0 +1,95 @@
+import type { FastifyBaseLogger } from 'fastify'
+import { describe, InvalidOption } from './errors.js'
+import { keyFault } from './keys.js'
+
+/** Gives an option's value in the form that the code uses, or throws `INVALID_OPTION` naming it. */
+export type Check<T> = (value: unknown, name: string) => T
+
+/** One check for each member of `Settings`. */
+export type Checks<Settings> = { [Name in keyof Settings]-?: Check<Settings[Name]> }
+
+export function refuse (name: string, expected: string, value: unknown): never {
+  throw new InvalidOption(`Option "${name}" must be ${expected}, not ${describe(value)}`)
+}
+
+export function isRecord (value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+}
+
+/**
+ * Lays checked options over `defaults`. An `undefined` value counts as left out, and an unknown name throws.
+ * A member without a default is required: its check is called with `undefined`.
+ */
+export function readOptions<Settings extends object> (given: unknown, checks: Checks<Settings>, defaults: NoInfer<Partial<Settings>>): Settings {
+  if (given !== undefined && !isRecord(given)) throw new InvalidOption(`Options must be an object, not ${describe(given)}`)
+  const settings = { ...defaults }
+  for (const name in given) {
+    if (!isNameOf(checks, name)) throw new InvalidOption(unknownName(name, checks))
+    if (given[name] !== undefined) settings[name] = checks[name](given[name], name)
+  }
+  for (const name in checks) {
+    if (!(name in settings)) settings[name] = checks[name](undefined, name)
+  }
+  return settings as Settings
+}
+
+/** What Fastify and @fastify/autoload put among a plugin's options. */
+const REGISTER_OPTIONS = new Set(['prefix', 'logLevel', 'logSerializers', 'name', 'dependencies', 'encapsulate'])
+
+/** As `readOptions`, for the top level of `register`, where an unknown name only warns. */
+export function readPluginOptions<Settings extends object> (
+  log: FastifyBaseLogger, given: object, checks: Checks<Settings>, defaults: NoInfer<Partial<Settings>>
+): Settings {
+  const known = Object.entries(given).filter(([name]) => {
+    if (!isNameOf(checks, name) && !REGISTER_OPTIONS.has(name)) log.warn(unknownName(name, checks))
+    return isNameOf(checks, name)
+  })
+  return readOptions(Object.fromEntries(known), checks, defaults)
+}
+
+function isNameOf<T extends object> (checks: T, name: string): name is keyof T & string {
+  return Object.hasOwn(checks, name)
+}
+
+function unknownName (name: string, checks: object): string {
+  return `Unknown option ${describe(name)}; the options are: ${Object.keys(checks).join(', ') || 'none'}`
+}
+
+export const boolean: Check<boolean> = (value, name) => typeof value === 'boolean' ? value : refuse(name, 'true or false', value)
+
+export const abortSignal: Check<AbortSignal> = (value, name) => value instanceof AbortSignal ? value : refuse(name, 'an AbortSignal', value)
+
+/** Text with the limits of a key. */
+export const label: Check<string> = (value, name) =>
+  typeof value === 'string' && keyFault(value) === undefined ? value : refuse(name, 'a non-empty string of up to 512 bytes', value)
+
+export function integer ({ min = 1, max = Number.MAX_SAFE_INTEGER, infinite = false } = {}): Check<number> {
+  const expected = `an integer ${max === Number.MAX_SAFE_INTEGER ? `of at least ${min}` : `from ${min} to ${max}`}${infinite ? ' or Infinity' : ''}`
+  return (value, name) =>
+    typeof value === 'number' && ((Number.isInteger(value) && value >= min && value <= max) || (infinite && value === Infinity))
+      ? value
+      : refuse(name, expected, value)
+}
+
+export function oneOf<const T> (...choices: T[]): Check<T> {
+  return (value, name) => choices.find((choice) => choice === value) ?? refuse(name, choices.map(describe).join(' or '), value)
+}
+
+/** A function, whose signature is taken on trust. */
+export function callback<F extends (...args: never[]) => unknown> (): Check<F> {
+  return (value, name) => typeof value === 'function' ? value as F : refuse(name, 'a function', value)
+}
+
+/** A value, or a function that gives one. Either way the result is a function whose answer is checked. */
+export function valueOrCallback<Input, T> (check: Check<T>): Check<(input: Input) => T | Promise<T>> {
+  return (value, name) => {
+    if (typeof value !== 'function') {
+      const fixed = check(value, name)
+      return () => fixed
+    }
+    return (input) => {
+      const answer: unknown = value(input)
+      return answer instanceof Promise ? answer.then((settled) => check(settled, name)) : check(answer, name)
+    }
+  }
+}

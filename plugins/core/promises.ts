@@ -1,0 +1,52 @@
+export function ignore (): void {}
+
+export interface Deferred<T> {
+  promise: Promise<T>
+  resolve: (value: T | PromiseLike<T>) => void
+  reject: (reason: unknown) => void
+}
+
+export function deferred<T = void> (): Deferred<T> {
+  let resolve: Deferred<T>['resolve'] = ignore
+  let reject: Deferred<T>['reject'] = ignore
+  const promise = new Promise<T>((onValue, onError) => {
+    resolve = onValue
+    reject = onError
+  })
+  return { promise, resolve, reject }
+}
+
+const abortListeners = new WeakMap<AbortSignal, Set<(reason: unknown) => void>>()
+
+/**
+ * Calls `listener` with the reason when `signal` aborts, or at once if it has. Returns the function that stops listening.
+ * One real listener serves them all: a signal's own list is searched on every change, and warns beyond ten.
+ */
+export function onAbort (signal: AbortSignal | undefined, listener: (reason: unknown) => void): () => void {
+  if (signal === undefined) return ignore
+  if (signal.aborted) {
+    listener(signal.reason)
+    return ignore
+  }
+  const listeners = abortListeners.get(signal) ?? new Set()
+  if (listeners.size === 0) {
+    abortListeners.set(signal, listeners)
+    signal.addEventListener('abort', dispatchAbort)
+  }
+  listeners.add(listener)
+  return () => {
+    if (listeners.delete(listener) && listeners.size === 0) signal.removeEventListener('abort', dispatchAbort)
+  }
+}
+
+function dispatchAbort (this: AbortSignal): void {
+  for (const listener of abortListeners.get(this) ?? []) listener(this.reason)
+}
+
+/** Settles as `promise` does, unless `signal` aborts first. */
+export function unlessAborted<T> (promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (signal === undefined) return promise
+  return new Promise((resolve, reject) => {
+    promise.then(resolve, reject).finally(onAbort(signal, reject))
+  })
+}

@@ -1,0 +1,102 @@
+import { Closing, type CoordinationError } from '../core/errors.js'
+import { deferred } from '../core/promises.js'
+import { type Clock, now } from './clock.js'
+
+/** Something that shutdown can cut short. */
+export interface Interruptible {
+  interrupt (reason: CoordinationError): void
+}
+
+export function closingError (): CoordinationError {
+  return new Closing('The app is closing')
+}
+
+/**
+ * The order of shutdown:
+ * 1. `beginClosing`: waits are interrupted. Work goes on, and may still use the helpers.
+ * 2. `drain`: ends when the work has, or at `closeTimeout`, when the rest of the work and new waits are interrupted.
+ * 3. `finish`: the features tidy up, after which every call is refused.
+ */
+export class Lifecycle {
+  /** Whatever waits for its turn: interrupted as soon as closing begins. */
+  readonly waits = new Set<Interruptible>()
+  readonly #work = new Set<Interruptible>()
+  readonly #tidyUps: (() => Promise<unknown>)[] = []
+  readonly #clock: Clock
+  readonly #closeTimeout: number
+  #drained = deferred()
+  #phase: 'open' | 'closing' | 'overdue' | 'closed' = 'open'
+
+  constructor (clock: Clock, closeTimeout: number) {
+    this.#clock = clock
+    this.#closeTimeout = closeTimeout
+  }
+
+  /** True from the moment that `app.close()` is called. */
+  get closing (): boolean {
+    return this.#phase !== 'open'
+  }
+
+  get closed (): boolean {
+    return this.#phase === 'closed'
+  }
+
+  /** Throws `CLOSING` once the app has closed. */
+  assertUsable (): void {
+    if (this.#phase === 'closed') throw closingError()
+  }
+
+  /** Makes `app.close()` wait for `work` until `endWork`. */
+  beginWork (work: Interruptible): void {
+    this.#work.add(work)
+  }
+
+  endWork (work: Interruptible): void {
+    if (this.#work.delete(work) && this.#work.size === 0 && this.closing) this.#drained.resolve()
+  }
+
+  /** Runs `tidyUp` after the work has drained, while the store can still be used. */
+  onFinish (tidyUp: () => Promise<unknown>): void {
+    this.#tidyUps.push(tidyUp)
+  }
+
+  beginClosing (): void {
+    if (this.closing) return
+    this.#phase = 'closing'
+    this.#clock.alarm(() => {
+      this.#phase = 'overdue'
+      this.#interruptAll()
+    }, true).set(now() + this.#closeTimeout)
+    interrupt(this.waits)
+  }
+
+  async drain (): Promise<void> {
+    this.beginClosing()
+    while (this.#work.size > 0 && this.#phase === 'closing') {
+      this.#drained = deferred()
+      await this.#drained.promise
+      // What follows the work's end may be more work, as in one `run` after another.
+      await new Promise(setImmediate)
+    }
+  }
+
+  async finish (): Promise<void> {
+    await this.drain()
+    this.#interruptAll()
+    await Promise.allSettled(this.#tidyUps.map((tidyUp) => tidyUp()))
+    this.#phase = 'closed'
+    this.#interruptAll()
+  }
+
+  #interruptAll (): void {
+    interrupt(this.waits)
+    interrupt(this.#work)
+    this.#drained.resolve()
+  }
+}
+
+function interrupt (targets: Set<Interruptible>): void {
+  const current = [...targets]
+  targets.clear()
+  for (const target of current) target.interrupt(closingError())
+}

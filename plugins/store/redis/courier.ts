@@ -1,0 +1,187 @@
+import { retryAfter, StoreUnavailable } from '../../core/errors.js'
+import { isRecord } from '../../core/options.js'
+import { type Alarm, type Clock, now } from '../clock.js'
+import { closingError } from '../lifecycle.js'
+import type { Batch, Call } from './batch.js'
+import { type Connection, withoutSecrets } from './connection.js'
+import type { Tag } from './keyspace.js'
+import { Receipts } from './receipts.js'
+import { Replicas } from './replicas.js'
+
+const RETRY_MS = 20
+
+/** What Redis says while it starts, fails over or moves a slot. */
+const PASSING = /\b(LOADING|READONLY|TRYAGAIN|CLUSTERDOWN|MASTERDOWN|BUSY|MOVED|ASK|NOREPLICAS)\b/
+
+/** A batch on its way. */
+interface Flight {
+  readonly batch: Batch
+  /** '0' for a batch of reads, which has no receipt. */
+  readonly number: string
+  readonly timeout: Alarm
+  readonly deadline: number
+  /** The callers who are still waiting. */
+  unanswered: readonly Call[]
+  /** What has kept them waiting. */
+  obstacle: Error | undefined
+  /** Whether Redis may have run it. */
+  written: boolean
+}
+
+/** The cause goes to the log with the error, and stays out of the message, which HTTP clients get to see. */
+function unavailable (cause: Error): Error {
+  return retryAfter(1000, new StoreUnavailable('The coordination store is unavailable', { cause }))
+}
+
+/** Gets each batch run exactly once and answered before `storeTimeout`, whatever happens to the connection. */
+export class Courier {
+  readonly #connection: Connection
+  readonly #clock: Clock
+  readonly #channels: string
+  readonly #storeTimeout: number
+  readonly #receiptLife: string
+  readonly #replicas: Replicas | undefined
+  readonly #receipts = new Receipts()
+  readonly #flights = new Set<Flight>()
+  /** For each tag, a lower bound of Redis's time less `now()`, so that a deadline passes in Redis first. */
+  readonly #offsets = new Map<Tag, number>()
+  readonly #stalled: Flight[] = []
+  readonly #retry: Alarm
+  #sent = 0
+  #heardAt = 0
+  #closed = false
+
+  constructor (connection: Connection, clock: Clock, channels: string, { storeTimeout, replicas }: { storeTimeout: number, replicas: number }) {
+    this.#connection = connection
+    this.#clock = clock
+    this.#channels = channels
+    this.#storeTimeout = storeTimeout
+    // Past the deadline as well, so that a late repeat still tells what has to be undone.
+    this.#receiptLife = String(2 * storeTimeout)
+    this.#replicas = replicas > 0 ? new Replicas(connection, clock, replicas, storeTimeout) : undefined
+    this.#retry = clock.alarm(() => {
+      for (const flight of this.#stalled.splice(0)) this.#attempt(flight)
+    })
+  }
+
+  get idle (): boolean {
+    return this.#flights.size === 0
+  }
+
+  send (batch: Batch): void {
+    const deadline = now() + this.#storeTimeout
+    const flight: Flight = {
+      batch,
+      number: batch.readOnly ? '0' : String(++this.#sent),
+      timeout: this.#clock.alarm(() => this.#timeOut(flight)).set(deadline),
+      deadline,
+      unanswered: batch.calls,
+      obstacle: undefined,
+      written: false
+    }
+    if (!batch.readOnly) batch.keys[0] = this.#receipts.take(batch.tag)
+    this.#flights.add(flight)
+    if (this.#closed) this.#fail(flight, closingError())
+    else this.#attempt(flight)
+  }
+
+  close (): void {
+    this.#closed = true
+    for (const flight of this.#flights) this.#fail(flight, closingError())
+    this.#replicas?.close()
+  }
+
+  #attempt (flight: Flight, bySource = false): void {
+    if (!this.#flights.has(flight) && !this.#mayNeedUndoing(flight)) return
+    const { client } = this.#connection
+    if (client.status === 'end') return this.#fail(flight, unavailable(this.#connection.trouble))
+    if (client.status !== 'ready') return this.#stall(flight, this.#connection.trouble)
+
+    const { script, keys, body, tag } = flight.batch
+    body[0] = flight.number
+    // With no offset yet the batch comes too late on purpose, and the reply tells the time.
+    body[1] = Math.floor(flight.deadline + (this.#offsets.get(tag) ?? -flight.deadline))
+    body[2] = this.#receiptLife
+    body[3] = this.#channels
+    flight.obstacle = undefined
+    flight.written = true
+    client.call(bySource ? 'eval' : 'evalsha', [bySource ? script.source : script.sha, keys.length, ...keys, JSON.stringify(body)])
+      .then((reply) => this.#onReply(flight, JSON.parse(reply as string)))
+      .catch((error: unknown) => this.#onError(flight, error))
+  }
+
+  /** A batch that timed out is still sent while its receipt may exist. It cannot run any more, but the reply tells if it did. */
+  #mayNeedUndoing ({ written, deadline, batch }: Flight): boolean {
+    return written && !this.#closed && now() < deadline + 2 * this.#storeTimeout && batch.calls.some((call) => call.undo !== undefined)
+  }
+
+  #onError (flight: Flight, error: unknown): void {
+    const cause = withoutSecrets(error)
+    if (cause.message.startsWith('NOSCRIPT')) return this.#attempt(flight, true)
+    const refused = error instanceof Error && error.name === 'ReplyError' && !PASSING.test(cause.message)
+    if (refused) this.#fail(flight, unavailable(cause))
+    else this.#stall(flight, cause)
+  }
+
+  #stall (flight: Flight, obstacle: Error): void {
+    flight.obstacle = obstacle
+    if (this.#stalled.push(flight) === 1) this.#retry.set(now() + RETRY_MS)
+  }
+
+  #onReply (flight: Flight, [time, ...replies]: [number, ...unknown[]]): void {
+    const { calls, tag } = flight.batch
+    this.#heardAt = now()
+    this.#offsets.set(tag, time - this.#heardAt)
+    if (replies.length === 0) return this.#heardAt < flight.deadline - 2 ? this.#attempt(flight) : undefined
+
+    const late = !this.#flights.has(flight)
+    const unconfirmed = new Map<Call, unknown>()
+    calls.forEach((call, index) => {
+      const reply = replies[index]
+      if (isRecord(reply) && typeof reply.failed === 'string') call.reject(unavailable(new Error(reply.failed)))
+      else if (late) call.undo?.(reply)
+      else if (this.#replicas !== undefined && call.operation.durable?.(reply) === true) unconfirmed.set(call, reply)
+      else call.resolve(reply)
+    })
+    if (unconfirmed.size === 0) this.#land(flight)
+    else void this.#confirm(flight, unconfirmed)
+  }
+
+  async #confirm (flight: Flight, replies: Map<Call, unknown>): Promise<void> {
+    flight.unanswered = [...replies.keys()]
+    flight.obstacle = new Error('too few replicas confirmed the write')
+    const confirmed = await this.#replicas?.confirm(flight.batch.keys[0] ?? '', flight.number, flight.deadline)
+    if (confirmed === true && this.#flights.has(flight)) {
+      for (const [call, reply] of replies) call.resolve(reply)
+      return this.#land(flight)
+    }
+    for (const [call, reply] of replies) call.undo?.(reply)
+    this.#fail(flight, unavailable(flight.obstacle))
+  }
+
+  #land (flight: Flight): void {
+    const { readOnly, tag, keys } = flight.batch
+    flight.timeout.clear()
+    this.#flights.delete(flight)
+    if (!readOnly) this.#receipts.giveBack(tag, keys[0] ?? '')
+  }
+
+  #timeOut (flight: Flight): void {
+    this.#fail(flight, unavailable(flight.obstacle ?? new Error(`Redis did not answer within ${this.#storeTimeout} ms`)))
+    if (this.#heardAt < flight.deadline - this.#storeTimeout) {
+      // Counts as news, so that the next connection gets a whole time-out to prove itself.
+      this.#heardAt = now()
+      // After this turn's I/O, in case it was this process that stood still.
+      const heardAt = this.#heardAt
+      setImmediate(() => {
+        if (this.#heardAt === heardAt && !this.#closed) this.#connection.distrust()
+      })
+    }
+  }
+
+  /** The receipt is not given back: a copy of the batch may still be on its way. */
+  #fail (flight: Flight, error: Error): void {
+    flight.timeout.clear()
+    if (this.#flights.delete(flight)) for (const call of flight.unanswered) call.reject(error)
+  }
+}

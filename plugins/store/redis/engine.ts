@@ -1,0 +1,90 @@
+import type { Clock } from '../clock.js'
+import { type Argument, Batch } from './batch.js'
+import type { Connection } from './connection.js'
+import { Courier } from './courier.js'
+import { Keyspace, type Tag } from './keyspace.js'
+import type { Operation } from './script.js'
+
+/** Small enough that Redis runs one batch while Node fills the next. */
+const BATCH_SIZE = 32
+
+export interface EngineSettings {
+  namespace: string
+  storeTimeout: number
+  replicas: number
+}
+
+/** Runs features' Lua operations on Redis, gathering those of one event-loop turn into one script call. */
+export class RedisEngine {
+  readonly keyspace: Keyspace
+  readonly connection: Connection
+  /** With replicas, a grant that came by message must be confirmed by a `durable` operation before it is relied on. */
+  readonly replicated: boolean
+  /** What channel names start with. Channels know neither the database number nor `keyPrefix`, so both are put in. */
+  readonly channels: string
+  readonly #courier: Courier
+  #open: Batch[] = []
+  #scheduled = false
+
+  constructor (connection: Connection, clock: Clock, settings: EngineSettings) {
+    this.connection = connection
+    this.keyspace = new Keyspace(settings.namespace)
+    this.replicated = settings.replicas > 0
+    this.channels = `${connection.keyPrefix}${this.keyspace.root}${connection.database}:`
+    this.#courier = new Courier(connection, clock, this.channels, settings)
+  }
+
+  /**
+   * Runs `operation` exactly once, or rejects with `STORE_UNAVAILABLE` within `storeTimeout`, after which it cannot start.
+   * All `keys` must start with `tag.prefix`. `undo` is called if it turns out that an operation which was reported as
+   * failed did run: its reply came late, or too few replicas confirmed it.
+   */
+  call<Reply> (operation: Operation<Reply>, tag: Tag, keys: readonly string[], args: readonly Argument[], undo?: (reply: Reply) => void): Promise<Reply> {
+    return new Promise((resolve, reject) => {
+      const batch = this.#batchFor(operation, tag)
+      batch.add({ operation, resolve, reject, undo }, keys, args)
+      if (batch.calls.length === BATCH_SIZE) this.#send(batch)
+      else this.#schedule()
+    })
+  }
+
+  /** Fails what is unanswered and ends the connections that the suite opened. */
+  close (): void {
+    this.#flush()
+    this.#courier.close()
+    this.connection.close()
+  }
+
+  #batchFor ({ script, readOnly = false }: Operation<unknown>, tag: Tag): Batch {
+    const { isCluster } = this.connection
+    for (const batch of this.#open) {
+      if (batch.script === script && batch.readOnly === readOnly && (!isCluster || batch.tag === tag)) return batch
+    }
+    const batch = new Batch(script, isCluster ? tag : this.keyspace.tagOf(''), readOnly)
+    this.#open.push(batch)
+    return batch
+  }
+
+  /** An idle connection gets its batch at once. A busy one can afford to gather the rest of the turn's I/O first. */
+  #schedule (): void {
+    if (this.#scheduled) return
+    this.#scheduled = true
+    if (this.#courier.idle) process.nextTick(this.#flush)
+    else setImmediate(this.#flush)
+  }
+
+  #send (batch: Batch): void {
+    this.#open.splice(this.#open.indexOf(batch), 1)
+    if (batch.readOnly) this.#flush()
+    this.#courier.send(batch)
+  }
+
+  /** Writes go first, so that a read sees every write that was asked for before it. */
+  readonly #flush = (): void => {
+    const batches = this.#open
+    this.#open = []
+    this.#scheduled = false
+    for (const batch of batches) if (!batch.readOnly) this.#courier.send(batch)
+    for (const batch of batches) if (batch.readOnly) this.#courier.send(batch)
+  }
+}

@@ -1,0 +1,30 @@
+/** Raised only together with a migration of what the earlier format stored. */
+const FORMAT = 'v1'
+
+/** Hash tags whose slots lie evenly across a Cluster. These, their order and `tagOf` are part of the stored format. */
+const TAGS = ['18', '5x', 'dj', '3r', 'd2', 'pv', 'uh', 'iy', 'ly', 'h9', 'uv', 'q6', '9s', '5f', 'dt', 'ha']
+
+/** A share of the keys that lives on one node and has one fence counter. */
+export interface Tag {
+  /** What the tag's keys start with. Redis hashes the first braces of a key, so nothing after this can move it. */
+  readonly prefix: string
+  readonly fenceCounter: string
+}
+
+/** Names keys as `<namespace>:v1:{<tag>}:<feature>:<user's key>`. */
+export class Keyspace {
+  readonly root: string
+  readonly tags: readonly Tag[]
+
+  constructor (namespace: string) {
+    this.root = `${namespace}:${FORMAT}:`
+    this.tags = TAGS.map((tag) => ({ prefix: `${this.root}{${tag}}:`, fenceCounter: `${this.root}{${tag}}:fence` }))
+  }
+
+  /** The top four bits of FNV-1a over the key's UTF-16 units, mixed once more so that the last unit reaches them. */
+  tagOf (key: string): Tag {
+    let hash = 0x811c9dc5
+    for (let i = 0; i < key.length; i++) hash = Math.imul(hash ^ key.charCodeAt(i), 0x01000193)
+    return this.tags[Math.imul(hash, 0x9e3779b1) >>> 28] as Tag
+  }
+}

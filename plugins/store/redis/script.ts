@@ -1,0 +1,27 @@
+import { createHash } from 'node:crypto'
+import lua from '../lua.generated.js'
+
+/** One function of a script's `ops` table, with the type of its reply. */
+export interface Operation<Reply> {
+  readonly script: Script
+  readonly name: string
+  /** It writes nothing, so it can simply run again and its reply is not stored. */
+  readonly readOnly?: boolean
+  /** Whether a caller may rely on this reply only once the replicas have it. Not for a `readOnly` operation. */
+  durable? (reply: Reply): boolean
+}
+
+/** A feature's Lua files, in order, between the store's prelude and its batch runner. */
+export class Script {
+  readonly source: string
+  readonly sha: string
+
+  constructor (...files: string[]) {
+    this.source = [lua.prelude, ...files, lua.batch].join('\n')
+    this.sha = createHash('sha1').update(this.source).digest('hex')
+  }
+
+  operation<Reply> (name: string, traits: Pick<Operation<Reply>, 'readOnly' | 'durable'> = {}): Operation<Reply> {
+    return { script: this, name, readOnly: traits.readOnly ?? false, durable: traits.durable }
+  }
+}

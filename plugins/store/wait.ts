@@ -1,0 +1,88 @@
+import { ignore, onAbort } from '../core/promises.js'
+import { type Alarm, now } from './clock.js'
+import type { Interruptible } from './lifecycle.js'
+import type { Store } from './store.js'
+
+export interface WaitOptions {
+  /** The topic whose messages end a `sleep`. */
+  topic?: string | undefined
+  signal?: AbortSignal | undefined
+  /** When to give up, on the scale of `now()`, and with which error. */
+  deadline?: { at: number, error: () => unknown } | undefined
+}
+
+/**
+ * The one way to wait for something in the store: ask it with `during`, `sleep` until a message or the deadline that
+ * blocks the caller, and ask again. Both reject once the signal aborts, the deadline passes or the app closes.
+ * Await one at a time, and always call `end`.
+ */
+export class Wait implements Interruptible {
+  readonly #store: Store
+  readonly #nap: Alarm
+  readonly #deadline: Alarm | undefined
+  readonly #stopWatchingSignal: () => void
+  #stopListening = ignore
+  #unread: { message: unknown } | undefined
+  #interrupted: { reason: unknown } | undefined
+  #wake: ((message: unknown) => void) | undefined
+  #reject: (reason: unknown) => void = ignore
+
+  constructor (store: Store, { topic, signal, deadline }: WaitOptions) {
+    this.#store = store
+    this.#nap = store.clock.alarm(() => this.wake(), true)
+    this.#deadline = deadline && store.clock.alarm(() => this.interrupt(deadline.error())).set(deadline.at)
+    this.#stopWatchingSignal = onAbort(signal, (reason) => this.interrupt(reason))
+    store.lifecycle.waits.add(this)
+    if (topic !== undefined) this.listen(topic)
+  }
+
+  /** Listens to `topic` in place of the earlier one. */
+  listen (topic: string): void {
+    this.#stopListening()
+    this.#unread = undefined
+    this.#stopListening = this.#store.wakeups.listen(topic, (message) => this.wake(message))
+  }
+
+  /** Settles as `call` does, unless the wait is interrupted first. */
+  during<T> (call: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      call.then(resolve, reject)
+      this.#reject = reject
+      if (this.#interrupted !== undefined) reject(this.#interrupted.reason)
+    })
+  }
+
+  /** Resolves with the latest message since the last sleep, or with `undefined` at `until`. */
+  sleep (until: number): Promise<unknown> {
+    return this.during(new Promise((resolve) => {
+      const unread = this.#unread
+      this.#unread = undefined
+      if (unread !== undefined) return resolve(unread.message)
+      this.#wake = resolve
+      // A finite alarm even for an endless sleep, since it is what keeps the process alive.
+      this.#nap.set(Math.min(until, now() + Number.MAX_SAFE_INTEGER))
+    }))
+  }
+
+  /** Ends the current sleep, or the next one. */
+  wake (message?: unknown): void {
+    const wake = this.#wake
+    this.#wake = undefined
+    this.#nap.clear()
+    if (wake === undefined) this.#unread = { message }
+    else wake(message)
+  }
+
+  interrupt (reason: unknown): void {
+    this.#interrupted ??= { reason }
+    this.#reject(this.#interrupted.reason)
+  }
+
+  end (): void {
+    this.#nap.clear()
+    this.#deadline?.clear()
+    this.#stopListening()
+    this.#stopWatchingSignal()
+    this.#store.lifecycle.waits.delete(this)
+  }
+}
