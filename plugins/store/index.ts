@@ -1,6 +1,7 @@
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
 import { InvalidOption } from '../core/errors.js'
+import { installGuardHooks } from '../core/guard.js'
 import { readPluginOptions } from '../core/options.js'
 import { now } from './clock.js'
 import { storeChecks, storeDefaults, type StoreOptions } from './options.js'
@@ -59,4 +60,5 @@ export const storePlugin: FastifyPluginAsync<StoreOptions> = fp(async (app: Fast
   const coordination: Coordination = { kind: source === false ? 'memory' : 'redis', health: () => health(store) }
   stores.set(coordination, store)
   app.decorate('coordination', coordination)
+  installGuardHooks(app)
 }, { name: 'fastify-coordination-store', fastify: '5.x' })

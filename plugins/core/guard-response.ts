@@ -1,0 +1,32 @@
+import type { FastifyReply } from 'fastify'
+
+export type ResponseHeaders = ReturnType<FastifyReply['getHeaders']>
+
+/** A response as the suite's `onSend` hook saw it, which is before compression. */
+export interface RecordedResponse {
+  statusCode: number
+  headers: ResponseHeaders
+  body: string | Buffer | undefined
+}
+
+/**
+ * A response, or why there is none to show: it is beyond what was to be recorded, it went past Fastify as a hijacked
+ * reply does, or it broke off or was never made.
+ */
+export type Recording = RecordedResponse | 'unrecorded' | 'bypassed' | 'broken'
+
+/** The tag also matches the `Response` of a fetch library, as Fastify's own check does. */
+export function isWebResponse (payload: unknown): payload is Response {
+  return typeof payload === 'object' && Object.prototype.toString.call(payload) === '[object Response]'
+}
+
+/** The headers so far, with those that Fastify will take from a web `Response` only after the hooks. */
+export function headersOf (reply: FastifyReply, payload: unknown): ResponseHeaders {
+  const headers = reply.getHeaders()
+  return isWebResponse(payload) ? Object.assign(headers, Object.fromEntries(payload.headers)) : headers
+}
+
+/** Makes `reply` show the status and headers of `response`. */
+export function restoreHead (reply: FastifyReply, response: RecordedResponse): void {
+  reply.code(response.statusCode).removeHeader('content-type').removeHeader('content-length').headers(response.headers)
+}
