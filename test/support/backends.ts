@@ -11,8 +11,9 @@ export type Options = Parameters<typeof coordination>[1]
 export type Setup = (app: FastifyInstance) => unknown
 
 /** A tuple for a literal `Count`, so that `const [a, b] = await backend.apps(t, 2)` is typed. */
-type Apps<Count extends number, List extends FastifyInstance[] = []> =
-  number extends Count ? FastifyInstance[] : List['length'] extends Count ? List : Apps<Count, [...List, FastifyInstance]>
+type Apps<Count extends number, List extends FastifyInstance[] = []> = number extends Count
+  ? FastifyInstance[]
+  : List['length'] extends Count ? List : Apps<Count, [...List, FastifyInstance]>
 
 const BOOKKEEPING = /^[^}]*\}:(fence$|receipt:)/
 
