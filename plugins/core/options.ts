@@ -36,15 +36,26 @@ export function readOptions<Settings extends object> (given: unknown, checks: Ch
 /** What Fastify and @fastify/autoload put among a plugin's options. */
 const REGISTER_OPTIONS = new Set(['prefix', 'logLevel', 'logSerializers', 'name', 'dependencies', 'encapsulate'])
 
-/** As `readOptions`, for the top level of `register`, where an unknown name only warns. */
+/** For the top level of `register`, where an unknown name only warns: the options that `checks` has a name for. */
+export function knownOptions (log: FastifyBaseLogger, given: object, checks: object): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(given).filter(([name]) => {
+    if (!Object.hasOwn(checks, name) && !REGISTER_OPTIONS.has(name)) log.warn(unknownName(name, checks))
+    return Object.hasOwn(checks, name)
+  }))
+}
+
+/** As `readOptions`, for the top level of `register`. */
 export function readPluginOptions<Settings extends object> (
   log: FastifyBaseLogger, given: object, checks: Checks<Settings>, defaults: NoInfer<Partial<Settings>>
 ): Settings {
-  const known = Object.entries(given).filter(([name]) => {
-    if (!isNameOf(checks, name) && !REGISTER_OPTIONS.has(name)) log.warn(unknownName(name, checks))
-    return isNameOf(checks, name)
-  })
-  return readOptions(Object.fromEntries(known), checks, defaults)
+  return readOptions(knownOptions(log, given, checks), checks, defaults)
+}
+
+/** Throws unless `given` is an object of names that `checks` has. For one plugin's options inside another's. */
+export function assertKnownOptions (given: unknown, name: string, checks: object): void {
+  if (!isRecord(given)) refuse(name, 'an object', given)
+  const unknown = Object.keys(given).find((key) => !Object.hasOwn(checks, key))
+  if (unknown !== undefined) throw new InvalidOption(unknownName(unknown, checks))
 }
 
 function isNameOf<T extends object> (checks: T, name: string): name is keyof T & string {

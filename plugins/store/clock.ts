@@ -1,4 +1,5 @@
 import { performance } from 'node:perf_hooks'
+import { Heap, type Ranked } from './heap.js'
 
 const origin = performance.timeOrigin
 const LONGEST_TIMER = 2 ** 31 - 1
@@ -9,12 +10,16 @@ export function now (): number {
 }
 
 /** A call at a moment of `now()`. It can be set again and again. */
-export class Alarm {
-  at = Infinity
-  /** The place in the clock's heap; -1 while not set. */
+export class Alarm implements Ranked {
+  rank = Infinity
   index = -1
 
   constructor (private readonly clock: Clock, readonly ring: () => void, readonly keepsAlive: boolean) {}
+
+  /** When it rings, or last rang. */
+  get at (): number {
+    return this.rank
+  }
 
   /** Moves the alarm to `at`. `Infinity` clears it. */
   set (at: number): this {
@@ -29,7 +34,7 @@ export class Alarm {
 
 /** Runs any number of alarms off one timer. Alarms that are due together ring in one turn, so their store calls share a batch. */
 export class Clock {
-  readonly #heap: Alarm[] = []
+  readonly #heap = new Heap<Alarm>()
   readonly #onError: (error: unknown) => void
   #timer: NodeJS.Timeout | undefined
   #timerAt = Infinity
@@ -48,44 +53,24 @@ export class Clock {
   /** Clears every alarm for good. */
   stop (): void {
     this.#stopped = true
-    for (const alarm of this.#heap.splice(0)) alarm.index = -1
+    while (this.#heap.first !== undefined) this.#remove(this.#heap.first)
     clearTimeout(this.#timer)
   }
 
   /** For `Alarm` alone. */
   move (alarm: Alarm, at: number): void {
     if (alarm.index !== -1) this.#remove(alarm)
-    alarm.at = at
+    alarm.rank = at
     if (at === Infinity || this.#stopped) return
-    this.#sift(alarm, this.#heap.push(alarm) - 1)
+    this.#heap.add(alarm)
     if (alarm.keepsAlive && this.#keepingAlive++ === 0) this.#timer?.ref()
     if (at < this.#timerAt) this.#arm(at)
   }
 
   /** Leaves the timer running: one idle tick is cheaper than re-arming on every release. */
   #remove (alarm: Alarm): void {
-    const last = this.#heap.pop()
-    if (last !== undefined && last !== alarm) this.#sift(last, alarm.index)
-    alarm.index = -1
+    this.#heap.remove(alarm)
     if (alarm.keepsAlive && --this.#keepingAlive === 0) this.#timer?.unref()
-  }
-
-  /** Puts `alarm` where it belongs in the heap, starting from the free place `index`. */
-  #sift (alarm: Alarm, index: number): void {
-    const heap = this.#heap
-    for (;;) {
-      let other = index > 0 ? heap[(index - 1) >> 1] : undefined
-      if (other === undefined || other.at <= alarm.at) {
-        const left = heap[2 * index + 1]
-        const right = heap[2 * index + 2]
-        other = left !== undefined && right !== undefined && right.at < left.at ? right : left
-        if (other === undefined || other.at >= alarm.at) break
-      }
-      const freed = other.index
-      heap[other.index = index] = other
-      index = freed
-    }
-    heap[alarm.index = index] = alarm
   }
 
   #arm (at: number): void {
@@ -97,7 +82,7 @@ export class Clock {
 
   #tick (): void {
     const time = now()
-    for (let due = this.#heap[0]; due !== undefined && due.at < time; due = this.#heap[0]) {
+    for (let due = this.#heap.first; due !== undefined && due.at < time; due = this.#heap.first) {
       this.#remove(due)
       try {
         due.ring()
@@ -106,6 +91,6 @@ export class Clock {
       }
     }
     this.#timerAt = Infinity
-    if (this.#heap[0] !== undefined) this.#arm(this.#heap[0].at)
+    if (this.#heap.first !== undefined) this.#arm(this.#heap.first.at)
   }
 }

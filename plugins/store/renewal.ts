@@ -92,16 +92,25 @@ export class Renewal {
   }
 
   lose (loss: Loss): void {
-    if (this.#stopped) return
-    this.stop()
-    this.#abort(this.#subject.onLoss(loss))
+    if (!this.#stopped) this.abort(this.#subject.onLoss(loss))
   }
 
   /** Aborts the signal with `reason` and stops renewing, which leaves the store to let it lapse. */
   interrupt (reason: Error): void {
-    if (this.#stopped) return
+    if (!this.#stopped) this.abort(reason)
+  }
+
+  /** As `interrupt`, but also after `stop`. */
+  abort (reason: Error): void {
     this.stop()
-    this.#abort(reason)
+    this.#reason = reason
+    this.#controller?.abort(reason)
+  }
+
+  /** Aborts the signal but goes on renewing, so that the work can wind down while still protected. */
+  askToStop (reason: Error): void {
+    this.#controller ??= new AbortController()
+    this.#controller.abort(this.reason ?? reason)
   }
 
   /** Stops renewing and watching. The signal stays as it is. */
@@ -112,11 +121,6 @@ export class Renewal {
 
   get #active (): boolean {
     return this.reason === undefined && !this.#stopped
-  }
-
-  #abort (reason: Error): void {
-    this.#reason = reason
-    this.#controller?.abort(reason)
   }
 
   #schedule (): void {

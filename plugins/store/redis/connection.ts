@@ -142,7 +142,7 @@ export class Connection {
     return primary.duplicate({
       lazyConnect: true,
       retryStrategy: null,
-      sentinelRetryStrategy: null,
+      sentinelRetryStrategy: () => null,
       reconnectOnError: null,
       enableOfflineQueue: false,
       enableAutoPipelining: false,

@@ -1,0 +1,35 @@
+import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
+import fp from 'fastify-plugin'
+import { knownOptions } from '../core/options.js'
+import { storeOf } from '../store/index.js'
+import type { Store } from '../store/store.js'
+import { createGuards, decorateLeases } from './guard.js'
+import { Line } from './line.js'
+import { createHelper } from './locks.js'
+import { MemoryLocks } from './memory.js'
+import { guardDefaults, lockDefaults, lockPluginChecks, readLockOptions } from './options.js'
+import { redisLocks } from './redis.js'
+import type { LockPluginOptions, Locks } from './types.js'
+
+declare module 'fastify' {
+  interface FastifyInstance {
+    locks: Locks
+  }
+}
+
+/** A locks helper whose keys are apart from those of every other `space`. */
+export function createLocks (store: Store, space: string, options: LockPluginOptions = {}): Locks {
+  const backend = store.redis === undefined ? new MemoryLocks(store) : redisLocks(store.redis, space)
+  const line = new Line(store, backend)
+  const forGuards = readLockOptions(options, { ...lockDefaults, ...guardDefaults })
+  return {
+    ...createHelper(line, backend, readLockOptions(options, lockDefaults)),
+    ...createGuards(line, (given) => readLockOptions(given, forGuards))
+  }
+}
+
+/** Adds `app.locks`. Its options are defaults for every call. */
+export const lockPlugin: FastifyPluginAsync<LockPluginOptions> = fp(async (app: FastifyInstance, options: LockPluginOptions) => {
+  app.decorate('locks', createLocks(storeOf(app, 'lockPlugin'), 'lock', knownOptions(app.log, options, lockPluginChecks)))
+  decorateLeases(app)
+}, { name: 'fastify-coordination-locks', fastify: '5.x' })

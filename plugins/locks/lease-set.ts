@@ -1,0 +1,58 @@
+import type { Duration } from '../core/durations.js'
+import type { Key } from '../core/keys.js'
+import { onAbort } from '../core/promises.js'
+import type { Held, HeldLease } from './lease.js'
+import type { Lease, LeaseMap, LeaseSet } from './types.js'
+
+export class LeasesByKey extends Map<string, Lease> implements LeaseMap {
+  override get (key: Key): Lease | undefined {
+    return super.get(String(key))
+  }
+
+  override has (key: Key): boolean {
+    return super.has(String(key))
+  }
+}
+
+export class HeldLeaseSet implements LeaseSet, Held {
+  readonly leases: LeaseMap
+  readonly #members: readonly HeldLease[]
+  #controller: AbortController | undefined
+
+  constructor (members: readonly HeldLease[]) {
+    this.#members = members
+    this.leases = new LeasesByKey(members.map((lease) => [lease.key, lease]))
+  }
+
+  get signal (): AbortSignal {
+    const controller = this.#controller ?? new AbortController()
+    if (this.#controller === undefined) for (const lease of this.#members) onAbort(lease.signal, (reason) => controller.abort(reason))
+    this.#controller = controller
+    if (this.loss !== undefined) controller.abort(this.loss)
+    return controller.signal
+  }
+
+  get loss (): Error | undefined {
+    return this.#members.find((lease) => lease.loss !== undefined)?.loss
+  }
+
+  async extend (ttl?: Duration): Promise<void> {
+    await Promise.all(this.#members.map((lease) => lease.extend(ttl)))
+  }
+
+  async release (): Promise<boolean> {
+    return (await Promise.all(this.#members.map((lease) => lease.release()))).every(Boolean)
+  }
+
+  async [Symbol.asyncDispose] (): Promise<void> {
+    await this.finish()
+  }
+
+  async finish (): Promise<void> {
+    await Promise.all(this.#members.map((lease) => lease.finish()))
+  }
+
+  interrupt (reason: Error): void {
+    for (const lease of this.#members) lease.interrupt(reason)
+  }
+}

@@ -1,0 +1,145 @@
+import type { Duration } from '../core/durations.js'
+import { describe, LockLost } from '../core/errors.js'
+import { now } from '../store/clock.js'
+import { type Loss, type Renewable, Renewal, type RenewalSettings } from '../store/renewal.js'
+import type { Leases } from './leases.js'
+import { leaseChecks } from './options.js'
+import { type Ticket, toHandle } from './ticket.js'
+import type { Lease } from './types.js'
+
+const LOSSES: Record<Loss, string> = {
+  lapsed: 'it was not renewed in time',
+  gone: 'the store no longer has it',
+  maxHold: 'it was held for longer than maxHold'
+}
+
+/** What `run` and the guard need of a lease or a set of them. */
+export interface Held {
+  /** Why it can no longer be trusted, if so. */
+  readonly loss: Error | undefined
+  /** Aborts the signal, stops renewing and leaves it to lapse. */
+  interrupt (reason: Error): void
+  /** Releases it and logs a failure. Afterwards `loss` also tells if the store turned out not to have it. */
+  finish (): Promise<void>
+}
+
+export interface Granted {
+  key: string
+  ticket: Ticket
+  fence: number
+  /** A moment of `now()` no later than the one from which the store counts the `ttl`. */
+  since: number
+  /** It came from a handle, so another copy may exist. */
+  restored: boolean
+}
+
+export class HeldLease implements Lease, Held, Renewable {
+  readonly key: string
+  readonly fence: number
+  readonly #leases: Leases
+  readonly #ticket: Ticket
+  readonly #restored: boolean
+  #settings: RenewalSettings
+  #renewal: Renewal
+  #released = false
+
+  constructor (leases: Leases, { key, ticket, fence, since, restored }: Granted, settings: RenewalSettings) {
+    this.key = key
+    this.fence = fence
+    this.#leases = leases
+    this.#ticket = ticket
+    this.#restored = restored
+    this.#settings = settings
+    this.#renewal = new Renewal(leases.store.clock, this, settings, since)
+  }
+
+  get signal (): AbortSignal {
+    return this.#renewal.signal
+  }
+
+  get expiresAt (): number {
+    return Math.round(Date.now() + this.#renewal.lapsesAt - now())
+  }
+
+  get handle (): string {
+    return toHandle(this.key, this.#ticket)
+  }
+
+  get loss (): Error | undefined {
+    return this.#renewal.reason
+  }
+
+  get renewed (): boolean {
+    return this.#settings.renew
+  }
+
+  async extend (ttl?: Duration): Promise<void> {
+    const ms = ttl === undefined ? this.#settings.ttl : leaseChecks.ttl(ttl, 'ttl')
+    if (await this.#renewal.extend(ms)) return
+    throw this.loss instanceof LockLost ? this.loss : this.#lost(this.loss?.message ?? 'it was released')
+  }
+
+  release (): Promise<boolean> {
+    if (this.#released) return Promise.resolve(false)
+    const trusted = this.#renewal.reason === undefined
+    this.#renewal.stop()
+    this.#released = true
+    this.#leases.forget(this.#ticket, this)
+    return this.#leases.backend.release(this.key, this.#ticket, this.#restored).then((held) => held && trusted, (error: unknown) => {
+      this.#released = false
+      this.#leases.withdraw(this.key, this.#ticket, this.#renewal.lapsesAt - now())
+      throw error
+    })
+  }
+
+  async [Symbol.asyncDispose] (): Promise<void> {
+    await this.finish()
+  }
+
+  async finish (): Promise<void> {
+    if (this.#released || this.#leases.store.lifecycle.closed) return
+    try {
+      // A release that arrives after the lease would have lapsed says nothing about the time before it.
+      if (!await this.release() && this.loss === undefined && now() < this.#renewal.lapsesAt) this.#renewal.abort(this.onLoss('gone'))
+    } catch (err) {
+      this.#leases.store.log.warn({ err, key: this.key }, 'fastify-coordination: could not release a lock, which will lapse')
+    }
+  }
+
+  interrupt (reason: Error): void {
+    this.#leases.forget(this.#ticket, this)
+    this.#renewal.interrupt(reason)
+  }
+
+  askToStop (reason: Error): void {
+    this.#renewal.askToStop(reason)
+  }
+
+  lose (): void {
+    this.#renewal.lose('gone')
+  }
+
+  /** Starts a whole `ttl` under other settings. Only before anyone has the signal. */
+  async restart (settings: RenewalSettings): Promise<void> {
+    const since = now()
+    await this.extend(settings.ttl)
+    this.#renewal.stop()
+    this.#settings = settings
+    this.#renewal = new Renewal(this.#leases.store.clock, this, settings, since)
+  }
+
+  prolong (ttl: number): Promise<boolean> {
+    return this.#leases.backend.renew(this.key, this.#ticket, ttl)
+  }
+
+  onLoss (loss: Loss): Error {
+    this.#leases.forget(this.#ticket, this)
+    const error = this.#lost(LOSSES[loss])
+    if (this.renewed) this.#leases.store.log.warn({ key: this.key, fence: this.fence, loss }, 'fastify-coordination: a lease was lost')
+    return error
+  }
+
+  #lost (why: string): Error {
+    return new LockLost(`The lease on ${describe(this.key)} is lost: ${why}`)
+  }
+}

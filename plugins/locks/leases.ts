@@ -1,0 +1,44 @@
+import { closingError } from '../store/lifecycle.js'
+import type { RenewalSettings } from '../store/renewal.js'
+import type { Store } from '../store/store.js'
+import type { LeaseBackend } from './backend.js'
+import { type Granted, HeldLease } from './lease.js'
+import { RELEASED, type Ticket } from './ticket.js'
+
+/** The leases that this instance was granted by one backend. */
+export class Leases {
+  readonly store: Store
+  readonly backend: LeaseBackend
+  readonly #held = new Map<Ticket, HeldLease>()
+
+  constructor (store: Store, backend: LeaseBackend) {
+    this.store = store
+    this.backend = backend
+    store.wakeups.listen(RELEASED, (ticket) => this.#held.get(String(ticket))?.lose())
+    store.lifecycle.onFinish(() => this.#close())
+  }
+
+  open (granted: Granted, settings: RenewalSettings): HeldLease {
+    const lease = new HeldLease(this, granted, settings)
+    if (!granted.restored) this.#held.set(granted.ticket, lease)
+    return lease
+  }
+
+  forget (ticket: Ticket, lease: HeldLease): void {
+    if (this.#held.get(ticket) === lease) this.#held.delete(ticket)
+  }
+
+  /** Takes a ticket out of the store in the background, which may have it for `forMs` more. */
+  withdraw (key: string, ticket: Ticket, forMs: number): void {
+    if (!this.store.lifecycle.closed) void this.store.insist(() => this.backend.release(key, ticket, false), forMs)
+  }
+
+  /** Nobody would renew them any more. A lease with `renew: false` is meant to outlive its request, and stays. */
+  async #close (): Promise<void> {
+    const renewed = [...this.#held.values()].filter((lease) => lease.renewed)
+    await Promise.all(renewed.map((lease) => {
+      lease.askToStop(closingError())
+      return lease.finish()
+    }))
+  }
+}

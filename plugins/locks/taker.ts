@@ -1,0 +1,102 @@
+import { describe, InvalidId, InvalidOption, LockBusy, LockLost, retryAfter } from '../core/errors.js'
+import { type Key, toKey } from '../core/keys.js'
+import { now } from '../store/clock.js'
+import type { Store } from '../store/store.js'
+import { HeldLeaseSet } from './lease-set.js'
+import type { Held, HeldLease } from './lease.js'
+import type { LeaseSettings } from './options.js'
+import type { LeaseOf, LeaseTaker } from './types.js'
+
+const MAX_KEYS = 1000
+
+/** Whatever grants leases: the store's line, or a majority of servers. */
+export interface LeaseSource<Settings extends LeaseSettings> {
+  readonly store: Store
+  /** `null` if the key was still busy after `settings.wait`. */
+  take (key: string, settings: Settings): Promise<HeldLease | null>
+}
+
+export function lockBusy (keys: unknown): Error {
+  return retryAfter(1000, new LockBusy(Array.isArray(keys) ? 'One of the locks is busy' : `The lock ${describe(keys)} is busy`))
+}
+
+export function assertFunction (fn: unknown): void {
+  if (typeof fn !== 'function') throw new InvalidOption(`The second argument must be a function, not ${describe(fn)}`)
+}
+
+/** Takes a key or an array of keys. */
+export function takeAny<Settings extends LeaseSettings> (
+  source: LeaseSource<Settings>, keys: unknown, settings: Settings
+): Promise<HeldLease | HeldLeaseSet | null> {
+  source.store.lifecycle.assertUsable()
+  settings.signal?.throwIfAborted()
+  return Array.isArray(keys) ? takeSet(source, keys, settings) : source.take(toKey(keys, 'The lock key'), settings)
+}
+
+/** One order for everyone rules out a deadlock. The wait is for the whole set. */
+async function takeSet<Settings extends LeaseSettings> (source: LeaseSource<Settings>, keys: unknown[], settings: Settings): Promise<HeldLeaseSet | null> {
+  if (keys.length === 0 || keys.length > MAX_KEYS) throw new InvalidId(`An array of lock keys must have 1 to ${MAX_KEYS} keys, not ${keys.length}`)
+  const sorted = [...new Set(Array.from(keys, (key) => toKey(key, 'A lock key')))].sort()
+  const deadline = now() + settings.wait
+  const leases: HeldLease[] = []
+  let complete = false
+  try {
+    for (const key of sorted) {
+      // Renewed in any case, or the first keys could lapse during the wait for the last.
+      const lease = await source.take(key, { ...settings, renew: true, wait: Math.max(0, deadline - now()) })
+      if (lease === null) return null
+      leases.push(lease)
+    }
+    if (!settings.renew) await Promise.all(leases.map((lease) => lease.restart(settings)))
+    const set = new HeldLeaseSet(leases)
+    if (set.loss !== undefined) throw set.loss
+    settings.signal?.throwIfAborted()
+    complete = true
+    return set
+  } finally {
+    // Not awaited, so that a silent store costs one time-out and not two. Later calls still queue up behind it.
+    if (!complete) for (const lease of leases) void lease.finish()
+  }
+}
+
+/** Calls `fn` as work that `app.close()` waits for, and then releases. */
+export async function runHolding<Holding extends Held, T> ({ lifecycle }: Store, held: Holding, fn: (held: Holding) => T): Promise<Awaited<T>> {
+  let outcome: { value: Awaited<T> } | { error: unknown }
+  lifecycle.beginWork(held)
+  try {
+    outcome = { value: await fn(held) }
+  } catch (error) {
+    outcome = { error }
+  }
+  await held.finish()
+  lifecycle.endWork(held)
+
+  const { loss } = held
+  if (loss !== undefined) throw new LockLost(loss.message, { cause: 'error' in outcome ? outcome.error : undefined })
+  if ('error' in outcome) throw outcome.error
+  return outcome.value
+}
+
+/** The public ways to take a lease from `source`. `read` checks a call's options and fills in the defaults. */
+export function createTaker<Options, Settings extends LeaseSettings> (
+  source: LeaseSource<Settings>, read: (options: Options | undefined) => Settings
+): LeaseTaker<Options> {
+  async function acquire<Keys> (keys: Keys, options?: Options): Promise<LeaseOf<Keys> & Held> {
+    const held = await takeAny(source, keys, read(options))
+    if (held === null) throw lockBusy(keys)
+    return held as LeaseOf<Keys> & Held
+  }
+
+  return {
+    acquire,
+
+    async tryAcquire<Keys extends Key | readonly Key[]> (keys: Keys, options?: Options) {
+      return await takeAny(source, keys, { ...read(options), wait: 0 }) as LeaseOf<Keys> | null
+    },
+
+    async run<Keys extends Key | readonly Key[], T> (keys: Keys, fn: (lease: LeaseOf<Keys>) => T, options?: Options): Promise<Awaited<T>> {
+      assertFunction(fn)
+      return await runHolding(source.store, await acquire(keys, options), fn)
+    }
+  }
+}
