@@ -1,6 +1,6 @@
 import type { FastifyReply } from 'fastify'
 
-export type ResponseHeaders = ReturnType<FastifyReply['getHeaders']>
+export type ResponseHeaders = Record<string, string | number | string[] | undefined>
 
 /** A response as the suite's `onSend` hook saw it, which is before compression. */
 export interface RecordedResponse {

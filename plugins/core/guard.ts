@@ -24,8 +24,8 @@ export interface RouteOf<Schema> {
 }
 
 /** Lets a request in by returning, or refuses it by throwing. What it takes, it gives back in steps passed to `guarded.add`. */
-export type Admit<Route extends RouteGenericInterface> =
-  (request: GuardRequest<Route>, reply: FastifyReply, guarded: GuardedRequest) => void | Promise<void>
+export type Admit<Route extends RouteGenericInterface>
+  = (request: GuardRequest<Route>, reply: FastifyReply, guarded: GuardedRequest) => void | Promise<void>
 
 /** Makes a guard. The hook takes a callback, since only such a hook can answer a request and be sure that nothing else runs. */
 export function createGuard<Route extends RouteGenericInterface = RouteGenericInterface> (work: WorkTracker, admit: Admit<Route>): Guard {

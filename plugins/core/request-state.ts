@@ -14,7 +14,6 @@ export type GuardedCarrier = FastifyRequest & { [kGuarded]?: GuardedRequest }
 
 /** The part of the store's lifecycle that makes `app.close()` wait for a request. */
 export interface WorkTracker {
-  readonly closing: boolean
   beginWork (work: GuardedRequest): void
   endWork (work: GuardedRequest): void
 }
@@ -40,6 +39,7 @@ export class GuardedRequest {
   #inGuard = false
   #turnedAway = false
   #sendCalled = false
+  #threw = false
   #closed = false
   #streamBroke = false
   #hangUp: AbortController | undefined
@@ -74,6 +74,11 @@ export class GuardedRequest {
   /** Whether the handler was started. Where it cannot be watched, it is taken to have run unless a guard stood in its way. */
   get handlerRan (): boolean {
     return this.#handler !== 'pending' || (!this.#turnedAway && !this.#inGuard && !(kWatched in this.#reply.request.routeOptions.config))
+  }
+
+  /** Whether the response was made from an error, whatever status the error handler gave it. */
+  get threw (): boolean {
+    return this.#threw
   }
 
   /** Whether the handler is at work right now, as it can be after it has replied. */
@@ -130,8 +135,7 @@ export class GuardedRequest {
     try {
       result = handler.call(app, reply.request, reply)
     } catch (error) {
-      this.#setHandler('ended')
-      throw error
+      this.#rethrow(error)
     }
     if (result === reply || !isRecord(result) || typeof result.then !== 'function') {
       this.#setHandler('replying')
@@ -144,10 +148,7 @@ export class GuardedRequest {
       // Fastify sends no empty response to a client that has left, and no hook would tell of the end.
       if (value === undefined && this.#gone && !this.#bypassed) return reply.send()
       return value
-    }, (error: unknown) => {
-      this.#setHandler('ended')
-      throw error
-    })
+    }, (error: unknown) => this.#rethrow(error))
   }
 
   /** For the `onSend` hook. */
@@ -159,8 +160,6 @@ export class GuardedRequest {
       restoreHead(reply, this.#replayed)
       payload = this.#replayed.body ?? sent
     }
-    // A connection that stays alive after its response would hold up `app.close()`.
-    if (this.#trackers[0]?.closing === true) reply.raw.shouldKeepAlive = false
 
     if (typeof payload === 'object' && payload !== null && !Buffer.isBuffer(payload) && this.#steps.length > 0) {
       if (isWebResponse(payload)) reply.code(payload.status)
@@ -215,7 +214,11 @@ export class GuardedRequest {
     const headers = headersOf(this.#reply, payload)
     this.#relay = Relay.for(payload, Number(headers['content-length']), {
       recordUpTo: () => this.#recordUpTo(),
-      onComplete: (body, flush) => this.#finish(body === undefined ? 'unrecorded' : { statusCode, headers, body }, flush),
+      onComplete: (body, flush) => {
+        // Fastify answers a hang-up before the first byte with a 500, which is not what the handler said.
+        if (this.#closed) this.#reply.code(statusCode)
+        this.#finish(body === undefined ? 'unrecorded' : { statusCode, headers, body }, flush)
+      },
       // Fastify now either sends an error response, which then counts, or closes the connection.
       onBroken: () => {
         this.#phase = 'open'
@@ -241,6 +244,12 @@ export class GuardedRequest {
     const onHandlerEnd = this.#onHandlerEnd
     this.#onHandlerEnd = undefined
     onHandlerEnd?.()
+  }
+
+  #rethrow (error: unknown): never {
+    this.#threw ||= !this.#sendCalled
+    this.#setHandler('ended')
+    throw error
   }
 
   #onClose (): void {
@@ -304,6 +313,7 @@ export class GuardedRequest {
 
   static #watchedSend (this: FastifyReply, payload?: unknown): FastifyReply {
     const guarded = GuardedRequest.of(this)
+    if (guarded.#phase === 'open' && payload instanceof Error) guarded.#threw = true
     guarded.#sendCalled = true
     return guarded.#send.call(this, payload)
   }
