@@ -1,0 +1,75 @@
+import { Timeout } from '../core/errors.js'
+import { ignore, onAbort } from '../core/promises.js'
+import { now } from '../store/clock.js'
+import type { Store } from '../store/store.js'
+import { Wait } from '../store/wait.js'
+import type { Claim } from './claim.js'
+import type { WorkSettings } from './options.js'
+
+/** How one request or `run` wants an ID. */
+export interface Attempt {
+  settings: WorkSettings
+  share: boolean
+  fingerprint: string
+  /** Cancels the attempt at any point. */
+  signal?: AbortSignal | undefined
+  /** Its signal cancels a wait, and is not read before one begins. */
+  client?: { readonly signal: AbortSignal }
+}
+
+/** An attempt that has no answer yet. */
+export class Caller {
+  readonly attempt: Attempt
+  readonly since = now()
+  /** Takes it out of the line that it is in. */
+  leave = ignore
+  readonly #resolve: (answer: Claim | string) => void
+  readonly #reject: (reason: unknown) => void
+  readonly #stopWatching: () => void
+  #wait: Wait | undefined
+  #done = false
+
+  /** The attempt's signal must not have aborted yet. */
+  constructor (attempt: Attempt, resolve: (answer: Claim | string) => void, reject: (reason: unknown) => void) {
+    this.attempt = attempt
+    this.#resolve = resolve
+    this.#reject = reject
+    this.#stopWatching = attempt.signal === undefined ? ignore : onAbort(attempt.signal, (reason) => this.fail(reason))
+  }
+
+  get done (): boolean {
+    return this.#done
+  }
+
+  get hasWaited (): boolean {
+    return this.#wait !== undefined
+  }
+
+  /** From now on `wait`, a hang-up and the closing of the app end it. */
+  beginWaiting (store: Store): void {
+    if (this.#wait !== undefined) return
+    const { settings, client } = this.attempt
+    const limit = settings.wait ?? settings.timeout
+    const deadline = { at: this.since + limit, error: () => new Timeout(`The work for this ID did not end within ${limit} ms`) }
+    this.#wait = new Wait(store, { signal: client?.signal, deadline })
+    this.#wait.sleep(Infinity).catch((reason: unknown) => this.fail(reason))
+  }
+
+  /** Gives it the claim, or the outcome of another's work. */
+  answer (answer: Claim | string): void {
+    this.#end()
+    this.#resolve(answer)
+  }
+
+  fail (reason: unknown): void {
+    this.#end()
+    this.#reject(reason)
+  }
+
+  #end (): void {
+    this.#done = true
+    this.leave()
+    this.#stopWatching()
+    this.#wait?.end()
+  }
+}

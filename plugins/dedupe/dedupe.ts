@@ -1,0 +1,104 @@
+import { describe, InvalidOption, StoreUnavailable } from '../core/errors.js'
+import { type Key, toKey } from '../core/keys.js'
+import { readOptions } from '../core/options.js'
+import type { Store } from '../store/store.js'
+import type { DedupeBackend } from './backend.js'
+import { type Attempt, Caller } from './caller.js'
+import type { Claim } from './claim.js'
+import { Line, type Lines } from './line.js'
+import { type DedupeForgetOptions, type DedupeRunOptions, forgetChecks, runChecks, type RunSettings, type WorkSettings } from './options.js'
+import { errorEnding, valueEnding, valueOf } from './values.js'
+
+/** What the work for an ID is told. */
+export interface DedupeWork {
+  readonly id: string
+  /** Aborts with `TIMEOUT` at `timeout`, with `LOCK_LOST` if the claim is lost, and with `CLOSING` at `closeTimeout`. */
+  readonly signal: AbortSignal
+}
+
+/** Leaves the signal unmade until it is read. Work that runs unprotected has no claim, and nothing aborts it. */
+export function workFor (id: string, claim: Claim | undefined): DedupeWork {
+  const source = claim ?? new AbortController()
+  return {
+    id,
+    get signal () {
+      return source.signal
+    }
+  }
+}
+
+/** The store's key for an ID of `run`, or for one of a route and a scope. JSON keeps the parts apart. */
+export function keyOf (...parts: [id: string] | [route: string, scope: string, id: string]): string {
+  return JSON.stringify(parts)
+}
+
+/** Decides who does the work for an ID, and what its duplicates get. */
+export class Deduplicator implements Lines {
+  readonly store: Store
+  readonly backend: DedupeBackend
+  readonly #runDefaults: RunSettings
+  readonly #lines = new Map<string, Line>()
+
+  constructor (store: Store, backend: DedupeBackend, defaults: WorkSettings) {
+    this.store = store
+    this.backend = backend
+    this.#runDefaults = { ...defaults, onDuplicate: 'reject', signal: undefined }
+  }
+
+  /** Gives the claim on `key`, or the outcome of the work that had it, or nothing if the work is to run unprotected. */
+  begin (key: string, attempt: Attempt): Promise<Claim | string | undefined> {
+    const answer = new Promise<Claim | string>((resolve, reject) => {
+      this.store.lifecycle.assertUsable()
+      attempt.signal?.throwIfAborted()
+      this.join(key, new Caller(attempt, resolve, reject))
+    })
+    if (!attempt.settings.skipOnError) return answer
+    return answer.catch((err: unknown) => {
+      if (!(err instanceof StoreUnavailable)) throw err
+      this.store.log.warn({ err }, 'fastify-coordination: the store is unavailable, so this work runs without a check for duplicates')
+      return undefined
+    })
+  }
+
+  async run<T> (id: Key, fn: (work: DedupeWork) => T | PromiseLike<T>, options?: DedupeRunOptions): Promise<T> {
+    const name = toKey(id, 'The ID')
+    if (typeof fn !== 'function') throw new InvalidOption(`The work must be a function, not ${describe(fn)}`)
+    const settings = options === undefined ? this.#runDefaults : readOptions(options, runChecks, this.#runDefaults)
+    const { lifecycle } = this.store
+    let claim: Claim | undefined
+    // Counted from before the claim, so that the store does not close between a grant and its work.
+    const work = { interrupt: (reason: Error) => claim?.interrupt(reason) }
+    lifecycle.beginWork(work)
+    try {
+      const answer = await this.begin(keyOf(name), { settings, share: settings.onDuplicate === 'share', fingerprint: '', signal: settings.signal })
+      if (typeof answer === 'string') return valueOf(answer) as T
+      claim = answer
+      const value = await fn(workFor(name, claim))
+      await claim?.settle(valueEnding(value, settings.maxBytes), true)
+      return value
+    } catch (error) {
+      await claim?.settle(errorEnding(error, settings.maxBytes), true)
+      throw error
+    } finally {
+      lifecycle.endWork(work)
+    }
+  }
+
+  async forget (id: Key, options?: DedupeForgetOptions): Promise<boolean> {
+    const name = toKey(id, 'The ID')
+    const { route, scope } = readOptions(options, forgetChecks, { route: undefined, scope: undefined })
+    if (route === undefined && scope !== undefined) throw new InvalidOption('Option "scope" needs "route": only the IDs of guards have a scope')
+    this.store.lifecycle.assertUsable()
+    return this.backend.forget(route === undefined ? keyOf(name) : keyOf(route, scope === undefined ? 'public' : toKey(scope, 'The scope'), name))
+  }
+
+  join (key: string, caller: Caller): void {
+    let line = this.#lines.get(key)
+    if (line === undefined) this.#lines.set(key, line = new Line(this, key))
+    line.join(caller)
+  }
+
+  close (key: string): void {
+    this.#lines.delete(key)
+  }
+}

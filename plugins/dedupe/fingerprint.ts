@@ -1,0 +1,63 @@
+import { hash } from 'node:crypto'
+import type { FastifyRequest } from 'fastify'
+
+/** Marks, on the stack of `fingerprintOf`, where the members of `container` end. */
+class EndOf {
+  constructor (readonly container: object) {}
+}
+
+/** Whether two fingerprints may be of one request. An empty one stands for `fingerprint: false`. */
+export function matches (one: string, other: string): boolean {
+  return one === other || one === '' || other === ''
+}
+
+/** What `container` holds, in an order that does not depend on that of its properties. Nothing if that cannot be seen. */
+function membersOf (container: object): [sign: string, members: unknown[]] | undefined {
+  if (Array.isArray(container)) return ['[', container]
+  if ('toJSON' in container && typeof container.toJSON === 'function') return ['=', [container.toJSON()]]
+  if (container instanceof Map || container instanceof Set || container instanceof URLSearchParams) return ['<', [...container]]
+  if (Object.prototype.toString.call(container) !== '[object Object]' || ('pipe' in container && typeof container.pipe === 'function')) return undefined
+  const members: unknown[] = []
+  for (const name of Object.keys(container).sort()) {
+    const member: unknown = Reflect.get(container, name)
+    if (member !== undefined) members.push(name, member)
+  }
+  return ['{', members]
+}
+
+/** A digest of `root`, or nothing if it holds a stream, a function or a cycle. No depth overflows the stack. */
+export function fingerprintOf (root: unknown): string | undefined {
+  const stack = [root]
+  const open = new Set<object>()
+  let text = ''
+  while (stack.length > 0) {
+    const value = stack.pop()
+    if (typeof value === 'string') {
+      text += JSON.stringify(value)
+    } else if (typeof value === 'function' || typeof value === 'symbol') {
+      return undefined
+    } else if (typeof value !== 'object' || value === null) {
+      text += `${String(value)};`
+    } else if (value instanceof EndOf) {
+      open.delete(value.container)
+      text += ')'
+    } else if (value instanceof Uint8Array) {
+      text += `#${hash('sha256', value, 'base64url')}`
+    } else {
+      const content = open.has(value) ? undefined : membersOf(value)
+      if (content === undefined) return undefined
+      open.add(value)
+      text += content[0]
+      stack.push(new EndOf(value))
+      for (const member of content[1]) stack.push(member)
+    }
+  }
+  return hash('sha256', text, 'base64url')
+}
+
+/** The digest of a request's path, query and body, or nothing if its body is still on the wire, as a multipart one is. */
+export function requestFingerprint ({ method, url, headers, query, body }: FastifyRequest): string | undefined {
+  if (body === undefined && method !== 'GET' && method !== 'HEAD' && headers['content-type'] !== undefined && headers['content-length'] !== '0') return undefined
+  const queryStart = url.indexOf('?')
+  return fingerprintOf([queryStart === -1 ? url : url.slice(0, queryStart), query, body])
+}

@@ -1,0 +1,70 @@
+import { now } from '../store/clock.js'
+import type { RedisEngine } from '../store/redis/engine.js'
+import type { Tag } from '../store/redis/keyspace.js'
+import { Script } from '../store/redis/script.js'
+import type { Bid, DedupeBackend, Report, Standing } from './backend.js'
+import lua from './lua.generated.js'
+
+/** An outcome that is `true` was too long to come with the reply. */
+type ClaimReply
+  = | true
+    | [state: 'running', token: string, fingerprint: string, msLeft: number]
+    | [state: 'kept', token: string, fingerprint: string, outcome: string | boolean]
+    | [state: 'shared', outcome: string | true, age: number]
+
+const script = new Script(lua.claim, lua.read, lua.renew, lua.report, lua.forget)
+const claim = script.operation<ClaimReply>('claim', { durable: (reply) => reply === true || reply[0] !== 'running' })
+const read = script.operation<string | false>('read', { readOnly: true })
+const renew = script.operation<boolean>('renew', { durable: (renewed) => renewed })
+const report = script.operation<boolean>('report', { durable: (wanted) => !wanted })
+const forget = script.operation<boolean>('forget', { durable: (dropped) => dropped })
+
+const entryKey = (tag: Tag, key: string): string => `${tag.prefix}dedupe:${key}`
+const outcomeKey = (tag: Tag, token: string): string => `${tag.prefix}dedupe-outcome:${token}`
+
+export class RedisBackend implements DedupeBackend {
+  readonly #redis: RedisEngine
+
+  constructor (redis: RedisEngine) {
+    this.#redis = redis
+  }
+
+  async claim (key: string, bid: Bid): Promise<Standing> {
+    const tag = this.#redis.keyspace.tagOf(key)
+    const entry = entryKey(tag, key)
+    const shared = bid.awaited === undefined ? entry : outcomeKey(tag, bid.awaited)
+    for (;;) {
+      const reply = await this.#redis.call(claim, tag, [entry, shared], [bid.token, bid.fingerprint, bid.ttl, bid.keep, bid.watch])
+      if (reply === true) return { state: 'claimed' }
+      if (reply[0] === 'running') return { state: 'running', token: reply[1], fingerprint: reply[2], lapsesAt: now() + reply[3] }
+
+      if (reply[0] === 'kept') {
+        const [state, token, fingerprint, inline] = reply
+        if (inline === false) return { state, fingerprint, outcome: undefined }
+        const outcome = inline === true ? await this.#redis.call(read, tag, [entry], [token]) : inline
+        if (outcome !== false) return { state, fingerprint, outcome }
+      } else {
+        const [state, inline, age] = reply
+        const at = now() - age
+        const outcome = inline === true ? await this.#redis.call(read, tag, [shared], [bid.awaited ?? '']) : inline
+        if (outcome !== false) return { state, outcome, at }
+      }
+      // A long outcome went away before it was fetched, so the ID stands differently now.
+    }
+  }
+
+  renew (key: string, token: string, ttl: number): Promise<boolean> {
+    const tag = this.#redis.keyspace.tagOf(key)
+    return this.#redis.call(renew, tag, [entryKey(tag, key)], [token, ttl])
+  }
+
+  report (key: string, token: string, { outcome, keep, ended, linger }: Report): Promise<boolean> {
+    const tag = this.#redis.keyspace.tagOf(key)
+    return this.#redis.call(report, tag, [entryKey(tag, key), outcomeKey(tag, token)], [token, outcome, keep, ended, linger])
+  }
+
+  forget (key: string): Promise<boolean> {
+    const tag = this.#redis.keyspace.tagOf(key)
+    return this.#redis.call(forget, tag, [entryKey(tag, key)], [])
+  }
+}
