@@ -1,27 +1,40 @@
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
 import { assertKnownOptions } from './plugins/core/options.js'
+import { type DedupeOptions, dedupePlugin } from './plugins/dedupe/index.js'
+import { guardChecks as dedupeChecks } from './plugins/dedupe/options.js'
 import { lockPlugin } from './plugins/locks/index.js'
 import { lockPluginChecks } from './plugins/locks/options.js'
 import type { LockPluginOptions } from './plugins/locks/types.js'
 import { quotaPlugin } from './plugins/quotas/index.js'
 import { storePlugin } from './plugins/store/index.js'
 import type { StoreOptions } from './plugins/store/options.js'
+import { titleQueuePlugin } from './plugins/title-queue/index.js'
+import { queueChecks } from './plugins/title-queue/options.js'
+import type { TitleQueueOptions } from './plugins/title-queue/types.js'
 
 /** The store's options, and each other plugin's under its name. */
 export interface CoordinationOptions extends StoreOptions {
+  /** Defaults for every dedupe guard and `run`. */
+  dedupe?: DedupeOptions | undefined
   /** Defaults for every call of `app.locks`. */
   locks?: LockPluginOptions | undefined
+  /** The options of `app.titleQueue`. */
+  titleQueue?: TitleQueueOptions | undefined
 }
 
 /** Registers the store, locks, duplicate requests, quotas and the title queue. It adds no route. */
 const coordination: FastifyPluginAsync<CoordinationOptions> = fp(async (app: FastifyInstance, options: CoordinationOptions) => {
-  const { locks = {}, ...store } = options
+  const { locks = {}, dedupe = {}, titleQueue = {}, ...store } = options
   assertKnownOptions(locks, 'locks', lockPluginChecks)
+  assertKnownOptions(dedupe, 'dedupe', dedupeChecks)
+  assertKnownOptions(titleQueue, 'titleQueue', queueChecks)
 
   await app.register(storePlugin, store)
+  await app.register(dedupePlugin, dedupe)
   await app.register(lockPlugin, locks)
   await app.register(quotaPlugin)
+  await app.register(titleQueuePlugin, titleQueue)
 }, { name: 'fastify-coordination', fastify: '5.x' })
 
 export default coordination
@@ -39,3 +52,12 @@ export type { Leadership, Lease, LeaseMap, LeaseSet, LockOptions, LockPluginOpti
 
 export { quotaPlugin } from './plugins/quotas/index.js'
 export type { QuotaGuardOptions, QuotaOptions, QuotaResult, Quotas, QuotaState } from './plugins/quotas/types.js'
+
+export { type Dedupe, type DedupeForgetOptions, type DedupeGuardOptions, type DedupeOptions, dedupePlugin, type DedupeRunOptions, type DedupeWork } from './plugins/dedupe/index.js'
+
+export type { TitleRoutesOptions } from './routes/options.js'
+export * from './routes/schemas.js'
+export { titleRoutes } from './routes/title-routes.js'
+
+export { titleQueuePlugin } from './plugins/title-queue/index.js'
+export type * from './plugins/title-queue/types.js'

@@ -1,0 +1,103 @@
+import { ignore } from '../core/promises.js'
+import { type Alarm, now } from '../store/clock.js'
+import type { Store } from '../store/store.js'
+import type { Change, News, Observer, QueueBackend } from './backend.js'
+import { decodeData } from './input.js'
+import { MemoryQueue } from './memory.js'
+import type { QueueSettings } from './options.js'
+import { RedisQueue } from './redis.js'
+import { TaskRunner } from './tasks.js'
+import type { TurnChange } from './types.js'
+import { Watchers } from './watchers.js'
+
+const RETRY_MS = 250
+
+/** Makes one queue move by itself: ticks when something is due, and passes the news to tasks, watchers and listeners. */
+export class Driver {
+  readonly backend: QueueBackend
+  readonly watchers: Watchers
+  readonly #store: Store
+  readonly #tasks: TaskRunner | undefined
+  readonly #listeners = new Set<() => void>()
+  readonly #due: Alarm
+  readonly #catchUp: Alarm
+  #newest = 0
+  #started = false
+
+  constructor (store: Store, name: string, settings: QueueSettings) {
+    const { prepare, onChange, ttl } = settings
+    const observer: Observer = {
+      onNews: (news) => this.#onNews(news),
+      onGap: () => this.#catchUpAfter(RETRY_MS),
+      onChange: onChange && ((change) => this.#guarded('onChange', () => onChange(toTurnChange(change))))
+    }
+    this.#store = store
+    this.backend = store.redis === undefined ? new MemoryQueue(store.clock, observer) : new RedisQueue(store, store.redis, name, observer)
+    this.watchers = new Watchers({ store, backend: this.backend, ttl })
+    this.#tasks = typeof prepare === 'function' ? new TaskRunner(store, this.backend, name, settings, prepare) : undefined
+    this.#due = store.clock.alarm(() => {
+      this.#due.clear()
+      this.backend.tick().catch(ignore)
+    })
+    this.#catchUp = store.clock.alarm(() => {
+      this.#catchUp.clear()
+      void this.#readAfresh()
+    })
+  }
+
+  /** Takes up what the store holds. Until then, or until its first use, the queue leaves all work to other instances. */
+  async start (): Promise<void> {
+    this.#started = true
+    await this.#readAfresh()
+  }
+
+  /** Throws `CLOSING` once the app has closed. */
+  use (): QueueBackend {
+    this.#store.lifecycle.assertUsable()
+    this.#started = true
+    return this.backend
+  }
+
+  onActivity (listener: () => void): () => void {
+    this.#listeners.add(listener)
+    return () => void this.#listeners.delete(listener)
+  }
+
+  #onNews (news: News): void {
+    if (!this.#started) return
+    const dueAt = now() + (news.dueIn ?? Infinity)
+    // Replies and messages overtake each other. Older news may bring the tick forward, but never put it off.
+    if (Number(news.at) >= this.#newest || dueAt < this.#due.at) this.#due.set(dueAt)
+    this.#newest = Math.max(this.#newest, Number(news.at))
+    // In memory the news comes from within an operation, which must have ended before the next one begins.
+    queueMicrotask(() => {
+      this.#tasks?.onNews(news)
+      if (news.moved !== undefined) this.watchers.refresh(news.moved)
+      if (news.changed === true) this.#tellListeners()
+    })
+  }
+
+  #catchUpAfter (ms: number): void {
+    if (this.#started && this.#catchUp.at === Infinity) this.#catchUp.set(now() + ms)
+  }
+
+  /** A failure is another gap, so this goes on until the store is back. */
+  #readAfresh (): Promise<void> {
+    return this.backend.tick().then(() => {
+      this.watchers.refresh()
+      this.#tellListeners()
+    }, ignore)
+  }
+
+  #tellListeners (): void {
+    for (const listener of [...this.#listeners]) this.#guarded('an activity listener', listener)
+  }
+
+  #guarded (what: string, call: () => unknown): void {
+    (async () => call())().catch((err: unknown) => this.#store.log.error({ err }, `fastify-coordination: ${what} of a title queue failed`))
+  }
+}
+
+function toTurnChange ({ data, fence, ...change }: Change): TurnChange {
+  return { ...change, data: decodeData(data), ...fence !== undefined && { fence: Number(fence) } }
+}

@@ -1,0 +1,47 @@
+import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
+import fp from 'fastify-plugin'
+import { describe, InvalidOption } from '../core/errors.js'
+import { knownOptions, label } from '../core/options.js'
+import { storeOf } from '../store/index.js'
+import { Driver } from './driver.js'
+import { setInternals } from './internals.js'
+import { queueChecks, readQueueOptions } from './options.js'
+import { createHelper } from './queue.js'
+import type { TitleQueue, TitleQueueOptions } from './types.js'
+
+declare module 'fastify' {
+  interface FastifyInstance {
+    titleQueue: TitleQueue
+    /** Another queue, which shares nothing with the others. Instances that use the same name share it. */
+    createTitleQueue (name: string, options?: TitleQueueOptions): TitleQueue
+  }
+}
+
+/** The name of `app.titleQueue` in the store. */
+const DEFAULT_NAME = 'default'
+
+/** Adds `app.titleQueue` with these options, and `app.createTitleQueue`. */
+export const titleQueuePlugin: FastifyPluginAsync<TitleQueueOptions> = fp(async (app: FastifyInstance, options: TitleQueueOptions) => {
+  const store = storeOf(app, 'titleQueuePlugin')
+  const drivers = new Map<string, Driver>()
+  let ready = false
+
+  function createTitleQueue (name: string, given?: TitleQueueOptions): TitleQueue {
+    if (drivers.has(label(name, 'name'))) throw new InvalidOption(`There is already a title queue named ${describe(name)}`)
+    const settings = readQueueOptions(given)
+    const driver = new Driver(store, name, settings)
+    const queue = createHelper(store, driver, settings)
+    setInternals(queue, { name, store, extendable: settings.maxHold !== undefined, onActivity: (listener) => driver.onActivity(listener) })
+    drivers.set(name, driver)
+    if (ready) void driver.start()
+    return queue
+  }
+
+  app.decorate('titleQueue', createTitleQueue(DEFAULT_NAME, knownOptions(app.log, options, queueChecks)))
+  app.decorate('createTitleQueue', createTitleQueue)
+  // Not sooner, since `prepare` and `onChange` may rely on plugins that are still loading.
+  app.addHook('onReady', async () => {
+    ready = true
+    await Promise.all(Array.from(drivers.values(), (driver) => driver.start()))
+  })
+}, { name: 'fastify-coordination-title-queue', fastify: '5.x' })

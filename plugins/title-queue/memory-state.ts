@@ -1,0 +1,108 @@
+import type { Terms, TurnName } from './backend.js'
+import { Ranking } from './ranking.js'
+
+export interface Turn extends TurnName, Terms {
+  readonly ticket: number
+  stage: 'waiting' | 'ready' | 'preparing' | 'granted'
+  /** When it is dropped unless its user checks. */
+  idleAt: number
+  /** Its place among the ready turns. */
+  order: number
+  attempt: number
+  attempts: number
+  pauseAfter: number
+  /** Whether an instance was lost during its task. */
+  died: boolean
+  /** Of the task or the hold, as are `since` and `deadline`. */
+  fence: number
+  since: number
+  deadline: number
+}
+
+const byTicket = (a: Turn, b: Turn): number => a.ticket - b.ticket
+const byDeadline = (a: Turn, b: Turn): number => a.deadline - b.deadline || byTicket(a, b)
+
+export class Title {
+  readonly turns = new Map<string, Turn>()
+  readonly holders = new Ranking(byDeadline)
+  readonly line = new Ranking(byTicket)
+  /** Ready and preparing turns, which are the first of `line`. */
+  admitted = 0
+
+  get seated (): number {
+    return this.holders.size + this.admitted
+  }
+
+  /** Holders, then the line. */
+  at (index: number): Turn | undefined {
+    return this.holders.at(index) ?? this.line.at(index - this.holders.size)
+  }
+}
+
+/** A queue's turns and their indexes in memory: what lua/format.lua describes for Redis. */
+export class MemoryState {
+  readonly titles = new Map<string, Title>()
+  readonly turnsPerUser = new Map<string, number>()
+  readonly idle = new Ranking<Turn>((a, b) => a.idleAt - b.idleAt || byTicket(a, b))
+  readonly ready = new Ranking<Turn>((a, b) => a.order - b.order)
+  readonly deadlines = new Ranking(byDeadline)
+  readonly preparing = new Set<Turn>()
+  waiting = 0
+
+  get seated (): number {
+    return this.ready.size + this.deadlines.size
+  }
+
+  find ({ titleId, userId }: TurnName): Turn | undefined {
+    return this.titles.get(titleId)?.turns.get(userId)
+  }
+
+  add (turn: Turn): void {
+    const title = this.titles.get(turn.titleId) ?? new Title()
+    this.titles.set(turn.titleId, title)
+    title.turns.set(turn.userId, turn)
+    this.#countForUser(turn, 1)
+    this.#index(turn, 'add')
+  }
+
+  remove (turn: Turn): void {
+    this.setIdleAt(turn, Infinity)
+    this.#index(turn, 'delete')
+    this.#countForUser(turn, -1)
+    const turns = this.titles.get(turn.titleId)?.turns
+    turns?.delete(turn.userId)
+    if (turns?.size === 0) this.titles.delete(turn.titleId)
+  }
+
+  /** The one way to change what the indexes go by. */
+  update (turn: Turn, fields: Partial<Turn>): void {
+    this.#index(turn, 'delete')
+    this.#index(Object.assign(turn, fields), 'add')
+  }
+
+  setIdleAt (turn: Turn, at: number): void {
+    if (at === turn.idleAt) return
+    if (turn.idleAt !== Infinity) this.idle.delete(turn)
+    turn.idleAt = at
+    if (at !== Infinity) this.idle.add(turn)
+  }
+
+  #index (turn: Turn, action: 'add' | 'delete'): void {
+    const title = this.titles.get(turn.titleId)
+    if (title === undefined) return
+    const { stage } = turn
+    const step = action === 'add' ? 1 : -1
+    title[stage === 'granted' ? 'holders' : 'line'][action](turn)
+    if (stage !== 'granted') this.waiting += step
+    if (stage === 'ready' || stage === 'preparing') title.admitted += step
+    if (stage === 'ready') this.ready[action](turn)
+    if (stage === 'preparing') this.preparing[action](turn)
+    if (stage === 'preparing' || stage === 'granted') this.deadlines[action](turn)
+  }
+
+  #countForUser ({ userId }: Turn, step: number): void {
+    const count = (this.turnsPerUser.get(userId) ?? 0) + step
+    if (count === 0) this.turnsPerUser.delete(userId)
+    else this.turnsPerUser.set(userId, count)
+  }
+}

@@ -1,0 +1,366 @@
+import type { Clock } from '../store/clock.js'
+import { ExpiringMap, memoryTime, nextFence } from '../store/memory.js'
+import {
+  type Change, type Hold, type Limits, type Listing, type News, type Observer, type Place, type QueueBackend, type Refusal, type ReleaseTerms,
+  type Scene, type Seat, SEATS_SHOWN, type Sight, type Task, type TaskOutcome, type TaskTerms, type Terms, type TurnName, type TurnView
+} from './backend.js'
+import { MemoryState, Title, type Turn } from './memory-state.js'
+import type { TurnEndReason, TurnReleaseResult } from './types.js'
+
+const REMEMBER_MS = 600_000
+const SWEEP_LIMIT = 64
+const UNATTENDED_MS = 2000
+/** The weight of the newest task in the average. */
+const SMOOTHING = 0.25
+
+const NO_TITLE = new Title()
+
+const nameOf = ({ titleId, userId }: TurnName): string => `${titleId.length}:${titleId}${userId}`
+
+/** The queue in plain TypeScript. The files of lua/ have the same steps under the same names. */
+export class MemoryQueue implements QueueBackend {
+  readonly #state = new MemoryState()
+  /** Titles whose line has room, but was stopped by a pause or by the bound on one operation's work. */
+  readonly #stalled = new Set<string>()
+  readonly #reasons: ExpiringMap<TurnEndReason>
+  readonly #observer: Observer
+  #paused = false
+  #failures = 0
+  #taskMs = 0
+  #concurrency = 1
+  #version = 0
+  #graceFrom = 0
+  #due = Infinity
+
+  // These belong to the current operation.
+  #now = 0
+  #news: Partial<News> = {}
+  #changes: Change[] = []
+  #admissionsLeft = 0
+
+  constructor (clock: Clock, observer: Observer) {
+    this.#reasons = new ExpiringMap(clock)
+    this.#observer = observer
+  }
+
+  request (name: TurnName, terms: Terms, limits: Limits): Promise<Sight | Refusal> {
+    return this.#step(() => {
+      const existing = this.#current(name)
+      if (existing === undefined) {
+        if (limits.maxPerUser > 0 && (this.#state.turnsPerUser.get(name.userId) ?? 0) >= limits.maxPerUser) return 'too-many'
+        if (this.#state.waiting >= limits.maxWaiters) return 'full'
+        this.#enqueue(name, terms)
+      } else {
+        if (limits.onlyNew) return 'exists'
+        const endless = terms.idleTimeout === 0 || existing.idleTimeout === 0
+        existing.idleTimeout = endless ? 0 : Math.max(terms.idleTimeout, existing.idleTimeout)
+      }
+      return this.#sightOf(name.titleId, [name.userId])
+    })
+  }
+
+  look (titleId: string, userIds: string[]): Promise<Sight> {
+    return this.#step(() => {
+      for (const userId of userIds) this.#current({ titleId, userId })
+      return this.#sightOf(titleId, userIds)
+    })
+  }
+
+  async touch (titleId: string, turns: [string, number][]): Promise<void> {
+    const { line } = this.#state.titles.get(titleId) ?? NO_TITLE
+    for (const [ticket, idleTimeout] of turns) {
+      const turn = line.search(({ ticket: other }) => Number(ticket) - other)
+      if (turn !== undefined) this.#state.setIdleAt(turn, Math.max(turn.idleAt, memoryTime() + idleTimeout))
+    }
+  }
+
+  release (name: TurnName, { reason, fence, ticket }: ReleaseTerms): Promise<TurnReleaseResult> {
+    return this.#step(() => {
+      const turn = this.#current(name)
+      if (turn === undefined || (ticket !== undefined && turn.ticket !== Number(ticket))) return 'none'
+      if (fence !== undefined && (turn.stage !== 'granted' || turn.fence !== fence)) return 'none'
+      const result = turn.stage === 'granted' ? 'released' : 'cancelled'
+      this.#endTurn(turn, reason ?? result)
+      return result
+    })
+  }
+
+  extend (name: TurnName, by: number | undefined): Promise<Hold | undefined> {
+    return this.#step(() => {
+      const turn = this.#current(name)
+      if (turn?.stage !== 'granted') return undefined
+      const deadline = Math.min(turn.deadline + (by ?? turn.hold), turn.since + turn.hold + turn.stretch)
+      if (deadline > turn.deadline) {
+        this.#state.update(turn, { deadline })
+        this.#moved(turn)
+      }
+      return { now: this.#now, fence: String(turn.fence), expiresAt: deadline }
+    })
+  }
+
+  start ({ fence, ttl, attempts, pauseAfter, concurrency }: TaskTerms): Promise<Task | undefined> {
+    return this.#step(() => {
+      const turn = this.#paused ? undefined : this.#state.ready.at(0)
+      if (turn === undefined) return undefined
+      this.#state.setIdleAt(turn, Infinity)
+      this.#state.update(turn, {
+        stage: 'preparing', attempt: turn.attempt + 1, attempts, pauseAfter, fence, since: this.#now, deadline: this.#now + ttl
+      })
+      this.#concurrency = concurrency
+      this.#moved(turn)
+      return { titleId: turn.titleId, userId: turn.userId, data: turn.data, attempt: turn.attempt }
+    })
+  }
+
+  prolong (name: TurnName, fence: number, ttl: number): Promise<boolean> {
+    return this.#step(() => {
+      const turn = this.#preparing(name, fence)
+      if (turn !== undefined) this.#state.update(turn, { deadline: Math.max(turn.deadline, this.#now + ttl) })
+      return turn !== undefined
+    })
+  }
+
+  finish (name: TurnName, fence: number, outcome: TaskOutcome): Promise<void> {
+    return this.#step(() => {
+      const turn = this.#preparing(name, fence)
+      if (turn === undefined) return
+      if (outcome === 'done') {
+        const took = Math.max(1, this.#now - turn.since)
+        this.#taskMs = this.#taskMs === 0 ? took : Math.round(this.#taskMs + (took - this.#taskMs) * SMOOTHING)
+        this.#failures = 0
+        this.#grant(turn)
+      } else if (outcome === 'unstarted') {
+        turn.attempt--
+        this.#makeReady(turn, turn.order)
+        this.#keepTurn(turn)
+      } else {
+        this.#failAttempt(turn, outcome === 'lost')
+      }
+    })
+  }
+
+  setPaused (paused: boolean): Promise<void> {
+    return this.#step(() => {
+      if (paused !== this.#paused) this.#news.changed = true
+      this.#paused = paused
+      if (!paused) this.#failures = 0
+      this.#unstall()
+    })
+  }
+
+  tick (): Promise<void> {
+    return this.#step(() => {})
+  }
+
+  list (): Promise<Listing> {
+    return this.#step(() => ({
+      now: this.#now,
+      paused: this.#paused,
+      titles: Array.from(this.#state.titles, ([titleId, { holders, line, admitted }]) => ({
+        titleId,
+        waiting: line.size,
+        holders: holders.slice(0, Infinity).filter((turn) => turn.deadline > this.#now)
+          .map((turn) => ({ userId: turn.userId, fence: String(turn.fence), expiresAt: turn.deadline })),
+        preparing: line.slice(0, admitted).filter((turn) => turn.stage === 'preparing').map((turn) => turn.userId)
+      }))
+    }))
+  }
+
+  line (titleId: string, offset: number, limit: number): Promise<Place[] | undefined> {
+    return this.#step(() =>
+      this.#state.titles.get(titleId)?.line.slice(offset, limit).map(({ userId, ticket }) => ({ userId, ticket: String(ticket) })))
+  }
+
+  /** Surrounds every operation: first what has come due, and afterwards the news. */
+  async #step<Result> (body: () => Result): Promise<Result> {
+    const seenAt = this.#now
+    const now = this.#now = memoryTime()
+    const news: Partial<News> = this.#news = {}
+    const changes: Change[] = this.#changes = []
+    this.#admissionsLeft = 2 * SWEEP_LIMIT
+
+    // A deadline that went unattended means that the process could not be reached by users either.
+    if (now - Math.max(this.#due, seenAt) > UNATTENDED_MS) this.#graceFrom = now
+    if (this.#state.waiting + this.#state.seated === 0 && !this.#paused && now - seenAt > REMEMBER_MS) this.#taskMs = this.#failures = 0
+    if (this.#due <= now) this.#sweep()
+    const result = body()
+    this.#due = this.#nextDue()
+
+    this.#observer.onNews({
+      ...news,
+      at: String(now * 1000),
+      dueIn: this.#due === Infinity ? undefined : Math.max(0, this.#due - now),
+      startable: this.#state.ready.size > 0 && !this.#paused
+    })
+    // As with Redis, user code never runs inside the call that caused it.
+    if (changes.length > 0) queueMicrotask(() => changes.forEach((change) => this.#observer.onChange?.(change)))
+    return result
+  }
+
+  /** Idle turns go first, so that a hold which ends in the same sweep does not pass to one of them. */
+  #sweep (): void {
+    const { idle, deadlines } = this.#state
+    for (let i = 0, turn = idle.at(0); i < SWEEP_LIMIT && turn !== undefined && turn.idleAt <= this.#now; i++, turn = idle.at(0)) {
+      if (this.#graceFrom + turn.idleTimeout > this.#now) this.#state.setIdleAt(turn, this.#graceFrom + turn.idleTimeout)
+      else this.#endTurn(turn, 'idle')
+    }
+    for (let i = 0, turn = deadlines.at(0); i < SWEEP_LIMIT && turn !== undefined && turn.deadline <= this.#now; i++, turn = deadlines.at(0)) {
+      this.#lapse(turn)
+    }
+    this.#unstall()
+  }
+
+  #unstall (): void {
+    let left = this.#paused ? 0 : SWEEP_LIMIT
+    for (const titleId of this.#stalled) {
+      if (left-- === 0) return
+      this.#advance(titleId)
+    }
+  }
+
+  #nextDue (): number {
+    if (this.#stalled.size > 0 && !this.#paused) return this.#now
+    return Math.min(this.#state.idle.at(0)?.idleAt ?? Infinity, this.#state.deadlines.at(0)?.deadline ?? Infinity)
+  }
+
+  /** The turn as it is now, even if the sweep has not got to it yet. */
+  #current (name: TurnName): Turn | undefined {
+    const turn = this.#state.find(name)
+    if ((turn?.stage !== 'preparing' && turn?.stage !== 'granted') || turn.deadline > this.#now) return turn
+    this.#lapse(turn)
+    return this.#state.find(name)
+  }
+
+  #preparing (name: TurnName, fence: number): Turn | undefined {
+    const turn = this.#current(name)
+    return turn?.stage === 'preparing' && turn.fence === fence ? turn : undefined
+  }
+
+  #enqueue ({ titleId, userId }: TurnName, terms: Terms): void {
+    const turn: Turn = {
+      titleId, userId, ...terms, ticket: nextFence(), stage: 'waiting', idleAt: Infinity,
+      order: 0, attempt: 0, attempts: 0, pauseAfter: 0, died: false, fence: 0, since: 0, deadline: 0
+    }
+    this.#state.add(turn)
+    this.#report('queued', turn)
+    this.#advance(titleId)
+  }
+
+  /** Admits the first in line for as long as the title has room. */
+  #advance (titleId: string): void {
+    const title = this.#state.titles.get(titleId) ?? NO_TITLE
+    for (let turn = title.at(title.seated); turn !== undefined && title.seated < turn.capacity; turn = title.at(title.seated)) {
+      if (this.#admissionsLeft === 0 || (this.#paused && !turn.needsTask)) {
+        this.#stalled.add(titleId)
+        return
+      }
+      this.#admissionsLeft--
+      if (turn.needsTask) this.#makeReady(turn, nextFence())
+      else this.#grant(turn)
+    }
+    this.#stalled.delete(titleId)
+  }
+
+  #makeReady (turn: Turn, order: number): void {
+    this.#state.update(turn, { stage: 'ready', order })
+    this.#moved(turn)
+  }
+
+  #grant (turn: Turn): void {
+    this.#state.setIdleAt(turn, Infinity)
+    this.#state.update(turn, { stage: 'granted', fence: nextFence(), since: this.#now, deadline: this.#now + turn.hold })
+    this.#moved(turn)
+    this.#report('granted', turn, { expiresAt: turn.deadline })
+    this.#news.granted = true
+  }
+
+  /** A task that failed tries again behind the other ready turns. One whose instance was lost keeps its place. */
+  #failAttempt (turn: Turn, lost: boolean): void {
+    turn.died ||= lost
+    if (turn.attempt < turn.attempts + Number(turn.died)) {
+      this.#makeReady(turn, lost ? turn.order : nextFence())
+      return this.#keepTurn(turn)
+    }
+    this.#failures++
+    if (turn.pauseAfter > 0 && this.#failures >= turn.pauseAfter) this.#paused = true
+    this.#endTurn(turn, 'failed')
+  }
+
+  #lapse (turn: Turn): void {
+    if (turn.stage === 'granted') this.#endTurn(turn, 'expired')
+    else this.#failAttempt(turn, true)
+  }
+
+  #endTurn (turn: Turn, reason: TurnEndReason): void {
+    this.#report('ended', turn, { reason })
+    if (turn.stage === 'preparing') (this.#news.stopped ??= []).push({ fence: String(turn.fence), reason })
+    this.#state.remove(turn)
+    this.#reasons.set(nameOf(turn), reason, this.#now + REMEMBER_MS)
+    this.#moved(turn)
+    this.#advance(turn.titleId)
+  }
+
+  /** Restarts the idle time of a turn that waits. */
+  #keepTurn (turn: Turn): void {
+    if (turn.stage === 'preparing') return
+    this.#state.setIdleAt(turn, turn.idleTimeout === 0 ? Infinity : this.#now + turn.idleTimeout)
+  }
+
+  #moved ({ titleId }: Turn): void {
+    const moved = this.#news.moved ??= []
+    if (!moved.includes(titleId)) moved.push(titleId)
+    this.#news.changed = true
+    this.#version++
+  }
+
+  #report (type: Change['type'], turn: Turn, details?: Pick<Change, 'expiresAt' | 'reason'>): void {
+    const { userId, titleId, data } = turn
+    this.#news.changed = true
+    this.#changes.push({ type, userId, titleId, data, ...details, ...turn.stage === 'granted' && { fence: String(turn.fence) } })
+  }
+
+  #sightOf (titleId: string, userIds: string[]): Sight {
+    const title = this.#state.titles.get(titleId) ?? NO_TITLE
+    return { scene: this.#sceneOf(title), turns: userIds.map((userId) => this.#viewOf(title, { titleId, userId })) }
+  }
+
+  #sceneOf (title: Title): Scene {
+    const { seated, admitted } = title
+    const scene: Scene = { now: this.#now, version: String(this.#version), seated, admitted }
+    for (let i = 0; i < Math.min(seated, SEATS_SHOWN + 1); i++) {
+      const turn = title.at(i === SEATS_SHOWN ? seated - 1 : i)
+      if (turn !== undefined) (scene.seats ??= []).push(this.#seatOf(turn))
+    }
+    if (this.#taskMs > 0) {
+      const state = this.#state
+      scene.pace = {
+        taskMs: this.#taskMs,
+        concurrency: this.#concurrency,
+        ready: state.ready.size,
+        rivals: Math.min(state.seated, state.waiting),
+        started: Array.from(state.preparing, (turn) => turn.since).sort((a, b) => a - b)
+      }
+    }
+    return scene
+  }
+
+  #seatOf (turn: Turn): Seat {
+    if (turn.stage === 'granted') return { stage: 'granted', userId: turn.userId, mark: turn.deadline }
+    return { stage: turn.stage === 'preparing' ? 'preparing' : 'ready', mark: this.#markOf(turn), hold: turn.hold }
+  }
+
+  #markOf (turn: Turn): number {
+    return turn.stage === 'ready' ? this.#state.ready.rankOf(turn) : turn.since
+  }
+
+  /** Looking at a turn counts as its user's check. */
+  #viewOf (title: Title, name: TurnName): TurnView {
+    const turn = title.turns.get(name.userId)
+    if (turn === undefined) return { stage: 'none', reason: this.#reasons.get(nameOf(name)) ?? 'not-requested' }
+    const { stage, hold, capacity, needsTask, idleTimeout } = turn
+    const ticket = String(turn.ticket)
+    if (stage === 'granted') return { stage, ticket, fence: String(turn.fence), expiresAt: turn.deadline }
+    this.#keepTurn(turn)
+    return { stage, ticket, mark: this.#markOf(turn), position: title.line.rankOf(turn) + 1, hold, capacity, needsTask, idleTimeout }
+  }
+}

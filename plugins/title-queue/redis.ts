@@ -1,0 +1,181 @@
+import { StoreUnavailable } from '../core/errors.js'
+import type { Argument } from '../store/redis/batch.js'
+import type { RedisEngine } from '../store/redis/engine.js'
+import type { Tag } from '../store/redis/keyspace.js'
+import { type Operation, Script } from '../store/redis/script.js'
+import type { Store } from '../store/store.js'
+import type {
+  Change, Hold, Limits, Listing, News, Observer, Place, QueueBackend, Refusal, ReleaseTerms, Sight, Task, TaskOutcome, TaskTerms, Terms, TurnName
+} from './backend.js'
+import lua from './lua.generated.js'
+import type { TurnReleaseResult } from './types.js'
+
+/** The reply of lua/step.lua. */
+interface Step<Result> {
+  news: News
+  changes?: Change[]
+  result: Result
+}
+
+// Polls get a script of their own, since Redis defines all of a script's functions anew on every call.
+const polls = new Script(lua.format, lua.sight, lua.peek)
+const steps = new Script(lua.format, lua.sight, lua.moves, lua.step, lua.turns, lua.tasks, lua.listing)
+
+/** Any step can make a grant while it sweeps, and is then durable whatever its result. */
+function step<Result> (name: string, reliedOn: (result: Result) => boolean = () => false): Operation<Step<Result>> {
+  return steps.operation<Step<Result>>(name, { durable: ({ news, result }) => news.granted === true || reliedOn(result) })
+}
+
+const showsGrant = (sight: Sight): boolean => sight.turns.some((turn) => turn.stage === 'granted')
+
+const peek = polls.operation<Sight | false>('peek', { readOnly: true })
+const touch = polls.operation<true>('touch', { readOnly: true })
+const request = step<Sight | Refusal | 'no-room'>('request', (result) => typeof result === 'object')
+const withdraw = step<undefined>('withdraw')
+const look = step<Sight>('look', showsGrant)
+const release = step<TurnReleaseResult>('release')
+const extend = step<Hold | undefined>('extend', (hold) => hold !== undefined)
+const start = step<Task | undefined>('start', (task) => task !== undefined)
+const prolong = step<boolean>('prolong', (prolonged) => prolonged)
+const finish = step<undefined>('finish')
+const setPaused = step<undefined>('setPaused')
+const tick = step<undefined>('tick')
+const list = step<Listing & { more?: true }>('list', (page) => page.titles?.some((title) => title.holders !== undefined) === true)
+const line = step<Place[] | undefined>('line')
+
+/** In the order of lua/format.lua. Polls need only the first six. */
+const PARTS = ['state', 'turns', 'lines', 'idle', 'ready', 'reasons', 'deadlines', 'stalled', 'data', 'endings']
+
+/** How long to keep trying to take back a request that was reported as failed. */
+const WITHDRAW_MS = 600_000
+
+/** A queue in a fixed set of keys under one tag. */
+export class RedisQueue implements QueueBackend {
+  readonly #store: Store
+  readonly #redis: RedisEngine
+  readonly #observer: Observer
+  readonly #topic: string
+  readonly #tag: Tag
+  readonly #stepKeys: string[]
+  readonly #peekKeys: string[]
+  readonly #touchKeys: string[]
+  /** The boot and the outages so far, and how many of them the store knows of. Users could not check during those. */
+  #gaps = 1
+  #gapsExcused = 0
+
+  constructor (store: Store, redis: RedisEngine, name: string, observer: Observer) {
+    this.#store = store
+    this.#redis = redis
+    this.#observer = observer
+    this.#topic = `title-queue:${name}`
+    this.#tag = redis.keyspace.tagOf(name)
+    const keyOf = (part: string): string => `${this.#tag.prefix}title-queue:${part}:${name}`
+    this.#stepKeys = [this.#tag.fenceCounter, ...PARTS.map(keyOf)]
+    this.#peekKeys = PARTS.slice(0, 6).map(keyOf)
+    this.#touchKeys = [keyOf('idle')]
+    store.wakeups.listen(this.#topic, (message) => {
+      const news = message as (News & { from: string }) | undefined
+      if (news === undefined) this.#noteGap()
+      else if (news.from !== store.instance) observer.onNews(news)
+    })
+  }
+
+  async request ({ titleId, userId }: TurnName, terms: Terms, limits: Limits): Promise<Sight | Refusal> {
+    const result = await this.#step(request, [
+      titleId, userId, terms.data, terms.hold, terms.stretch, terms.capacity, terms.idleTimeout, terms.needsTask,
+      limits.maxWaiters, limits.maxPerUser, limits.onlyNew
+    ], (late) => {
+      const turn = typeof late === 'object' ? late.turns[0] : undefined
+      if (turn !== undefined && turn.stage !== 'none') this.#withdraw([titleId, userId, turn.ticket])
+    })
+    if (result === 'no-room') throw new StoreUnavailable('Redis has reached its maxmemory, so no turn can be added')
+    return result
+  }
+
+  async look (titleId: string, userIds: string[]): Promise<Sight> {
+    const args = [titleId, userIds]
+    if (this.#gapsExcused === this.#gaps) {
+      const sight = await this.#redis.call(peek, this.#tag, this.#peekKeys, args).catch(this.#fail)
+      if (sight !== false && !(this.#redis.replicated && showsGrant(sight))) return sight
+    }
+    return this.#step(look, args)
+  }
+
+  touch (titleId: string, turns: [string, number][]): Promise<unknown> {
+    return this.#redis.call(touch, this.#tag, this.#touchKeys, [titleId, turns]).catch(this.#fail)
+  }
+
+  release ({ titleId, userId }: TurnName, terms: ReleaseTerms): Promise<TurnReleaseResult> {
+    return this.#step(release, [titleId, userId, terms.reason ?? false, terms.fence ?? false, terms.ticket ?? false])
+  }
+
+  extend ({ titleId, userId }: TurnName, by: number | undefined): Promise<Hold | undefined> {
+    return this.#step(extend, [titleId, userId, by ?? false])
+  }
+
+  start ({ fence, ttl, attempts, pauseAfter, concurrency }: TaskTerms): Promise<Task | undefined> {
+    return this.#step(start, [fence, ttl, attempts, pauseAfter, concurrency], (task) => {
+      if (task !== undefined) void this.#store.insist(() => this.finish(task, fence, 'unstarted'), ttl)
+    })
+  }
+
+  prolong ({ titleId, userId }: TurnName, fence: number, ttl: number): Promise<boolean> {
+    return this.#step(prolong, [titleId, userId, fence, ttl])
+  }
+
+  finish ({ titleId, userId }: TurnName, fence: number, outcome: TaskOutcome): Promise<unknown> {
+    return this.#step(finish, [titleId, userId, fence, outcome])
+  }
+
+  setPaused (paused: boolean): Promise<unknown> {
+    return this.#step(setPaused, [paused])
+  }
+
+  tick (): Promise<unknown> {
+    return this.#step(tick, [])
+  }
+
+  /** Page by page, so that many titles do not block Redis. */
+  async list (): Promise<Listing> {
+    const titles: NonNullable<Listing['titles']> = []
+    for (;;) {
+      const page = await this.#step(list, [titles.at(-1)?.titleId ?? false])
+      titles.push(...page.titles ?? [])
+      if (page.more === undefined) return { now: page.now, paused: page.paused, titles }
+    }
+  }
+
+  line (titleId: string, offset: number, limit: number): Promise<Place[] | undefined> {
+    return this.#step(line, [titleId, offset, limit])
+  }
+
+  #withdraw (args: Argument[]): void {
+    // A second withdrawal would take back someone else's request, so a try that ran late ends the retries.
+    let ran = false
+    void this.#store.insist(async () => ran || this.#step(withdraw, args, () => { ran = true }), WITHDRAW_MS)
+  }
+
+  async #step<Result> (operation: Operation<Step<Result>>, args: Argument[], undo?: (result: Result) => void): Promise<Result> {
+    const gaps = this.#gaps
+    const { onChange } = this.#observer
+    const context = [this.#topic, this.#store.instance, gaps > this.#gapsExcused, onChange !== undefined]
+    const { news, changes, result } = await this.#redis.call(operation, this.#tag, this.#stepKeys, [...context, ...args], (late) => {
+      this.#observer.onNews(late.news)
+      undo?.(late.result)
+    }).catch(this.#fail)
+    this.#gapsExcused = Math.max(this.#gapsExcused, gaps)
+    this.#observer.onNews(news)
+    for (const change of changes ?? []) onChange?.(change)
+    return result
+  }
+
+  #noteGap (): void {
+    this.#gaps++
+    this.#observer.onGap()
+  }
+
+  readonly #fail = (error: unknown): never => {
+    this.#noteGap()
+    throw error
+  }
+}

@@ -1,0 +1,68 @@
+import { Closing } from '../core/errors.js'
+import { onAbort } from '../core/promises.js'
+import { now } from '../store/clock.js'
+import type { Store } from '../store/store.js'
+import { Wait } from '../store/wait.js'
+import type { TurnName } from './backend.js'
+import type { Driver } from './driver.js'
+import type { WaitSettings } from './options.js'
+import { isInLine, isNews, type Sighting, sightingOf, statusOf } from './status.js'
+import type { TurnStatus } from './types.js'
+
+export async function look (driver: Driver, { titleId, userId }: TurnName): Promise<Sighting> {
+  const askedAt = now()
+  return sightingOf(await driver.use().look(titleId, [userId]), 0, askedAt)
+}
+
+/** Gives the turn once it is out of the line, or as it is when the wait is over or the app closes. */
+export async function longPoll (store: Store, driver: Driver, name: TurnName, settings: WaitSettings): Promise<Sighting> {
+  const until = now() + settings.wait
+  const wait = new Wait(store, { signal: settings.signal })
+  const watcher = driver.watchers.add(name, (sighting) => {
+    if (!isInLine(sighting)) wait.wake()
+  })
+  const first = look(driver, name)
+  try {
+    await wait.during(watcher.start(first))
+    await wait.sleep(until)
+    const { latest } = watcher
+    return latest !== undefined && !isInLine(latest) ? latest : await wait.during(look(driver, name))
+  } catch (error) {
+    if (error instanceof Closing && error !== settings.signal?.reason) return watcher.latest ?? await first
+    throw error
+  } finally {
+    watcher.close()
+    wait.end()
+  }
+}
+
+/** Yields the status now and after each change, until the turn has ended or the app closes. */
+export async function* statuses (store: Store, driver: Driver, name: TurnName, signal: AbortSignal | undefined): AsyncGenerator<TurnStatus> {
+  signal?.throwIfAborted()
+  const wait = new Wait(store, { signal })
+  const watcher = driver.watchers.add(name, () => wait.wake())
+  // The consumer may never ask for another status, and then `finally` does not run.
+  const stopListening = onAbort(signal, () => {
+    watcher.close()
+    wait.end()
+  })
+  let last: { status: TurnStatus, at: number } | undefined
+  try {
+    await wait.during(watcher.start(look(driver, name)))
+    do {
+      signal?.throwIfAborted()
+      await wait.sleep(Infinity)
+      if (watcher.latest === undefined) continue
+      const next = { status: statusOf(name.titleId, watcher.latest), at: watcher.latest.scene.now }
+      if (last !== undefined && !isNews(last.status, next.status, next.at - last.at)) continue
+      last = next
+      yield { ...next.status }
+    } while (last?.status.status !== 'none' && !store.lifecycle.closing)
+  } catch (error) {
+    if (!(error instanceof Closing) || error === signal?.reason) throw error
+  } finally {
+    stopListening()
+    watcher.close()
+    wait.end()
+  }
+}
