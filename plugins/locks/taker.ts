@@ -84,7 +84,7 @@ export function createTaker<Options, Settings extends LeaseSettings> (
   async function acquire<Keys> (keys: Keys, options?: Options): Promise<LeaseOf<Keys> & Held> {
     const held = await takeAny(source, keys, read(options))
     if (held === null) throw lockBusy(keys)
-    return held as LeaseOf<Keys> & Held
+    return held as Held as LeaseOf<Keys> & Held
   }
 
   return {

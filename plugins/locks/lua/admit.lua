@@ -14,6 +14,19 @@ local function tell(ticket, grant)
   wake(ticket, 'lock:' .. string.sub(ticket, 1, 32), grant)
 end
 
+-- Each waiter watches the one before it, and the first watches the holders. Gives when the watched one lapses.
+local function blockedUntil(key, ticket)
+  local _, ahead = highest(key, LINE, valueOf(key, LINE, ticket) - 1)
+  return ahead and valueOf(key, PULSES, ahead) or lowest(key, HOLDS) or now
+end
+
+-- For a waiter that has someone new to watch. It asks again by itself a third of its ttl after it was heard, and is
+-- woken if that is too late.
+local function remind(key, ticket)
+  local _, ttl = terms(ticket)
+  if blockedUntil(key, ticket) < valueOf(key, PULSES, ticket) - ttl * 2 / 3 then tell(ticket) end
+end
+
 -- A waiter that was heard from just now gets its whole ttl from a release, and is told its fence and how long after
 -- being heard it was let in. Any other may be dead, and so holds only for as long as its place would have lasted,
 -- until it asks again. That way the delays that dead waiters cause do not add up.
@@ -29,7 +42,7 @@ local function letIn(key, counter, ticket, caller, released)
 end
 
 -- Lets in waiters from the front while the holders, counting the newcomer, are within its permits and every holder's.
--- Gives the time at which the line can next move with no release, and who is first in it.
+-- False if there is more to do than one call may.
 local function admit(key, counter, caller, released)
   local finished = sweep(key, HOLDS) and sweep(key, PULSES)
   local holders, limit = countAbove(key, HOLDS, 0), lowest(key, LIMITS) or math.huge
@@ -44,22 +57,15 @@ local function admit(key, counter, caller, released)
     _, first = lowest(key, LINE)
   end
   expireCrowd(key)
-  if not first then return end
-
-  local movesAt = finished and lowest(key, HOLDS) or now
-  -- The first in line asks again a third of its ttl after it was heard, and must hear of an earlier deadline.
-  if first ~= caller and (released or admitted > 0) then
-    local _, ttl = terms(first)
-    if not finished or movesAt < valueOf(key, PULSES, first) - ttl * 2 / 3 then tell(first) end
+  if first and first ~= caller then
+    if not finished then tell(first) elseif released or admitted > 0 then remind(key, first) end
   end
-  return movesAt, first
+  return finished
 end
 
 -- Moves the line, then gives a waiter its fence, or how many milliseconds it may sleep.
 local function answer(key, counter, ticket)
-  local movesAt, first = admit(key, counter, ticket)
+  local finished = admit(key, counter, ticket)
   if heldUntil(key, ticket) then return fenceOf(key, ticket) end
-  -- While the first in line lives, it watches the holders for everyone.
-  if first ~= ticket and movesAt > now then movesAt = math.max(movesAt, valueOf(key, PULSES, first)) end
-  return movesAt - now
+  return finished and blockedUntil(key, ticket) - now or 0
 end

@@ -36,13 +36,13 @@ local function entry(index, found)
   if found[1] then return found[2] - index[2], string.sub(found[1], 2) end
 end
 
--- Gives the value and the ticket.
-local function lowest(key, index)
-  return entry(index, call('ZRANGEBYSCORE', key, index[2], index[2] + BAND, 'WITHSCORES', 'LIMIT', '0', '1'))
+-- Gives the value and the ticket, of all entries or of those from `from` up.
+local function lowest(key, index, from)
+  return entry(index, call('ZRANGEBYSCORE', key, index[2] + (from or 0), index[2] + BAND, 'WITHSCORES', 'LIMIT', '0', '1'))
 end
 
-local function highest(key, index)
-  return entry(index, call('ZREVRANGEBYSCORE', key, index[2] + BAND, index[2], 'WITHSCORES', 'LIMIT', '0', '1'))
+local function highest(key, index, upTo)
+  return entry(index, call('ZREVRANGEBYSCORE', key, index[2] + (upTo or BAND), index[2], 'WITHSCORES', 'LIMIT', '0', '1'))
 end
 
 -- Gives when a holder's lease lapses, unless it has.

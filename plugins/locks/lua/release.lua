@@ -11,7 +11,12 @@ function ops.release(key, counter, ticket, restored)
     call('DEL', key)
   elseif not holder then
     held = heldUntil(key, ticket) and true
+    local place = not held and valueOf(key, LINE, ticket)
     if remove(key, ticket) > 0 then admit(key, counter, nil, true) end
+    if place then
+      local _, behind = lowest(key, LINE, place)
+      if behind then remind(key, behind) end
+    end
   end
   if held and restored then wake(ticket, 'lock:released', ticket) end
   return held
