@@ -1,0 +1,189 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import t from 'tap'
+import { aborted, code, startApp, startRivals } from '../support/apps.js'
+import { startProcess } from '../support/processes.js'
+import { startRedis } from '../support/redis.js'
+import { until } from '../support/until.js'
+
+t.setTimeout(300_000)
+
+const waiting = (app, key, count) => until(async () => (await app.locks.inspect(key)).waiting === count)
+const event = (worker, name) => worker.message((message) => message.event === name)
+
+async function withWorker (t) {
+  const server = await startRedis()
+  t.teardown(server.stop)
+  const app = await startApp(t, { redis: server.url })
+  return { app, worker: await startProcess(t, new URL('./worker.ts', import.meta.url), { REDIS_URL: server.url }) }
+}
+
+t.test('a holder that is frozen past its ttl learns of it once, and harms nobody', async (t) => {
+  const { app, worker } = await withWorker(t)
+  worker.send({ key: 'k', options: { ttl: 500 } })
+  const { fence } = await event(worker, 'granted')
+  worker.freeze()
+  const lease = await app.locks.acquire('k')
+  worker.thaw()
+  t.match(await event(worker, 'lost'), { code: 'FST_COORD_LOCK_LOST', extended: 'FST_COORD_LOCK_LOST', released: false })
+  await sleep(500)
+  t.ok(fence < lease.fence)
+  t.same((await app.locks.inspect('k')).holders.map((holder) => holder.fence), [lease.fence])
+  t.same(worker.messages, [{ event: 'ready' }])
+  t.ok(worker.running, worker.output)
+})
+
+t.test('when the holder is killed, the next waiter gets in at expiry', async (t) => {
+  const { app, worker } = await withWorker(t)
+  worker.send({ key: 'k', options: { ttl: 500 } })
+  await event(worker, 'granted')
+  // With this ttl its own sign of life is twenty minutes away.
+  const next = app.locks.acquire('k', { ttl: '1h' })
+  await waiting(app, 'k', 1)
+  await worker.kill()
+  t.ok(await next)
+})
+
+t.test('any number of dead waiters delay the line by one ttl', async (t) => {
+  const { app, worker } = await withWorker(t)
+  const first = await app.locks.acquire('k')
+  for (let i = 0; i < 500; i++) worker.send({ key: 'k', options: { ttl: 1500 } })
+  await waiting(app, 'k', 500)
+  const next = app.locks.acquire('k', { ttl: '1h', wait: 2900 })
+  await worker.kill()
+  await first.release()
+  t.ok(await next)
+})
+
+t.test('a waiter that was frozen through its grant never believes that it holds the lock', async (t) => {
+  const { app, worker } = await withWorker(t)
+  const first = await app.locks.acquire('k')
+  worker.send({ key: 'k', options: { ttl: 2000 } })
+  await waiting(app, 'k', 1)
+  worker.freeze()
+  await first.release()
+  const second = await app.locks.acquire('k')
+  worker.thaw()
+  await waiting(app, 'k', 1)
+  t.same(worker.messages, [{ event: 'ready' }], 'it stands in line again')
+  await second.release()
+  t.ok((await event(worker, 'granted')).fence > second.fence)
+})
+
+t.test('when Redis goes silent under a holder, its signal aborts before a rival gets in', async (t) => {
+  const { proxy, victim, rival } = await startRivals(t, { storeTimeout: 1000 })
+  const { signal } = await victim.locks.acquire('k', { ttl: 500 })
+  proxy.blackHole()
+  await rival.locks.acquire('k')
+  t.match(signal.reason, code('LOCK_LOST'))
+})
+
+t.test('a lease rides out a dropped connection', async (t) => {
+  const { proxy, victim } = await startRivals(t)
+  t.equal(await victim.locks.run('k', async () => {
+    proxy.dropConnections()
+    await sleep(1500)
+    return 'done'
+  }, { ttl: 1000 }), 'done')
+})
+
+t.test('a waiter whose wake-up is lost still gets in', async (t) => {
+  const { proxy, victim, rival } = await startRivals(t)
+  const first = await rival.locks.acquire('k', { ttl: '1h' })
+  const next = victim.locks.acquire('k', { ttl: 900 })
+  await waiting(rival, 'k', 1)
+  proxy.loseMessages()
+  await first.release()
+  t.equal((await next).signal.aborted, false)
+  t.equal(proxy.lostMessages, 1)
+})
+
+t.test('a waiter asks again after a reconnect', async (t) => {
+  const { proxy, victim, rival } = await startRivals(t, { locks: { ttl: '1h' } })
+  const first = await rival.locks.acquire('k')
+  const next = victim.locks.acquire('k')
+  await waiting(rival, 'k', 1)
+  proxy.loseMessages()
+  await first.release()
+  await until(() => proxy.lostMessages === 1)
+  proxy.dropConnections()
+  t.ok(await next)
+})
+
+t.test('a hand-off costs the waiter no call of its own', async (t) => {
+  const { proxy, victim, rival } = await startRivals(t, { locks: { ttl: '1h' } })
+  const first = await rival.locks.acquire('k')
+  const next = victim.locks.acquire('k')
+  await waiting(rival, 'k', 1)
+  proxy.scriptCalls = 0
+  await first.release()
+  await next
+  t.equal(proxy.scriptCalls, 0)
+})
+
+t.test('an acquire or a release whose reply is lost is sent again and gets its first answer', async (t) => {
+  const { proxy, victim, rival } = await startRivals(t)
+  const [lease] = await Promise.all([victim.locks.acquire('k', { wait: 0 }), proxy.loseNextReply()])
+  t.match(await rival.locks.inspect('k'), { holders: { length: 1, 0: { fence: lease.fence } }, waiting: 0 })
+
+  const next = rival.locks.acquire('k')
+  await waiting(rival, 'k', 1)
+  const [released] = await Promise.all([lease.release(), proxy.loseNextReply()])
+  t.equal(released, true)
+  t.match(await rival.locks.inspect('k'), { holders: [{ fence: (await next).fence }] }, 'the new holder keeps it')
+})
+
+t.test('with Redis down an acquire is STORE_UNAVAILABLE, not busy, whatever wait remains', async (t) => {
+  const { server, victim, rival } = await startRivals(t, { storeTimeout: 300 })
+  await rival.locks.acquire('k')
+  const waiter = victim.locks.acquire('k', { ttl: 600, wait: Infinity })
+  await waiting(rival, 'k', 1)
+  await server.kill()
+  await Promise.all([waiter, victim.locks.acquire('k', { wait: Infinity }), victim.locks.tryAcquire('k')].map((call) => t.rejects(call, code('STORE_UNAVAILABLE'))))
+})
+
+t.test('if only the release fails, run gives its result and the lock is freed when Redis is back', async (t) => {
+  const { proxy, victim, rival } = await startRivals(t, { storeTimeout: 300 })
+  t.equal(await victim.locks.run('k', () => {
+    proxy.blackHole()
+    return 'result'
+  }, { ttl: '1h' }), 'result')
+  proxy.restore()
+  t.ok(await rival.locks.acquire('k'))
+})
+
+for (const loss of ['FLUSHALL', 'a restart']) {
+  t.test(`a holder is told of ${loss}, and the next fence is still greater`, async (t) => {
+    const { server, victim, rival } = await startRivals(t)
+    const lease = await victim.locks.acquire('k', { ttl: 1500 })
+    await (loss === 'FLUSHALL' ? server.client().flushall() : server.restart())
+    t.match(await aborted(lease.signal), code('LOCK_LOST'))
+    t.ok((await rival.locks.acquire('k')).fence > lease.fence)
+  })
+}
+
+t.test('run rejects if its release finds that the lease was gone', async (t) => {
+  const { server, rival } = await startRivals(t)
+  await t.rejects(rival.locks.run('k', () => server.client().flushall()), code('LOCK_LOST'))
+})
+
+t.test('a fence counter that is ahead of the clock still rises', async (t) => {
+  const { server, rival } = await startRivals(t)
+  const client = server.client()
+  const { fence } = await rival.locks.run('k', (lease) => lease)
+  await client.set((await client.keys('*:fence'))[0], fence + 1e12)
+  t.equal((await rival.locks.acquire('k')).fence, fence + 1e12 + 1)
+})
+
+t.test('a full Redis refuses new grants, and still renews, releases and hands on', async (t) => {
+  const { server, victim, rival } = await startRivals(t)
+  const first = await victim.locks.acquire('k')
+  const next = rival.locks.acquire('k')
+  await waiting(rival, 'k', 1)
+  await server.client().config('SET', 'maxmemory', '1')
+  await first.extend()
+  const [released, refused] = await Promise.all([first.release(), victim.locks.acquire('other').catch((error) => error)])
+  t.equal(released, true)
+  t.match(refused, { ...code('STORE_UNAVAILABLE'), cause: { message: /OOM/ } })
+  t.ok(await next)
+  t.same(await rival.locks.inspect('other'), { holders: [], waiting: 0 })
+})
