@@ -1,0 +1,17 @@
+import type { FastifyInstance } from 'fastify'
+
+/** Keeps every answer in the scope of `app` out of caches, and passes on when a refused request can be retried. */
+export function addAnswerHeaders (app: FastifyInstance): void {
+  app.addHook('onError', (_request, reply, error, done) => {
+    if ('retryAfterMs' in error && typeof error.retryAfterMs === 'number') {
+      reply.header('retry-after', Math.max(1, Math.ceil(error.retryAfterMs / 1000)))
+    }
+    done()
+  })
+
+  // An earlier hook would miss the refusals of the app's own authentication.
+  app.addHook('onSend', (_request, reply, payload, done) => {
+    reply.header('cache-control', 'no-store')
+    done(null, payload)
+  })
+}

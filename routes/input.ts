@@ -1,0 +1,50 @@
+import type { FastifyRequest } from 'fastify'
+import { duration } from '../plugins/core/durations.js'
+import { describe, InvalidId } from '../plugins/core/errors.js'
+import { toKey } from '../plugins/core/keys.js'
+import { isRecord } from '../plugins/core/options.js'
+import { tidy } from '../plugins/title-queue/input.js'
+import { httpError } from './refusals.js'
+
+const checkWait = duration({ zero: true })
+
+/** Where a request names its turn. */
+export function inputOf (request: FastifyRequest): Record<string, unknown> {
+  const input = request.method === 'POST' ? request.body : request.query
+  return isRecord(input) ? input : {}
+}
+
+export function isBlank (value: unknown): boolean {
+  return value === undefined || value === null || (typeof value === 'string' && value.trim() === '')
+}
+
+/** An ID in the form in which the queue compares it. */
+export function toId (value: unknown, name: string): string {
+  return toKey(typeof value === 'string' ? tidy(value) : value, name)
+}
+
+/**
+ * Checks a request's IDs and fence, and leaves the IDs as strings. It must come before validation, since Ajv would turn
+ * `true` into `'true'`, `['a']` into `'a'`, and two numbers too large to be exact into the same user.
+ */
+export function checkTurnInput (request: FastifyRequest, { userOptional }: { userOptional: boolean }): void {
+  const input = inputOf(request)
+  const { userId, titleId, fence } = input
+  if (isBlank(titleId) || (isBlank(userId) && !userOptional)) throw new InvalidId('User ID and Title ID are required.')
+  if (fence !== undefined && typeof fence !== 'number' && typeof fence !== 'string') {
+    throw httpError(400, `fence must be the fence of a grant, not ${describe(fence)}`)
+  }
+
+  if (isBlank(userId)) delete input.userId
+  else input.userId = toId(userId, 'userId')
+  input.titleId = toId(titleId, 'titleId')
+}
+
+/** The `wait` of a query, in milliseconds. */
+export function toWait (wait: string | undefined): number {
+  try {
+    return wait === undefined ? 0 : checkWait(wait, 'wait')
+  } catch {
+    throw httpError(400, `wait must be milliseconds or a duration such as 20s, not ${describe(wait)}`)
+  }
+}

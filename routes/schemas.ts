@@ -1,0 +1,96 @@
+import { type TInteger, type TString, type TUnion, Type } from '@sinclair/typebox'
+
+const ID_RULES = 'Up to 512 bytes. Surrounding spaces are dropped.'
+
+const queryId = (what: string): TString => Type.String({ minLength: 1, description: `${what} ${ID_RULES}` })
+
+const bodyId = (what: string): TUnion<[TString, TInteger]> =>
+  Type.Union([Type.String({ minLength: 1 }), Type.Integer()], { description: `${what} ${ID_RULES} A safe integer counts as its decimal string.` })
+
+const turn = { userId: bodyId('The user.'), titleId: bodyId('The title.') }
+
+/** The body of `POST /request-title`, to which the `data` option adds its schema. */
+export const RequestTitleBodySchema = Type.Object(turn)
+
+/** The query of `GET /check-access`. */
+export const CheckAccessQuerySchema = Type.Object({
+  userId: queryId('The user.'),
+  titleId: queryId('The title.'),
+  wait: Type.Optional(Type.String({ description: 'Holds the answer back while the turn is waiting, for this long at most: milliseconds, or a duration such as 20s.' }))
+})
+
+/** The body of `POST /abort-title`. */
+export const AbortTitleBodySchema = Type.Object({
+  ...turn,
+  fence: Type.Optional(Type.Integer({ minimum: 1, maximum: Number.MAX_SAFE_INTEGER, description: 'Ends only the grant with this fence.' }))
+})
+
+/** The body of `POST /extend-title`. */
+export const ExtendTitleBodySchema = Type.Object(turn)
+
+/** A turn that is in line. */
+export const WaitingStatusSchema = Type.Object({
+  status: Type.Literal('waiting'),
+  titleId: Type.String(),
+  currentHolder: Type.Unsafe<string | null>({ type: ['string', 'null'], description: 'Null when nobody holds the title, or holders are not shown.' }),
+  position: Type.Integer({ description: 'Starts at 1. Counts preparing turns, but not holders.' }),
+  preparing: Type.Boolean({ description: 'Whether this turn\'s task is running.' }),
+  estimatedWaitMs: Type.Number({ description: 'Until the grant, if every holder uses the whole hold.' })
+}, { title: 'Waiting' })
+
+/** A turn whose user holds the title. */
+export const GrantedStatusSchema = Type.Object({
+  status: Type.Literal('granted'),
+  titleId: Type.String(),
+  fence: Type.Integer({ description: 'Greater than that of every earlier grant of this title.' }),
+  expiresAt: Type.Number({ description: 'When the hold ends, in epoch milliseconds.' }),
+  remainingMs: Type.Number()
+}, { title: 'Granted', description: 'The user holds the title.' })
+
+/** A turn that has ended, or never began. */
+export const NoTurnStatusSchema = Type.Object({
+  status: Type.Literal('none'),
+  titleId: Type.String(),
+  reason: Type.Union([
+    Type.Literal('not-requested'), Type.Literal('released'), Type.Literal('cancelled'), Type.Literal('expired'),
+    Type.Literal('idle'), Type.Literal('failed'), Type.Literal('kicked')
+  ], { description: 'Why the turn ended, which is remembered for 10 minutes.' })
+}, { title: 'No turn' })
+
+/** Any `TurnStatus`. */
+export const TurnStatusSchema = Type.Union([WaitingStatusSchema, GrantedStatusSchema, NoTurnStatusSchema])
+
+/** The 202 of `POST /request-title`. */
+export const RequestTitleResponseSchema = Type.Object({
+  status: Type.Literal('queued'),
+  message: Type.String(),
+  turn: TurnStatusSchema
+}, { description: 'The user has a turn, which may have been granted already.' })
+
+/** The 200 of `GET /check-access`. */
+export const CheckAccessResponseSchema = Type.Union([
+  Type.Object({
+    ...WaitingStatusSchema.properties,
+    pollAfterMs: Type.Number({ description: 'When to ask again, for a client that does not use wait.' })
+  }, { title: 'Waiting' }),
+  GrantedStatusSchema,
+  NoTurnStatusSchema
+], { description: 'The status of the turn.' })
+
+/** The 200 of `POST /abort-title`. */
+export const AbortTitleResponseSchema = Type.Object({
+  status: Type.Union([Type.Literal('released'), Type.Literal('cancelled'), Type.Literal('none')]),
+  titleId: Type.String(),
+  message: Type.String()
+}, { description: 'The hold was released, the turn left the line, or there was nothing to end.' })
+
+/** The 200 of `POST /extend-title`. */
+export const ExtendTitleResponseSchema = GrantedStatusSchema
+
+/** Every refusal. Its members are untyped and open, since the serializer would otherwise bend what an app's error handler sends. */
+export const ErrorResponseSchema = Type.Partial(Type.Object({
+  statusCode: Type.Unknown({ description: 'The HTTP status.' }),
+  code: Type.Unknown({ description: 'A stable name, such as FST_COORD_INVALID_ID.' }),
+  error: Type.Unknown({ description: 'The name of the HTTP status.' }),
+  message: Type.Unknown({ description: 'What went wrong.' })
+}), { additionalProperties: true })

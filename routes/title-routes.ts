@@ -1,0 +1,86 @@
+import type { TypeBoxTypeProvider } from '@fastify/type-provider-typebox'
+import { Type } from '@sinclair/typebox'
+import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
+import fp from 'fastify-plugin'
+import { internalsOf } from '../plugins/title-queue/internals.js'
+import type { TitleData } from '../plugins/title-queue/types.js'
+import { abortAnswer, checkAnswer, requestAnswer } from './answers.js'
+import { authenticatedUser, claimedUser } from './caller.js'
+import { RouteDescriber } from './describe.js'
+import { hangUpSignal } from './hang-up.js'
+import { addAnswerHeaders } from './headers.js'
+import { checkTurnInput, toWait } from './input.js'
+import { readRouteOptions, type TitleRoutesOptions } from './options.js'
+import { limitRate } from './rate-limit.js'
+import { httpError } from './refusals.js'
+import * as schemas from './schemas.js'
+
+async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions): Promise<void> {
+  const settings = readRouteOptions(scope, options)
+  const { queue, user, data, maxWait } = settings
+  const userOf = user === undefined ? claimedUser : authenticatedUser(user)
+  const describe = new RouteDescriber(scope, settings)
+  const app = scope.withTypeProvider<TypeBoxTypeProvider>()
+
+  if (user === undefined) app.log.warn('titleRoutes has no "user" option, so any caller can act as any user')
+  addAnswerHeaders(scope)
+  app.addHook('preValidation', async (request) => checkTurnInput(request, { userOptional: user !== undefined }))
+  await limitRate(scope, settings, userOf)
+
+  app.post('/request-title', {
+    schema: {
+      ...describe.operation('requestTitle', 'Join the line for a title'),
+      body: describe.input({ ...schemas.RequestTitleBodySchema.properties, ...data && { data: Type.Optional(Type.Unsafe<TitleData>(data)) } }),
+      response: {
+        202: schemas.RequestTitleResponseSchema,
+        ...describe.refusals({ 409: 'The user has too many turns.', 503: 'The queue is full, the store is unavailable, or the app is closing.' })
+      }
+    }
+  }, async (request, reply) => {
+    const userId = await userOf(request)
+    if (data === undefined && request.body.data !== undefined) throw httpError(400, 'data is not accepted here')
+    const turn = await queue.request({ userId, titleId: request.body.titleId, data: request.body.data })
+    reply.code(202)
+    return requestAnswer(turn, settings)
+  })
+
+  app.get('/check-access', {
+    schema: {
+      ...describe.operation('checkAccess', 'Get the status of a turn, or wait for its grant'),
+      querystring: describe.input(schemas.CheckAccessQuerySchema.properties),
+      response: { 200: schemas.CheckAccessResponseSchema, ...describe.refusals() }
+    }
+  }, async (request, reply) => {
+    const turn = { userId: await userOf(request), titleId: request.query.titleId }
+    const wait = Math.min(toWait(request.query.wait), maxWait)
+    return checkAnswer(await queue.check(turn, wait > 0 ? { wait, signal: hangUpSignal(reply) } : undefined), settings)
+  })
+
+  app.post('/abort-title', {
+    schema: {
+      ...describe.operation('abortTitle', 'Give a title back, or leave its line'),
+      body: describe.input(schemas.AbortTitleBodySchema.properties),
+      response: { 200: schemas.AbortTitleResponseSchema, ...describe.refusals() }
+    }
+  }, async (request) => {
+    const { titleId, fence } = request.body
+    return abortAnswer(await queue.release({ userId: await userOf(request), titleId, fence }), String(titleId))
+  })
+
+  if (internalsOf(queue).extendable) {
+    app.post('/extend-title', {
+      schema: {
+        ...describe.operation('extendTitle', 'Hold a title for longer'),
+        body: describe.input(schemas.ExtendTitleBodySchema.properties),
+        response: { 200: schemas.ExtendTitleResponseSchema, ...describe.refusals({ 403: 'The caller does not hold the title.' }) }
+      }
+    }, async (request) => queue.extend({ userId: await userOf(request), titleId: request.body.titleId }))
+  }
+}
+
+/** Serves a title queue: `POST /request-title`, `GET /check-access`, `POST /abort-title` and, with `maxHold`, `POST /extend-title`. */
+export const titleRoutes: FastifyPluginAsync<TitleRoutesOptions> = fp(serveTitles, {
+  name: 'fastify-coordination-title-routes',
+  fastify: '5.x',
+  encapsulate: true
+})
