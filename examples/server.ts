@@ -1,0 +1,31 @@
+// Serves every scenario. Start it twice, with one REDIS_URL and two PORTs, and the two instances act as one.
+import fastifyRedis from '@fastify/redis'
+import closeWithGrace from 'close-with-grace'
+import Fastify from 'fastify'
+import coordination, { titleRoutes } from 'fastify-coordination'
+import { duplicates } from './duplicates.js'
+import { flashSale } from './flash-sale.js'
+import { manualLock } from './manual-lock.js'
+import { scan } from './scan.js'
+import { scheduledJob } from './scheduled-job.js'
+import { thingsToTry } from './things-to-try.js'
+import { titleQueue } from './titles.js'
+
+const { HOST, PORT, REDIS_URL, JOB_INTERVAL_MS } = process.env
+
+const app = Fastify({ logger: { level: 'warn' } })
+closeWithGrace({ delay: 15_000, logger: app.log }, () => app.close())
+
+await app.register(coordination, { redis: REDIS_URL || false, titleQueue })
+// The flash sale keeps its stock here, where a real app would have its database.
+if (REDIS_URL) await app.register(fastifyRedis, { url: REDIS_URL })
+
+await app.register(titleRoutes)
+await app.register(duplicates)
+await app.register(manualLock)
+await app.register(scan)
+await app.register(flashSale)
+await app.register(scheduledJob, { intervalMs: Number(JOB_INTERVAL_MS || 60_000) })
+
+const url = await app.listen({ host: HOST || '127.0.0.1', port: Number(PORT || 3000) })
+console.log(thingsToTry(url, app.coordination.kind))

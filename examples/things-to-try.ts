@@ -1,0 +1,21 @@
+/** What `npm start` prints. */
+export function thingsToTry (url: string, store: 'memory' | 'redis'): string {
+  const post = (path: string, body: object): string => `curl ${url}${path} -H 'content-type: application/json' -d '${JSON.stringify(body)}'`
+  return `
+Listening on ${url} with its state in ${store === 'redis' ? 'Redis' : 'memory; set REDIS_URL to share it between instances'}.
+
+Queue for a title. Preparing it takes 5 s, and then it is yours for 60 s:
+  ${post('/request-title', { userId: 'ada', titleId: 'A' })}
+  curl '${url}/check-access?userId=ada&titleId=A&wait=20s'
+  ${post('/abort-title', { userId: 'ada', titleId: 'A' })}
+
+Send one request twice at once. The duplicate is refused, or shares the answer:
+  curl '${url}/process?id=1' & curl '${url}/process?id=1'; wait
+  curl '${url}/process-shared?id=1' & curl '${url}/process-shared?id=1'; wait
+
+Take a lock for 10 s, scan an asset (three times in five minutes at most), buy one of 100 items:
+  ${post('/lock', { key: 'report' })}
+  curl -X POST ${url}/scan/ada/asset-1
+  curl -X POST ${url}/buy/sneakers
+`
+}

@@ -1,0 +1,86 @@
+import type { Test } from 'tap'
+import { type AppProcess, until } from '../support/processes.js'
+import { get, post, tally } from './support.js'
+
+/** What the example promises, checked through `a` and `b`, which may be one process. */
+export function testScenarios (t: Test, a: AppProcess, b: AppProcess): void {
+  const either = (index: number): AppProcess => index % 2 === 0 ? a : b
+  const printed = (pattern: RegExp): string[] => [...new Set([a, b])].flatMap((app) => app.output.match(pattern) ?? [])
+
+  t.test('a title is prepared once, held by one user, and then passed on', async (t) => {
+    const ada = { userId: 'ada', titleId: 'A' }
+    t.match(await post(a, '/request-title', ada), { status: 202, body: { status: 'queued', message: 'Your request for title A has been queued.' } })
+    t.match(await post(b, '/request-title', { userId: 'bob', titleId: 'A' }), { body: { turn: { status: 'waiting' } } })
+
+    const { body } = await get(b, '/check-access?userId=ada&titleId=A&wait=25s')
+    t.equal(body.status, 'granted')
+    t.ok(Number(body.remainingMs) > 45_000 && Number(body.remainingMs) <= 60_000, 'for a minute')
+    t.has(await get(a, '/check-access?userId=bob&titleId=A'), { body: { status: 'waiting', currentHolder: 'ada', position: 1 } })
+    t.same(printed(/Applying .*/g), ['Applying title A for ada'])
+
+    t.has(await post(b, '/abort-title', ada), { body: { status: 'released' } })
+    await until(() => printed(/Applying title A for bob/g).length > 0)
+    t.has(await post(a, '/abort-title', { userId: 'bob', titleId: 'A' }), { body: { status: 'cancelled' } })
+  })
+
+  t.test('/process refuses a duplicate while the first one runs', async (t) => {
+    const first = get(a, '/process?id=one')
+    await until(() => printed(/Processing one/g).length > 0)
+    const duplicate = get(b, '/process?id=one')
+
+    t.match(await Promise.race([first, duplicate]), { status: 429, body: { status: 'error', message: String } })
+    t.match(await first, { status: 200, body: { status: 'ok', data: { id: 'one', timestamp: String } } })
+  })
+
+  t.test('a request without an id gets 400', async (t) => {
+    for (const path of ['/process', '/process?id=', '/process-shared']) {
+      t.match(await get(a, path), { status: 400, body: { status: 'error', message: String } }, path)
+    }
+  })
+
+  t.test('20 equal calls of /process-shared run the work once, and a later call runs it again', async (t) => {
+    const answers = await Promise.all(Array.from({ length: 20 }, (_, index) => get(either(index), '/process-shared?id=many')))
+    t.match(answers[0], { status: 200, body: { status: 'ok', data: { id: 'many' } } })
+    t.equal(new Set(answers.map((answer) => JSON.stringify(answer))).size, 1)
+    t.equal(printed(/Processing many/g).length, 1)
+
+    t.notSame(await get(b, '/process-shared?id=many'), answers[0])
+    t.equal(printed(/Processing many/g).length, 2)
+  })
+
+  t.test('a lock outlives its response, until its handle frees it', async (t) => {
+    const { body: { locked, handle } } = await post(a, '/lock', { key: 'report' })
+    t.equal(locked, true)
+    t.strictSame((await post(b, '/lock', { key: 'report' })).body, { locked: false })
+    t.strictSame((await post(b, '/unlock', { handle })).body, { unlocked: true })
+    t.has(await post(b, '/lock', { key: 'report' }), { body: { locked: true } })
+    t.strictSame((await post(a, '/unlock', { handle })).body, { unlocked: false }, 'an old handle frees nothing')
+  })
+
+  t.test('10 scans of one asset in a row give three 2000s', async (t) => {
+    const codes = []
+    for (let index = 0; index < 10; index++) codes.push((await post(either(index), `/scan/user-${index}/door`)).body.code)
+    t.strictSame(codes, [2000, 2000, 2000, 5000, 5000, 5000, 5000, 5000, 5000, 5000])
+  })
+
+  t.test('scanners who find the asset busy use up none of its scans', async (t) => {
+    const answers = await Promise.all([0, 1, 2, 3].map((index) => post(either(index), `/scan/user-${index}/gate`)))
+    t.strictSame(tally(answers.map(({ body }) => body.code)), { 2000: 1, 5001: 3 })
+    t.equal((await post(b, '/scan/ada/gate')).body.code, 2000)
+  })
+
+  t.test('500 buyers at once buy exactly 100 items', async (t) => {
+    const answers = await Promise.all(Array.from({ length: 500 }, (_, index) => post(either(index), '/buy/sneakers')))
+    t.strictSame(tally(answers.map(({ status }) => status)), { 200: 100, 410: 400 })
+    t.equal(new Set(answers.filter(({ status }) => status === 200).map(({ body }) => body.left)).size, 100, 'each saw a stock of its own')
+  })
+
+  t.test('SIGTERM ends the app cleanly, and each tick of the job has run exactly once', async (t) => {
+    await Promise.all([a.stop(), b.stop()])
+    t.strictSame([a.child.exitCode, b.child.exitCode], [0, 0])
+
+    const ticks = printed(/(?<=Ran the job for tick )\d+/g).map(Number).sort((x, y) => x - y)
+    t.ok(ticks.length >= 10)
+    t.strictSame(ticks, ticks.map((_, index) => Math.min(...ticks) + index))
+  })
+}

@@ -1,0 +1,20 @@
+import tap, { type Test } from 'tap'
+import { memoryStock, redisStock, type Stock } from '../../examples/stock.js'
+import { startRedis } from '../support/redis.js'
+
+async function refusesStaleHolder (t: Test, stock: Stock): Promise<void> {
+  const [earlier, later] = [1_800_000_000_000_001, 1_800_000_000_000_002]
+  t.equal(await stock.read('sku', earlier), 0)
+  t.equal(await stock.read('sku', later), 0)
+  await t.rejects(stock.write('sku', earlier, 7), /later holder/)
+  await stock.write('sku', later, 1)
+  t.equal(await stock.read('sku', later), 1)
+}
+
+tap.test('the stock in memory refuses a holder that was overtaken', (t) => refusesStaleHolder(t, memoryStock()))
+
+tap.test('the stock in Redis refuses a holder that was overtaken', async (t) => {
+  const redis = await startRedis()
+  t.teardown(redis.stop)
+  await refusesStaleHolder(t, redisStock(redis.client()))
+})

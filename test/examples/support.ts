@@ -1,0 +1,31 @@
+import type { Test } from 'tap'
+import { type AppProcess, startProcess } from '../support/processes.js'
+
+export interface Answer {
+  status: number
+  body: Record<string, unknown>
+}
+
+/** Runs what `npm start` runs. */
+export function startExample (t: Test, env: Record<string, string> = {}): Promise<AppProcess> {
+  return startProcess(t, new URL('../../examples/server.ts', import.meta.url), { HOST: '127.0.0.1', JOB_INTERVAL_MS: '300', ...env })
+}
+
+async function answerOf (response: Response): Promise<Answer> {
+  return { status: response.status, body: await response.json() as Answer['body'] }
+}
+
+export async function get (app: AppProcess, path: string): Promise<Answer> {
+  return answerOf(await fetch(app.url + path))
+}
+
+export async function post (app: AppProcess, path: string, body: object = {}): Promise<Answer> {
+  return answerOf(await fetch(app.url + path, { method: 'POST', headers: { 'content-type': 'application/json' }, body: JSON.stringify(body) }))
+}
+
+/** How often each value occurs. */
+export function tally (values: unknown[]): Record<string, number> {
+  const counts: Record<string, number> = {}
+  for (const value of values) counts[String(value)] = (counts[String(value)] ?? 0) + 1
+  return counts
+}
