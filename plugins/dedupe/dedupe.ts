@@ -17,13 +17,17 @@ export interface DedupeWork {
 }
 
 /** Leaves the signal unmade until it is read. Work that runs unprotected has no claim, and nothing aborts it. */
-export function workFor (id: string, claim: Claim | undefined): DedupeWork {
-  const source = claim ?? new AbortController()
-  return {
-    id,
-    get signal () {
-      return source.signal
-    }
+export class Work implements DedupeWork {
+  readonly id: string
+  readonly #source: { readonly signal: AbortSignal }
+
+  constructor (id: string, claim: Claim | undefined) {
+    this.id = id
+    this.#source = claim ?? new AbortController()
+  }
+
+  get signal (): AbortSignal {
+    return this.#source.signal
   }
 }
 
@@ -67,20 +71,20 @@ export class Deduplicator implements Lines {
     const { lifecycle } = this.store
     let claim: Claim | undefined
     // Counted from before the claim, so that the store does not close between a grant and its work.
-    const work = { interrupt: (reason: Error) => claim?.interrupt(reason) }
-    lifecycle.beginWork(work)
+    const running = { interrupt: (reason: Error) => claim?.interrupt(reason) }
+    lifecycle.beginWork(running)
     try {
       const answer = await this.begin(keyOf(name), { settings, share: settings.onDuplicate === 'share', fingerprint: '', signal: settings.signal })
       if (typeof answer === 'string') return valueOf(answer) as T
       claim = answer
-      const value = await fn(workFor(name, claim))
+      const value = await fn(new Work(name, claim))
       await claim?.settle(valueEnding(value, settings.maxBytes), true)
       return value
     } catch (error) {
       await claim?.settle(errorEnding(error, settings.maxBytes), true)
       throw error
     } finally {
-      lifecycle.endWork(work)
+      lifecycle.endWork(running)
     }
   }
 

@@ -5,7 +5,7 @@ import { createGuard, type Guard, type GuardedRequest, type GuardSteps } from '.
 import { toKey } from '../core/keys.js'
 import { randomToken } from '../core/tokens.js'
 import type { Claim } from './claim.js'
-import { type Deduplicator, keyOf, workFor } from './dedupe.js'
+import { type Deduplicator, keyOf, Work } from './dedupe.js'
 import { fingerprintOf, requestFingerprint } from './fingerprint.js'
 import { type GuardSettings, IDEMPOTENCY_KEY } from './options.js'
 import { encodeResponse, responseOf } from './responses.js'
@@ -106,7 +106,7 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
       throw error
     }
     if (typeof answer === 'string') return guarded.replay(responseOf(answer))
-    request.dedupe = workFor(id, answer)
+    request.dedupe = new Work(id, answer)
     if (answer !== undefined) guarded.add(new OutcomeSteps(answer, reply, guarded, settings.maxBytes))
   })
 }

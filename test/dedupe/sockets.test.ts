@@ -111,7 +111,8 @@ eachBackend((t, backend) => {
 async function memoryApp (closeTimeout = 10_000): Promise<FastifyInstance> {
   const app = Fastify()
   await app.register(storePlugin, { redis: false, closeTimeout })
-  return app.register(dedupePlugin)
+  await app.register(dedupePlugin)
+  return app
 }
 
 for (const kind of ['text', 'stream', 'stream of known length']) {
