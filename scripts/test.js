@@ -1,7 +1,8 @@
-// Runs the tests, or the files that the arguments name, and ends with one line of totals.
+// Runs the tests, or the files and folders that the arguments name, and ends with one line of totals.
 import { spawn, spawnSync } from 'node:child_process'
 import { once } from 'node:events'
-import { join } from 'node:path'
+import { statSync } from 'node:fs'
+import { join, resolve } from 'node:path'
 import { provideRedisServer } from './redis-server.js'
 import { report } from './report.js'
 
@@ -27,7 +28,11 @@ if (node('-p', 'require("tap"), require("@tapjs/test").signature').stdout.includ
   if (build.status !== 0) fail(build.stdout + build.stderr)
 }
 
-const runner = spawn(process.execPath, [tap, '--reporter=tap', ...process.argv.slice(2)], { cwd, stdio: ['ignore', 'pipe', 'inherit'] })
+// Within a folder, tap looks only for the extensions of its own plugins.
+const isFolder = (path) => statSync(resolve(cwd, path), { throwIfNoEntry: false })?.isDirectory()
+const args = process.argv.slice(2).map((arg) => isFolder(arg) ? join(arg, '**', '*.test.ts') : arg)
+
+const runner = spawn(process.execPath, [tap, '--reporter=tap', ...args], { cwd, stdio: ['ignore', 'pipe', 'inherit'] })
 const [{ passed, failed, skipped }, [status]] = await Promise.all([report(runner.stdout), once(runner, 'close')])
 
 // A runner that failed before it could blame a file has still failed.
