@@ -1,5 +1,5 @@
 import { Closing } from '../core/errors.js'
-import { onAbort } from '../core/promises.js'
+import { onAbort, unlessAborted } from '../core/promises.js'
 import { now } from '../store/clock.js'
 import type { Store } from '../store/store.js'
 import { Wait } from '../store/wait.js'
@@ -48,16 +48,19 @@ export async function* statuses (store: Store, driver: Driver, name: TurnName, s
   })
   let last: { status: TurnStatus, at: number } | undefined
   try {
-    await wait.during(watcher.start(look(driver, name)))
-    do {
+    // Closing does not cut this short, so there is always a first status.
+    await unlessAborted(watcher.start(look(driver, name)), signal)
+    while (watcher.latest !== undefined) {
+      const status = statusOf(name.titleId, watcher.latest)
+      const at = watcher.latest.scene.now
+      if (last === undefined || isNews(last.status, status, at - last.at)) {
+        last = { status, at }
+        yield { ...status }
+      }
       signal?.throwIfAborted()
+      if (status.status === 'none' || store.lifecycle.closing) return
       await wait.sleep(Infinity)
-      if (watcher.latest === undefined) continue
-      const next = { status: statusOf(name.titleId, watcher.latest), at: watcher.latest.scene.now }
-      if (last !== undefined && !isNews(last.status, next.status, next.at - last.at)) continue
-      last = next
-      yield { ...next.status }
-    } while (last?.status.status !== 'none' && !store.lifecycle.closing)
+    }
   } catch (error) {
     if (!(error instanceof Closing) || error === signal?.reason) throw error
   } finally {

@@ -1,0 +1,57 @@
+import { deferred, type Deferred } from '../../plugins/core/promises.js'
+import type { GrantedStatus, PrepareContext, PreparingTurn, TitleQueue, TurnId, TurnStatus } from '../../index.js'
+import { until } from '../support/until.js'
+
+export const turn = (userId: string, titleId = 'A'): TurnId => ({ userId, titleId })
+
+export const code = (name: string): { code: string } => ({ code: `FST_COORD_${name}` })
+
+/** Waits for the grant, and fails on any other end. */
+export async function granted (queue: TitleQueue, id: TurnId): Promise<GrantedStatus> {
+  const status = await queue.check(id, { wait: '15s' })
+  if (status.status !== 'granted') throw new Error(`Expected a grant, not ${JSON.stringify(status)}`)
+  return status
+}
+
+/** Waits for the turn to end, without keeping it from going idle, and gives the reason. */
+export async function ended (queue: TitleQueue, id: TurnId): Promise<string> {
+  await until(async () => {
+    const { titles } = await queue.list()
+    const users = [...await queue.line(id.titleId), ...titles.find(({ titleId }) => titleId === id.titleId)?.holders ?? []]
+    return users.every(({ userId }) => userId !== id.userId)
+  })
+  return brief(await queue.check(id))
+}
+
+/** A status as `'granted'`, a position or the reason of the end. */
+export function brief (status: TurnStatus): string {
+  return status.status === 'waiting' ? `#${status.position}` : status.status === 'none' ? status.reason : 'granted'
+}
+
+export async function briefs (queue: TitleQueue, ...users: string[]): Promise<string[]> {
+  return (await Promise.all(users.map((user) => queue.check(turn(user))))).map(brief)
+}
+
+export async function requestAll (queue: TitleQueue, ...users: string[]): Promise<void> {
+  for (const user of users) await queue.request(turn(user))
+}
+
+export type HeldTask = PreparingTurn & PrepareContext & Deferred<void>
+
+/** A `prepare` whose tasks end when the test says so. */
+export class Tasks {
+  readonly started: HeldTask[] = []
+  #taken = 0
+
+  readonly prepare = (preparing: PreparingTurn, context: PrepareContext): Promise<void> => {
+    const task = { ...preparing, ...context, ...deferred() }
+    this.started.push(task)
+    return task.promise
+  }
+
+  /** The oldest task that `next` has not given yet. */
+  async next (): Promise<HeldTask> {
+    const index = this.#taken++
+    return until(() => this.started[index])
+  }
+}
