@@ -82,6 +82,8 @@ tap.test('a waiter catches up after a reconnect', async (t) => {
   await requestAll(near, 'u1', 'u2')
   const statuses = far.watch(turn('u2'), { signal: AbortSignal.timeout(10_000) })[Symbol.asyncIterator]()
   await statuses.next()
+  // The news of the requests must have been acted on, or that would find the grant.
+  await sleep(400)
   proxy.loseMessages()
   await near.release(turn('u1'))
   await until(() => proxy.lostMessages > 0)

@@ -1,0 +1,30 @@
+import { ignore } from '../../plugins/core/promises.js'
+import type { QueueBackend } from '../../plugins/title-queue/backend.js'
+import { internalsOf } from '../../plugins/title-queue/internals.js'
+import { MemoryQueue } from '../../plugins/title-queue/memory.js'
+import { RedisQueue } from '../../plugins/title-queue/redis.js'
+import { eachBackend } from '../support/backends.js'
+
+const terms = { data: '', hold: 60_000, stretch: 0, capacity: 2, idleTimeout: 0, needsTask: true }
+const limits = { maxWaiters: 10, maxPerUser: 0, onlyNew: false }
+const task = { ttl: 60_000, attempts: 1, pauseAfter: 0, concurrency: 1 }
+
+eachBackend((t, backend) => {
+  t.test('only the current task can prolong or finish, and one given back keeps its place and its attempt', async (t) => {
+    const { store } = internalsOf((await backend.app(t)).titleQueue)
+    const observer = { onNews: ignore, onGap: ignore }
+    const queue: QueueBackend = store.redis ? new RedisQueue(store, store.redis, 'bare', observer) : new MemoryQueue(store.clock, observer)
+    const name = { titleId: 'A', userId: 'u1' }
+    const stage = async (): Promise<string | undefined> => (await queue.look('A', ['u1'])).turns[0]?.stage
+    await queue.request(name, terms, limits)
+    await queue.request({ ...name, userId: 'u2' }, terms, limits)
+
+    await queue.start({ ...task, fence: 1 })
+    await queue.finish(name, 1, 'unstarted')
+    t.has(await queue.start({ ...task, fence: 2 }), { userId: 'u1', attempt: 1 })
+    await queue.finish(name, 1, 'done')
+    t.same([await queue.prolong(name, 1, 1000), await queue.prolong(name, 2, 1000), await stage()], [false, true, 'preparing'])
+    await queue.finish(name, 2, 'done')
+    t.equal(await stage(), 'granted')
+  })
+})
