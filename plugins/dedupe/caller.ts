@@ -1,6 +1,7 @@
 import { Timeout } from '../core/errors.js'
 import { ignore, onAbort } from '../core/promises.js'
 import { now } from '../store/clock.js'
+import { closingError } from '../store/lifecycle.js'
 import type { Store } from '../store/store.js'
 import { Wait } from '../store/wait.js'
 import type { Claim } from './claim.js'
@@ -23,6 +24,8 @@ export class Caller {
   readonly since = now()
   /** Takes it out of the line that it is in. */
   leave = ignore
+  readonly #store: Store
+  readonly #cameWhileOpen: boolean
   readonly #resolve: (answer: Claim | string) => void
   readonly #reject: (reason: unknown) => void
   readonly #stopWatching: () => void
@@ -30,8 +33,10 @@ export class Caller {
   #done = false
 
   /** The attempt's signal must not have aborted yet. */
-  constructor (attempt: Attempt, resolve: (answer: Claim | string) => void, reject: (reason: unknown) => void) {
+  constructor (store: Store, attempt: Attempt, resolve: (answer: Claim | string) => void, reject: (reason: unknown) => void) {
     this.attempt = attempt
+    this.#store = store
+    this.#cameWhileOpen = !store.lifecycle.closing
     this.#resolve = resolve
     this.#reject = reject
     this.#stopWatching = attempt.signal === undefined ? ignore : onAbort(attempt.signal, (reason) => this.fail(reason))
@@ -46,12 +51,14 @@ export class Caller {
   }
 
   /** From now on `wait`, a hang-up and the closing of the app end it. */
-  beginWaiting (store: Store): void {
+  beginWaiting (): void {
     if (this.#wait !== undefined) return
+    // Closing began while the store was being asked, when there was no wait to interrupt.
+    if (this.#cameWhileOpen && this.#store.lifecycle.closing) return this.fail(closingError())
     const { settings, client } = this.attempt
     const limit = settings.wait ?? settings.timeout
     const deadline = { at: this.since + limit, error: () => new Timeout(`The work for this ID did not end within ${limit} ms`) }
-    this.#wait = new Wait(store, { signal: client?.signal, deadline })
+    this.#wait = new Wait(this.#store, { signal: client?.signal, deadline })
     this.#wait.sleep(Infinity).catch((reason: unknown) => this.fail(reason))
   }
 

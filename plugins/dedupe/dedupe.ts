@@ -54,7 +54,7 @@ export class Deduplicator implements Lines {
     const answer = new Promise<Claim | string>((resolve, reject) => {
       this.store.lifecycle.assertUsable()
       attempt.signal?.throwIfAborted()
-      this.join(key, new Caller(attempt, resolve, reject))
+      this.join(key, new Caller(this.store, attempt, resolve, reject))
     })
     if (!attempt.settings.skipOnError) return answer
     return answer.catch((err: unknown) => {

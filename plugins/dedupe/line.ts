@@ -193,7 +193,7 @@ export class Line implements ClaimSite {
     }
     this.#asking.delete(caller)
     this.#waiting.add(caller)
-    caller.beginWaiting(this.store)
+    caller.beginWaiting()
   }
 
   #remove (caller: Caller): void {
