@@ -1,5 +1,6 @@
 import type { FastifyInstance, RouteHandlerMethod } from 'fastify'
-import { type GuardedCarrier, kGuarded, kWatched } from './request-state.js'
+import { kWatched } from './request-handler.js'
+import { type GuardedCarrier, kGuarded } from './request-state.js'
 
 /**
  * Adds what guards need in order to see a handler end and a response leave. `onRoute` cannot tell which routes an

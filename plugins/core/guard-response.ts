@@ -6,7 +6,8 @@ export type ResponseHeaders = Record<string, string | number | string[] | undefi
 export interface RecordedResponse {
   statusCode: number
   headers: ResponseHeaders
-  body: string | Buffer | undefined
+  /** `null` stands for a stream that was not sent, as in the answer to a HEAD request. */
+  body: string | Buffer | null | undefined
 }
 
 /**
@@ -20,6 +21,11 @@ export function isWebResponse (payload: unknown): payload is Response {
   return typeof payload === 'object' && Object.prototype.toString.call(payload) === '[object Response]'
 }
 
+/** Whether HTTP allows this response no body, whatever its payload. */
+export function hasNoBody ({ request, statusCode }: FastifyReply): boolean {
+  return request.method === 'HEAD' || statusCode === 204 || statusCode === 304
+}
+
 /** The headers so far, with those that Fastify will take from a web `Response` only after the hooks. */
 export function headersOf (reply: FastifyReply, payload: unknown): ResponseHeaders {
   const headers = reply.getHeaders()
@@ -29,4 +35,17 @@ export function headersOf (reply: FastifyReply, payload: unknown): ResponseHeade
 /** Makes `reply` show the status and headers of `response`. */
 export function restoreHead (reply: FastifyReply, response: RecordedResponse): void {
   reply.code(response.statusCode).removeHeader('content-type').removeHeader('content-length').headers(response.headers)
+}
+
+/** Gives the function that puts the status and headers of `reply` back to what they are now. */
+export function saveHead (reply: FastifyReply): () => void {
+  const { statusCode } = reply
+  const saved: ResponseHeaders = reply.getHeaders()
+  return () => {
+    if (reply.raw.headersSent) return
+    reply.raw.statusCode = statusCode
+    const current: ResponseHeaders = reply.getHeaders()
+    for (const name in current) if (current[name] !== saved[name]) reply.removeHeader(name)
+    for (const name in saved) if (current[name] !== saved[name]) reply.header(name, saved[name])
+  }
 }

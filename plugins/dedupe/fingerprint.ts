@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto'
 import type { FastifyRequest } from 'fastify'
+import { isRecord } from '../core/options.js'
 
 /** Marks, on the stack of `fingerprintOf`, where the members of `container` end. */
 class EndOf {
@@ -11,9 +12,21 @@ export function matches (one: string, other: string): boolean {
   return one === other || one === '' || other === ''
 }
 
+/** Whether `value` is a part that @fastify/multipart attached to a body. It is among its own `fields`, as no JSON can be. */
+function isFormPart (value: object): value is Record<string, unknown> {
+  if (!('fields' in value && 'fieldname' in value) || !isRecord(value.fields) || typeof value.fieldname !== 'string') return false
+  const namesakes = value.fields[value.fieldname]
+  return namesakes === value || (Array.isArray(namesakes) && namesakes.includes(value))
+}
+
 /** What `container` holds, in an order that does not depend on that of its properties. Nothing if that cannot be seen. */
 function membersOf (container: object): [sign: string, members: unknown[]] | undefined {
   if (Array.isArray(container)) return ['[', container]
+  if (isFormPart(container)) {
+    const { filename, mimetype, value, _buf: bytes } = container
+    // A file that `onFile` streamed elsewhere has left nothing to compare.
+    return value === undefined && !Buffer.isBuffer(bytes) ? undefined : ['@', [filename, mimetype, value, bytes]]
+  }
   if ('toJSON' in container && typeof container.toJSON === 'function') return ['=', [container.toJSON()]]
   if (container instanceof Map || container instanceof Set || container instanceof URLSearchParams) return ['<', [...container]]
   if (Object.prototype.toString.call(container) !== '[object Object]' || ('pipe' in container && typeof container.pipe === 'function')) return undefined
@@ -55,9 +68,15 @@ export function fingerprintOf (root: unknown): string | undefined {
   return hash('sha256', text, 'base64url')
 }
 
-/** The digest of a request's path, query and body, or nothing if its body is still on the wire, as a multipart one is. */
-export function requestFingerprint ({ method, url, headers, query, body }: FastifyRequest): string | undefined {
-  if (body === undefined && method !== 'GET' && method !== 'HEAD' && headers['content-type'] !== undefined && headers['content-length'] !== '0') return undefined
+function announcesBody ({ method, headers }: FastifyRequest): boolean {
+  if (method === 'GET' || method === 'HEAD' || headers['content-length'] === '0') return false
+  return (headers['content-length'] ?? headers['transfer-encoding'] ?? headers['content-type']) !== undefined
+}
+
+/** The digest of a request's path, query and body, or nothing if its body is still on the wire. */
+export function requestFingerprint (request: FastifyRequest): string | undefined {
+  const { url, query, body } = request
+  if (body === undefined && announcesBody(request)) return undefined
   const queryStart = url.indexOf('?')
   return fingerprintOf([queryStart === -1 ? url : url.slice(0, queryStart), query, body])
 }

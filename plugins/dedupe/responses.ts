@@ -1,7 +1,8 @@
 import type { RecordedResponse, Recording, ResponseHeaders } from '../core/guard-response.js'
 import { errorFor, Kind, TOO_LARGE, unreplayable } from './outcomes.js'
 
-type Head = [statusCode: number, headers: ResponseHeaders, body: 'text' | 'base64' | 'none']
+type Form = 'text' | 'base64' | 'none' | 'unsent'
+type Head = [statusCode: number, headers: ResponseHeaders, body: Form]
 
 /** Headers that belong to one caller or one connection. */
 const PERSONAL = /^(set-cookie2?|access-control-.*|(x-)?ratelimit(-.*)?|connection|keep-alive|proxy-connection|te|trailer|transfer-encoding|upgrade)$/
@@ -12,18 +13,30 @@ const WITHOUT_RESPONSE = {
   broken: unreplayable('broke off')
 }
 
+function formOf (body: RecordedResponse['body']): Form {
+  if (body === undefined) return 'none'
+  if (body === null) return 'unsent'
+  return typeof body === 'string' ? 'text' : 'base64'
+}
+
+function bodyOf (form: Form, text: string): RecordedResponse['body'] {
+  if (form === 'none') return undefined
+  if (form === 'unsent') return null
+  return form === 'text' ? text : Buffer.from(text, form)
+}
+
 /** The outcome for a response: a line of JSON, then the body. Headers that are as in `before` are left out. */
 export function encodeResponse (recording: Recording, before: ResponseHeaders, maxBytes: number): string {
   if (typeof recording === 'string') return WITHOUT_RESPONSE[recording]
   const { statusCode, body } = recording
-  if (body !== undefined && Buffer.byteLength(body) > maxBytes) return TOO_LARGE
+  if (Buffer.byteLength(body ?? '') > maxBytes) return TOO_LARGE
 
   const headers: ResponseHeaders = {}
   for (const name in recording.headers) {
     const value = recording.headers[name]
     if ((value !== before[name] || name === 'content-type') && !PERSONAL.test(name)) headers[name] = value
   }
-  const head: Head = [statusCode, headers, body === undefined ? 'none' : typeof body === 'string' ? 'text' : 'base64']
+  const head: Head = [statusCode, headers, formOf(body)]
   const text = typeof body === 'string' ? body.toWellFormed() : body?.toString('base64') ?? ''
   return `${Kind.response}${JSON.stringify(head)}\n${text}`
 }
@@ -35,5 +48,5 @@ export function responseOf (outcome: string): RecordedResponse {
   const [statusCode, headers, form] = JSON.parse(outcome.slice(1, headEnd)) as Head
   const text = outcome.slice(headEnd + 1)
   headers['idempotent-replayed'] = 'true'
-  return { statusCode, headers, body: form === 'none' ? undefined : form === 'text' ? text : Buffer.from(text, form) }
+  return { statusCode, headers, body: bodyOf(form, text) }
 }

@@ -1,0 +1,94 @@
+import type { FastifyInstance, FastifyReply, FastifyRequest, RouteHandlerMethod } from 'fastify'
+import { isRecord } from './options.js'
+import type { ReplyWatch } from './request-reply.js'
+
+/** In the config of a route whose handler is wrapped. */
+export const kWatched = Symbol('fastify-coordination.watched')
+
+const warnedServers = new WeakSet<object>()
+
+export function isWatched (request: FastifyRequest): boolean {
+  return kWatched in request.routeOptions.config
+}
+
+/** Tells each app once that it guards a route whose handler is not wrapped. */
+export function warnUnwatched ({ is404, log, method, routeOptions, server }: FastifyRequest): void {
+  if (is404 || warnedServers.has(server.server)) return
+  warnedServers.add(server.server)
+  log.warn(`fastify-coordination: ${method} ${routeOptions.url} was declared before the plugin had loaded, or outside its scope, so guards cannot see its handler end. Put \`await app.register(coordination)\` before the routes.`)
+}
+
+/** Runs a request's handler, and knows whether it is still at work. */
+export class HandlerWatch {
+  /** Called once, when a handler that was `running` after its response was decided has ended. */
+  onEnd: (() => void) | undefined
+  /** A `replying` handler has returned or awaits `reply`, and so ends when it sends. */
+  #state: 'pending' | 'running' | 'replying' | 'ended' = 'pending'
+  readonly #reply: FastifyReply
+  readonly #watch: ReplyWatch
+  readonly #onChange: () => void
+
+  constructor (reply: FastifyReply, watch: ReplyWatch, onChange: () => void) {
+    this.#reply = reply
+    this.#watch = watch
+    this.#onChange = onChange
+  }
+
+  get started (): boolean {
+    return this.#state !== 'pending'
+  }
+
+  get running (): boolean {
+    return this.#state === 'running' || (this.#state === 'replying' && !this.#watch.sendCalled && !this.#watch.decided)
+  }
+
+  /** Calls `handler`, and gives what Fastify is to take for its result. */
+  run (handler: RouteHandlerMethod, app: FastifyInstance): unknown {
+    const reply = this.#reply
+    if (this.started) return handler.call(app, reply.request, reply)
+    // A hook has answered, and Fastify has not noticed because the response is still on its way.
+    if (this.#watch.sendCalled) return undefined
+
+    this.#state = 'running'
+    let result: unknown
+    try {
+      result = handler.call(app, reply.request, reply)
+    } catch (error) {
+      this.#rethrow(error)
+    }
+    if (result !== reply && isRecord(result) && typeof result.then === 'function') {
+      return Promise.resolve(result).then((value) => this.#resolved(value), (error) => this.#rethrow(error))
+    }
+    this.#become('replying')
+    return result
+  }
+
+  /** A handler that waits for its reply has nothing left to do but send. */
+  noteReplyAwaited (): void {
+    if (this.#state === 'running') this.#become('replying')
+  }
+
+  #resolved (value: unknown): unknown {
+    const reply = this.#reply
+    this.#become('ended')
+    // Handing Fastify the reply keeps it from sending a second time.
+    if (this.#watch.sendCalled) return value === undefined || !reply.sent ? reply : value
+    // Fastify sends no empty response to a client that has left, and no hook would tell of the end.
+    if (value === undefined && this.#watch.gone && !this.#watch.begun) return reply.send()
+    return value
+  }
+
+  #rethrow (error: unknown): never {
+    this.#watch.threw ||= !this.#watch.sendCalled
+    this.#become('ended')
+    throw error
+  }
+
+  #become (state: 'replying' | 'ended'): void {
+    this.#state = state
+    this.#onChange()
+    const { onEnd } = this
+    this.onEnd = undefined
+    onEnd?.()
+  }
+}
