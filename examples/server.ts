@@ -6,10 +6,12 @@ import coordination, { titleRoutes } from 'fastify-coordination'
 import { duplicates } from './duplicates.js'
 import { flashSale } from './flash-sale.js'
 import { manualLock } from './manual-lock.js'
+import { payment } from './payment.js'
 import { scan } from './scan.js'
 import { scheduledJob } from './scheduled-job.js'
 import { thingsToTry } from './things-to-try.js'
 import { titleQueue } from './titles.js'
+import { webhook } from './webhook.js'
 
 const { HOST, PORT, REDIS_URL, JOB_INTERVAL_MS } = process.env
 
@@ -22,6 +24,8 @@ if (REDIS_URL) await app.register(fastifyRedis, { url: REDIS_URL })
 
 await app.register(titleRoutes)
 await app.register(duplicates)
+await app.register(payment)
+await app.register(webhook)
 await app.register(manualLock)
 await app.register(scan)
 await app.register(flashSale)

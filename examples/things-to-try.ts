@@ -13,6 +13,10 @@ Send one request twice at once. The duplicate is refused, or shares the answer:
   curl '${url}/process?id=1' & curl '${url}/process?id=1'; wait
   curl '${url}/process-shared?id=1' & curl '${url}/process-shared?id=1'; wait
 
+Pay, or deliver a webhook. Repeat either, and the first answer comes back without the work:
+  ${post('/pay/ada', { cents: 500 })} -H 'idempotency-key: order-1'
+  ${post('/webhook', { eventId: 'event-1' })}
+
 Take a lock for 10 s, scan an asset (three times in five minutes at most), buy one of 100 items:
   ${post('/lock', { key: 'report' })}
   curl -X POST ${url}/scan/ada/asset-1

@@ -48,6 +48,26 @@ export function testScenarios (t: Test, a: AppProcess, b: AppProcess): void {
     t.equal(printed(/Processing many/g).length, 2)
   })
 
+  t.test('a payment is charged once for each user and key', async (t) => {
+    const key = { 'idempotency-key': 'order-1' }
+    const answers = await Promise.all([0, 1, 2, 3].map((index) => post(either(index), '/pay/ada', { cents: 500 }, key)))
+    const paid = await post(b, '/pay/ada', { cents: 500 }, key)
+    t.match(paid, { status: 201, body: { chargeId: String, cents: 500 } })
+    for (const answer of answers) t.has(answer, answer.status === 409 ? { body: { code: 'FST_COORD_DUPLICATE' } } : paid)
+    t.equal((await post(a, '/pay/ada', { cents: 900 }, key)).status, 422)
+    t.equal((await post(a, '/pay/ada', { cents: 500 })).status, 400)
+    t.equal((await post(a, '/pay/bob', { cents: 700 }, key)).status, 201)
+    await until(() => printed(/Charging 700/g).length > 0)
+    t.same(printed(/(?<=Charging )\d+/g).sort(), ['500', '700'])
+  })
+
+  t.test('every delivery of a webhook is acknowledged, and its event is handled once', async (t) => {
+    const deliver = (attempt: number) => post(either(attempt), '/webhook', { eventId: 'event-1', attempt })
+    const answers = [...await Promise.all([0, 1, 2, 3].map(deliver)), await deliver(4)]
+    t.strictSame(answers, Array(5).fill({ status: 200, body: { received: true } }))
+    t.equal(printed(/Handling event event-1/g).length, 1)
+  })
+
   t.test('a lock outlives its response, until its handle frees it', async (t) => {
     const { body: { locked, handle } } = await post(a, '/lock', { key: 'report' })
     t.equal(locked, true)

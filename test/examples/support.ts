@@ -19,8 +19,8 @@ export async function get (app: AppProcess, path: string): Promise<Answer> {
   return answerOf(await fetch(app.url + path))
 }
 
-export async function post (app: AppProcess, path: string, body: object = {}): Promise<Answer> {
-  return answerOf(await fetch(app.url + path, { method: 'POST', headers: { 'content-type': 'application/json' }, body: JSON.stringify(body) }))
+export async function post (app: AppProcess, path: string, body: object = {}, headers: Record<string, string> = {}): Promise<Answer> {
+  return answerOf(await fetch(app.url + path, { method: 'POST', headers: { 'content-type': 'application/json', ...headers }, body: JSON.stringify(body) }))
 }
 
 /** How often each value occurs. */

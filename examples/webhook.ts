@@ -1,0 +1,21 @@
+// A webhook receiver. Senders deliver an event many times: it is handled until that succeeds once, and then only acknowledged.
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { FastifyInstance } from 'fastify'
+
+interface Route {
+  Body: { eventId: string }
+}
+
+const schema = { body: { type: 'object', required: ['eventId'], properties: { eventId: { type: 'string' } } } }
+
+export async function webhook (app: FastifyInstance): Promise<void> {
+  // A real app checks the sender's signature before this guard. Deliveries of one event may differ, so none is fingerprinted.
+  const untilHandled = app.dedupe.share<Route>({ id: (request) => request.body.eventId, scope: 'public', fingerprint: false, keep: '72h', rerun: true })
+
+  app.post<Route>('/webhook', { schema, preHandler: untilHandled }, async (request) => {
+    // If this throws, or this instance dies here, the next delivery runs it again.
+    console.log(`Handling event ${request.body.eventId}`)
+    await sleep(200)
+    return { received: true }
+  })
+}
