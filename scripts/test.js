@@ -3,7 +3,7 @@ import { spawn, spawnSync } from 'node:child_process'
 import { once } from 'node:events'
 import { statSync } from 'node:fs'
 import { join, resolve } from 'node:path'
-import { provideRedisServer } from './redis-server.js'
+import { CHROMIUM, provide, REDIS } from './programs.js'
 import { report } from './report.js'
 
 const cwd = join(import.meta.dirname, '..')
@@ -16,7 +16,7 @@ function fail (message) {
 }
 
 try {
-  process.env.REDIS_SERVER = provideRedisServer()
+  for (const program of [REDIS, CHROMIUM]) process.env[program.variable] = provide(program)
 } catch (error) {
   fail(error.message)
 }
