@@ -2,15 +2,20 @@
 import fastifyRedis from '@fastify/redis'
 import closeWithGrace from 'close-with-grace'
 import Fastify from 'fastify'
-import coordination, { titleRoutes } from 'fastify-coordination'
+import coordination, { titleAdminRoutes, titleRoutes } from 'fastify-coordination'
 import { duplicates } from './duplicates.js'
 import { flashSale } from './flash-sale.js'
+import { leader } from './leader.js'
 import { manualLock } from './manual-lock.js'
 import { payment } from './payment.js'
+import { playground } from './playground.js'
+import { pool } from './pool.js'
+import { readersAndWriter } from './readers-writer.js'
 import { scan } from './scan.js'
 import { scheduledJob } from './scheduled-job.js'
 import { thingsToTry } from './things-to-try.js'
 import { titleQueue } from './titles.js'
+import { transfer } from './transfer.js'
 import { webhook } from './webhook.js'
 
 const { HOST, PORT, REDIS_URL, JOB_INTERVAL_MS } = process.env
@@ -19,16 +24,23 @@ const app = Fastify({ logger: { level: 'warn' } })
 closeWithGrace({ delay: 15_000, logger: app.log }, () => app.close())
 
 await app.register(coordination, { redis: REDIS_URL || false, titleQueue })
-// The flash sale keeps its stock here, where a real app would have its database.
+// The flash sale and the accounts keep their data here, where a real app would have its database.
 if (REDIS_URL) await app.register(fastifyRedis, { url: REDIS_URL })
 
 await app.register(titleRoutes)
+// Here an operator is anyone on this machine. A real app asks its authentication, since a proxy's requests look local too.
+await app.register(titleAdminRoutes, { prefix: '/admin', authorize: ({ ip }) => ['127.0.0.1', '::1', '::ffff:127.0.0.1'].includes(ip) })
+await app.register(playground)
 await app.register(duplicates)
 await app.register(payment)
 await app.register(webhook)
 await app.register(manualLock)
 await app.register(scan)
 await app.register(flashSale)
+await app.register(transfer)
+await app.register(pool)
+await app.register(readersAndWriter)
+await app.register(leader)
 await app.register(scheduledJob, { intervalMs: Number(JOB_INTERVAL_MS || 60_000) })
 
 const url = await app.listen({ host: HOST || '127.0.0.1', port: Number(PORT || 3000) })

@@ -4,6 +4,9 @@ export function thingsToTry (url: string, store: 'memory' | 'redis'): string {
   return `
 Listening on ${url} with its state in ${store === 'redis' ? 'Redis' : 'memory; set REDIS_URL to share it between instances'}.
 
+Play several users of the title queue at ${url}/
+Operators watch the title queue, and step in, at ${url}/admin
+
 Queue for a title. Preparing it takes 5 s, and then it is yours for 60 s:
   ${post('/request-title', { userId: 'ada', titleId: 'A' })}
   curl '${url}/check-access?userId=ada&titleId=A&wait=20s'
@@ -21,5 +24,11 @@ Take a lock for 10 s, scan an asset (three times in five minutes at most), buy o
   ${post('/lock', { key: 'report' })}
   curl -X POST ${url}/scan/ada/asset-1
   curl -X POST ${url}/buy/sneakers
+
+Lock two accounts, share a pool of three, read beside a writer, see who leads:
+  curl -X POST ${url}/transfer/ada/bob/30
+  for i in 1 2 3 4 5; do curl -X POST ${url}/render & done; wait
+  curl ${url}/catalogue & curl ${url}/catalogue & curl -X PUT ${url}/catalogue; wait
+  curl ${url}/leader
 `
 }

@@ -1,8 +1,8 @@
 import tap, { type Test } from 'tap'
-import { memoryStock, redisStock, type Stock } from '../../examples/stock.js'
+import { memoryCounters, redisCounters, type Counters } from '../../examples/counters.js'
 import { startRedis } from '../support/redis.js'
 
-async function refusesStaleHolder (t: Test, stock: Stock): Promise<void> {
+async function refusesStaleHolder (t: Test, stock: Counters): Promise<void> {
   const [earlier, later] = [1_800_000_000_000_001, 1_800_000_000_000_002]
   t.equal(await stock.read('sku', earlier), 0)
   t.equal(await stock.read('sku', later), 0)
@@ -11,10 +11,10 @@ async function refusesStaleHolder (t: Test, stock: Stock): Promise<void> {
   t.equal(await stock.read('sku', later), 1)
 }
 
-tap.test('the stock in memory refuses a holder that was overtaken', (t) => refusesStaleHolder(t, memoryStock()))
+tap.test('a counter in memory refuses a holder that was overtaken', (t) => refusesStaleHolder(t, memoryCounters()))
 
-tap.test('the stock in Redis refuses a holder that was overtaken', async (t) => {
+tap.test('a counter in Redis refuses a holder that was overtaken', async (t) => {
   const redis = await startRedis()
   t.teardown(redis.stop)
-  await refusesStaleHolder(t, redisStock(redis.client()))
+  await refusesStaleHolder(t, redisCounters(redis.client(), 'sales'))
 })
