@@ -53,14 +53,19 @@ export type TurnView = LineView | HoldView | { stage: 'none', reason: NoTurnStat
 /** A turn that takes up room in its title. A holder's `mark` is the end of the hold. */
 export type Seat = { stage: 'granted', userId: string, mark: number } | { stage: 'ready' | 'preparing', mark: number, hold: number }
 
+/** Turns that wait for a seat and will then need a task, and how many of them each round of holds lets in. */
+export type Backlog = [turns: number, seats: number]
+
 /** How fast tasks get done, across all titles. */
 export interface Pace {
   /** A moving average of the tasks that succeeded. */
   taskMs: number
   concurrency: number
   ready: number
-  /** How many seats can be expected to need a task in each round of holds. */
-  rivals: number
+  /** Holders, ready and preparing turns. */
+  seated: number
+  /** Lines of about the same depth are summed up as one. In no set order. */
+  backlogs?: Backlog[] | undefined
   /** When the running tasks started, in order. */
   started?: number[] | undefined
 }
@@ -192,6 +197,7 @@ export interface QueueBackend {
   finish (turn: TurnName, fence: number, outcome: TaskOutcome): Promise<unknown>
   /** Resuming also forgets the failures so far. */
   setPaused (paused: boolean): Promise<unknown>
+  /** Also tells every instance if a task could start, in case one that could run it has not heard. */
   tick (): Promise<unknown>
   list (): Promise<Listing>
   line (titleId: string, offset: number, limit: number): Promise<Place[] | undefined>

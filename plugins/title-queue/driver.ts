@@ -21,6 +21,8 @@ export class Driver {
   readonly #listeners = new Set<() => void>()
   readonly #due: Alarm
   readonly #catchUp: Alarm
+  readonly #reminder: Alarm
+  readonly #ttl: number
   #newest = 0
   #started = false
 
@@ -35,10 +37,9 @@ export class Driver {
     this.backend = store.redis === undefined ? new MemoryQueue(store.clock, observer) : new RedisQueue(store, store.redis, name, observer)
     this.watchers = new Watchers({ store, backend: this.backend, ttl })
     this.#tasks = typeof prepare === 'function' ? new TaskRunner(store, this.backend, name, settings, prepare) : undefined
-    this.#due = store.clock.alarm(() => {
-      this.#due.clear()
-      this.backend.tick().catch(ignore)
-    })
+    this.#ttl = ttl
+    this.#due = store.clock.alarm(() => this.#tick(this.#due))
+    this.#reminder = store.clock.alarm(() => this.#tick(this.#reminder))
     this.#catchUp = store.clock.alarm(() => {
       this.#catchUp.clear()
       void this.#readAfresh()
@@ -67,14 +68,23 @@ export class Driver {
     if (!this.#started) return
     const dueAt = now() + (news.dueIn ?? Infinity)
     // Replies and messages overtake each other. Older news may bring the tick forward, but never put it off.
-    if (Number(news.at) >= this.#newest || dueAt < this.#due.at) this.#due.set(dueAt)
-    this.#newest = Math.max(this.#newest, Number(news.at))
+    const isNewest = Number(news.at) >= this.#newest
+    if (isNewest || dueAt < this.#due.at) this.#due.set(dueAt)
+    if (isNewest) this.#newest = Number(news.at)
+    // An idle worker sends nothing, so whoever knows of a turn that nobody starts says so again.
+    if (news.startable) this.#reminder.set(Math.min(this.#reminder.at, now() + this.#ttl))
+    else if (isNewest) this.#reminder.clear()
     // In memory the news comes from within an operation, which must have ended before the next one begins.
     queueMicrotask(() => {
       this.#tasks?.onNews(news)
       if (news.moved !== undefined) this.watchers.refresh(news.moved)
       if (news.changed === true) this.#tellListeners()
     })
+  }
+
+  #tick (rung: Alarm): void {
+    rung.clear()
+    this.backend.tick().catch(ignore)
   }
 
   #catchUpAfter (ms: number): void {

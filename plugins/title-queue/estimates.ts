@@ -1,6 +1,6 @@
-import { type LineView, type Pace, type Scene, type Seat, SEATS_SHOWN } from './backend.js'
+import { type Backlog, type LineView, type Pace, type Scene, type Seat, SEATS_SHOWN } from './backend.js'
 
-const NO_TASKS: Pace = { taskMs: 0, concurrency: 1, ready: 0, rivals: 0 }
+const NO_TASKS: Pace = { taskMs: 0, concurrency: 1, ready: 0, seated: 0 }
 
 /** Until a task slot is free for the turn that has `rank` ready turns before it. */
 function untilSlot (now: number, { taskMs, concurrency, started = [] }: Pace, rank: number): number {
@@ -27,6 +27,23 @@ function untilLeft (scene: Scene, index: number): number {
   return shown(SEATS_SHOWN - 1) * (1 - share) + shown(SEATS_SHOWN) * share
 }
 
+/** How many seats of all titles are left before one that is left in `ms`. While the slots are busy, seats are left a task apart. */
+function seatsBefore ({ taskMs, concurrency, ready, seated, started = [] }: Pace, ms: number, hold: number): number {
+  const holders = seated - ready - started.length
+  const rank = Math.round(holders - 1 + (ms - hold) * concurrency / taskMs)
+  return Math.max(0, Math.min(rank, seated - 1))
+}
+
+/** For how many rounds more than `limit` seats each need a task. Lines run out, the shallowest first. */
+function crowdedRounds (backlogs: Backlog[], limit: number): number {
+  let allSeats = 0
+  for (const [turns, seats] of backlogs.toSorted((a, b) => b[0] / b[1] - a[0] / a[1])) {
+    allSeats += seats
+    if (allSeats > limit) return turns / seats
+  }
+  return 0
+}
+
 /** How long until the grant, if all who are ahead stay for a whole hold like this turn's, and tasks take their usual time. */
 export function estimateWait (scene: Scene, turn: LineView): number {
   if (turn.stage !== 'waiting') return Math.round(untilPrepared(scene, turn))
@@ -36,9 +53,19 @@ export function estimateWait (scene: Scene, turn: LineView): number {
   const ahead = turn.position - 1 - scene.admitted
   const rounds = Math.floor(ahead / turn.capacity)
   const seatFree = untilLeft(scene, scene.seated - turn.capacity + ahead % turn.capacity)
+  const round = turn.hold + pace.taskMs
+  const bySeat = seatFree + pace.taskMs + rounds * round
+  if (pace.taskMs === 0) return Math.round(bySeat)
 
-  // Once the task slots cannot keep up with all seats, they set the length of a round.
-  const round = Math.max(turn.hold + pace.taskMs, pace.rivals * pace.taskMs / pace.concurrency)
-  const firstGrant = Math.max(seatFree + round - turn.hold, untilSlot(scene.now, pace, pace.ready) + pace.taskMs)
-  return Math.round(firstGrant + rounds * round)
+  // While the task slots cannot keep up, all seats take turns at them. After that, the seat's own rounds set the pace.
+  const { backlogs = [] } = pace
+  const before = seatsBefore(pace, seatFree, turn.hold)
+  const tasksIn = (count: number): number => backlogs.reduce((sum, [turns, seats]) => sum + Math.min(turns, count * seats), 0)
+  const bySlot = (crowded: number): number => {
+    // Which seats still have a line by then is unknown, so those before this one are taken to.
+    const tasks = Math.min(tasksIn(crowded) + before, Math.max(0, tasksIn(crowded + 1) - 1))
+    return untilSlot(scene.now, pace, pace.ready + tasks) + pace.taskMs + (rounds - crowded) * round
+  }
+  const crowded = Math.max(0, Math.min(rounds, crowdedRounds(backlogs, round * pace.concurrency / pace.taskMs) - before / Math.max(1, pace.seated)))
+  return Math.round(Math.max(bySeat, bySlot(Math.floor(crowded)), bySlot(Math.ceil(crowded))))
 }

@@ -1,4 +1,4 @@
-import type { Terms, TurnName } from './backend.js'
+import type { Backlog, Terms, TurnName } from './backend.js'
 import { Ranking } from './ranking.js'
 
 export interface Turn extends TurnName, Terms {
@@ -19,6 +19,9 @@ export interface Turn extends TurnName, Terms {
   deadline: number
 }
 
+/** Lines whose depths differ by less than this may be summed up, so that a few sums cover any number of lines. */
+const DEPTH_RATIO = 1.25
+
 const byTicket = (a: Turn, b: Turn): number => a.ticket - b.ticket
 const byDeadline = (a: Turn, b: Turn): number => a.deadline - b.deadline || byTicket(a, b)
 
@@ -28,6 +31,7 @@ export class Title {
   readonly line = new Ranking(byTicket)
   /** Ready and preparing turns, which are the first of `line`. */
   admitted = 0
+  backlog: Backlog = [0, 0]
 
   get seated (): number {
     return this.holders.size + this.admitted
@@ -39,6 +43,9 @@ export class Title {
   }
 }
 
+/** Stands in for a title that has no turns. Never changed. */
+export const NO_TITLE = new Title()
+
 /** A queue's turns and their indexes in memory: what lua/format.lua describes for Redis. */
 export class MemoryState {
   readonly titles = new Map<string, Title>()
@@ -47,7 +54,13 @@ export class MemoryState {
   readonly ready = new Ranking<Turn>((a, b) => a.order - b.order)
   readonly deadlines = new Ranking(byDeadline)
   readonly preparing = new Set<Turn>()
+  /** The titles' backlogs, summed up by depth. */
+  readonly backlogs = new Map<number, Backlog>()
   waiting = 0
+  /** Rises whenever a turn moves. */
+  version = 0
+  taskMs = 0
+  concurrency = 1
 
   get seated (): number {
     return this.ready.size + this.deadlines.size
@@ -95,9 +108,25 @@ export class MemoryState {
     title[stage === 'granted' ? 'holders' : 'line'][action](turn)
     if (stage !== 'granted') this.waiting += step
     if (stage === 'ready' || stage === 'preparing') title.admitted += step
+    if (stage === 'waiting' && turn.needsTask) this.#countBacklog(title, turn, step)
     if (stage === 'ready') this.ready[action](turn)
     if (stage === 'preparing') this.preparing[action](turn)
     if (stage === 'preparing' || stage === 'granted') this.deadlines[action](turn)
+  }
+
+  #countBacklog (title: Title, { capacity }: Turn, step: number): void {
+    const turns = title.backlog[0] + step
+    this.#sumBacklog(title.backlog, -1)
+    title.backlog = [turns, Math.min(turns, capacity)]
+    this.#sumBacklog(title.backlog, 1)
+  }
+
+  #sumBacklog ([turns, seats]: Backlog, sign: number): void {
+    if (turns === 0) return
+    const depthClass = Math.floor(Math.log(Math.ceil(turns / seats)) / Math.log(DEPTH_RATIO))
+    const [allTurns, allSeats] = this.backlogs.get(depthClass) ?? [0, 0]
+    if (allTurns + sign * turns === 0) this.backlogs.delete(depthClass)
+    else this.backlogs.set(depthClass, [allTurns + sign * turns, allSeats + sign * seats])
   }
 
   #countForUser ({ userId }: Turn, step: number): void {

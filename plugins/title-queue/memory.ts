@@ -1,10 +1,10 @@
 import type { Clock } from '../store/clock.js'
 import { ExpiringMap, memoryTime, nextFence } from '../store/memory.js'
-import {
-  type Change, type Hold, type Limits, type Listing, type News, type Observer, type Place, type QueueBackend, type Refusal, type ReleaseTerms,
-  type Scene, type Seat, SEATS_SHOWN, type Sight, type Task, type TaskOutcome, type TaskTerms, type Terms, type TurnName, type TurnView
+import type {
+  Change, Hold, Limits, Listing, News, Observer, Place, QueueBackend, Refusal, ReleaseTerms, Sight, Task, TaskOutcome, TaskTerms, Terms, TurnName, TurnView
 } from './backend.js'
-import { MemoryState, Title, type Turn } from './memory-state.js'
+import { sceneOf, summariesOf, viewOf } from './memory-sight.js'
+import { MemoryState, NO_TITLE, type Turn } from './memory-state.js'
 import type { TurnEndReason, TurnReleaseResult } from './types.js'
 
 const REMEMBER_MS = 600_000
@@ -12,8 +12,6 @@ const SWEEP_LIMIT = 64
 const UNATTENDED_MS = 2000
 /** The weight of the newest task in the average. */
 const SMOOTHING = 0.25
-
-const NO_TITLE = new Title()
 
 const nameOf = ({ titleId, userId }: TurnName): string => `${titleId.length}:${titleId}${userId}`
 
@@ -26,9 +24,6 @@ export class MemoryQueue implements QueueBackend {
   readonly #observer: Observer
   #paused = false
   #failures = 0
-  #taskMs = 0
-  #concurrency = 1
-  #version = 0
   #graceFrom = 0
   #due = Infinity
 
@@ -106,7 +101,7 @@ export class MemoryQueue implements QueueBackend {
       this.#state.update(turn, {
         stage: 'preparing', attempt: turn.attempt + 1, attempts, pauseAfter, fence, since: this.#now, deadline: this.#now + ttl
       })
-      this.#concurrency = concurrency
+      this.#state.concurrency = concurrency
       this.#moved(turn)
       return { titleId: turn.titleId, userId: turn.userId, data: turn.data, attempt: turn.attempt }
     })
@@ -126,7 +121,8 @@ export class MemoryQueue implements QueueBackend {
       if (turn === undefined) return
       if (outcome === 'done') {
         const took = Math.max(1, this.#now - turn.since)
-        this.#taskMs = this.#taskMs === 0 ? took : Math.round(this.#taskMs + (took - this.#taskMs) * SMOOTHING)
+        const { taskMs } = this.#state
+        this.#state.taskMs = taskMs === 0 ? took : Math.round(taskMs + (took - taskMs) * SMOOTHING)
         this.#failures = 0
         this.#grant(turn)
       } else if (outcome === 'unstarted') {
@@ -153,17 +149,7 @@ export class MemoryQueue implements QueueBackend {
   }
 
   list (): Promise<Listing> {
-    return this.#step(() => ({
-      now: this.#now,
-      paused: this.#paused,
-      titles: Array.from(this.#state.titles, ([titleId, { holders, line, admitted }]) => ({
-        titleId,
-        waiting: line.size,
-        holders: holders.slice(0, Infinity).filter((turn) => turn.deadline > this.#now)
-          .map((turn) => ({ userId: turn.userId, fence: String(turn.fence), expiresAt: turn.deadline })),
-        preparing: line.slice(0, admitted).filter((turn) => turn.stage === 'preparing').map((turn) => turn.userId)
-      }))
-    }))
+    return this.#step(() => ({ now: this.#now, paused: this.#paused, titles: summariesOf(this.#state, this.#now) }))
   }
 
   line (titleId: string, offset: number, limit: number): Promise<Place[] | undefined> {
@@ -181,7 +167,7 @@ export class MemoryQueue implements QueueBackend {
 
     // A deadline that went unattended means that the process could not be reached by users either.
     if (now - Math.max(this.#due, seenAt) > UNATTENDED_MS) this.#graceFrom = now
-    if (this.#state.waiting + this.#state.seated === 0 && !this.#paused && now - seenAt > REMEMBER_MS) this.#taskMs = this.#failures = 0
+    if (this.#state.waiting + this.#state.seated === 0 && !this.#paused && now - seenAt > REMEMBER_MS) this.#state.taskMs = this.#failures = 0
     if (this.#due <= now) this.#sweep()
     const result = body()
     this.#due = this.#nextDue()
@@ -302,7 +288,7 @@ export class MemoryQueue implements QueueBackend {
 
   /** Restarts the idle time of a turn that waits. */
   #keepTurn (turn: Turn): void {
-    if (turn.stage === 'preparing') return
+    if (turn.stage === 'preparing' || turn.stage === 'granted') return
     this.#state.setIdleAt(turn, turn.idleTimeout === 0 ? Infinity : this.#now + turn.idleTimeout)
   }
 
@@ -310,7 +296,7 @@ export class MemoryQueue implements QueueBackend {
     const moved = this.#news.moved ??= []
     if (!moved.includes(titleId)) moved.push(titleId)
     this.#news.changed = true
-    this.#version++
+    this.#state.version++
   }
 
   #report (type: Change['type'], turn: Turn, details?: Pick<Change, 'expiresAt' | 'reason'>): void {
@@ -319,48 +305,15 @@ export class MemoryQueue implements QueueBackend {
     this.#changes.push({ type, userId, titleId, data, ...details, ...turn.stage === 'granted' && { fence: String(turn.fence) } })
   }
 
+  /** Looking at a turn counts as its user's check. */
   #sightOf (titleId: string, userIds: string[]): Sight {
     const title = this.#state.titles.get(titleId) ?? NO_TITLE
-    return { scene: this.#sceneOf(title), turns: userIds.map((userId) => this.#viewOf(title, { titleId, userId })) }
-  }
-
-  #sceneOf (title: Title): Scene {
-    const { seated, admitted } = title
-    const scene: Scene = { now: this.#now, version: String(this.#version), seated, admitted }
-    for (let i = 0; i < Math.min(seated, SEATS_SHOWN + 1); i++) {
-      const turn = title.at(i === SEATS_SHOWN ? seated - 1 : i)
-      if (turn !== undefined) (scene.seats ??= []).push(this.#seatOf(turn))
-    }
-    if (this.#taskMs > 0) {
-      const state = this.#state
-      scene.pace = {
-        taskMs: this.#taskMs,
-        concurrency: this.#concurrency,
-        ready: state.ready.size,
-        rivals: Math.min(state.seated, state.waiting),
-        started: Array.from(state.preparing, (turn) => turn.since).sort((a, b) => a - b)
-      }
-    }
-    return scene
-  }
-
-  #seatOf (turn: Turn): Seat {
-    if (turn.stage === 'granted') return { stage: 'granted', userId: turn.userId, mark: turn.deadline }
-    return { stage: turn.stage === 'preparing' ? 'preparing' : 'ready', mark: this.#markOf(turn), hold: turn.hold }
-  }
-
-  #markOf (turn: Turn): number {
-    return turn.stage === 'ready' ? this.#state.ready.rankOf(turn) : turn.since
-  }
-
-  /** Looking at a turn counts as its user's check. */
-  #viewOf (title: Title, name: TurnName): TurnView {
-    const turn = title.turns.get(name.userId)
-    if (turn === undefined) return { stage: 'none', reason: this.#reasons.get(nameOf(name)) ?? 'not-requested' }
-    const { stage, hold, capacity, needsTask, idleTimeout } = turn
-    const ticket = String(turn.ticket)
-    if (stage === 'granted') return { stage, ticket, fence: String(turn.fence), expiresAt: turn.deadline }
-    this.#keepTurn(turn)
-    return { stage, ticket, mark: this.#markOf(turn), position: title.line.rankOf(turn) + 1, hold, capacity, needsTask, idleTimeout }
+    const turns = userIds.map((userId): TurnView => {
+      const turn = title.turns.get(userId)
+      if (turn === undefined) return { stage: 'none', reason: this.#reasons.get(nameOf({ titleId, userId })) ?? 'not-requested' }
+      this.#keepTurn(turn)
+      return viewOf(this.#state, title, turn)
+    })
+    return { scene: sceneOf(this.#state, title, this.#now), turns }
   }
 }

@@ -44,7 +44,7 @@ const list = step<Listing & { more?: true }>('list', (page) => page.titles?.some
 const line = step<Place[] | undefined>('line')
 
 /** In the order of lua/format.lua. Polls need only the first six. */
-const PARTS = ['state', 'turns', 'lines', 'idle', 'ready', 'reasons', 'deadlines', 'stalled', 'data', 'endings']
+const PARTS = ['state', 'turns', 'lines', 'idle', 'ready', 'reasons', 'deadlines', 'stalled', 'data', 'endings', 'backlogs']
 
 /** How long to keep trying to take back a request that was reported as failed. */
 const WITHDRAW_MS = 600_000

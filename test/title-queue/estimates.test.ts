@@ -12,7 +12,7 @@ const holder = (until: number): Seat => ({ stage: 'granted', userId: 'u', mark: 
 
 function scene (now: number, seats: Seat[], pace: Partial<Pace>): Scene {
   const admitted = seats.filter((seat) => seat.stage !== 'granted').length
-  return { now, version: '1', seats, seated: seats.length, admitted, pace: { taskMs: 5000, concurrency: 1, ready: 0, rivals: 1, ...pace } }
+  return { now, version: '1', seats, seated: seats.length, admitted, pace: { taskMs: 5000, concurrency: 1, ready: 0, seated: 1, ...pace } }
 }
 
 tap.test('the estimate is the wait that fixed times give', async (t) => {
@@ -21,8 +21,8 @@ tap.test('the estimate is the wait that fixed times give', async (t) => {
   t.equal(estimateWait(scene(2000, [], { started: [0], ready: 1 }), view({ stage: 'ready' })), 8000, 'ready, behind another title\'s task')
   t.equal(estimateWait(scene(2000, [], { started: [0, 1000], concurrency: 2 }), view({ stage: 'ready', mark: 3 })), 14_000, 'two slots')
   t.equal(estimateWait(scene(0, [holder(10_000), holder(40_000)], {}), view({ position: 4, capacity: 2 })), 110_000, 'two seats')
-  t.equal(estimateWait(scene(0, [holder(1000)], { ready: 10, rivals: 11 }), view({})), 55_000, 'a backlog of other titles')
-  t.equal(estimateWait(scene(0, [holder(0)], { rivals: 40 }), view({ position: 3 })), 540_000, 'more titles than the slot keeps up with')
+  t.equal(estimateWait(scene(0, [holder(1000)], { ready: 10, seated: 11 }), view({})), 55_000, 'a backlog of other titles')
+  t.equal(estimateWait(scene(0, [holder(0)], { seated: 40, ready: 27, started: [0], backlogs: [[400, 40]] }), view({ position: 3 })), 545_000, 'more titles than the slot keeps up with')
 })
 
 eachBackend((t, backend) => {

@@ -77,6 +77,21 @@ tap.test('a waiter whose messages are lost wakes when the hold that blocks it en
   t.ok(proxy.lostMessages > 0)
 })
 
+tap.test('an idle worker that misses the news of a ready turn is told again', async (t) => {
+  const tasks = new Tasks()
+  const { proxy, near } = await pair(t, { prepare: tasks.prepare, ttl: 500 })
+  // The catching up after the boot must be over, or that would find the turn.
+  await sleep(400)
+  proxy.loseMessages()
+  await near.request(turn('u1'))
+  await until(() => proxy.lostMessages > 0)
+  proxy.restore()
+  // Calls that change nothing must not put the reminder off.
+  await until(() => near.list().then(() => tasks.started.length > 0), 5000)
+  tasks.started[0]?.resolve()
+  t.ok(await granted(near, turn('u1')))
+})
+
 tap.test('a waiter catches up after a reconnect', async (t) => {
   const { proxy, far, near } = await pair(t, {}, { storeTimeout: '10s' })
   await requestAll(near, 'u1', 'u2')

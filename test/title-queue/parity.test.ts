@@ -130,6 +130,7 @@ class Play {
   /** Takes out what depends on the clock: moments become whole hours from now, and fences and tickets their order of appearance. */
   #timeless (value: unknown, key = ''): unknown {
     if (Array.isArray(value)) {
+      if (key === 'backlogs') return value.map(String).sort()
       const byUser = key === 'holders' || key === 'seats'
       const items = byUser ? value.toSorted((a, b) => (a.userId ?? '\uffff') < (b.userId ?? '\uffff') ? -1 : Number(a.userId !== b.userId)) : value
       return items.map((item) => this.#timeless(item))

@@ -12,6 +12,7 @@
 -- stalled    titles whose line has room, but was stopped by a pause or by the bound on one operation's work
 -- data       name -> JSON
 -- endings    the names in `reasons`, by when they are forgotten
+-- backlogs   title -> its `Backlog` (see backend.ts), which `state` sums up by depth
 
 local END = '\255'
 local WAITING, READY, PREPARING, GRANTED = 0, 1, 2, 3
@@ -28,7 +29,9 @@ local function nameOf(title, user) return user .. END .. title .. END end
 local function loadState(key)
   local stored = call('GET', key)
   if stored then return cjson.decode(stored) end
-  return { version = '0', waiting = 0, seated = 0, ready = 0, started = {}, taskMs = 0, concurrency = 1, failures = 0, graceFrom = 0 }
+  return {
+    version = '0', waiting = 0, seated = 0, ready = 0, started = {}, backlogs = {}, taskMs = 0, concurrency = 1, failures = 0, graceFrom = 0
+  }
 end
 
 -- A waiting turn stores only what it needs, since there can be very many.

@@ -1,6 +1,8 @@
 -- The steps of a turn's life. memory.ts has the same steps under the same names.
 
 local REMEMBER_MS = 600000
+-- Lines whose depths differ by less than this may be summed up, so that a few sums cover any number of lines.
+local DEPTH_RATIO = 1.25
 
 -- What the current operation has to tell, and how many more turns it may admit.
 local news, changes, movedTitles, admissionsLeft
@@ -16,7 +18,25 @@ local function findByName(name)
   return find(title, user)
 end
 
+local function sumBacklog(turns, seats, sign)
+  if turns == 0 then return end
+  local class = tostring(math.floor(math.log(math.ceil(turns / seats)) / math.log(DEPTH_RATIO)))
+  local sum = state.backlogs[class] or { 0, 0 }
+  sum[1], sum[2] = sum[1] + sign * turns, sum[2] + sign * seats
+  state.backlogs[class] = sum[1] > 0 and sum or nil
+end
+
+local function countBacklog(turn, step)
+  local turns, seats = cmsgpack.unpack(call('HGET', keys.backlogs, turn.title) or cmsgpack.pack(0, 0))
+  sumBacklog(turns, seats, -1)
+  turns = turns + step
+  seats = math.min(turns, turn.capacity)
+  sumBacklog(turns, seats, 1)
+  if turns == 0 then call('HDEL', keys.backlogs, turn.title) else call('HSET', keys.backlogs, turn.title, cmsgpack.pack(turns, seats)) end
+end
+
 local function tally(turn, step)
+  if turn.stage == WAITING and turn.needsTask then countBacklog(turn, step) end
   if turn.stage ~= GRANTED then state.waiting = state.waiting + step end
   if turn.stage ~= WAITING then state.seated = state.seated + step end
   if turn.stage == READY then state.ready = state.ready + step end
@@ -30,7 +50,7 @@ local function tally(turn, step)
   end
 end
 
--- Every change of a turn happens between `unfile` and `file`, which keep all indexes and counters in step.
+-- Every move of a turn happens between `unfile` and `file`, which keep all indexes and counters in step.
 local function file(turn)
   turn.record = encode(turn)
   call('ZADD', keys.turns, '0', turn.record)
@@ -52,6 +72,14 @@ local function update(turn, fields)
   unfile(turn)
   for field, value in pairs(fields) do turn[field] = value end
   file(turn)
+end
+
+-- For fields that no index or counter goes by.
+local function amend(turn, fields)
+  call('ZREM', keys.turns, turn.record)
+  for field, value in pairs(fields) do turn[field] = value end
+  turn.record = encode(turn)
+  call('ZADD', keys.turns, '0', turn.record)
 end
 
 local function stopIdling(turn)

@@ -43,8 +43,9 @@ local function sceneOf(title)
   if state.taskMs > 0 then
     scene.pace = {
       taskMs = state.taskMs, concurrency = state.concurrency, ready = state.ready,
-      rivals = math.min(state.seated, state.waiting), started = state.started[1] and state.started
+      seated = state.seated, started = state.started[1] and state.started, backlogs = next(state.backlogs) and {}
     }
+    for _, backlog in pairs(state.backlogs) do table.insert(scene.pace.backlogs, backlog) end
   end
   return scene
 end

@@ -64,10 +64,10 @@ end
 --            changes, then the arguments of `body`
 -- reply      { news, changes, result }
 local function step(body)
-  return function(counter, stateKey, turns, lines, idle, ready, reasons, deadlines, stalled, data, endings, topic, instance, excused, wantsChanges, ...)
+  return function(counter, stateKey, turns, lines, idle, ready, reasons, deadlines, stalled, data, endings, backlogs, topic, instance, excused, wantsChanges, ...)
     keys = {
       counter = counter, state = stateKey, turns = turns, lines = lines, idle = idle, ready = ready, reasons = reasons,
-      deadlines = deadlines, stalled = stalled, data = data, endings = endings
+      deadlines = deadlines, stalled = stalled, data = data, endings = endings, backlogs = backlogs
     }
     state = loadState(stateKey)
     news, changes, movedTitles, admissionsLeft = { from = instance }, wantsChanges and {}, {}, 2 * SWEEP_LIMIT
@@ -83,7 +83,7 @@ local function step(body)
     news.at = digits(micros)
     news.dueIn = state.due and math.max(0, state.due - now)
     news.startable = state.ready > 0 and not state.paused
-    if news.changed then broadcast(topic, news) end
+    if news.changed or (news.reminds and news.startable) then broadcast(topic, news) end
     return { news = news, changes = changes and changes[1] and changes or nil, result = result }
   end
 end

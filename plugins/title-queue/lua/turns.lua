@@ -22,7 +22,7 @@ ops.request = step(function(title, user, data, hold, stretch, capacity, idleTime
     if onlyNew then return 'exists' end
     local endless = idleTimeout == 0 or turn.idleTimeout == 0
     if endless then stopIdling(turn) end
-    update(turn, { asks = turn.asks + 1, idleTimeout = endless and 0 or math.max(idleTimeout, turn.idleTimeout) })
+    amend(turn, { asks = turn.asks + 1, idleTimeout = endless and 0 or math.max(idleTimeout, turn.idleTimeout) })
   else
     local refusal = refusalOf(user, maxWaiters, maxPerUser)
     if refusal then return refusal end
@@ -42,7 +42,7 @@ end)
 ops.withdraw = step(function(title, user, ticket)
   local turn = current(title, user)
   if not hasTicket(turn, ticket) then return end
-  if turn.asks > 1 then update(turn, { asks = turn.asks - 1 }) else endTurn(turn, 'cancelled') end
+  if turn.asks > 1 then amend(turn, { asks = turn.asks - 1 }) else endTurn(turn, 'cancelled') end
 end)
 
 ops.look = step(function(title, users)
@@ -76,4 +76,4 @@ ops.setPaused = step(function(paused)
   unstall()
 end)
 
-ops.tick = step(function() end)
+ops.tick = step(function() news.reminds = true end)

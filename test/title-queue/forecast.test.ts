@@ -1,0 +1,83 @@
+import tap from 'tap'
+import { ignore } from '../../plugins/core/promises.js'
+import { Clock } from '../../plugins/store/clock.js'
+import type { Task } from '../../plugins/title-queue/backend.js'
+import { MemoryQueue } from '../../plugins/title-queue/memory.js'
+import { sightingOf, statusOf } from '../../plugins/title-queue/status.js'
+
+// Whole queues are played out on a clock that the test moves, so the real waits are exact however busy the machine is.
+
+const STEP = 1000
+const TASK = 5000
+
+interface Play {
+  /** How many ask for each title. */
+  lines: number[]
+  hold: number
+  capacity: number
+  concurrency: number
+}
+
+let time = 0
+performance.now = () => time
+
+/** Everyone asks at once, and then checks after each task. Gives each estimate with the wait that followed it. */
+async function play ({ lines, hold, capacity, concurrency }: Play): Promise<{ estimate: number, real: number }[]> {
+  const clock = new Clock(ignore)
+  const grants = new Map<string, number>()
+  const queue = new MemoryQueue(clock, { onNews: ignore, onGap: ignore, onChange: ({ type, userId }) => void (type === 'granted' && grants.set(userId, time)) })
+  const turns = lines.flatMap((length, title) => Array.from({ length }, (_, place) => ({ place, titleId: `t${title}`, userId: `u${title}-${place}` })))
+  for (const turn of turns.sort((a, b) => a.place - b.place)) {
+    await queue.request(turn, { data: '', hold, stretch: 0, capacity, idleTimeout: 0, needsTask: true }, { maxWaiters: 1000, maxPerUser: 0, onlyNew: true })
+  }
+
+  const running: { task: Task, fence: number, end: number }[] = []
+  const estimates: { userId: string, at: number, estimate: number }[] = []
+  for (let fence = 1; grants.size < turns.length; time += STEP) {
+    const ended = running.splice(0, running.filter(({ end }) => end <= time).length)
+    for (const { task, fence } of ended) await queue.finish(task, fence, 'done')
+    while (running.length < concurrency) {
+      const task = await queue.start({ fence, ttl: 2 * TASK, attempts: 1, pauseAfter: 0, concurrency })
+      if (task === undefined) break
+      running.push({ task, fence: fence++, end: time + TASK })
+    }
+    for (const { titleId, userId } of ended.length > 0 ? turns : []) {
+      const status = statusOf(titleId, sightingOf(await queue.look(titleId, [userId]), 0, time))
+      if (status.status === 'waiting') estimates.push({ userId, at: time, estimate: status.estimatedWaitMs })
+    }
+  }
+  clock.stop()
+  return estimates.map(({ userId, at, estimate }) => ({ estimate, real: Number(grants.get(userId)) - at }))
+}
+
+const times = (count: number, length: number): number[] => Array.from({ length: count }, () => length)
+
+const plays: Record<string, Play> = {
+  'one line': { lines: [8], hold: 60_000, capacity: 1, concurrency: 1 },
+  'three titles with three seats each': { lines: times(3, 12), hold: 60_000, capacity: 3, concurrency: 1 },
+  'lines of different lengths': { lines: [12, 7, 3], hold: 60_000, capacity: 2, concurrency: 1 },
+  'one title with more seats than the slot keeps up with': { lines: [30], hold: 10_000, capacity: 6, concurrency: 1 },
+  'more titles than the slot keeps up with': { lines: times(8, 6), hold: 10_000, capacity: 1, concurrency: 1 },
+  'more seats than the slot keeps up with': { lines: times(5, 10), hold: 20_000, capacity: 2, concurrency: 1 },
+  'more seats than two slots keep up with': { lines: times(6, 10), hold: 10_000, capacity: 2, concurrency: 2 },
+  'one long line among many that soon end': { lines: [12, ...times(10, 2)], hold: 10_000, capacity: 1, concurrency: 1 }
+}
+
+for (const [name, settings] of Object.entries(plays)) {
+  tap.test(`with fixed times every estimate is within 10% of the wait: ${name}`, async (t) => {
+    const waits = await play(settings)
+    t.ok(waits.length > 0)
+    t.same(waits.filter(({ estimate, real }) => Math.abs(estimate - real) > real / 10), [])
+  })
+}
+
+tap.test('when uneven lines overload the slot, an estimate that misses by over 10% misses by under half a task for each seat', async (t) => {
+  for (const settings of [
+    { lines: [12, 9, 7, 5, 3, 3, 2, 2, 1, 1], hold: 10_000, capacity: 1, concurrency: 1 },
+    { lines: [12, 9, 7, 5, 3, 3, 2, 2, 1, 1, 4, 4, 4, 6, 6, 2, 2, 3, 5, 8], hold: 60_000, capacity: 1, concurrency: 1 },
+    { lines: [20, 9, 14, 5, 3, 3], hold: 20_000, capacity: 2, concurrency: 1 }
+  ]) {
+    const allowance = settings.lines.length * settings.capacity * TASK / 2
+    t.same((await play(settings)).filter(({ estimate, real }) => Math.abs(estimate - real) > Math.max(real / 10, allowance)), [])
+  }
+})
