@@ -26,6 +26,8 @@ export interface TitleRoutesOptions {
   pollInterval?: Duration | undefined
   /** The cap on a check's `wait`. Default: 25 s. */
   maxWait?: Duration | undefined
+  /** How often an event stream shows that it is alive. Default: 15 s. */
+  heartbeat?: Duration | undefined
   /** Options of @fastify/rate-limit, or `false`. Default: 120 requests a minute for each user, across instances. */
   rateLimit?: Omit<RateLimitPluginOptions, 'global'> | false | undefined
 }
@@ -37,11 +39,12 @@ export interface TitleRoutesSettings {
   showHolder: boolean
   pollInterval: number
   maxWait: number
+  heartbeat: number
   rateLimit: RateLimitPluginOptions | false
 }
 
 /** A queue of this suite, which `internalsOf` tells from anything else. */
-const titleQueue: Check<TitleQueue> = (value) => {
+export const titleQueue: Check<TitleQueue> = (value) => {
   if (value === undefined) {
     throw new InvalidOption('The title routes need a queue. Register the default plugin or titleQueuePlugin before them, or pass "queue".')
   }
@@ -57,6 +60,7 @@ const checks: Checks<TitleRoutesSettings> = {
   showHolder: boolean,
   pollInterval: duration(),
   maxWait: duration({ zero: true }),
+  heartbeat: duration(),
   rateLimit: rateLimitOptions
 }
 
@@ -68,6 +72,7 @@ export function readRouteOptions (app: FastifyInstance, options: TitleRoutesOpti
     showHolder: options.user === undefined,
     pollInterval: 5000,
     maxWait: 25_000,
+    heartbeat: 15_000,
     rateLimit: {}
   })
 }

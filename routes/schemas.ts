@@ -19,6 +19,9 @@ export const CheckAccessQuerySchema = Type.Object({
   wait: Type.Optional(Type.String({ description: 'Holds the answer back while the turn is waiting, for this long at most: milliseconds, or a duration such as 20s.' }))
 })
 
+/** The query of `GET /title-events`. */
+export const TitleEventsQuerySchema = Type.Omit(CheckAccessQuerySchema, ['wait'])
+
 /** The body of `POST /abort-title`. */
 export const AbortTitleBodySchema = Type.Object({
   ...turn,

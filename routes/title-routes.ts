@@ -1,12 +1,13 @@
 import type { TypeBoxTypeProvider } from '@fastify/type-provider-typebox'
-import { Type } from '@sinclair/typebox'
+import { type Static, Type } from '@sinclair/typebox'
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
 import { internalsOf } from '../plugins/title-queue/internals.js'
 import type { TitleData } from '../plugins/title-queue/types.js'
-import { abortAnswer, checkAnswer, requestAnswer } from './answers.js'
+import { abortAnswer, checkAnswer, requestAnswer, shown } from './answers.js'
 import { authenticatedUser, claimedUser } from './caller.js'
 import { RouteDescriber } from './describe.js'
+import { eventStream } from './event-stream.js'
 import { hangUpSignal } from './hang-up.js'
 import { addAnswerHeaders } from './headers.js'
 import { checkTurnInput, toWait } from './input.js'
@@ -17,7 +18,8 @@ import * as schemas from './schemas.js'
 
 async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions): Promise<void> {
   const settings = readRouteOptions(scope, options)
-  const { queue, user, data, maxWait } = settings
+  const { queue, user, data, maxWait, heartbeat } = settings
+  const { store, extendable } = internalsOf(queue)
   const userOf = user === undefined ? claimedUser : authenticatedUser(user)
   const describe = new RouteDescriber(scope, settings)
   const app = scope.withTypeProvider<TypeBoxTypeProvider>()
@@ -67,7 +69,26 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
     return abortAnswer(await queue.release({ userId: await userOf(request), titleId, fence }), String(titleId))
   })
 
-  if (internalsOf(queue).extendable) {
+  // Not on the typed `app`, since the 200's schema is that of each event and not of what the handler returns.
+  scope.get<{ Querystring: Static<typeof schemas.TitleEventsQuerySchema> }>('/title-events', {
+    exposeHeadRoute: false,
+    schema: {
+      ...describe.operation('titleEvents', 'Follow the status of a turn'),
+      querystring: describe.input(schemas.TitleEventsQuerySchema.properties),
+      response: {
+        200: {
+          description: 'Server-sent events: the status now and after each change, until the turn has ended.',
+          content: { 'text/event-stream': { schema: schemas.TurnStatusSchema } }
+        },
+        ...describe.refusals()
+      }
+    }
+  }, async (request, reply) => {
+    const statuses = queue.watch({ userId: await userOf(request), titleId: request.query.titleId }, { signal: hangUpSignal(reply) })
+    return eventStream(reply, statuses, { store, heartbeat, show: (status) => shown(status, settings) })
+  })
+
+  if (extendable) {
     app.post('/extend-title', {
       schema: {
         ...describe.operation('extendTitle', 'Hold a title for longer'),
@@ -78,7 +99,7 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
   }
 }
 
-/** Serves a title queue: `POST /request-title`, `GET /check-access`, `POST /abort-title` and, with `maxHold`, `POST /extend-title`. */
+/** Serves a title queue: `POST /request-title`, `GET /check-access`, `POST /abort-title`, `GET /title-events` and, with `maxHold`, `POST /extend-title`. */
 export const titleRoutes: FastifyPluginAsync<TitleRoutesOptions> = fp(serveTitles, {
   name: 'fastify-coordination-title-routes',
   fastify: '5.x',

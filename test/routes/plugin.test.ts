@@ -14,6 +14,7 @@ tap.test('a bad option stops the boot and is named', async (t) => {
     [{ showHolder: 'no' }, /"showHolder"/],
     [{ pollInterval: 0 }, /"pollInterval"/],
     [{ maxWait: 'long' }, /"maxWait"/],
+    [{ heartbeat: 0 }, /"heartbeat"/],
     [{ rateLimit: true }, /"rateLimit"/],
     [{ rateLimit: { max: '10' } }, /"rateLimit.max"/],
     [{ rateLimit: { timeWindow: 'often' } }, /"rateLimit.timeWindow"/],
@@ -72,9 +73,10 @@ tap.test('@fastify/swagger describes every route as it is served', async (t) => 
   const { paths = {} } = app.swagger()
   const operations = Object.values(paths).map((path) => path.get ?? path.post)
   t.strictSame(operations.map(({ operationId }) => operationId), [
-    'requestTitle', 'checkAccess', 'abortTitle', 'extendTitle', 'requestTitle_devices', 'checkAccess_devices', 'abortTitle_devices'
+    'requestTitle', 'checkAccess', 'abortTitle', 'titleEvents', 'extendTitle',
+    'requestTitle_devices', 'checkAccess_devices', 'abortTitle_devices', 'titleEvents_devices'
   ])
   t.ok(operations.every(({ summary, tags }) => summary && tags[0] === 'titles'))
   t.strictSame(Object.keys(operations[0].responses), ['202', '400', '401', '403', '404', '409', '429', '503'])
-  t.strictSame([0, 4].map((index) => operations[index].requestBody.content['application/json'].schema.required), [['titleId'], ['userId', 'titleId']])
+  t.strictSame([0, 5].map((index) => operations[index].requestBody.content['application/json'].schema.required), [['titleId'], ['userId', 'titleId']])
 })
