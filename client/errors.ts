@@ -1,0 +1,23 @@
+import type { NoTurnStatus } from './types.js'
+
+/** A refusal by the server, or the end of a turn. */
+export class TitleClientError extends Error {
+  override readonly name = 'TitleClientError'
+  /** The server's code, if it sent one, or `FST_COORD_TURN_ENDED`. */
+  readonly code: string | undefined
+  /** The HTTP status of a refusal. */
+  readonly statusCode: number | undefined
+  /** Why the turn ended. */
+  readonly reason: NoTurnStatus['reason'] | undefined
+
+  constructor (message: string, { code, statusCode, reason }: Partial<Pick<TitleClientError, 'code' | 'statusCode' | 'reason'>> = {}) {
+    super(message)
+    this.code = code
+    this.statusCode = statusCode
+    this.reason = reason
+  }
+}
+
+export function turnEnded (reason: NoTurnStatus['reason']): TitleClientError {
+  return new TitleClientError(`The turn has ended: ${reason}`, { code: 'FST_COORD_TURN_ENDED', reason })
+}

@@ -1,0 +1,75 @@
+import { TitleClientError, turnEnded } from './errors.js'
+import { after, within } from './time.js'
+import type { Transport } from './transport.js'
+import type { GrantedStatus, NoTurnStatus, TitleHold, TitleRequest, TurnStatus } from './types.js'
+
+/** How long ending a turn may take when nothing is known to be left of it. */
+export const LEAVE_MS = 3000
+
+export type TurnId = Omit<TitleRequest, 'data'>
+
+/** Follows a grant until it ends. The server tells of a kick; expiry needs no server. */
+export function followHold (transport: Transport, turn: TurnId, grant: GrantedStatus): TitleHold {
+  const controller = new AbortController()
+  const { signal } = controller
+  const { fence } = grant
+  // This device's clock may be wrong, so only its pace is trusted.
+  const clockOffset = grant.expiresAt - grant.remainingMs - performance.now()
+  let { expiresAt } = grant
+  const remainingMs = (): number => expiresAt - clockOffset - performance.now()
+  const planExpiry = (): (() => void) => after(remainingMs(), () => end('expired'))
+  let cancelExpiry = planExpiry()
+
+  function end (reason: NoTurnStatus['reason']): void {
+    cancelExpiry()
+    controller.abort(turnEnded(reason))
+  }
+
+  function see (status: TurnStatus): void {
+    if (signal.aborted) return
+    if (status.status === 'none') return end(status.reason)
+    // The user's next turn has begun, so the server no longer knows why this one ended.
+    if (status.status === 'waiting' || status.fence !== fence) return end('not-requested')
+    // An event and the answer to `extend` can overtake each other.
+    if (status.expiresAt <= expiresAt) return
+    expiresAt = status.expiresAt
+    cancelExpiry()
+    cancelExpiry = planExpiry()
+  }
+
+  void transport.follow({ method: 'GET', path: 'title-events', input: turn }, signal, see)
+
+  return {
+    fence,
+    signal,
+
+    get expiresAt () {
+      return expiresAt
+    },
+
+    async extend () {
+      try {
+        see(await transport.call({ method: 'POST', path: 'extend-title', input: turn }, signal))
+      } catch (error) {
+        if (!(error instanceof TitleClientError) || error.code !== 'FST_COORD_NOT_HOLDER') throw error
+        see(await transport.call({ method: 'GET', path: 'check-access', input: turn }, signal))
+        if (!signal.aborted) throw error
+      }
+      signal.throwIfAborted()
+    },
+
+    release () {
+      end('released')
+      return within(Math.max(remainingMs(), LEAVE_MS), undefined, async (limit) => {
+        try {
+          const { status } = await transport.call<{ status: string }>({ method: 'POST', path: 'abort-title', input: { ...turn, fence } }, limit)
+          return status === 'released'
+        } catch (error) {
+          // By now the hold has run out by itself.
+          if (limit.aborted) return false
+          throw error
+        }
+      })
+    }
+  }
+}

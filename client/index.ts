@@ -1,0 +1,24 @@
+import { acquire } from './acquire.js'
+import { Transport } from './transport.js'
+import type { TitleClient, TitleClientOptions } from './types.js'
+
+export { TitleClientError } from './errors.js'
+export type * from './types.js'
+
+/** A client of `titleRoutes`, for browsers and Node. */
+export function createTitleClient (options: TitleClientOptions): TitleClient {
+  assertKnown(options, ['baseUrl', 'headers', 'fetch'])
+  const transport = new Transport(options)
+  return {
+    async acquire (turn, acquireOptions = {}) {
+      assertKnown(acquireOptions, ['signal', 'onUpdate'])
+      return acquire(transport, turn, acquireOptions)
+    }
+  }
+}
+
+function assertKnown (options: object, names: string[]): void {
+  if (typeof options !== 'object' || options === null) throw new TypeError(`The options must be an object with ${names.join(', ')}`)
+  const unknown = Object.keys(options).find((name) => !names.includes(name))
+  if (unknown !== undefined) throw new TypeError(`Unknown option "${unknown}". The options are ${names.join(', ')}.`)
+}

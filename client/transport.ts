@@ -1,0 +1,134 @@
+import { TitleClientError } from './errors.js'
+import { backoff, pause, unlessAborted, within } from './time.js'
+import type { TitleClientOptions } from './types.js'
+
+/** How long the server may take to answer, beyond any wait that it was asked for. */
+const ANSWER_MS = 15_000
+/** Three of the server's usual heartbeats. */
+const SILENCE_MS = 45_000
+/** The statuses after which the same request may succeed. */
+const PASSING = new Set([408, 429, 502, 503, 504])
+
+export interface Call {
+  method: 'GET' | 'POST'
+  path: string
+  /** The query or the body. */
+  input: object
+  /** How long the server is asked to hold its answer back. */
+  waitMs?: number
+}
+
+/** Speaks HTTP to the title routes, and tries again after failures that pass. */
+export class Transport {
+  readonly #base: URL
+  readonly #headers: TitleClientOptions['headers']
+  readonly #fetch: NonNullable<TitleClientOptions['fetch']>
+
+  constructor ({ baseUrl, headers, fetch = globalThis.fetch }: TitleClientOptions) {
+    if (typeof fetch !== 'function') throw new TypeError('Option "fetch" must be a function')
+    this.#base = toBase(baseUrl)
+    this.#headers = headers
+    // Browsers refuse to run `fetch` as another object's method.
+    this.#fetch = (url, init) => fetch(url, init)
+  }
+
+  /** Tries until the server answers or refuses for good. `signal` ends the trying, and `cut` a request under way. */
+  async call<Answer> (call: Call, signal: AbortSignal | undefined, cut = signal): Promise<Answer> {
+    for (let failures = 0; ; failures++) {
+      signal?.throwIfAborted()
+      const [url, init] = await this.#describe(call, 'application/json')
+      signal?.throwIfAborted()
+      const result = await within(ANSWER_MS + (call.waitMs ?? 0), cut, async (limit) => {
+        const response = await this.#fetch(url, { ...init, signal: limit })
+        return { response, text: await unlessAborted(response.text(), limit) }
+      }).catch(() => undefined)
+      if (result !== undefined && !PASSING.has(result.response.status)) return readAnswer(call, result.response, result.text) as Answer
+      await pause(retryAfter(result?.response) + backoff(failures), signal)
+    }
+  }
+
+  /** Passes on the data of each server-sent event, and connects again whenever the stream ends, until `signal` aborts. */
+  async follow<Data> (call: Call, signal: AbortSignal, onData: (data: Data) => void): Promise<void> {
+    for (let failures = 0; !signal.aborted; failures++) {
+      const response = await within(SILENCE_MS, signal, async (limit, restart) => {
+        const [url, init] = await this.#describe(call, 'text/event-stream')
+        const response = await this.#fetch(url, { ...init, signal: limit })
+        for await (const line of linesOf(response, limit)) {
+          restart()
+          if (!response.ok || !line.startsWith('data:')) continue
+          failures = 0
+          onData(JSON.parse(line.slice('data:'.length)))
+        }
+        return response
+      }).catch(() => undefined)
+      await pause(retryAfter(response) + backoff(failures), signal)
+    }
+  }
+
+  async #describe ({ method, path, input }: Call, accept: string): Promise<[string, RequestInit]> {
+    const url = new URL(path, this.#base)
+    const headers = new Headers(typeof this.#headers === 'function' ? await this.#headers() : this.#headers)
+    headers.set('accept', accept)
+    if (method === 'POST') {
+      headers.set('content-type', 'application/json')
+      return [url.href, { method, headers, body: JSON.stringify(input) }]
+    }
+    for (const [name, value] of Object.entries(input)) if (value !== undefined) url.searchParams.set(name, String(value))
+    return [url.href, { method, headers }]
+  }
+}
+
+function toBase (baseUrl: unknown): URL {
+  const { location } = globalThis as { location?: { href: string } }
+  const text = typeof baseUrl === 'string' || baseUrl instanceof URL ? String(baseUrl).replace(/\/?$/, '/') : undefined
+  const url = text !== undefined && URL.canParse(text, location?.href) ? new URL(text, location?.href) : undefined
+  // `fetch` would reject these each time, which looks just like a server that is down.
+  if (url === undefined || !/^https?:$/.test(url.protocol) || url.username + url.password + url.search + url.hash !== '') {
+    throw new TypeError('Option "baseUrl" must be an http or https URL with no credentials, query or fragment')
+  }
+  return url
+}
+
+function readAnswer ({ method, path }: Call, { ok, status: statusCode }: Response, text: string): object {
+  const body = parseObject(text)
+  if (ok && typeof body.status === 'string') return body
+  if (ok) throw new TitleClientError(`The answer to ${method} ${path} is not that of a title route. Check "baseUrl".`, { statusCode })
+  const message = typeof body.message === 'string' ? body.message : `${method} ${path} was refused with status ${statusCode}`
+  throw new TitleClientError(message, { statusCode, code: typeof body.code === 'string' ? body.code : undefined })
+}
+
+/** A proxy or the app's error handler may send anything. */
+function parseObject (text: string): Record<string, unknown> {
+  try {
+    return Object(JSON.parse(text))
+  } catch {
+    return {}
+  }
+}
+
+/** `Retry-After` in milliseconds, or 0. It holds seconds or a date. */
+function retryAfter (response: Response | undefined): number {
+  const value = response?.headers.get('retry-after') ?? ''
+  const ms = /^\d+$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now()
+  return ms > 0 ? ms : 0
+}
+
+/** Minds `signal` itself: in Node 20, a read never settles if the abort comes between a body's last byte and its end. */
+async function* linesOf ({ body }: Response, signal: AbortSignal): AsyncGenerator<string> {
+  if (body === null) return
+  // Not every browser can iterate over a stream.
+  const reader = body.getReader()
+  const decoder = new TextDecoder()
+  let rest = ''
+  try {
+    for (;;) {
+      const chunk = await unlessAborted(reader.read(), signal)
+      if (chunk.done) return
+      const lines = (rest + decoder.decode(chunk.value, { stream: true })).split('\n')
+      rest = lines.pop() ?? ''
+      yield* lines
+    }
+  } finally {
+    reader.cancel().catch(() => {})
+  }
+}

@@ -1,0 +1,71 @@
+// Nothing here comes from the server's modules, whose types need Node's and Fastify's.
+
+export interface TitleClientOptions {
+  /** Where `titleRoutes` is served, with its prefix. In a browser it may be relative to the page. */
+  baseUrl: string | URL
+  /** Sent with every request. A function is called each time, so it can renew a token. Default: none. */
+  headers?: Record<string, string> | (() => Record<string, string> | Promise<Record<string, string>>) | undefined
+  /** Makes the requests. Default: the global `fetch`. */
+  fetch?: ((url: string, init: RequestInit) => Promise<Response>) | undefined
+}
+
+export interface TitleClient {
+  /** Joins the title's line, and resolves once the user holds the title. */
+  acquire (turn: TitleRequest, options?: AcquireOptions): Promise<TitleHold>
+}
+
+export interface TitleRequest {
+  /** Can be left out where the routes have a `user` option. */
+  userId?: string | number | undefined
+  titleId: string | number
+  /** JSON for the queue's `prepare`, where the routes have a `data` option. */
+  data?: unknown
+}
+
+export interface AcquireOptions {
+  /** Cancels the wait and leaves the line. It has no effect after the grant. Default: none, so the wait has no limit. */
+  signal?: AbortSignal | undefined
+  /** Gets each status that the server gives during the wait, the last one included. Default: none. */
+  onUpdate?: ((status: TurnStatus) => void) | undefined
+}
+
+export interface TitleHold {
+  /** Greater than that of every earlier grant of this title. */
+  readonly fence: number
+  /** When the hold ends, in epoch milliseconds by the server's clock. It follows extensions. */
+  readonly expiresAt: number
+  /** Aborts when the hold ends, with a `TitleClientError` whose `reason` says why. */
+  readonly signal: AbortSignal
+  /** Adds one more hold, as far as the queue's `maxHold` allows. */
+  extend (): Promise<void>
+  /** Gives the title back. False if it was no longer held; safe to repeat. */
+  release (): Promise<boolean>
+}
+
+export interface WaitingStatus {
+  status: 'waiting'
+  titleId: string
+  /** Null when nobody holds the title, or holders are not shown. */
+  currentHolder: string | null
+  /** Starts at 1. Counts preparing turns, but not holders. */
+  position: number
+  /** Whether this turn's task is running. */
+  preparing: boolean
+  estimatedWaitMs: number
+}
+
+export interface GrantedStatus {
+  status: 'granted'
+  titleId: string
+  fence: number
+  expiresAt: number
+  remainingMs: number
+}
+
+export interface NoTurnStatus {
+  status: 'none'
+  titleId: string
+  reason: 'not-requested' | 'released' | 'cancelled' | 'expired' | 'idle' | 'failed' | 'kicked'
+}
+
+export type TurnStatus = WaitingStatus | GrantedStatus | NoTurnStatus

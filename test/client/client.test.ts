@@ -1,0 +1,189 @@
+import Fastify, { type FastifyInstance } from 'fastify'
+import tap, { type Test } from 'tap'
+import { createTitleClient, TitleClientError, type TurnStatus } from '../../client/index.js'
+import coordination, { type TitleQueueOptions, titleRoutes, type TitleRoutesOptions } from '../../index.js'
+import { aborted, code } from '../support/apps.js'
+import { startRedis } from '../support/redis.js'
+import { until } from '../support/until.js'
+
+const ada = { userId: 'ada', titleId: 'A' }
+const bob = { userId: 'bob', titleId: 'A' }
+
+interface Serving {
+  queue?: TitleQueueOptions
+  routes?: TitleRoutesOptions
+  redis?: string | false
+  port?: number
+  setup?: (app: FastifyInstance) => unknown
+}
+
+async function serve (t: Test, { queue, routes = {}, redis = false, port = 0, setup }: Serving = {}) {
+  const app = Fastify({ forceCloseConnections: true })
+  t.teardown(() => app.close())
+  const answers: string[] = []
+  app.addHook('onResponse', async (request, reply) => void answers.push(`${request.routeOptions.url} ${reply.statusCode}`))
+  await app.register(coordination, { redis, titleQueue: queue })
+  setup?.(app)
+  await app.register(titleRoutes, routes)
+  const baseUrl = await app.listen({ host: '127.0.0.1', port })
+  const inLine = (count: number) => until(async () => (await app.titleQueue.line('A')).length === count)
+  return { app, queue: app.titleQueue, baseUrl, port: Number(new URL(baseUrl).port), client: createTitleClient({ baseUrl }), answers, inLine }
+}
+
+tap.test('acquire waits for its turn, and release passes the title on', async (t) => {
+  const { client, queue } = await serve(t)
+  const first = await client.acquire(ada)
+  const updates: TurnStatus[] = []
+  const waiting = client.acquire(bob, { onUpdate: (status) => updates.push(status) })
+  await until(() => updates.length > 0)
+
+  t.equal(await first.release(), true)
+  t.has(first.signal.reason, { ...code('TURN_ENDED'), reason: 'released' })
+  const second = await waiting
+  t.has(updates, [{ status: 'waiting', position: 1, currentHolder: 'ada' }, { status: 'granted', fence: second.fence }])
+  t.has(await queue.check(bob), { fence: second.fence, expiresAt: second.expiresAt })
+  await second.release()
+
+  const third = await client.acquire(ada)
+  t.equal(await first.release(), false, 'an old hold cannot end the next one')
+  t.equal(await third.release(), true)
+})
+
+tap.test('an abort leaves the line before acquire rejects', async (t) => {
+  const { client, queue, inLine } = await serve(t)
+  await queue.request(ada)
+  const controller = new AbortController()
+  const waiting = client.acquire(bob, { signal: controller.signal })
+  await inLine(1)
+  controller.abort(new Error('no longer needed'))
+  await t.rejects(waiting, /no longer needed/)
+  t.has(await queue.check(bob), { reason: 'cancelled' })
+})
+
+tap.test('an abort while the request is under way gives back what it was granted', async (t) => {
+  const controller = new AbortController()
+  const { client, queue } = await serve(t, {
+    setup: (app) => app.addHook('preHandler', async ({ url }) => {
+      if (url !== '/request-title') return
+      controller.abort()
+      await new Promise((resolve) => setTimeout(resolve, 100))
+    })
+  })
+  await t.rejects(client.acquire(ada, { signal: controller.signal }), { name: 'AbortError' })
+  t.has(await queue.check(ada), { reason: 'released' })
+})
+
+tap.test('an extension moves the end of the hold, whoever made it', async (t) => {
+  const { client, queue } = await serve(t, { queue: { hold: '30 days', maxHold: '1y' } })
+  const hold = await client.acquire(ada)
+  const { expiresAt } = hold
+  await hold.extend()
+  t.equal(hold.expiresAt - expiresAt, 30 * 86_400_000)
+  const longer = await queue.extend(ada)
+  await until(() => hold.expiresAt === longer.expiresAt)
+  t.equal(hold.signal.aborted, false)
+
+  await queue.kick(ada)
+  await t.rejects(hold.extend(), { ...code('TURN_ENDED'), reason: 'kicked' })
+})
+
+tap.test('a kick rejects a wait and aborts a hold', async (t) => {
+  const { client, queue, inLine } = await serve(t)
+  const hold = await client.acquire(ada)
+  const refused = t.rejects(client.acquire(bob), { ...code('TURN_ENDED'), reason: 'kicked' })
+  await inLine(1)
+  await queue.kick(bob)
+  await refused
+  await queue.kick(ada)
+  t.has(await aborted(hold.signal), { reason: 'kicked' })
+  t.equal(await hold.release(), false)
+})
+
+tap.test('a hold expires even when the server is gone', async (t) => {
+  const { app, client } = await serve(t, { queue: { hold: 500 } })
+  const hold = await client.acquire(ada)
+  await app.close()
+  t.has(await aborted(hold.signal), { reason: 'expired' })
+})
+
+tap.test('a restart on Redis keeps the hold and the place in line', async (t) => {
+  const redis = await startRedis()
+  t.teardown(redis.stop)
+  const before = await serve(t, { redis: redis.url })
+  const hold = await before.client.acquire(ada)
+  const waiting = before.client.acquire(bob)
+  await before.inLine(1)
+  await before.queue.request({ userId: 'cy', titleId: 'A' })
+  await before.app.close()
+
+  const { queue } = await serve(t, { redis: redis.url, port: before.port })
+  t.equal(hold.signal.aborted, false)
+  await queue.kick(ada)
+  t.has(await aborted(hold.signal), { reason: 'kicked' })
+  t.equal(await (await waiting).release(), true)
+})
+
+tap.test('after a restart that lost the queue, a waiter asks again and a holder is told', async (t) => {
+  const before = await serve(t)
+  const hold = await before.client.acquire(ada)
+  const waiting = before.client.acquire(bob)
+  await before.inLine(1)
+  await before.app.close()
+
+  await serve(t, { port: before.port })
+  t.has(await aborted(hold.signal), { reason: 'not-requested' })
+  t.equal(await (await waiting).release(), true)
+})
+
+tap.test('a 429 is tried again once, after Retry-After', async (t) => {
+  const { client, baseUrl, answers } = await serve(t, { routes: { rateLimit: { max: 1, timeWindow: '2s', allowList: ({ url }) => url.includes('title-events') || url.includes('abort') } } })
+  await (await fetch(`${baseUrl}/check-access?userId=ada&titleId=A`)).text()
+  const hold = await client.acquire(ada)
+  await hold.release()
+  t.strictSame(answers.filter((answer) => answer.startsWith('/request')), ['/request-title 429', '/request-title 202'])
+})
+
+tap.test('the prefix, fresh headers, data and a custom fetch reach the server', async (t) => {
+  const seen: unknown[] = []
+  const { baseUrl } = await serve(t, {
+    queue: { prepare: async ({ userId, data }) => void seen.push(userId, data) },
+    routes: { prefix: '/v1', user: ({ headers }) => headers['x-user']?.toString(), data: { type: 'object' } as never }
+  })
+  let asked = 0
+  let sent = 0
+  const hold = await createTitleClient({
+    baseUrl: `${baseUrl}/v1`,
+    headers: async () => ({ 'x-user': 'ada', 'x-token': String(++asked) }),
+    fetch: (url, init) => {
+      sent++
+      return fetch(url, init)
+    }
+  }).acquire({ titleId: 'A & B', data: { build: 7 } })
+  await hold.release()
+  t.strictSame(seen, ['ada', { build: 7 }])
+  t.ok(sent >= 3)
+  t.equal(asked, sent)
+})
+
+tap.test('a refusal rejects at once with the server\'s code, and ends no turn', async (t) => {
+  const { client, queue, baseUrl, answers } = await serve(t, { queue: { titles: ['A'] }, setup: (app) => app.post('/site/*', async () => '<html>') })
+  await queue.request(ada)
+  await t.rejects(client.acquire({ ...ada, titleId: 'B' }), { ...code('UNKNOWN_TITLE'), statusCode: 404 })
+  await t.rejects(client.acquire({ ...ada, data: 1 }), TitleClientError)
+  t.strictSame(answers, ['/request-title 404', '/request-title 400'])
+  await t.rejects(createTitleClient({ baseUrl: `${baseUrl}/site` }).acquire(ada), /Check "baseUrl"/)
+})
+
+tap.test('an error of onUpdate rejects and leaves the line', async (t) => {
+  const { client, queue } = await serve(t)
+  await t.rejects(client.acquire(ada, { onUpdate: () => { throw new Error('broken view') } }), /broken view/)
+  t.has(await queue.check(ada), { reason: 'released' })
+})
+
+tap.test('a bad option is named', async (t) => {
+  const { client, baseUrl } = await serve(t)
+  for (const bad of [undefined, '/relative', 'localhost:3000', `${baseUrl}?a=1`]) t.throws(() => createTitleClient({ baseUrl: bad as string }), /"baseUrl"/)
+  t.throws(() => createTitleClient({ baseUrl, fetch: true as never }), /"fetch"/)
+  t.throws(() => createTitleClient({ baseURL: baseUrl } as never), /"baseURL"/)
+  await t.rejects(client.acquire(ada, { timeout: 5 } as never), /"timeout"/)
+})
