@@ -2,10 +2,14 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { TitleQueueOptions } from 'fastify-coordination'
 
+export const taskMs = Number(process.env.TASK_MS || 5000)
+export const holdMs = Number(process.env.HOLD_MS || 60_000)
+
 export const titleQueue: TitleQueueOptions = {
-  hold: '60s',
+  hold: holdMs,
+  maxHold: 2 * holdMs,
   async prepare ({ userId, titleId }, { signal }) {
     console.log(`Applying title ${titleId} for ${userId}`)
-    await sleep(5000, undefined, { signal })
+    await sleep(taskMs, undefined, { signal })
   }
 }
