@@ -55,6 +55,9 @@ export type { QuotaGuardOptions, QuotaOptions, QuotaResult, Quotas, QuotaState }
 
 export { type Dedupe, type DedupeForgetOptions, type DedupeGuardOptions, type DedupeOptions, dedupePlugin, type DedupeRunOptions, type DedupeWork } from './plugins/dedupe/index.js'
 
+export { titleAdminRoutes } from './routes/admin/admin-routes.js'
+export type { TitleAdminRoutesOptions } from './routes/admin/options.js'
+export * from './routes/admin/schemas.js'
 export type { TitleRoutesOptions } from './routes/options.js'
 export * from './routes/schemas.js'
 export { titleRoutes } from './routes/title-routes.js'

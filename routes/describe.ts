@@ -1,6 +1,7 @@
 import { type TObject, type TOptional, type TProperties, type TSchema, Type } from '@sinclair/typebox'
 import type { FastifyInstance } from 'fastify'
 import { internalsOf } from '../plugins/title-queue/internals.js'
+import type { TitleQueue } from '../plugins/title-queue/types.js'
 import type { TitleRoutesSettings } from './options.js'
 import { refusalSchemas } from './refusals.js'
 
@@ -8,15 +9,19 @@ type WithUser = TProperties & { userId: TSchema }
 
 type Input<Properties extends WithUser> = TObject<Properties> | TObject<{ userId: TOptional<TSchema> } & Omit<Properties, 'userId'>>
 
+/** Keeps operation IDs unique in an app that serves several queues. */
+export function operationSuffix (app: FastifyInstance, queue: TitleQueue): string {
+  return queue === app.titleQueue ? '' : `_${internalsOf(queue).name}`
+}
+
 /** Fits the routes' schemas to the options, so that generated API docs promise what is really served. */
 export class RouteDescriber {
   readonly #settings: TitleRoutesSettings
-  /** Keeps operation IDs unique in an app that serves several queues. */
   readonly #suffix: string
 
   constructor (app: FastifyInstance, settings: TitleRoutesSettings) {
     this.#settings = settings
-    this.#suffix = settings.queue === app.titleQueue ? '' : `_${internalsOf(settings.queue).name}`
+    this.#suffix = operationSuffix(app, settings.queue)
   }
 
   operation (id: string, summary: string): { operationId: string, summary: string, tags: string[] } {

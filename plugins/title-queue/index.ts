@@ -4,6 +4,7 @@ import { describe, InvalidOption } from '../core/errors.js'
 import { knownOptions, label } from '../core/options.js'
 import { storeOf } from '../store/index.js'
 import { Driver } from './driver.js'
+import { toTitle } from './input.js'
 import { setInternals } from './internals.js'
 import { queueChecks, readQueueOptions } from './options.js'
 import { createHelper } from './queue.js'
@@ -31,7 +32,13 @@ export const titleQueuePlugin: FastifyPluginAsync<TitleQueueOptions> = fp(async 
     const settings = readQueueOptions(given)
     const driver = new Driver(store, name, settings)
     const queue = createHelper(store, driver, settings)
-    setInternals(queue, { name, store, extendable: settings.maxHold !== undefined, onActivity: (listener) => driver.onActivity(listener) })
+    setInternals(queue, {
+      name,
+      store,
+      extendable: settings.maxHold !== undefined,
+      toTitle: (titleId) => toTitle(titleId, settings.titles),
+      onActivity: (listener) => driver.onActivity(listener)
+    })
     drivers.set(name, driver)
     if (ready) void driver.start()
     return queue

@@ -8,6 +8,8 @@ export interface QueueInternals {
   readonly store: Store
   /** Whether `maxHold` is set. */
   readonly extendable: boolean
+  /** A title's ID as the queue spells it. Throws for one that is invalid or unknown. */
+  toTitle (titleId: unknown): string
   /**
    * Calls `listener` when anything in the queue has changed, or may have, on any instance. It can be called often.
    * Returns the function that stops listening.

@@ -1,0 +1,112 @@
+import type { TypeBoxTypeProvider } from '@fastify/type-provider-typebox'
+import { type TSchema, Type } from '@sinclair/typebox'
+import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
+import fp from 'fastify-plugin'
+import { internalsOf } from '../../plugins/title-queue/internals.js'
+import { operationSuffix } from '../describe.js'
+import { eventStream } from '../event-stream.js'
+import { hangUpSignal } from '../hang-up.js'
+import { addAnswerHeaders } from '../headers.js'
+import { refusalSchemas } from '../refusals.js'
+import { checkTurn, restrictAccess } from './access.js'
+import { changes } from './changes.js'
+import { html, pageHeaders } from './document.js'
+import { readAdminOptions, type TitleAdminRoutesOptions } from './options.js'
+import { Overview } from './overview.js'
+import * as schemas from './schemas.js'
+
+const HEARTBEAT_MS = 15_000
+
+const ANY = { 403: 'The caller is not an operator.', 503: 'The store is unavailable, or the app is closing.' }
+const INPUT = { 400: 'The input is not valid.' }
+const TITLE = { ...INPUT, 404: 'The title is not known.' }
+const CHANGE = { ...INPUT, 403: 'The caller is not an operator, or the request comes from another origin.', 415: 'The body is not JSON.' }
+
+const text = (type: string, description: string): TSchema => Type.Unsafe({ description, content: { [type]: { schema: Type.String() } } })
+
+async function serveAdmin (scope: FastifyInstance, options: TitleAdminRoutesOptions): Promise<void> {
+  const { authorize, queue } = readAdminOptions(scope, options)
+  const internals = internalsOf(queue)
+  const overview = new Overview(queue)
+  const app = scope.withTypeProvider<TypeBoxTypeProvider>()
+  const suffix = operationSuffix(scope, queue)
+
+  const describe = <Answer extends TSchema>(id: string, summary: string, answer: Answer, refusals: Record<number, string> = {}) => ({
+    operationId: id + suffix,
+    summary,
+    tags: ['title admin'],
+    response: { 200: answer, ...refusalSchemas({ ...ANY, ...refusals }) }
+  })
+
+  addAnswerHeaders(scope)
+  restrictAccess(scope, authorize)
+
+  app.get('/', {
+    schema: describe('showTitleAdminPage', 'Show the operators\' page', text('text/html', 'The page.'))
+  }, async (_request, reply) => {
+    reply.headers(pageHeaders)
+    return html
+  })
+
+  app.get('/events', {
+    exposeHeadRoute: false,
+    schema: describe('titleAdminEvents', 'Hear when the queue changes', text('text/event-stream', 'Server-sent events: one now, and one after changes.'))
+  }, async (_request, reply) => {
+    return eventStream(reply, changes(internals, hangUpSignal(reply)), { store: internals.store, heartbeat: HEARTBEAT_MS, show: (change) => change })
+  })
+
+  app.get('/titles', {
+    attachValidation: true,
+    schema: {
+      ...describe('listTitles', 'List the titles with their holders', schemas.AdminTitlesResponseSchema, INPUT),
+      querystring: schemas.AdminTitlesQuerySchema
+    }
+  }, async (request) => overview.titles(request.query))
+
+  app.get('/titles/:titleId', {
+    attachValidation: true,
+    schema: {
+      ...describe('getTitle', 'Get a title with its holders and its line', schemas.AdminTitleResponseSchema, TITLE),
+      params: schemas.AdminTitleParamsSchema,
+      querystring: schemas.AdminTitleQuerySchema
+    }
+  }, async ({ params, query: { offset, limit } }) => overview.title(params.titleId, { offset, limit }))
+
+  // Not every ID fits in a path: the router limits a parameter's length, and clients resolve "..".
+  app.get('/line', {
+    attachValidation: true,
+    schema: {
+      ...describe('getTitleLine', 'Get a page of a title\'s line', schemas.AdminLineResponseSchema, TITLE),
+      querystring: schemas.AdminLineQuerySchema
+    }
+  }, async ({ query: { titleId, offset, limit } }) => ({ line: await queue.line(titleId, { offset, limit }) }))
+
+  app.post('/kick', {
+    attachValidation: true,
+    preValidation: checkTurn,
+    schema: {
+      ...describe('kickTurn', 'End a user\'s hold, or take them out of the line', schemas.AdminKickResponseSchema, { ...TITLE, ...CHANGE }),
+      body: schemas.AdminKickBodySchema
+    }
+  }, async ({ body: { userId, titleId } }) => ({ status: await queue.kick({ userId, titleId }) }))
+
+  app.post('/pause', {
+    schema: describe('pauseTitleQueue', 'Start no task and make no grant', schemas.AdminPauseResponseSchema, CHANGE)
+  }, async () => {
+    await queue.pause()
+    return { paused: true }
+  })
+
+  app.post('/resume', {
+    schema: describe('resumeTitleQueue', 'Let a paused queue move again', schemas.AdminPauseResponseSchema, CHANGE)
+  }, async () => {
+    await queue.resume()
+    return { paused: false }
+  })
+}
+
+/** Serves a title queue to its operators: a live page at `GET /`, and routes to list, kick, pause and resume. */
+export const titleAdminRoutes: FastifyPluginAsync<TitleAdminRoutesOptions> = fp(async (app: FastifyInstance, options: TitleAdminRoutesOptions) => {
+  // Only under a prefix without a trailing slash does Fastify serve `/` both with and without one.
+  await app.register(serveAdmin, { ...options, prefix: options.prefix?.replace(/\/$/, '') })
+}, { name: 'fastify-coordination-title-admin-routes', fastify: '5.x' })
