@@ -1,6 +1,7 @@
 import type { Duration } from '../core/durations.js'
 import type { Key } from '../core/keys.js'
 import { onAbort } from '../core/promises.js'
+import { checkedController } from '../core/signals.js'
 import type { Held, HeldLease } from './lease.js'
 import type { Lease, LeaseMap, LeaseSet } from './types.js'
 
@@ -25,10 +26,9 @@ export class HeldLeaseSet implements LeaseSet, Held {
   }
 
   get signal (): AbortSignal {
-    const controller = this.#controller ?? new AbortController()
+    const controller = this.#controller ?? checkedController(() => this.loss)
     if (this.#controller === undefined) for (const lease of this.#members) onAbort(lease.signal, (reason) => controller.abort(reason))
     this.#controller = controller
-    if (this.loss !== undefined) controller.abort(this.loss)
     return controller.signal
   }
 

@@ -1,3 +1,4 @@
+import { checkedController } from '../core/signals.js'
 import { type Alarm, type Clock, now } from './clock.js'
 
 /** Why something held can no longer be trusted. */
@@ -73,10 +74,7 @@ export class Renewal {
 
   /** Made on first use, since most holders never look. */
   get signal (): AbortSignal {
-    const reason = this.reason
-    this.#controller ??= new AbortController()
-    if (reason !== undefined) this.#controller.abort(reason)
-    return this.#controller.signal
+    return this.#ownController.signal
   }
 
   /** Prolongs it now. False if it is lost or stopped; rejects if the store does not answer. */
@@ -109,14 +107,20 @@ export class Renewal {
 
   /** Aborts the signal but goes on renewing, so that the work can wind down while still protected. */
   askToStop (reason: Error): void {
-    this.#controller ??= new AbortController()
-    this.#controller.abort(this.reason ?? reason)
+    this.#ownController.abort(reason)
   }
 
   /** Stops renewing and watching. The signal stays as it is. */
   stop (): void {
     this.#stopped = true
     this.#alarm.clear()
+  }
+
+  get #ownController (): AbortController {
+    const reason = this.reason
+    this.#controller ??= checkedController(() => this.reason)
+    if (reason !== undefined) this.#controller.abort(reason)
+    return this.#controller
   }
 
   get #active (): boolean {

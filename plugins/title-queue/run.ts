@@ -1,5 +1,6 @@
 import { describe, Timeout } from '../core/errors.js'
 import { ignore } from '../core/promises.js'
+import { checkedController } from '../core/signals.js'
 import { type Alarm, now } from '../store/clock.js'
 import type { Interruptible } from '../store/lifecycle.js'
 import { safetyMargin } from '../store/renewal.js'
@@ -20,7 +21,7 @@ export class TurnRun implements Interruptible {
   readonly #store: Store
   readonly #driver: Driver
   readonly #name: TurnName
-  readonly #controller = new AbortController()
+  readonly #controller = checkedController(() => this.#checkClock())
   readonly #expiry: Alarm
   #ticket: string | undefined
   #fence: number | undefined

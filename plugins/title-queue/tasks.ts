@@ -1,5 +1,6 @@
 import { describe, LockLost, Timeout } from '../core/errors.js'
 import { deferred, ignore, onAbort, unlessAborted } from '../core/promises.js'
+import { checkedController } from '../core/signals.js'
 import { createLocks } from '../locks/index.js'
 import type { Lease, Locks } from '../locks/types.js'
 import { type Alarm, now } from '../store/clock.js'
@@ -71,7 +72,7 @@ export class TaskRunner {
     if (this.#store.lifecycle.closing) return
     const { fence } = slot
     const { ttl, attempts, pauseAfterFailures: pauseAfter, concurrency } = this.#settings
-    const controller = new AbortController()
+    const controller = checkedController(() => slot.signal.aborted)
     // Before the start, since the news of the turn's end can overtake its reply.
     this.#running.set(fence, controller)
     try {

@@ -143,6 +143,14 @@ eachBackend((t, backend) => {
     t.match(await a.locks.inspect('k'), { holders: [{ fence: second.fence }] }, 'the old release freed nothing')
   })
 
+  t.test('a signal that is read right after the process stood still has aborted, before any timer has run', async (t) => {
+    const app = await backend.app(t, { locks: { ttl: 500 } })
+    const signals = [(await app.locks.acquire('k')).signal, (await app.locks.acquire(['a', 'b'])).signal]
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500)
+    t.equal(signals[0].aborted, true)
+    t.throws(() => signals[1].throwIfAborted(), code('LOCK_LOST'))
+  })
+
   t.test('a waiter hears of a holder whose lease is shorter than the one that it was told of', async (t) => {
     const [a, b] = await backend.apps(t, 2)
     const first = await a.locks.acquire('k', { ttl: '1h' })
