@@ -44,13 +44,13 @@ export class Backend {
 
   /** One ready app, on a fresh namespace unless `options` names one. It closes when `t` ends. */
   async app (t: Test, options: Options = {}, setup?: Setup): Promise<FastifyInstance> {
-    const { redis, disconnect } = this.#topology.connect()
+    const { disconnect, ...store } = this.#topology.connect()
     const namespace = options.namespace ?? freshNamespace()
     const app = Fastify({ forceCloseConnections: true })
     this.#namespaces.set(app, namespace)
     t.teardown(() => app.close().finally(disconnect))
 
-    await app.register(coordination, { redis, ...options, namespace })
+    await app.register(coordination, { ...store, ...options, namespace })
     await setup?.(app)
     await app.ready()
     return app
@@ -65,11 +65,12 @@ export class Backend {
 
   /** What Redis holds in the namespace of `app`, sorted, apart from fence counters and receipts. Empty on memory. */
   async keys (app: FastifyInstance): Promise<string[]> {
+    const { db = 0, keyPrefix = '' } = this.#topology.place ?? {}
     const lists = await Promise.all(this.servers.map((server) => {
-      const client = server.client()
-      return client.keys(`${this.namespace(app)}:*`).finally(() => client.disconnect())
+      const client = server.client({ db })
+      return client.keys(`${keyPrefix}${this.namespace(app)}:*`).finally(() => client.disconnect())
     }))
-    return lists.flat().filter((key) => !BOOKKEEPING.test(key)).sort()
+    return lists.flat().map((key) => key.slice(keyPrefix.length)).filter((key) => !BOOKKEEPING.test(key)).sort()
   }
 }
 

@@ -1,6 +1,6 @@
 import { Cluster, type ClusterOptions } from 'ioredis'
 import { ignore } from '../../plugins/core/promises.js'
-import { HOST, type RedisServer, startRedis } from './redis.js'
+import { ask, HOST, type RedisServer, startRedis } from './redis.js'
 import { until } from './until.js'
 
 const PRIMARIES = 3
@@ -39,6 +39,18 @@ export async function startCluster (extraArgs: string[] = []): Promise<RedisClus
     },
     stop
   }
+}
+
+/** Gives each primary a replica, which joins `nodes`, and waits until all are in step. */
+export async function addReplicas ({ nodes }: RedisCluster, extraArgs: string[] = []): Promise<void> {
+  await Promise.all([...nodes].map(async (primary) => {
+    const replica = await startRedis(['--cluster-enabled', 'yes', ...extraArgs])
+    nodes.push(replica)
+    await ask(replica, 'CLUSTER', 'MEET', HOST, primary.port)
+    const id = await ask(primary, 'CLUSTER', 'MYID')
+    await until(() => ask(replica, 'CLUSTER', 'REPLICATE', id).catch(ignore), 30_000)
+    await until(async () => (await ask(primary, 'INFO', 'replication')).includes('state=online'), 30_000)
+  }))
 }
 
 async function join (node: RedisServer, index: number, nodes: RedisServer[]): Promise<void> {

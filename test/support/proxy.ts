@@ -71,10 +71,11 @@ export class RedisProxy {
     this.#delayMs = ms
   }
 
-  /** Ends the black hole, the loss of messages and the delay. */
+  /** Ends every fault. */
   restore (): void {
     this.#blackHole?.resolve()
     this.#blackHole = undefined
+    this.#replyToLose = undefined
     this.#losingMessages = false
     this.#delayMs = 0
   }

@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from 'node:child_process'
 import { randomInt } from 'node:crypto'
-import { mkdtemp, rm } from 'node:fs/promises'
+import { mkdtemp, rm, writeFile } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { Redis, type RedisOptions } from 'ioredis'
@@ -29,9 +29,10 @@ export interface RedisServer {
 /** Arguments for `redis-server`, which override the defaults. A function can put the port to another use, such as TLS. */
 export type ServerArguments = string[] | ((port: number) => string[])
 
-/** Starts `redis-server`, or the program that `REDIS_SERVER` names, on a free loopback port. */
-export async function startRedis (extraArgs: ServerArguments = []): Promise<RedisServer> {
+/** Starts `redis-server`, or the program that `REDIS_SERVER` names, on a free loopback port. `files` are put in its folder. */
+export async function startRedis (extraArgs: ServerArguments = [], files: Record<string, string> = {}): Promise<RedisServer> {
   const folder = await mkdtemp(join(tmpdir(), 'coordination-redis-'))
+  for (const [name, text] of Object.entries({ 'redis.conf': '', ...files })) await writeFile(join(folder, name), text)
   const removeFolder = (): Promise<void> => rm(folder, { recursive: true, force: true })
   const first = await launchOnFreePort(folder, extraArgs).catch(async (error: unknown) => {
     await removeFolder()
@@ -39,18 +40,18 @@ export async function startRedis (extraArgs: ServerArguments = []): Promise<Redi
   })
   const { port } = first
   let { child } = first
-  const clients: Redis[] = []
+  const clients = new Set<Redis>()
 
   return {
     port,
     url: `redis://${HOST}:${port}`,
     client (options) {
       const client = new Redis({ host: HOST, port, retryStrategy: () => 20, maxRetriesPerRequest: null, ...options })
-      clients.push(client.on('error', ignore))
+      clients.add(client.on('error', ignore).on('end', () => clients.delete(client)))
       return client
     },
     async stop () {
-      for (const client of clients.splice(0)) client.disconnect()
+      for (const client of clients) client.disconnect()
       await end(child, 'SIGKILL')
       await removeFolder()
     },
@@ -62,6 +63,12 @@ export async function startRedis (extraArgs: ServerArguments = []): Promise<Redi
     freeze: () => void child.kill('SIGSTOP'),
     thaw: () => void child.kill('SIGCONT')
   }
+}
+
+/** One command on a connection of its own. */
+export async function ask (server: RedisServer, command: string, ...args: (string | number)[]) {
+  const client = server.client({ protocol: 2, enableReadyCheck: false })
+  return client.call(command, ...args).finally(() => client.disconnect())
 }
 
 async function launchOnFreePort (folder: string, extraArgs: ServerArguments): Promise<{ child: ChildProcess, port: number }> {
@@ -80,16 +87,16 @@ async function launchOnFreePort (folder: string, extraArgs: ServerArguments): Pr
 function launch (folder: string, port: number, extraArgs: ServerArguments): Promise<ChildProcess> {
   const program = process.env.REDIS_SERVER || 'redis-server'
   const child = spawn(program, [
-    '--bind', HOST, '--port', String(port), '--dir', folder, '--save', '', '--appendonly', 'no',
+    join(folder, 'redis.conf'), '--bind', HOST, '--port', String(port), '--dir', folder, '--save', '', '--appendonly', 'no',
     ...typeof extraArgs === 'function' ? extraArgs(port) : extraArgs
-  ], { stdio: ['ignore', 'pipe', 'pipe'] })
+  ], { cwd: folder, stdio: ['ignore', 'pipe', 'pipe'] })
   endWithThisProcess(child, folder)
 
   return new Promise((resolve, reject) => {
     let log = ''
     const read = (chunk: Buffer): void => {
       log = (log + chunk.toString()).slice(-4000)
-      if (/ready to accept connections/i.test(log)) resolve(child)
+      if (/ready to accept connections|sentinel id is/i.test(log)) resolve(child)
     }
     child.stdout.on('data', read)
     child.stderr.on('data', read)

@@ -1,13 +1,17 @@
-import type { Cluster } from 'ioredis'
+import type { Cluster, RedisOptions } from 'ioredis'
 import { startCluster } from './cluster.js'
 import { type RedisServer, startRedis } from './redis.js'
+import { RESTRICTED, startRestricted } from './restricted.js'
+import { startSentinel } from './sentinel.js'
 
 /** Where a conformance suite's apps keep their state. */
 export interface Topology {
   /** The servers that hold keys; none on memory. */
   readonly servers: RedisServer[]
-  /** The `redis` option for one more app, and how to end it once that app has closed. */
-  connect (): { redis: false | string | Cluster, disconnect?: () => void }
+  /** Where on those servers the keys are, if not in database 0 without a prefix. */
+  readonly place?: { db: number, keyPrefix: string }
+  /** The store's options for one more app, and how to end its client once that app has closed. */
+  connect (): { redis: false | string | RedisOptions | Cluster, replicas?: number, disconnect?: () => void }
   stop (): Promise<void>
 }
 
@@ -29,6 +33,18 @@ export const topologies = {
       return { redis, disconnect: () => redis.disconnect() }
     }
     return { servers: cluster.nodes, connect, stop: cluster.stop }
+  },
+
+  /** With `replicas`, so that the suites also cover the way that confirms every grant. */
+  async sentinel (): Promise<Topology> {
+    const { nodes, options, stop } = await startSentinel()
+    return { servers: nodes.slice(0, 1), connect: () => ({ redis: options, replicas: 1 }), stop }
+  },
+
+  /** TLS, an ACL user, a `keyPrefix` and a database number. */
+  async restricted (): Promise<Topology> {
+    const { server, options } = await startRestricted()
+    return { servers: [server], place: RESTRICTED, connect: () => ({ redis: options }), stop: server.stop }
   }
 }
 

@@ -1,0 +1,31 @@
+import { readFile } from 'node:fs/promises'
+import type { RedisOptions } from 'ioredis'
+import { generate } from 'selfsigned'
+import { HOST, type RedisServer, startRedis } from './redis.js'
+
+export const RESTRICTED = { db: 5, keyPrefix: 'tenant:' }
+
+/** The commands of the ACL rule in the docs, so that the suites fail if that rule falls short. */
+export async function documentedCommands (): Promise<string[]> {
+  const page = await readFile(new URL('../../docs/production.md', import.meta.url), 'utf8')
+  return /ACL SETUSER[^`]+/.exec(page)[0].match(/\+\S+/g)
+}
+
+/** A server that apps reach over TLS, as a user who is limited to the tests' namespaces and the documented commands. */
+export async function startRestricted (): Promise<{ server: RedisServer, options: RedisOptions }> {
+  const pems = await generate([{ name: 'commonName', value: HOST }], {
+    algorithm: 'sha256',
+    extensions: [{ name: 'basicConstraints', cA: true }, { name: 'subjectAltName', altNames: [{ type: 7, ip: HOST }] }]
+  })
+  const tlsPort = (port: number): number => port + 10_000
+  const server = await startRedis(
+    (port) => ['--tls-port', String(tlsPort(port)), '--tls-cert-file', 'cert.pem', '--tls-key-file', 'key.pem', '--tls-auth-clients', 'no'],
+    { 'cert.pem': pems.cert, 'key.pem': pems.private }
+  )
+
+  const admin = server.client()
+  const pattern = `${RESTRICTED.keyPrefix}test-*`
+  await admin.call('ACL', 'SETUSER', 'app', 'reset', 'resetchannels', 'on', '>secret', `~${pattern}`, `&${pattern}`, ...await documentedCommands())
+  admin.disconnect()
+  return { server, options: { ...RESTRICTED, host: HOST, port: tlsPort(server.port), tls: { ca: pems.cert }, username: 'app', password: 'secret' } }
+}
