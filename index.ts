@@ -48,7 +48,10 @@ export { type Coordination, type Health, storePlugin } from './plugins/store/ind
 export type { StoreOptions } from './plugins/store/options.js'
 
 export { lockPlugin } from './plugins/locks/index.js'
-export type { Leadership, Lease, LeaseMap, LeaseSet, LockOptions, LockPluginOptions, Locks, LockState } from './plugins/locks/types.js'
+export type { Leadership, Lease, LeaseMap, LeaseOptions, LeaseSet, LockOptions, LockPluginOptions, Locks, LockState } from './plugins/locks/types.js'
+
+export { redlockPlugin } from './plugins/redlock/index.js'
+export type { Redlock, RedlockOptions } from './plugins/redlock/types.js'
 
 export { quotaPlugin } from './plugins/quotas/index.js'
 export type { QuotaGuardOptions, QuotaOptions, QuotaResult, Quotas, QuotaState } from './plugins/quotas/types.js'

@@ -24,11 +24,19 @@ end
 -- The counters that this batch has raised, which batch.lua writes back.
 local fences = {}
 
+local function lastFence(counter)
+  return fences[counter] or tonumber(call('GET', counter)) or 0
+end
+
 -- The next fence of a tag, as a string. The time makes it rise even after the counter was lost.
 local function nextFence(counter)
-  local fence = math.max((fences[counter] or call('GET', counter) or 0) + 1, micros)
-  fences[counter] = fence
-  return string.format('%.0f', fence)
+  fences[counter] = math.max(lastFence(counter) + 1, micros)
+  return string.format('%.0f', fences[counter])
+end
+
+-- Makes a tag's later fences greater than one that was issued elsewhere.
+local function raiseFence(counter, fence)
+  fences[counter] = math.max(lastFence(counter), fence)
 end
 
 -- Tells every instance. A refused PUBLISH is let go: the writes before it stand, and waiters also wake by themselves.

@@ -1,0 +1,46 @@
+import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
+import fp from 'fastify-plugin'
+import { installGuardHooks } from '../core/guard.js'
+import { knownOptions, readOptions } from '../core/options.js'
+import { createGuards, decorateLeases } from '../locks/guard.js'
+import { guardDefaults, leaseChecks, leaseDefaults } from '../locks/options.js'
+import { createTaker } from '../locks/taker.js'
+import { storeChecks, storeDefaults } from '../store/options.js'
+import { closeWithApp } from '../store/shutdown.js'
+import { Store } from '../store/store.js'
+import { redisVoter } from './redis.js'
+import { Quorum } from './redlock.js'
+import { connectServers, serverList } from './servers.js'
+import type { Redlock, RedlockOptions } from './types.js'
+
+declare module 'fastify' {
+  interface FastifyInstance {
+    redlock: Redlock
+  }
+}
+
+const { signal, ...defaultChecks } = leaseChecks
+const { redis, replicas, ...connectionChecks } = storeChecks
+const checks = { servers: serverList, ...connectionChecks, ...defaultChecks }
+
+/** Adds `app.redlock`. It needs no other plugin. */
+export const redlockPlugin: FastifyPluginAsync<RedlockOptions> = fp(async (app: FastifyInstance, options: RedlockOptions) => {
+  const known = knownOptions(app.log, options, checks)
+  const { servers, namespace, storeTimeout, closeTimeout } = readOptions(known, checks, { ...storeDefaults, ...leaseDefaults })
+  const given = Object.fromEntries(Object.entries(known).filter(([name]) => name in defaultChecks))
+  const forCalls = readOptions(given, leaseChecks, leaseDefaults)
+  const forGuards = readOptions(given, leaseChecks, { ...leaseDefaults, ...guardDefaults })
+  if (servers.length < 3) app.log.warn(`fastify-coordination: Redlock has ${servers.length} of the three servers that it needs to outlast the loss of one`)
+
+  const store = new Store(app.log, closeTimeout)
+  closeWithApp(app, store)
+  const engines = await connectServers(app, store, servers, { namespace, storeTimeout, replicas: 0 })
+  const quorum = new Quorum(store, engines.map(redisVoter))
+
+  installGuardHooks(app)
+  decorateLeases(app)
+  app.decorate('redlock', {
+    ...createTaker(quorum, (call) => readOptions(call, leaseChecks, forCalls)),
+    ...createGuards(quorum, (guard) => readOptions(guard, leaseChecks, forGuards))
+  })
+}, { name: 'fastify-coordination-redlock', fastify: '5.x' })

@@ -1,0 +1,43 @@
+-- One server's part in a lock. The lock is a string that holds the vote's owner, and expires with the lease.
+-- The owner starts with the server's number in the app's list, so that a server listed twice cannot vote twice.
+
+-- Votes for an owner, if the lock is free.
+--
+-- keys       the lock, the fence counter
+-- arguments  the owner, the ttl
+-- reply      the fence that this server proposes, or false
+
+function ops.propose(key, counter, owner, ttl)
+  needRoom()
+  return call('SET', key, owner, 'NX', 'PX', ttl) and nextFence(counter)
+end
+
+-- For an owner that has a majority: takes the lock here too if it is free, and makes later fences greater than its own.
+--
+-- keys       the lock, the fence counter
+-- arguments  the owner, the ttl, the fence
+-- reply      whether the owner has this server's vote
+
+function ops.confirm(key, counter, owner, ttl, fence)
+  if not call('SET', key, owner, 'NX', 'PX', ttl) and call('GET', key) ~= owner then return false end
+  raiseFence(counter, fence)
+  return true
+end
+
+-- keys       the lock
+-- arguments  the owner, the ttl
+-- reply      whether the owner has this server's vote, which now lasts at least the ttl
+
+function ops.renew(key, owner, ttl)
+  if call('GET', key) ~= owner then return false end
+  if call('PTTL', key) < ttl then call('PEXPIRE', key, ttl) end
+  return true
+end
+
+-- keys       the lock
+-- arguments  the owner
+-- reply      whether the owner had this server's vote
+
+function ops.release(key, owner)
+  return call('GET', key) == owner and call('DEL', key) == 1
+end
