@@ -1,0 +1,34 @@
+import { time } from '../history.js'
+import { type Context, KEEP_MS, type Workload, workWhileValid } from './context.js'
+
+const NEW_ID_EVERY_MS = 20
+
+/** All apps ask for the ID of the moment, or of one shortly before, so every ID has duplicates in flight and retries. */
+async function runOnce ({ app, random, record, unique, ttl, stopping }: Context, rerun: boolean): Promise<void> {
+  const askedAt = time()
+  const age = random.chance(0.5) ? 0 : random.between(0, 4 * ttl)
+  const id = `${rerun ? 'job' : 'payment'} ${Math.floor((askedAt - age) / NEW_ID_EVERY_MS)}`
+  const run = unique()
+  let ending: { threw: boolean, validUntil: number } | undefined
+
+  try {
+    const outcome = await app.dedupe.run(id, async ({ signal }) => {
+      const at = time()
+      record({ type: 'run', id, run, rerun, askedAt, at, valid: !signal.aborted })
+      ending = { validUntil: await workWhileValid(signal, random.between(0, 15)) ?? at, threw: random.chance(0.2) }
+      if (ending.threw) throw new Error('planned')
+      return run
+    }, { onDuplicate: random.pick(['share', 'share', 'reject'] as const), keep: KEEP_MS, rerun, signal: stopping })
+    record({ type: 'outcome', id, run: outcome, rerun, askedAt, at: time() })
+  } catch (error) {
+    if (error.message !== 'planned' && !/_(DUPLICATE|OUTCOME_UNKNOWN)$/.test(error.code)) throw error
+  } finally {
+    // A call this short had no time-out and no lapse.
+    if (ending !== undefined) record({ type: 'ran', run, ...ending, at: time(), stored: time() - askedAt < ttl / 2 })
+  }
+}
+
+export const dedupeWorkloads: Record<string, Workload> = {
+  'at most once': { callers: 2, step: (context) => runOnce(context, false) },
+  rerun: { callers: 2, step: (context) => runOnce(context, true) }
+}

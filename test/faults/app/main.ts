@@ -1,0 +1,106 @@
+// One app process. It runs the workloads, and answers its parent's requests.
+import { moveClock } from './wrong-clock.js'
+import { setMaxListeners } from 'node:events'
+import { setTimeout as sleep } from 'node:timers/promises'
+import Fastify from 'fastify'
+import { Cluster } from 'ioredis'
+import coordination, { redlockPlugin } from '../../../index.js'
+import { Channel } from '../channel.js'
+import { openHistory, time } from '../history.js'
+import { Random } from '../random.js'
+import type { AppSettings, Context, Workload } from './context.js'
+import { dedupeWorkloads } from './dedupe-workloads.js'
+import { exclusiveWorkloads, lineWorkloads } from './lock-workloads.js'
+import { naiveLock } from './naive-lock.js'
+import { quotaWorkloads } from './quota-workloads.js'
+import { followTurn, queueOptions, titleWorkloads } from './title-workloads.js'
+
+const EXPECTED = /^FST_COORD_(STORE_UNAVAILABLE|LOCK_LOST)$|^(Abort|Timeout)Error$/
+const PAUSE_MS = 10
+
+const { name, seed, folder, ttl, wiring }: AppSettings = JSON.parse(process.env.SETTINGS)
+const random = new Random(seed)
+const record = openHistory(folder, name)
+const stop = new AbortController()
+setMaxListeners(0, stop.signal)
+const app = Fastify()
+const storeTimeout = ttl * 0.8
+
+let workloads: Record<string, Workload> = exclusiveWorkloads
+let locks: Context['locks']
+if (wiring.naive !== undefined) {
+  locks = naiveLock(wiring.naive, ttl)
+} else if (wiring.redlock !== undefined) {
+  await app.register(redlockPlugin, { servers: wiring.redlock, ttl, storeTimeout })
+  locks = app.redlock
+} else {
+  const redis = wiring.cluster === undefined ? wiring.redis : new Cluster(wiring.cluster.nodes, { natMap: wiring.cluster.natMap }).on('error', () => {})
+  const titleQueue = queueOptions({ ttl, random, record })
+  await app.register(coordination, { redis, replicas: wiring.replicas, storeTimeout, locks: { ttl }, dedupe: { ttl }, titleQueue })
+  locks = app.locks
+  workloads = { ...workloads, ...lineWorkloads, ...dedupeWorkloads, ...quotaWorkloads, ...titleWorkloads }
+}
+await app.ready()
+
+let named = 0
+let operations = 0
+/** When each workload last completed an operation. */
+const progress = new Map<string, number>()
+const context: Context = {
+  app, locks, ttl, random, record,
+  stopping: stop.signal,
+  unique: () => `${name} ${named++}`,
+  register: (key, fence, value) => parent.call('register', key, fence, value)
+}
+
+async function repeat (workload: string, caller: number): Promise<void> {
+  while (!stop.signal.aborted) {
+    try {
+      await workloads[workload].step(context, caller)
+      operations++
+      progress.set(workload, time())
+    } catch (error) {
+      if (!EXPECTED.test(error.code) && !EXPECTED.test(error.name)) record({ type: 'surprise', what: `${workload}: ${error.stack}`, at: time() })
+    }
+    // On a grid, so that callers share batches as they do in a busy app.
+    await sleep(PAUSE_MS - time() % PAUSE_MS)
+  }
+}
+
+async function reconnected (): Promise<boolean> {
+  return locks.run(context.unique(), () => true, { wait: 0 })
+    .then(async () => !app.hasDecorator('coordination') || (await app.coordination.health()).ok, () => false)
+}
+
+const parent = new Channel(process, {
+  moveClock,
+
+  operations: () => operations,
+
+  /** Waits until Redis can be reached, and then times how long each workload takes to complete an operation. */
+  async recover () {
+    while (!await reconnected()) await sleep(10)
+    const at = time()
+    const timed = Object.keys(workloads).filter((workload) => workloads[workload].slow !== true)
+    let stalled = timed
+    let last = ''
+    for (; stalled.length > 0 && time() < at + 10 * ttl; await sleep(5)) {
+      last = stalled[0]
+      stalled = stalled.filter((workload) => !(progress.get(workload) > at))
+    }
+    record({ type: 'recovery', at, tookMs: Math.round(time() - at), last, stalled })
+  },
+
+  async stop () {
+    stop.abort()
+    await Promise.all(callers)
+  },
+
+  /** For the turns of apps that were killed. */
+  async follow (turns) {
+    await Promise.all(turns.map(({ userId, titleId, askedAt }) => followTurn(context, { userId, titleId }, askedAt)))
+  }
+})
+
+const callers = Object.entries(workloads).flatMap(([workload, { callers }]) => Array.from({ length: callers }, (_, caller) => repeat(workload, caller)))
+await parent.call('ready')

@@ -1,0 +1,57 @@
+import { readFileSync } from 'node:fs'
+import t from 'tap'
+import { check } from './checker.js'
+import { faults } from './faults.js'
+import { faultsOf } from './table.js'
+import { topologies } from './topologies.js'
+
+const hold = (at, until, fence, rest = {}) => ({ type: 'hold', key: 'k', permits: 1, askedAt: 0, at, until, fence, ...rest })
+const run = (at, name, rerun) => ({ type: 'run', id: 'id', run: name, rerun, valid: true, askedAt: at, at })
+const ran = (at, rest) => ({ type: 'ran', run: 'a', at, validUntil: at, threw: false, stored: true, ...rest })
+const use = (at) => ({ type: 'use', key: 'k', limit: 1, askedAt: at, at })
+const fault = (name, at) => ({ type: 'fault', fault: name, at, until: at + 1 })
+const broken = (history, topology = 'single') => check(history, topology, 1000).violations.map(({ promise }) => promise)
+
+const forgeries = [
+  ['holders', [hold(1, 9, 1), hold(5, 6, 2)]],
+  ['holders', [hold(1, 9, 1, { permits: 2 }), hold(2, 9, 2, { permits: 5 }), hold(3, 9, 3, { permits: 5 })]],
+  ['holders', [hold(1, 2, 2), hold(5, 6, 1)]],
+  ['fences', [hold(1, undefined, 2), hold(5, 6, 1, { askedAt: 4 })]],
+  ['fences', [hold(1, undefined, 1), hold(5, 6, 1)]],
+  ['register', [{ type: 'write', key: 'k', value: 1, at: 1 }, { type: 'write', key: 'k', value: 1, at: 2 }]],
+  ['order', [hold(5, 6, 1, { askedAt: 3, queuedBy: 4 }), hold(7, 8, 2, { askedAt: 1, queuedBy: 2 })]],
+  ['once', [run(1, 'a', false), ran(2, { threw: true }), run(5000, 'b', false)]],
+  ['once', [run(1, 'a', true), ran(2), run(5000, 'b', true)]],
+  ['once', [run(1, 'a', true), run(500, 'b', true)]],
+  ['once', [{ type: 'outcome', id: 'id', run: 'of another', askedAt: 1, at: 2 }]],
+  ['quota', [use(1), use(2)]],
+  ['tasks', [{ type: 'task', at: 1, until: 5 }, { type: 'task', at: 2, until: 3 }]],
+  ['turns', [{ type: 'queued', userId: 'u', askedAt: 1, at: 2 }, { type: 'ended', userId: 'u', reason: 'not-requested', at: 3 }]],
+  ['progress', [{ type: 'recovery', at: 1, tookMs: 2001, stalled: [] }]],
+  ['cleanup', [{ type: 'leftover', key: 'k', at: 1 }]]
+]
+
+t.test('a forged history breaks each documented promise, and only that one', async (t) => {
+  for (const [promise, history] of forgeries) t.same(broken(history), [promise])
+  const page = readFileSync(new URL('../../docs/guarantees.md', import.meta.url), 'utf8')
+  const documented = page.split('## Under faults')[0].match(/(?<=^\| )\w+/gm).slice(1)
+  t.same([...new Set(forgeries.map(([promise]) => promise))], documented)
+})
+
+t.test('work with rerun may follow work that threw, or whose claim lapsed', async (t) => {
+  t.same(broken([run(1, 'a', true), ran(2, { threw: true }), run(3, 'b', true)]), [])
+  t.same(broken([run(1, 'a', true), run(1001, 'b', true)]), [])
+})
+
+t.test('only a loss of data that the table lists, between the two events, lets a broken promise pass', async (t) => {
+  t.same(broken([use(1), fault('restart without persistence', 5), use(9)]), [])
+  t.same(broken([use(1), use(2), fault('restart without persistence', 5)]), ['quota'])
+  t.same(broken([use(1), fault('black hole', 5), use(9)]), ['quota'])
+  t.same(broken([use(1), fault('Sentinel failover', 5), use(9)], 'Sentinel'), [])
+  t.same(broken([use(1), fault('Sentinel failover', 5), use(9)], 'Sentinel with replicas'), ['quota'])
+})
+
+t.test('the table and the harness have the same faults', async (t) => {
+  const listed = new Set(Object.keys(topologies).flatMap((topology) => [...faultsOf(topology).keys()]))
+  t.same([...listed].sort(), Object.keys(faults).sort())
+})
