@@ -9,6 +9,7 @@ const hold = (at, until, fence, rest = {}) => ({ type: 'hold', key: 'k', permits
 const run = (at, name, rerun) => ({ type: 'run', id: 'id', run: name, rerun, valid: true, askedAt: at, at })
 const ran = (at, rest) => ({ type: 'ran', run: 'a', at, validUntil: at, threw: false, stored: true, ...rest })
 const use = (at) => ({ type: 'use', key: 'k', limit: 1, askedAt: at, at })
+const recovery = (resumedAt, oneLine) => ({ type: 'recovery', fault: 0, workload: 'w', at: 0, resumedAt, oneLine })
 const fault = (name, at) => ({ type: 'fault', fault: name, at, until: at + 1 })
 const broken = (history, topology = 'single') => check(history, topology, 1000).violations.map(({ promise }) => promise)
 
@@ -27,7 +28,9 @@ const forgeries = [
   ['quota', [use(1), use(2)]],
   ['tasks', [{ type: 'task', at: 1, until: 5 }, { type: 'task', at: 2, until: 3 }]],
   ['turns', [{ type: 'queued', userId: 'u', askedAt: 1, at: 2 }, { type: 'ended', userId: 'u', reason: 'not-requested', at: 3 }]],
-  ['progress', [{ type: 'recovery', at: 1, tookMs: 2001, stalled: [] }]],
+  ['progress', [recovery(10, false), recovery(2001, false)]],
+  ['progress', [recovery(2001, true), recovery(2001, true)]],
+  ['progress', [recovery(10, true), recovery(undefined, true)]],
   ['cleanup', [{ type: 'leftover', key: 'k', at: 1 }]]
 ]
 

@@ -81,9 +81,9 @@ export async function runRound (plan: Plan): Promise<Result> {
     await onAll((app) => app.start())
     await sleep(ttl / 2)
 
-    for (doing of plan.schedule) {
-      await inject(doing)
-      await onAll((app) => app.call('recover'))
+    for (const [index, fault] of plan.schedule.entries()) {
+      await inject(doing = fault)
+      await onAll((app) => app.call('recover', index))
       await sleep(random.between(0.1, 0.3) * ttl)
     }
 

@@ -7,8 +7,8 @@ import { clusterSettled } from './servers.js'
 
 const AOF = ['--appendonly', 'yes', '--appendfsync', 'always']
 
-/** How long a primary is silent before it is replaced. */
-const DOWN_AFTER_MS = 1000
+/** How long a primary is silent before it is replaced. Sentinels need a second to reach a new one, and would depose it. */
+const DOWN_AFTER_MS = 2500
 
 export interface Deployment {
   /** Every server that can hold keys. */

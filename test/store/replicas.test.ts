@@ -66,7 +66,7 @@ t.test('too few replicas is STORE_UNAVAILABLE, with nothing left held', async (t
 })
 
 t.test('what was acknowledged is there after a Sentinel failover, and waiters are woken on the new primary', async (t) => {
-  const group = await startSentinel([], 1000)
+  const group = await startSentinel([], 2500)
   t.teardown(group.stop)
   await group.settled()
   const options = { redis: group.options, replicas: 1, storeTimeout: 60_000, locks: { ttl: '1h', wait: '2m' }, titleQueue: { hold: '1h' } }

@@ -41,6 +41,8 @@ export interface Workload {
   callers: number
   /** It holds or waits for longer than a `ttl` by design, so recovery is not timed on it. */
   slow?: boolean
+  /** All apps wait for one thing, so it has resumed when the first of them is served. */
+  oneLine?: boolean
   /** One operation. */
   step (context: Context, caller: number): Promise<unknown>
 }
@@ -59,7 +61,7 @@ export async function workWhileValid (signal: AbortSignal, ms: number): Promise<
   for (let at = time(); !signal.aborted; at = time()) {
     validAt = at
     if (at >= end) break
-    await sleep(Math.min(end - at, 20))
+    await sleep(Math.min(end - at, 40))
   }
   return validAt
 }

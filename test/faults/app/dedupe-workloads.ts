@@ -29,6 +29,6 @@ async function runOnce ({ app, random, record, unique, ttl, stopping }: Context,
 }
 
 export const dedupeWorkloads: Record<string, Workload> = {
-  'at most once': { callers: 2, step: (context) => runOnce(context, false) },
-  rerun: { callers: 2, step: (context) => runOnce(context, true) }
+  'at most once': { callers: 3, step: (context) => runOnce(context, false) },
+  rerun: { callers: 3, step: (context) => runOnce(context, true) }
 }

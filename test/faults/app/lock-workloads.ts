@@ -43,8 +43,8 @@ export const exclusiveWorkloads: Record<string, Workload> = {
   },
 
   'many keys': {
-    callers: 6,
-    step: (context) => hold(context, { key: `key ${Math.floor(context.random.between(0, 40))}`, ms: 0 })
+    callers: 16,
+    step: (context) => hold(context, { key: `key ${Math.floor(context.random.between(0, 400))}`, ms: 0 })
   },
 
   /** Always held and always waited for, and often for longer than its `ttl`. */

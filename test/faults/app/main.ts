@@ -16,7 +16,7 @@ import { quotaWorkloads } from './quota-workloads.js'
 import { followTurn, queueOptions, titleWorkloads } from './title-workloads.js'
 
 const EXPECTED = /^FST_COORD_(STORE_UNAVAILABLE|LOCK_LOST)$|^(Abort|Timeout)Error$/
-const PAUSE_MS = 10
+const PAUSE_MS = 30
 
 const { name, seed, folder, ttl, wiring }: AppSettings = JSON.parse(process.env.SETTINGS)
 const random = new Random(seed)
@@ -78,17 +78,14 @@ const parent = new Channel(process, {
   operations: () => operations,
 
   /** Waits until Redis can be reached, and then times how long each workload takes to complete an operation. */
-  async recover () {
+  async recover (fault) {
     while (!await reconnected()) await sleep(10)
     const at = time()
-    const timed = Object.keys(workloads).filter((workload) => workloads[workload].slow !== true)
-    let stalled = timed
-    let last = ''
-    for (; stalled.length > 0 && time() < at + 10 * ttl; await sleep(5)) {
-      last = stalled[0]
-      stalled = stalled.filter((workload) => !(progress.get(workload) > at))
-    }
-    record({ type: 'recovery', at, tookMs: Math.round(time() - at), last, stalled })
+    const timed = Object.entries(workloads).filter(([, { slow }]) => slow !== true)
+    await Promise.all(timed.map(async ([workload, { oneLine = false }]) => {
+      while (!(progress.get(workload) > at) && time() < at + 10 * ttl) await sleep(PAUSE_MS)
+      record({ type: 'recovery', fault, workload, oneLine, at, resumedAt: progress.get(workload) > at ? progress.get(workload) : undefined })
+    }))
   },
 
   async stop () {

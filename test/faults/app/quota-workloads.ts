@@ -6,7 +6,7 @@ const NEW_KEY_EVERY_MS = 100
 
 export const quotaWorkloads: Record<string, Workload> = {
   quota: {
-    callers: 4,
+    callers: 8,
     async step ({ app, random, record, ttl }) {
       const askedAt = time()
       const age = random.chance(0.7) ? 0 : random.between(0, 4 * ttl)

@@ -44,6 +44,7 @@ export async function followTurn ({ app, record, ttl }: Context, turn: { userId:
 export const titleWorkloads: Record<string, Workload> = {
   titles: {
     callers: 2,
+    oneLine: true,
     async step (context) {
       const turn = { userId: context.unique(), titleId: context.random.pick(['A', 'B', 'C']) }
       const askedAt = time()
