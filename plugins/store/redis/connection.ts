@@ -46,12 +46,16 @@ export function destroy (client: Redis): void {
   stream?.destroy()
 }
 
+/** Without a limit, ioredis waits for a silent sentinel for ever and never asks the next. */
+const SENTINEL_TIMEOUT_MS = 1000
+
 const OWN_DEFAULTS: RedisOptions = {
   retryStrategy: (attempt) => Math.min(attempt * 50, 500),
   reconnectOnError: (error) => error.message.includes('READONLY'),
   // Unanswered batches are sent again by the courier, which knows their deadlines.
   maxRetriesPerRequest: 0,
   failoverDetector: true,
+  sentinelCommandTimeout: SENTINEL_TIMEOUT_MS,
   disconnectTimeout: 0
 }
 
@@ -143,6 +147,7 @@ export class Connection {
       lazyConnect: true,
       retryStrategy: null,
       sentinelRetryStrategy: () => null,
+      sentinelCommandTimeout: primary.options.sentinelCommandTimeout ?? SENTINEL_TIMEOUT_MS,
       reconnectOnError: null,
       enableOfflineQueue: false,
       enableAutoPipelining: false,
