@@ -37,7 +37,7 @@ export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
     const wait = new Wait(this.store, { signal: settings.signal })
     try {
       for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
-        const lease = await this.#attempt(key, settings)
+        const lease = await this.store.lifecycle.during(this.#attempt(key, settings))
         if (lease !== null || now() >= deadline) return lease
         // Random, so that rivals who split the vote do not meet again.
         await wait.sleep(Math.min(now() + Math.random() * pause, deadline))

@@ -1,5 +1,5 @@
 import { Closing, type CoordinationError } from '../core/errors.js'
-import { deferred } from '../core/promises.js'
+import { deferred, ignore } from '../core/promises.js'
 import { type Clock, now } from './clock.js'
 
 /** Something that shutdown can cut short. */
@@ -53,6 +53,17 @@ export class Lifecycle {
 
   endWork (work: Interruptible): void {
     if (this.#work.delete(work) && this.#work.size === 0 && this.closing) this.#drained.resolve()
+  }
+
+  /** Makes `app.close()` wait for `step`, which cannot be cut short. */
+  async during<T> (step: Promise<T>): Promise<T> {
+    const work = { interrupt: ignore }
+    this.beginWork(work)
+    try {
+      return await step
+    } finally {
+      this.endWork(work)
+    }
   }
 
   /** Runs `tidyUp` after the work has drained, while the store can still be used. */

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import t from 'tap'
 import { redlockPlugin } from '../../index.js'
 import { aborted, code, loggingApp } from '../support/apps.js'
+import { startProxy } from '../support/proxy.js'
 import { startRedis } from '../support/redis.js'
 import { until } from '../support/until.js'
 
@@ -134,6 +135,21 @@ t.test('waiters are cancelled by their signal and by closing, which releases the
   await t.rejects(app.redlock.acquire('k', { signal: AbortSignal.timeout(50) }), { name: 'TimeoutError' })
   await Promise.all([t.rejects(app.redlock.acquire('k'), code('CLOSING')), app.close()])
   await nothingLeft(servers)
+})
+
+t.test('a try that closing meets half way leaves the key free', async (t) => {
+  const servers = await startServers(t)
+  const proxies = await Promise.all(servers.map(startProxy))
+  t.teardown(() => Promise.all(proxies.map((proxy) => proxy.stop())))
+  const app = await start(t, proxies, { ttl: '1h' })
+  await app.redlock.run('warm', () => {})
+  await nothingLeft(servers)
+  for (const proxy of proxies) proxy.delay(200)
+  const work = app.redlock.run('k', () => 'ran').catch((error) => error.code)
+  await until(async () => (await locksOn(servers[0])).length === 1)
+  await app.close()
+  t.equal(await work, 'ran')
+  t.ok(await (await start(t, servers)).redlock.tryAcquire('k'))
 })
 
 t.test('the boot needs a majority of distinct servers, and warns of fewer than three', async (t) => {

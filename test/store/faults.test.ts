@@ -1,6 +1,8 @@
+import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import t from 'tap'
-import { code, startRivals } from '../support/apps.js'
+import { code, startApp, startRivals } from '../support/apps.js'
+import { startRedis } from '../support/redis.js'
 import { until } from '../support/until.js'
 
 t.setTimeout(120_000)
@@ -73,4 +75,30 @@ t.test('a message from a stranger does no harm', async (t) => {
   const client = server.client()
   for (const text of ['', 'null', '{', '[1,2]']) t.equal(await client.publish('coord:v1:0:all', text), 2)
   t.equal((await rival.coordination.health()).ok, true)
+})
+
+t.test('a call made just after a reconnect does not overtake one that waited for it', async (t) => {
+  const server = await startRedis()
+  t.teardown(server.stop)
+  const redis = server.client()
+  const app = await startApp(t, { redis })
+  const lease = await app.locks.acquire('k')
+  redis.disconnect()
+  await once(redis, 'end')
+  const reconnected = redis.connect()
+  const released = lease.release()
+  await reconnected
+  t.ok(await app.locks.tryAcquire('k'))
+  t.equal(await released, true)
+})
+
+t.test('closing waits for calls that are on their way, and so leaves nothing held by them', async (t) => {
+  const { proxy, victim, rival } = await startRivals(t)
+  await victim.locks.run('warm', () => {})
+  proxy.delay(200)
+  const work = victim.locks.run('k', () => 'ran', { ttl: '1h' }).catch((error) => error.code)
+  await until(async () => (await rival.locks.inspect('k')).holders.length === 1)
+  await victim.close()
+  t.equal(await work, 'ran')
+  t.ok(await rival.locks.tryAcquire('k'))
 })

@@ -32,12 +32,14 @@ eachBackend((t, backend) => {
     const renewed = await app.locks.acquire('renewed')
     await app.locks.acquire('fixed', { renew: false })
     const started = deferred()
+    const running = deferred()
     const gate = deferred()
     const work = app.locks.run('stuck', (lease) => {
+      running.resolve()
       started.resolve(aborted(lease.signal))
       return gate.promise
     })
-    await until(async () => (await app.locks.inspect('stuck')).holders.length === 1)
+    await running.promise
     await app.close()
     t.match(await started.promise, code('CLOSING'))
     t.match(renewed.signal.reason, code('CLOSING'))

@@ -1,5 +1,6 @@
 import { retryAfter, StoreUnavailable } from '../../core/errors.js'
 import { isRecord } from '../../core/options.js'
+import { deferred, type Deferred } from '../../core/promises.js'
 import { type Alarm, type Clock, now } from '../clock.js'
 import { closingError } from '../lifecycle.js'
 import type { Batch, Call } from './batch.js'
@@ -26,6 +27,7 @@ interface Flight {
   obstacle: Error | undefined
   /** Whether Redis may have run it. */
   written: boolean
+  ended?: Deferred<void>
 }
 
 /** The cause goes to the log with the error, and stays out of the message, which HTTP clients get to see. */
@@ -81,8 +83,17 @@ export class Courier {
     }
     if (!batch.readOnly) batch.keys[0] = this.#receipts.take(batch.tag)
     this.#flights.add(flight)
+    // Behind any that waits to be sent again, or a release could overtake what it is meant to take back.
+    const obstacle = this.#stalled.find((earlier) => earlier.batch.tag === batch.tag)?.obstacle
     if (this.#closed) this.#fail(flight, closingError())
-    else this.#attempt(flight)
+    else if (obstacle === undefined) this.#attempt(flight)
+    else this.#stall(flight, obstacle)
+  }
+
+  /** Resolves once each batch that is on its way now, and may grant something, has been answered or has failed. */
+  settled (): Promise<unknown> {
+    const granting = [...this.#flights].filter(({ batch }) => batch.calls.some(({ operation }) => operation.durable !== undefined))
+    return Promise.all(granting.map((flight) => (flight.ended ??= deferred()).promise))
   }
 
   close (): void {
@@ -162,6 +173,7 @@ export class Courier {
   #land (flight: Flight): void {
     const { readOnly, tag, keys } = flight.batch
     flight.timeout.clear()
+    flight.ended?.resolve()
     this.#flights.delete(flight)
     if (!readOnly) this.#receipts.giveBack(tag, keys[0] ?? '')
   }
@@ -182,6 +194,7 @@ export class Courier {
   /** The receipt is not given back: a copy of the batch may still be on its way. */
   #fail (flight: Flight, error: Error): void {
     flight.timeout.clear()
+    flight.ended?.resolve()
     if (this.#flights.delete(flight)) for (const call of flight.unanswered) call.reject(error)
   }
 }

@@ -48,6 +48,12 @@ export class RedisEngine {
     })
   }
 
+  /** Resolves once the calls made so far that may grant something have been answered or have failed. */
+  settled (): Promise<unknown> {
+    this.#flush()
+    return this.#courier.settled()
+  }
+
   /** Fails what is unanswered and ends the connections that the suite opened. */
   close (): void {
     this.#flush()
