@@ -72,6 +72,15 @@ export class Backend {
     }))
     return lists.flat().map((key) => key.slice(keyPrefix.length)).filter((key) => !BOOKKEEPING.test(key)).sort()
   }
+
+  /** The milliseconds for which one of `keys` will last, which is not above 0 if it never expires. */
+  async lifeOf (key: string): Promise<number> {
+    const lives = await Promise.all(this.servers.map((server) => {
+      const client = server.client(this.#topology.place)
+      return client.pttl(key).catch(() => 0).finally(() => client.disconnect())
+    }))
+    return Math.max(...lives)
+  }
 }
 
 function freshNamespace (): string {

@@ -183,10 +183,7 @@ eachBackend((t, backend) => {
     t.same(await app.titleQueue.list(), { paused: false, titles: [] })
     const keys = (await backend.keys(app)).filter((key) => key.includes(':title-queue:'))
     t.same(keys.map((key) => key.split(':').at(-2)), backend.kind === 'memory' ? [] : ['endings', 'reasons', 'state'])
-    for (const key of keys) {
-      const lives = await Promise.all(backend.servers.map((server) => server.client().pttl(key).catch(() => 0)))
-      t.ok(Math.max(...lives) > 0, key)
-    }
+    for (const key of keys) t.ok(await backend.lifeOf(key) > 0, key)
   })
 
   t.test('bad input is refused by name', async (t) => {
