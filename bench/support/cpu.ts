@@ -16,7 +16,7 @@ export async function redisInfo (client: Redis, section: string): Promise<(field
   }
 }
 
-async function redisCpu (client: Redis): Promise<number> {
+export async function redisCpu (client: Redis): Promise<number> {
   const read = await redisInfo(client, 'cpu')
   return (read('used_cpu_user') + read('used_cpu_sys')) * 1e6
 }

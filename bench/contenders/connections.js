@@ -1,0 +1,32 @@
+import { once } from 'node:events'
+import { Socket } from 'node:net'
+import { Redis } from 'ioredis'
+
+export async function connect ({ url, pipelining = false }) {
+  const client = new Redis(url, { enableAutoPipelining: pipelining })
+  await once(client, 'ready')
+  return client
+}
+
+/** An app with the built suite on its defaults. */
+export async function suiteApp ({ url, titleQueue = {} }) {
+  const { default: Fastify } = await import('fastify')
+  const { default: coordination } = await import('../../dist/index.js')
+  const app = Fastify()
+  await app.register(coordination, { redis: url, titleQueue })
+  return app
+}
+
+/** Counts this process's writes to Redis below every library, so a pipeline or a batch is one round trip. */
+export function countRoundTrips ({ url }) {
+  const port = Number(new URL(url).port)
+  const counter = { trips: 0 }
+  for (const method of ['_write', '_writev']) {
+    const write = Socket.prototype[method]
+    Socket.prototype[method] = function (...args) {
+      if (this.remotePort === port) counter.trips++
+      return write.apply(this, args)
+    }
+  }
+  return counter
+}

@@ -1,0 +1,108 @@
+// The HTTP contenders. Those of one row serve the same route with the same handler.
+
+import Fastify from 'fastify'
+import { connect, suiteApp } from './connections.js'
+
+const DAY = 86_400_000
+const LIMIT = 1e9
+const WINDOW = 60_000
+
+let payments = 0
+const pay = async (request) => ({ payment: ++payments, amount: request.body.amount })
+const hello = async () => ({ hello: 'world' })
+const userOf = (request) => request.headers['x-user']
+const users = (count) => Array.from({ length: count }, (_, index) => `user-${index}`)
+
+async function titleApp (settings, options) {
+  const { titleRoutes } = await import('../../dist/index.js')
+  const app = await suiteApp(settings)
+  await app.register(titleRoutes, options)
+  return app
+}
+
+const servers = {
+  bare: () => Fastify().get('/', hello),
+
+  async unguarded (settings) {
+    return (await suiteApp(settings)).get('/', hello)
+  },
+
+  async dedupe (settings) {
+    const app = await suiteApp(settings)
+    return app.post('/pay', { preHandler: app.dedupe.share({ scope: userOf, keep: DAY }) }, pay)
+  },
+
+  async '@node-idempotency/core' ({ url }) {
+    const { Idempotency } = await import('@node-idempotency/core')
+    const { RedisStorageAdapter } = await import('@node-idempotency/storage-adapter-redis')
+    const storage = new RedisStorageAdapter({ url })
+    await storage.connect()
+    const idempotency = new Idempotency(storage, { cacheTTLMS: DAY })
+    return Fastify().decorateRequest('claim', null).post('/pay', {
+      async preHandler (request, reply) {
+        const claim = { method: request.method, path: request.url, headers: request.headers, body: request.body }
+        const kept = await idempotency.onRequest(claim)
+        if (kept) return reply.code(kept.additional.status).type(kept.additional.type).send(kept.body)
+        request.claim = claim
+      },
+      // Like ours, it stores the response before the client has it.
+      async onSend (request, reply, body) {
+        if (request.claim) await idempotency.onResponse(request.claim, { body, additional: { status: reply.statusCode, type: reply.getHeader('content-type') } })
+        return body
+      }
+    }, pay)
+  },
+
+  async quota (settings) {
+    const app = await suiteApp(settings)
+    return app.get('/', { preHandler: app.quotas.guard({ key: userOf, limit: LIMIT, window: WINDOW }) }, hello)
+  },
+
+  async '@fastify/rate-limit' (settings) {
+    const { default: rateLimit } = await import('@fastify/rate-limit')
+    const app = Fastify()
+    await app.register(rateLimit, { redis: await connect(settings), keyGenerator: userOf, max: LIMIT, timeWindow: WINDOW })
+    return app.get('/', hello)
+  },
+
+  async 'rate-limiter-flexible' (settings) {
+    const { RateLimiterRedis } = await import('rate-limiter-flexible')
+    const limiter = new RateLimiterRedis({ storeClient: await connect(settings), points: LIMIT, duration: WINDOW / 1000 })
+    return Fastify().get('/', {
+      async preHandler (request, reply) {
+        const { remainingPoints, msBeforeNext } = await limiter.consume(userOf(request))
+        reply.header('x-ratelimit-limit', LIMIT).header('x-ratelimit-remaining', remainingPoints).header('x-ratelimit-reset', Math.ceil(msBeforeNext / 1000))
+      }
+    }, hello)
+  },
+
+  async line ({ waiting, ...settings }) {
+    const app = await titleApp({ ...settings, titleQueue: { hold: '1h', idleTimeout: '1h' } }, { rateLimit: false })
+    await app.ready()
+    const turns = ['holder', ...users(waiting)].map((userId) => ({ userId, titleId: 'A' }))
+    while (turns.length > 0) await Promise.all(turns.splice(0, 200).map((turn) => app.titleQueue.request(turn)))
+    return app
+  },
+
+  /** Finds a position among the first `reach` of a list. Beyond them it knows none. */
+  async 'plain route' ({ waiting, reach, ...settings }) {
+    const client = await connect(settings)
+    await client.multi().set('holder:A', 'holder').del('line:A').rpush('line:A', users(waiting)).exec()
+    return Fastify().get('/check-access', async ({ query: { userId, titleId } }) => {
+      const [currentHolder, line] = await Promise.all([client.get(`holder:${titleId}`), client.lrange(`line:${titleId}`, 0, reach - 1)])
+      return { status: currentHolder === userId ? 'granted' : 'waiting', titleId, currentHolder, position: line.indexOf(userId) + 1 || null }
+    })
+  },
+
+  async titles (settings) {
+    const client = await connect(settings)
+    const app = await titleApp(settings, {})
+    return app.get('/ping', async () => ({ answer: await client.ping() }))
+  }
+}
+
+export async function start (settings) {
+  const app = await servers[settings.library](settings)
+  await app.listen({ host: '127.0.0.1', port: 0 })
+  return { port: () => app.server.address().port }
+}

@@ -1,0 +1,94 @@
+import assert from 'node:assert/strict'
+import { type Bench, type Contender, contest, type Figures, highest, lowest, measure, profile, type Running, shortlist, show, stop } from '../support/contest.js'
+import { alone, type Line, versus } from '../support/lines.js'
+import { nameOf, OURS, type Settings, withAndWithoutPipelining } from '../support/peers.js'
+import { quantile } from '../support/statistics.js'
+import { Worker } from '../support/worker.js'
+
+const PEERS = withAndWithoutPipelining('redis-semaphore', '@sesamecare-oss/redlock', '@verrou/core')
+const RETRY_INTERVALS = [1, 5]
+/** Well past the 10 s that a lease lasts unrenewed. It spans two of redis-semaphore's renewals and five of ours. */
+const HOLD_MS = 16_800
+
+interface Grant { asked: number, entered: number, left: number }
+
+async function pairs (bench: Bench, callers: number, work: string, atLeast: number): Promise<Line[]> {
+  const contender = (settings: Settings): Contender => ({
+    name: nameOf(settings),
+    async start () {
+      const worker = await Worker.start('locks', { url: bench.url, ...settings })
+      return { workers: [worker], sample: (ms) => worker.call('pairs', callers, ms) }
+    }
+  })
+  const finalists = await shortlist(bench, PEERS.map(contender), { warmUp: 500, ms: 500 }, highest('rate'))
+  const [ours, ...peers] = await contest(bench, contender(OURS), finalists, { warmUp: 1000, ms: 300, rounds: 6, restarts: 2 })
+  return [versus(work, 'rate', ours, highest('rate')(peers), { atLeast })]
+}
+
+export const manyCallers = (bench: Bench): Promise<Line[]> => pairs(bench, 64, 'acquire + release, 64 callers: pairs/s', 2.5)
+export const oneCaller = (bench: Bench): Promise<Line[]> => pairs(bench, 1, 'acquire + release, one caller: pairs/s', 0.85)
+
+async function contend (workers: Worker[], ms: number): Promise<Figures> {
+  const until = Number(process.hrtime.bigint()) / 1e6 + ms
+  const reports = await Promise.all(workers.map((worker) =>
+    worker.call<{ grants: Grant[][], trips: number }>('contend', { key: 'contended', callers: 16, hold: 2, pause: 5, until })))
+  const callers = reports.flatMap(({ grants }) => grants)
+  const grants = callers.flat().sort((a, b) => a.entered - b.entered)
+  assert.ok(grants.every(({ entered }, index) => entered >= (grants[index - 1]?.left ?? 0)), 'Two callers held the lock at once')
+
+  const sum = (values: number[]): number => values.reduce((total, value) => total + value)
+  const shares = callers.map((own) => own.filter(({ entered }) => entered < until).length)
+  return {
+    operations: grants.length,
+    rate: sum(shares) / ms * 1000,
+    p99: quantile(grants.map(({ asked, entered }) => entered - asked), 0.99),
+    trips: sum(reports.map(({ trips }) => trips)) / grants.length,
+    fairness: sum(shares) ** 2 / shares.length / sum(shares.map((share) => share ** 2))
+  }
+}
+
+export async function contended (bench: Bench): Promise<Line[]> {
+  const contender = (settings: Settings): Contender => ({
+    name: nameOf(settings),
+    async start () {
+      const start = (): Promise<Worker> => Worker.start('locks', { url: bench.url, countTrips: true, ...settings })
+      const workers = await Promise.all([start(), start()])
+      return { workers, sample: (ms) => contend(workers, ms) }
+    }
+  })
+  const all = PEERS.flatMap((peer) => RETRY_INTERVALS.map((retry) => contender({ ...peer, retry })))
+  const finalists = await shortlist(bench, all, { warmUp: 100, ms: 600 }, lowest('p99'), highest('rate'))
+  const [ours, ...peers] = await contest(bench, contender(OURS), finalists, { warmUp: 500, ms: 2000, rounds: 3 })
+  return [
+    versus('one key, 32 callers: p99 wait, ms', 'p99', ours, lowest('p99')(peers), { atMost: 0.2 }),
+    versus('one key, 32 callers: grants/s', 'rate', ours, highest('rate')(peers), { atLeast: 1.1 }),
+    alone('one key, 32 callers: round trips a grant', 'trips', ours, { atMost: 2.2 }),
+    alone('one key, 32 callers: Jain fairness', 'fairness', ours, { atLeast: 0.99 })
+  ]
+}
+
+/** This row counts and does not time, so its contenders hold their leases side by side, once. */
+export async function leases (bench: Bench): Promise<Line[]> {
+  console.log(`Holding for ${HOLD_MS / 1000} s`)
+  const hold = async (settings: Settings) => {
+    const worker = await Worker.start('locks', { url: bench.url, countTrips: true, renew: true, ...settings })
+    const running: Running = { workers: [worker], sample: (ms) => worker.call('hold', 10_000, ms) }
+    const work = (): Promise<Figures> => measure(bench, running, HOLD_MS)
+    // Redis's CPU is that of all three, so it is left out.
+    const { operations, trips = NaN, lost = NaN, 'Node µs': node = NaN } = await (settings === OURS ? profile(bench, running, work) : work())
+    await stop(running)
+    // Whoever loses leases has fewer to renew, which the table must not hide.
+    return { name: nameOf(settings) + (lost > 0 ? `, ${lost} lost` : ''), samples: [{ operations, trips, lost, 'Node µs': node }] }
+  }
+  // A profile wants Redis to itself.
+  const ours = hold(OURS)
+  if (bench.profile) await ours
+  const results = await Promise.all([ours, ...withAndWithoutPipelining('redis-semaphore').map(hold)])
+  show(results)
+  const [own, ...peers] = results
+  return [
+    versus('10,000 leases renewed: round trips', 'trips', own, lowest('trips')(peers), { atMost: 0.1 }),
+    versus('the same, against no pipelining', 'trips', own, peers),
+    alone('10,000 leases renewed: leases lost', 'lost', own, { atMost: 0 })
+  ]
+}

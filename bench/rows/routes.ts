@@ -1,0 +1,100 @@
+import assert from 'node:assert/strict'
+import { type Bench, type Contender, contest, highest } from '../support/contest.js'
+import { Connection, get, load, post } from '../support/http.js'
+import { type Line, versus } from '../support/lines.js'
+import { nameOf, type Settings, withAndWithoutPipelining } from '../support/peers.js'
+import { Worker } from '../support/worker.js'
+
+const CONNECTIONS = 64
+const USERS = 1000
+const WAITING = 10_000
+
+interface Traffic {
+  request (index: number): string
+  /** Text that every response must hold. */
+  expected: string
+  /** Proves, before the load, that the server does the job. */
+  verify? (connection: Connection): Promise<void>
+}
+
+let requests = 0
+
+function server (bench: Bench, traffic: Traffic, settings: Settings & { waiting?: number, reach?: number }, name = nameOf(settings)): Contender {
+  return {
+    name,
+    async start () {
+      const worker = await Worker.start('servers', { url: bench.url, ...settings })
+      const port = await worker.call<number>('port')
+      const probe = await Connection.open(port)
+      await traffic.verify?.(probe)
+      probe.close()
+      const connections = await Promise.all(Array.from({ length: CONNECTIONS }, () => Connection.open(port)))
+      return {
+        workers: [worker],
+        sample: (ms) => load(connections, ms, () => traffic.request(requests++), traffic.expected),
+        close: () => connections.forEach((connection) => connection.close())
+      }
+    }
+  }
+}
+
+export async function idempotency (bench: Bench): Promise<Line[]> {
+  const traffic: Traffic = {
+    request: (index) => post('/pay', { amount: 25, currency: 'EUR' }, `x-user: user-${index % USERS}\r\nidempotency-key: key-${index}\r\n`),
+    expected: '"amount":25',
+    async verify (connection) {
+      const [repeated, fresh] = [traffic.request(requests++), traffic.request(requests++)]
+      await connection.send(repeated, '"payment":1,')
+      await connection.send(repeated, '"payment":1,')
+      await connection.send(fresh, '"payment":2,')
+    }
+  }
+  const [ours, ...peers] = await contest(bench, server(bench, traffic, { library: 'dedupe' }, 'ours'),
+    [server(bench, traffic, { library: '@node-idempotency/core' })], { warmUp: 1500, ms: 400, rounds: 6, restarts: 2 })
+  return [versus('POST with a fresh idempotency key: requests/s', 'rate', ours, peers, { atLeast: 1.4 })]
+}
+
+export async function quota (bench: Bench): Promise<Line[]> {
+  const traffic: Traffic = {
+    request: (index) => get('/', `x-user: user-${index % USERS}\r\n`),
+    expected: 'x-ratelimit-remaining',
+    async verify (connection) {
+      const request = get('/', `x-user: probe-${requests++}\r\n`)
+      const remaining = async (): Promise<number> => Number(/x-ratelimit-remaining: (\d+)/.exec(await connection.send(request, 'world'))?.[1])
+      assert.equal(await remaining() - await remaining(), 1, 'A request went uncounted')
+    }
+  }
+  const others = withAndWithoutPipelining('@fastify/rate-limit', 'rate-limiter-flexible').map((settings) => server(bench, traffic, settings))
+  const [ours, ...peers] = await contest(bench, server(bench, traffic, { library: 'quota' }, 'ours'), others, { warmUp: 1500, ms: 300, rounds: 9 })
+  return [
+    versus('`quotas.guard`: requests/s', 'rate', ours, highest('rate')(peers.slice(0, 2)), { atLeast: 1.2 }),
+    versus('the same, against another limiter', 'rate', ours, highest('rate')(peers.slice(2)))
+  ]
+}
+
+export async function checkAccess (bench: Bench): Promise<Line[]> {
+  const traffic: Traffic = {
+    // Strides through all who wait.
+    request: (index) => get(`/check-access?userId=user-${index * 7919 % WAITING}&titleId=A`),
+    expected: '"status":"waiting"',
+    async verify (connection) {
+      assert.match(await connection.send(get('/check-access?userId=user-4&titleId=A'), '"currentHolder":"holder"'), /"position":5\b/)
+    }
+  }
+  const plain = (reach: number, name: string): Contender[] => withAndWithoutPipelining('plain route').map((settings) =>
+    server(bench, traffic, { ...settings, waiting: WAITING, reach }, nameOf({ ...settings, library: name })))
+  const [ours, ...peers] = await contest(bench, server(bench, traffic, { library: 'line', waiting: WAITING }, 'ours'),
+    [...plain(WAITING, 'GET + whole LRANGE'), ...plain(10, 'GET + LRANGE of 10')], { warmUp: 1200, ms: 300, rounds: 7 })
+  return [
+    versus('`/check-access`, 10,000 waiting: requests/s', 'rate', ours, highest('rate')(peers.slice(0, 2)), { atLeast: 1 }),
+    versus('the same, against a route that sees only the first 10', 'rate', ours, highest('rate')(peers.slice(2)))
+  ]
+}
+
+export async function unguarded (bench: Bench): Promise<Line[]> {
+  const request = get('/')
+  const traffic: Traffic = { request: () => request, expected: 'world' }
+  const [ours, ...bare] = await contest(bench, server(bench, traffic, { library: 'unguarded' }, 'ours'),
+    [server(bench, traffic, { library: 'bare' }, 'bare Fastify')], { warmUp: 1000, ms: 50, rounds: 36, restarts: 5 })
+  return [versus('a route with no guard: requests/s', 'rate', ours, bare, { atLeast: 0.97 })]
+}

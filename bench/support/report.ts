@@ -1,0 +1,23 @@
+import type { Line, Target } from './lines.js'
+import { table } from './table.js'
+
+export const figure = (value: number): string => value.toLocaleString('en', value >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 })
+
+/** The figure that a line's target is about. */
+export const judged = (line: Line): number => line.against?.ratio ?? line.ours
+
+export const meets = (value: number, target: Target): boolean => 'atLeast' in target ? value >= target.atLeast : value <= target.atMost
+
+export const describeTarget = (target: Target): string => 'atLeast' in target ? `≥ ${target.atLeast}` : `≤ ${target.atMost}`
+
+export function report (lines: Line[]): string {
+  return table(['work', 'compared with', 'ours', 'theirs', 'ratio', 'spread', 'target', 'result'], lines.map((line) => {
+    const { work, ours, spread, against, target } = line
+    return [
+      work, against?.name ?? '', figure(ours), against ? figure(against.value) : '', against ? `${figure(against.ratio)}×` : '',
+      spread === undefined ? '' : `±${(spread * 100).toFixed(1)}%`,
+      target ? describeTarget(target) + (against ? '×' : '') : '',
+      target ? meets(judged(line), target) ? 'met' : '**missed**' : ''
+    ]
+  }), 2)
+}
