@@ -9,14 +9,19 @@ async function runOnce ({ app, random, record, unique, ttl, stopping }: Context,
   const age = random.chance(0.5) ? 0 : random.between(0, 4 * ttl)
   const id = `${rerun ? 'job' : 'payment'} ${Math.floor((askedAt - age) / NEW_ID_EVERY_MS)}`
   const run = unique()
-  let ending: { threw: boolean, validUntil: number } | undefined
+  let succeededAt: number | undefined
 
   try {
     const outcome = await app.dedupe.run(id, async ({ signal }) => {
       const at = time()
       record({ type: 'run', id, run, rerun, askedAt, at, valid: !signal.aborted })
-      ending = { validUntil: await workWhileValid(signal, random.between(0, 15)) ?? at, threw: random.chance(0.2) }
-      if (ending.threw) throw new Error('planned')
+      const validUntil = await workWhileValid(signal, random.between(0, 15)) ?? at
+      if (random.chance(0.2)) {
+        // Before the throw frees the ID, since this process can be killed right after that.
+        record({ type: 'ran', run, threw: true, validUntil, at: time(), stored: false })
+        throw new Error('planned')
+      }
+      succeededAt = validUntil
       return run
     }, { onDuplicate: random.pick(['share', 'share', 'reject'] as const), keep: KEEP_MS, rerun, signal: stopping })
     record({ type: 'outcome', id, run: outcome, rerun, askedAt, at: time() })
@@ -24,7 +29,7 @@ async function runOnce ({ app, random, record, unique, ttl, stopping }: Context,
     if (error.message !== 'planned' && !/_(DUPLICATE|OUTCOME_UNKNOWN)$/.test(error.code)) throw error
   } finally {
     // A call this short had no time-out and no lapse.
-    if (ending !== undefined) record({ type: 'ran', run, ...ending, at: time(), stored: time() - askedAt < ttl / 2 })
+    if (succeededAt !== undefined) record({ type: 'ran', run, threw: false, validUntil: succeededAt, at: time(), stored: time() - askedAt < ttl / 2 })
   }
 }
 
