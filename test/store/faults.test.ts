@@ -81,6 +81,7 @@ t.test('a call made just after a reconnect does not overtake one that waited for
   const server = await startRedis()
   t.teardown(server.stop)
   const redis = server.client()
+  t.teardown(() => redis.disconnect())
   const app = await startApp(t, { redis })
   const lease = await app.locks.acquire('k')
   redis.disconnect()
