@@ -33,7 +33,7 @@ export function check (history: Event[], topology: string, ttl: number): Verdict
   const struck = ({ at }: EventOf<'fault'>): boolean =>
     holds.some((hold) => hold.at <= at && hold.until >= at) && holds.some((hold) => hold.askedAt < at - 10 && hold.at > at)
 
-  const broken = [checkLocks, checkDedupe, checkQuotas, checkTitles, checkLiveness].flatMap((checkOne) => [...checkOne(history, { ttl })])
+  const broken = [checkLiveness, checkLocks, checkDedupe, checkQuotas, checkTitles].flatMap((checkOne) => [...checkOne(history, { ttl })])
   return {
     violations: broken.filter((violation) => !isLoss(violation)),
     losses: broken.filter(isLoss),
