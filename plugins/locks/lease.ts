@@ -62,6 +62,7 @@ export class HeldLease implements Lease, Held, Renewable {
   }
 
   get handle (): string {
+    this.#leases.noteLent(this.#ticket, this)
     return toHandle(this.key, this.#ticket)
   }
 

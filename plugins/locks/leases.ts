@@ -1,3 +1,4 @@
+import { Bag } from '../core/bag.js'
 import { closingError } from '../store/lifecycle.js'
 import type { RenewalSettings } from '../store/renewal.js'
 import type { Store } from '../store/store.js'
@@ -9,23 +10,29 @@ import { RELEASED, type Ticket } from './ticket.js'
 export class Leases {
   readonly store: Store
   readonly backend: LeaseBackend
-  readonly #held = new Map<Ticket, HeldLease>()
+  readonly #held = new Bag<HeldLease>()
+  /** Those of them that have given out their handle, and so can be released elsewhere. */
+  readonly #lent = new Map<Ticket, HeldLease>()
 
   constructor (store: Store, backend: LeaseBackend) {
     this.store = store
     this.backend = backend
-    store.wakeups.listen(RELEASED, (ticket) => this.#held.get(String(ticket))?.lose())
+    store.wakeups.listen(RELEASED, (ticket) => this.#lent.get(String(ticket))?.lose())
     store.lifecycle.onFinish(() => this.#close())
   }
 
   open (granted: Granted, settings: RenewalSettings): HeldLease {
     const lease = new HeldLease(this, granted, settings)
-    if (!granted.restored) this.#held.set(granted.ticket, lease)
+    if (!granted.restored) this.#held.add(lease)
     return lease
   }
 
   forget (ticket: Ticket, lease: HeldLease): void {
-    if (this.#held.get(ticket) === lease) this.#held.delete(ticket)
+    if (this.#held.delete(lease) && this.#lent.size > 0) this.#lent.delete(ticket)
+  }
+
+  noteLent (ticket: Ticket, lease: HeldLease): void {
+    if (this.#held.has(lease)) this.#lent.set(ticket, lease)
   }
 
   /** Takes a ticket out of the store in the background, which may have it for `forMs` more. */
@@ -35,7 +42,7 @@ export class Leases {
 
   /** Nobody would renew them any more. A lease with `renew: false` is meant to outlive its request, and stays. */
   async #close (): Promise<void> {
-    const renewed = [...this.#held.values()].filter((lease) => lease.renewed)
+    const renewed = this.#held.list().filter((lease) => lease.renewed)
     await Promise.all(renewed.map((lease) => {
       lease.askToStop(closingError())
       return lease.finish()

@@ -1,10 +1,10 @@
 import type { Argument } from '../store/redis/batch.js'
 import type { RedisEngine } from '../store/redis/engine.js'
-import { type Operation, Script } from '../store/redis/script.js'
+import { type Operation, rarely, Script } from '../store/redis/script.js'
 import type { Answer, Holding, LockBackend } from './backend.js'
 import lua from './lua.generated.js'
 
-const script = new Script(lua.crowd, lua.admit, lua.acquire, lua.renew, lua.poll, lua.release, lua.inspect)
+const script = new Script(lua.alone, rarely(lua.crowd, lua.admit, lua.line, lua.inspect))
 const isGrant = (answer: Answer): boolean => typeof answer === 'string'
 
 const acquire = script.operation<Answer>('acquire', { durable: isGrant })

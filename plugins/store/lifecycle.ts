@@ -1,3 +1,4 @@
+import { Bag } from '../core/bag.js'
 import { Closing, type CoordinationError } from '../core/errors.js'
 import { deferred, ignore } from '../core/promises.js'
 import { type Clock, now } from './clock.js'
@@ -19,8 +20,8 @@ export function closingError (): CoordinationError {
  */
 export class Lifecycle {
   /** Whatever waits for its turn: interrupted as soon as closing begins. */
-  readonly waits = new Set<Interruptible>()
-  readonly #work = new Set<Interruptible>()
+  readonly waits = new Bag<Interruptible>()
+  readonly #work = new Bag<Interruptible>()
   readonly #tidyUps: (() => Promise<unknown>)[] = []
   readonly #clock: Clock
   readonly #closeTimeout: number
@@ -106,8 +107,6 @@ export class Lifecycle {
   }
 }
 
-function interrupt (targets: Set<Interruptible>): void {
-  const current = [...targets]
-  targets.clear()
-  for (const target of current) target.interrupt(closingError())
+function interrupt (targets: Bag<Interruptible>): void {
+  for (const target of targets.list()) if (targets.delete(target)) target.interrupt(closingError())
 }

@@ -1,4 +1,5 @@
 import type { FastifyBaseLogger } from 'fastify'
+import { Bag } from '../core/bag.js'
 import { ignore } from '../core/promises.js'
 import { randomToken } from '../core/tokens.js'
 import { Clock, now } from './clock.js'
@@ -23,7 +24,7 @@ export class Store {
   redis: RedisEngine | undefined
   /** The connections, which end last. */
   readonly closables: { close (): void }[] = []
-  readonly #cleanUps = new Set<Promise<void>>()
+  readonly #cleanUps = new Bag<Promise<void>>()
 
   constructor (log: FastifyBaseLogger, closeTimeout: number) {
     const onError = (err: unknown): void => log.error({ err }, 'fastify-coordination: a background step failed')
@@ -58,7 +59,7 @@ export class Store {
     this.lifecycle.onFinish(async () => {
       // Waits that were just interrupted start their clean-ups in this turn.
       await new Promise(setImmediate)
-      await Promise.all(this.#cleanUps)
+      await Promise.all(this.#cleanUps.list())
     })
     await this.lifecycle.finish()
     this.destroy()

@@ -1,5 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import t from 'tap'
+import { redisLocks } from '../../plugins/locks/redis.js'
+import { makeTicket } from '../../plugins/locks/ticket.js'
+import { storeOf } from '../../plugins/store/index.js'
 import { aborted, code, startApp, startRivals } from '../support/apps.js'
 import { startProcess } from '../support/processes.js'
 import { startRedis } from '../support/redis.js'
@@ -172,6 +175,16 @@ t.test('a fence counter that is ahead of the clock still rises', async (t) => {
   const { fence } = await rival.locks.run('k', (lease) => lease)
   await client.set((await client.keys('*:fence'))[0], fence + 1e12)
   t.equal((await rival.locks.acquire('k')).fence, fence + 1e12 + 1)
+})
+
+t.test('a key that is granted again and again within one batch gets a greater fence each time', async (t) => {
+  const store = storeOf((await startRivals(t)).rival, 'the test')
+  const backend = redisLocks(store.redis, 'lock')
+  const terms = { permits: 1, ttl: 10_000 }
+  const tickets = [0, 1, 2].map(() => makeTicket(store.newToken(), terms))
+  const replies = await Promise.all(tickets.flatMap((ticket) => [backend.acquire('k', ticket, terms, 0), backend.release('k', ticket, false)]))
+  const [first, , second, , third] = replies.map(Number)
+  t.ok(first > 0 && second > first && third > second)
 })
 
 t.test('a full Redis refuses new grants, and still renews, releases and hands on', async (t) => {

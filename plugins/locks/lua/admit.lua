@@ -5,7 +5,7 @@ local MOST = 100
 
 -- Drops the lapsed of one index. False if some may be left.
 local function sweep(key, index)
-  local lapsed = call('ZRANGEBYSCORE', key, index[2], index[2] + now, 'LIMIT', '0', MOST)
+  local lapsed = call('ZRANGEBYSCORE', key, index.from, score(index, now), 'LIMIT', '0', MOST)
   for _, member in ipairs(lapsed) do remove(key, string.sub(member, 2)) end
   return #lapsed < MOST
 end
@@ -36,8 +36,9 @@ local function letIn(key, counter, ticket, caller, released)
   local silence = now + ttl - pulse
   local vouched = ticket == caller or (released and silence <= ttl / 10)
   local fence = nextFence(counter)
+  mayGrantAgain = true
   addHolder(key, ticket, fence, vouched and now + ttl or pulse)
-  call('ZREM', key, LINE[1] .. ticket, PULSES[1] .. ticket)
+  call('ZREM', key, LINE.letter .. ticket, PULSES.letter .. ticket)
   if ticket ~= caller then tell(ticket, vouched and { fence, silence } or nil) end
 end
 
@@ -45,7 +46,7 @@ end
 -- False if there is more to do than one call may.
 local function admit(key, counter, caller, released)
   local finished = sweep(key, HOLDS) and sweep(key, PULSES)
-  local holders, limit = countAbove(key, HOLDS, 0), lowest(key, LIMITS) or math.huge
+  local holders, limit = countAbove(key, HOLDS), lowest(key, LIMITS) or math.huge
   local admitted = 0
   local _, first = lowest(key, LINE)
   while first and finished do

@@ -5,7 +5,7 @@
 -- reply      its fence and the milliseconds that it has left, or false
 
 function ops.find(key, ticket)
-  local fence, holder = alone(key)
+  local holder, fence = holderAlone(key)
   if holder then return holder == ticket and { fence, call('PTTL', key) } end
   local expiry = heldUntil(key, ticket)
   return expiry and { fenceOf(key, ticket), expiry - now }
@@ -17,11 +17,11 @@ end
 -- reply  the number of waiters, then { ticket, fence, expiry } for each holder
 
 function ops.inspect(key)
-  local fence, holder = alone(key)
+  local holder, fence = holderAlone(key)
   if holder then return { 0, { holder, fence, now + call('PTTL', key) } } end
 
   local reply = { countAbove(key, PULSES, now) }
-  local holds = call('ZRANGEBYSCORE', key, now + 1, BAND, 'WITHSCORES')
+  local holds = call('ZRANGEBYSCORE', key, score(HOLDS, now + 1), HOLDS.to, 'WITHSCORES')
   for i = 1, #holds, 2 do
     local ticket = string.sub(holds[i], 2)
     reply[#reply + 1] = { ticket, fenceOf(key, ticket), tonumber(holds[i + 1]) }

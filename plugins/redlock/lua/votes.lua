@@ -15,12 +15,12 @@ end
 -- For an owner that has a majority: takes the lock here too if it is free, and makes later fences greater than its own.
 --
 -- keys       the lock, the fence counter
--- arguments  the owner, the ttl, the fence
+-- arguments  the owner, the ttl, the fence or 0
 -- reply      whether the owner has this server's vote
 
 function ops.confirm(key, counter, owner, ttl, fence)
   if not call('SET', key, owner, 'NX', 'PX', ttl) and call('GET', key) ~= owner then return false end
-  raiseFence(counter, fence)
+  if fence > 0 then raiseFence(counter, fence, 0) end
   return true
 end
 

@@ -1,9 +1,10 @@
 -- Runs a batch of operations at most once, and only before its deadline.
 --
 -- KEYS[1]   the receipt, which holds the number and the reply of the last batch that used it; a batch of reads has none
--- KEYS[..]  the keys of the operations
+-- KEYS[..]  the keys of the operations, in order
 -- ARGV[1]   JSON: the batch's number (0 for reads), its deadline, the receipt's life, the start of channel names, and then
---           for each operation its name, how many keys and arguments it has, the keys' places in KEYS, and the arguments
+--           for each run of calls of one operation: its name, how many keys and how many arguments a call has, the
+--           number of calls, and the arguments of them all
 -- reply     JSON: the time, then each operation's result or { failed = why }. The time alone if nothing ran.
 
 local number, deadline, life = batch[1], batch[2], batch[3]
@@ -31,23 +32,26 @@ if receipt then
   end
 end
 
-local results, count, at = { now }, 1, 5
+local results, count = { now }, 1
+local at, keysUsed = 5, receipt and 1 or 0
 while batch[at] do
-  local first = at + 3
-  local firstArgument = first + batch[at + 1]
-  local following = firstArgument + batch[at + 2]
-  for i = first, firstArgument - 1 do batch[i] = KEYS[batch[i]] end
-
-  local ok, result = pcall(ops[batch[at]], unpack(batch, first, following - 1))
-  if not ok then result = { failed = type(result) == 'table' and result.err or tostring(result) } end
-  count = count + 1
-  results[count] = result or false
-  at = following
+  local operation = ops[batch[at]] or rare()[batch[at]]
+  local keyCount, argumentCount, calls = batch[at + 1], batch[at + 2], batch[at + 3]
+  at = at + 4
+  for _ = 1, calls do
+    -- The keys go just before the arguments, over what has been used, so that one unpack gives both.
+    for i = 1, keyCount do batch[at - keyCount - 1 + i] = KEYS[keysUsed + i] end
+    local ok, result = pcall(operation, unpack(batch, at - keyCount, at + argumentCount - 1))
+    if not ok then result = { failed = type(result) == 'table' and result.err or tostring(result) } end
+    count = count + 1
+    results[count] = result or false
+    at, keysUsed = at + argumentCount, keysUsed + keyCount
+  end
 end
 
 local reply = cjson.encode(results)
 if receipt then
-  for counter, fence in pairs(fences) do call('SET', counter, fence) end
+  if raised[1] then call('MSET', unpack(raised)) end
   call('SET', receipt, number .. reply, 'PX', life)
 end
 return reply

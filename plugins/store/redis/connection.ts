@@ -1,5 +1,5 @@
 import slotOf from 'cluster-key-slot'
-import { type Cluster, Redis, type RedisOptions } from 'ioredis'
+import { type Cluster, Command, Redis, type RedisOptions } from 'ioredis'
 import { InvalidOption } from '../../core/errors.js'
 import { ignore } from '../../core/promises.js'
 import { type Check, isRecord, refuse } from '../../core/options.js'
@@ -49,6 +49,8 @@ export function destroy (client: Redis): void {
 /** Without a limit, ioredis waits for a silent sentinel for ever and never asks the next. */
 const SENTINEL_TIMEOUT_MS = 1000
 
+const AS_TEXT = { replyEncoding: 'utf8' } as const
+
 const OWN_DEFAULTS: RedisOptions = {
   retryStrategy: (attempt) => Math.min(attempt * 50, 500),
   reconnectOnError: (error) => error.message.includes('READONLY'),
@@ -68,6 +70,7 @@ export class Connection {
   /** The same client, if the suite opened it and so may reset and end it. */
   readonly #own: Redis | undefined
   #lastError: Error | undefined
+  #writes = 0
 
   constructor (source: RedisSource) {
     if (isClient(source)) {
@@ -128,6 +131,18 @@ export class Connection {
     }).finally(() => client.off('ready', settle).off('error', settle).off('end', onEnd))
   }
 
+  /**
+   * Sends a script call whose keys have the `keyPrefix` already. The client's own methods would copy and convert every
+   * argument, and with auto-pipelining hold the call back for a turn.
+   */
+  evaluate (name: 'eval' | 'evalsha', args: string[]): Promise<unknown> {
+    const command = new Command(name, [], AS_TEXT)
+    command.args = args
+    this.#gatherWrites()
+    this.client.sendCommand(command)
+    return command.promise
+  }
+
   /** The clients of the primaries. */
   primaries (): Redis[] {
     return isCluster(this.client) ? this.client.nodes('master') : [this.client]
@@ -137,7 +152,7 @@ export class Connection {
   primaryOf (key: string): Redis | undefined {
     const { client } = this
     if (!isCluster(client)) return client
-    const address = client.slots[slotOf(this.keyPrefix + key)]?.[0]
+    const address = client.slots[slotOf(key)]?.[0]
     return client.nodes().find(({ options }) => `${options.host}:${options.port}` === address)
   }
 
@@ -160,6 +175,17 @@ export class Connection {
       connectTimeout: commandTimeout,
       commandTimeout
     }).on('error', ignore)
+  }
+
+  /** The first command of a tick is written at once, so that Redis can start on it. Any others go in one write after it. */
+  #gatherWrites (): void {
+    const { client } = this
+    if (isCluster(client)) return
+    if (++this.#writes === 1) process.nextTick(() => { this.#writes = 0 })
+    if (this.#writes !== 2) return
+    const { stream } = client
+    stream.cork()
+    process.nextTick(() => stream.uncork())
   }
 
   /** Called when Redis has been silent for a whole time-out: the socket may be dead without anyone having said so. */

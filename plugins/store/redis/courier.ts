@@ -1,3 +1,4 @@
+import { Bag } from '../../core/bag.js'
 import { retryAfter, StoreUnavailable } from '../../core/errors.js'
 import { isRecord } from '../../core/options.js'
 import { deferred, type Deferred } from '../../core/promises.js'
@@ -44,7 +45,7 @@ export class Courier {
   readonly #receiptLife: string
   readonly #replicas: Replicas | undefined
   readonly #receipts = new Receipts()
-  readonly #flights = new Set<Flight>()
+  readonly #flights = new Bag<Flight>()
   /** For each tag, a lower bound of Redis's time less `now()`, so that a deadline passes in Redis first. */
   readonly #offsets = new Map<Tag, number>()
   readonly #stalled: Flight[] = []
@@ -92,13 +93,13 @@ export class Courier {
 
   /** Resolves once each batch that is on its way now, and may grant something, has been answered or has failed. */
   settled (): Promise<unknown> {
-    const granting = [...this.#flights].filter(({ batch }) => batch.calls.some(({ operation }) => operation.durable !== undefined))
+    const granting = this.#flights.list().filter(({ batch }) => batch.calls.some(({ operation }) => operation.durable !== undefined))
     return Promise.all(granting.map((flight) => (flight.ended ??= deferred()).promise))
   }
 
   close (): void {
     this.#closed = true
-    for (const flight of this.#flights) this.#fail(flight, closingError())
+    for (const flight of this.#flights.list()) this.#fail(flight, closingError())
     this.#replicas?.close()
   }
 
@@ -116,8 +117,8 @@ export class Courier {
     body[3] = this.#channels
     flight.obstacle = undefined
     flight.written = true
-    client.call(bySource ? 'eval' : 'evalsha', [bySource ? script.source : script.sha, keys.length, ...keys, JSON.stringify(body)])
-      .then((reply) => this.#onReply(flight, JSON.parse(reply as string)))
+    this.#connection.evaluate(bySource ? 'eval' : 'evalsha', [bySource ? script.source : script.sha, String(keys.length), ...keys, JSON.stringify(body)])
+      .then((reply) => this.#onReply(flight, JSON.parse(String(reply))))
       .catch((error: unknown) => this.#onError(flight, error))
   }
 

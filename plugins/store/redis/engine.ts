@@ -1,5 +1,5 @@
 import type { Clock } from '../clock.js'
-import { type Argument, Batch } from './batch.js'
+import { type Argument, Batch, Call } from './batch.js'
 import type { Connection } from './connection.js'
 import { Courier } from './courier.js'
 import { Keyspace, type Tag } from './keyspace.js'
@@ -20,7 +20,7 @@ export class RedisEngine {
   readonly connection: Connection
   /** With replicas, a grant that came by message must be confirmed by a `durable` operation before it is relied on. */
   readonly replicated: boolean
-  /** What channel names start with. Channels know neither the database number nor `keyPrefix`, so both are put in. */
+  /** What channel names start with. Channels ignore the database number, so it is put in. */
   readonly channels: string
   readonly #courier: Courier
   #open: Batch[] = []
@@ -28,9 +28,9 @@ export class RedisEngine {
 
   constructor (connection: Connection, clock: Clock, settings: EngineSettings) {
     this.connection = connection
-    this.keyspace = new Keyspace(settings.namespace)
+    this.keyspace = new Keyspace(settings.namespace, connection.keyPrefix)
     this.replicated = settings.replicas > 0
-    this.channels = `${connection.keyPrefix}${this.keyspace.root}${connection.database}:`
+    this.channels = `${this.keyspace.root}${connection.database}:`
     this.#courier = new Courier(connection, clock, this.channels, settings)
   }
 
@@ -40,12 +40,12 @@ export class RedisEngine {
    * failed did run: its reply came late, or too few replicas confirmed it.
    */
   call<Reply> (operation: Operation<Reply>, tag: Tag, keys: readonly string[], args: readonly Argument[], undo?: (reply: Reply) => void): Promise<Reply> {
-    return new Promise((resolve, reject) => {
-      const batch = this.#batchFor(operation, tag)
-      batch.add({ operation, resolve, reject, undo }, keys, args)
-      if (batch.calls.length === BATCH_SIZE) this.#send(batch)
-      else this.#schedule()
-    })
+    const call = new Call(operation, undo)
+    const batch = this.#batchFor(operation, tag)
+    batch.add(call, keys, args)
+    if (batch.calls.length === BATCH_SIZE) this.#send(batch)
+    else this.#schedule()
+    return call.promise
   }
 
   /** Resolves once the calls made so far that may grant something have been answered or have failed. */

@@ -11,13 +11,13 @@ export interface Tag {
   readonly fenceCounter: string
 }
 
-/** Names keys as `<namespace>:v1:{<tag>}:<feature>:<user's key>`. */
+/** Names keys as `<keyPrefix><namespace>:v1:{<tag>}:<feature>:<user's key>`. */
 export class Keyspace {
   readonly root: string
   readonly tags: readonly Tag[]
 
-  constructor (namespace: string) {
-    this.root = `${namespace}:${FORMAT}:`
+  constructor (namespace: string, keyPrefix = '') {
+    this.root = `${keyPrefix}${namespace}:${FORMAT}:`
     this.tags = TAGS.map((tag) => ({ prefix: `${this.root}{${tag}}:`, fenceCounter: `${this.root}{${tag}}:fence` }))
   }
 

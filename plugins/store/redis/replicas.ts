@@ -91,8 +91,7 @@ export class Replicas {
   }
 
   async #confirmRound (client: Redis, round: Request[]): Promise<void> {
-    const { keyPrefix } = this.#connection
-    const touches = round.map(({ receipt, number }) => client.eval(lua.touch, 1, keyPrefix + receipt, number, 2 * this.#storeTimeout))
+    const touches = round.map(({ receipt, number }) => client.eval(lua.touch, 1, receipt, number, 2 * this.#storeTimeout))
     const [count, ...found] = await Promise.all([client.wait(this.#needed, ROUND_MS), ...touches])
     round.forEach((request, index) => {
       if (found[index] === 1 && count < this.#needed) this.#route(request)

@@ -11,6 +11,14 @@ export interface Operation<Reply> {
   durable? (reply: Reply): boolean
 }
 
+/**
+ * Files that most calls do not need. Redis defines a script's functions anew on every call, but these only once `rare()`
+ * is called or one of their operations is asked for.
+ */
+export function rarely (...files: string[]): string {
+  return ['rare = function()', 'rare = function() return ops end', ...files, 'return ops', 'end'].join('\n')
+}
+
 /** A feature's Lua files, in order, between the store's prelude and its batch runner. */
 export class Script {
   readonly source: string

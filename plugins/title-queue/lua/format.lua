@@ -22,7 +22,6 @@ local keys, state
 
 local function toBytes(number) return struct.pack('>I7', number) end
 local function fromBytes(bytes) return (struct.unpack('>I7', bytes)) end
-local function digits(number) return string.format('%.0f', number) end
 
 local function nameOf(title, user) return user .. END .. title .. END end
 

@@ -1,0 +1,40 @@
+/**
+ * A set, in no order, for objects that come and go by the thousand each second. A `Set` renews its table as they do, and
+ * each old table points to the next, which keeps short-lived members from being collected young. This one notes a
+ * member's place on the member itself.
+ */
+export class Bag<Member extends object> {
+  readonly #members: Member[] = []
+  readonly #place = Symbol('place')
+
+  get size (): number {
+    return this.#members.length
+  }
+
+  has (member: Member): boolean {
+    return this.#marks(member)[this.#place] !== undefined
+  }
+
+  add (member: Member): void {
+    this.#marks(member)[this.#place] ??= this.#members.push(member) - 1
+  }
+
+  /** False if it was not a member. */
+  delete (member: Member): boolean {
+    const place = this.#marks(member)[this.#place]
+    if (place === undefined) return false
+    const last = this.#members.pop()
+    if (last !== undefined && last !== member) this.#marks(this.#members[place] = last)[this.#place] = place
+    this.#marks(member)[this.#place] = undefined
+    return true
+  }
+
+  /** A copy, so that the bag may change during a loop over it. */
+  list (): Member[] {
+    return [...this.#members]
+  }
+
+  #marks (member: Member): Record<symbol, number | undefined> {
+    return member as Record<symbol, number | undefined>
+  }
+}

@@ -1,0 +1,60 @@
+-- A lock is one key, in one of two forms. While a sole exclusive holder has it alone, it is a string that expires with the
+-- lease: the fence, in 16 digits, and the ticket. Otherwise it is a crowd, which crowd.lua describes.
+--
+-- A ticket is "<token>:<permits>:<ttl>:<owner>".
+
+-- Gives the ticket and the whole value, if the lock has a holder alone. Unlike GET, MGET does not mind finding a crowd.
+local function alone(key)
+  local value = call('MGET', key)[1]
+  if value then return string.sub(value, 17), value end
+end
+
+-- Until a batch releases a lock or lets a waiter in, it cannot grant one key twice.
+local mayGrantAgain = false
+
+-- Takes the lock, or joins its line.
+--
+-- keys       the lock, the fence counter
+-- arguments  the ticket; its ttl as a string if it is exclusive, else false; the most waiters, which is 0 to try only
+-- reply      the fence as a string; the milliseconds to sleep as a waiter; or false if there is no room in the line
+
+function ops.acquire(key, counter, ticket, exclusiveTtl, maxWaiters)
+  needRoom()
+  if exclusiveTtl then
+    local fence = mayGrantAgain and nextFence(counter) or sharedFence(counter)
+    if call('SET', key, fence .. ticket, 'NX', 'PX', exclusiveTtl) then return fence end
+  end
+  return rare().join(key, counter, ticket, maxWaiters)
+end
+
+-- Makes a lease last at least `ttl` from now. It never shortens one: another instance may be relying on it.
+--
+-- keys       the lock
+-- arguments  the ticket, the ttl
+-- reply      whether the ticket holds the lock
+
+function ops.renew(key, ticket, ttl)
+  local holder = alone(key)
+  if not holder then return rare().prolong(key, ticket, ttl) end
+  if holder == ticket and call('PTTL', key) < ttl then call('PEXPIRE', key, ttl) end
+  return holder == ticket
+end
+
+-- Takes a ticket out, as a holder or as a waiter, and hands the lock on.
+--
+-- keys       the lock, the fence counter
+-- arguments  the ticket; true if the lease was restored, so that its first holder has to be told
+-- reply      whether the ticket held the lock
+
+function ops.release(key, counter, ticket, restored)
+  local holder = alone(key)
+  local held = holder == ticket
+  mayGrantAgain = true
+  if held then
+    call('DEL', key)
+  elseif not holder then
+    held = rare().leave(key, counter, ticket)
+  end
+  if held and restored then wake(ticket, 'lock:released', ticket) end
+  return held
+end
