@@ -22,8 +22,8 @@ export interface Attempt {
 export class Caller {
   readonly attempt: Attempt
   readonly since = now()
-  /** Takes it out of the line that it is in. */
-  leave = ignore
+  /** The line that it is in. */
+  line: { remove (caller: Caller): void } | undefined
   readonly #store: Store
   readonly #cameWhileOpen: boolean
   readonly #resolve: (answer: Claim | string) => void
@@ -75,7 +75,7 @@ export class Caller {
 
   #end (): void {
     this.#done = true
-    this.leave()
+    this.line?.remove(this)
     this.#stopWatching()
     this.#wait?.end()
   }

@@ -46,7 +46,8 @@ export function fingerprintOf (root: unknown): string | undefined {
   while (stack.length > 0) {
     const value = stack.pop()
     if (typeof value === 'string') {
-      text += JSON.stringify(value)
+      // Lone surrogates have to be escaped, since they all have the same UTF-8 form.
+      text += value.isWellFormed() ? `$${value.length}:${value}` : JSON.stringify(value)
     } else if (typeof value === 'function' || typeof value === 'symbol') {
       return undefined
     } else if (typeof value !== 'object' || value === null) {

@@ -19,7 +19,7 @@ const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/
 
 /** The IETF draft sends the key as a quoted string, and most clients send it bare. */
 function unquote (header: unknown): unknown {
-  return typeof header === 'string' ? QUOTED.exec(header)?.[1]?.replace(/\\(.)/g, '$1') ?? header : header
+  return typeof header === 'string' && header.startsWith('"') ? QUOTED.exec(header)?.[1]?.replace(/\\(.)/g, '$1') ?? header : header
 }
 
 /** Turns the response of a request that holds a claim into the claim's outcome. */
@@ -69,6 +69,7 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
     throw new InvalidOption('A guard that shares or keeps responses needs option "scope": a function that gives the user, or "public" if anyone may see them')
   }
   const duplicateStatus = settings.statusCode ?? (idFrom === IDEMPOTENCY_KEY ? 409 : 429)
+  const idName = typeof idFrom === 'string' ? `The ${idFrom} header` : 'The ID'
   let warned = false
 
   /** What cannot be compared equals nothing else, so its duplicates neither run nor get another request's response. */
@@ -85,10 +86,11 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
     const given = typeof idFrom === 'string' ? unquote(request.headers[idFrom]) : await idFrom(request)
     if (given === undefined || given === null) {
       if (!settings.required) return
-      throw new IdRequired(typeof idFrom === 'string' ? `The ${idFrom} header is required` : 'This request needs an ID')
+      throw new IdRequired(typeof idFrom === 'string' ? `${idName} is required` : 'This request needs an ID')
     }
-    const id = toKey(given, typeof idFrom === 'string' ? `The ${idFrom} header` : 'The ID')
-    const scope = scopeFrom === 'public' ? scopeFrom : toKey(await scopeFrom(request), 'The scope')
+    const id = toKey(given, idName)
+    const owner = scopeFrom === 'public' ? scopeFrom : scopeFrom(request)
+    const scope = toKey(typeof owner === 'object' ? await owner : owner, 'The scope')
     let fingerprint: string | undefined = ''
     if (fingerprintFrom !== false) fingerprint = fingerprintFrom === undefined ? requestFingerprint(request) : fingerprintOf(await fingerprintFrom(request))
 

@@ -65,7 +65,7 @@ export class Line implements ClaimSite {
   }
 
   join (caller: Caller): void {
-    caller.leave = () => this.#remove(caller)
+    caller.line = this
     if (this.#local !== undefined) return this.#meet(caller, this.#local)
     if (this.#watching && this.#remote !== undefined && canShare(caller, this.#remote.fingerprint)) return this.#park(caller)
     // A refusal must rest on a word from after the caller came, since the work may have just ended.
@@ -73,6 +73,11 @@ export class Line implements ClaimSite {
     if (this.#started) return this.#wait?.wake()
     this.#started = true
     void this.#serve()
+  }
+
+  remove (caller: Caller): void {
+    this.#asking.delete(caller)
+    if (this.#waiting.delete(caller) && this.#waiting.size === 0) this.#wait?.wake()
   }
 
   onDecided (stored: Promise<void>, outcome: (() => string) | undefined): void {
@@ -194,11 +199,6 @@ export class Line implements ClaimSite {
     this.#asking.delete(caller)
     this.#waiting.add(caller)
     caller.beginWaiting()
-  }
-
-  #remove (caller: Caller): void {
-    this.#asking.delete(caller)
-    if (this.#waiting.delete(caller) && this.#waiting.size === 0) this.#wait?.wake()
   }
 
   #close (): void {

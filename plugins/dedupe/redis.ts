@@ -12,9 +12,10 @@ type ClaimReply
     | [state: 'kept', token: string, fingerprint: string, outcome: string | boolean]
     | [state: 'shared', outcome: string | true, age: number]
 
-const script = new Script(lua.claim, lua.read, lua.renew, lua.report, lua.forget)
+const script = new Script(lua.entry, lua.claim, lua.read, lua.renew, lua.report, lua.forget)
 const claim = script.operation<ClaimReply>('claim', { durable: (reply) => reply === true || reply[0] !== 'running' })
-const read = script.operation<string | false>('read', { readOnly: true })
+const readKept = script.operation<string | false>('readKept', { readOnly: true })
+const readShared = script.operation<string | false>('readShared', { readOnly: true })
 const renew = script.operation<boolean>('renew', { durable: (renewed) => renewed })
 const report = script.operation<boolean>('report', { durable: (wanted) => !wanted })
 const forget = script.operation<boolean>('forget', { durable: (dropped) => dropped })
@@ -34,19 +35,19 @@ export class RedisBackend implements DedupeBackend {
     const entry = entryKey(tag, key)
     const shared = bid.awaited === undefined ? entry : outcomeKey(tag, bid.awaited)
     for (;;) {
-      const reply = await this.#redis.call(claim, tag, [entry, shared], [bid.token, bid.fingerprint, bid.ttl, bid.keep, bid.watch])
+      const reply = await this.#redis.call(claim, tag, [entry, shared], [bid.token, bid.fingerprint, String(bid.ttl + bid.keep), String(bid.keep), bid.watch])
       if (reply === true) return { state: 'claimed' }
       if (reply[0] === 'running') return { state: 'running', token: reply[1], fingerprint: reply[2], lapsesAt: now() + reply[3] }
 
       if (reply[0] === 'kept') {
         const [state, token, fingerprint, inline] = reply
         if (inline === false) return { state, fingerprint, outcome: undefined }
-        const outcome = inline === true ? await this.#redis.call(read, tag, [entry], [token]) : inline
+        const outcome = inline === true ? await this.#redis.call(readKept, tag, [entry], [token]) : inline
         if (outcome !== false) return { state, fingerprint, outcome }
       } else {
         const [state, inline, age] = reply
         const at = now() - age
-        const outcome = inline === true ? await this.#redis.call(read, tag, [shared], [bid.awaited ?? '']) : inline
+        const outcome = inline === true ? await this.#redis.call(readShared, tag, [shared], []) : inline
         if (outcome !== false) return { state, outcome, at }
       }
       // A long outcome went away before it was fetched, so the ID stands differently now.
@@ -60,7 +61,7 @@ export class RedisBackend implements DedupeBackend {
 
   report (key: string, token: string, { outcome, keep, ended, linger }: Report): Promise<boolean> {
     const tag = this.#redis.keyspace.tagOf(key)
-    return this.#redis.call(report, tag, [entryKey(tag, key), outcomeKey(tag, token)], [token, outcome, keep, ended, linger])
+    return this.#redis.call(report, tag, [entryKey(tag, key), outcomeKey(tag, token)], [token, outcome, keep !== false && String(keep), ended, linger])
   }
 
   forget (key: string): Promise<boolean> {

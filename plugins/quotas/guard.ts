@@ -22,20 +22,26 @@ export function quotaGuard<Route extends RouteGenericInterface> (store: Store, b
   }, { cost: () => 1, refundIf: afterServerError, skipOnError: false })
 
   return createGuard<Route>(store.lifecycle, async (request, reply, guarded) => {
-    const key = await settings.key(request)
-    const use = { limit: await settings.limit(request), cost: await settings.cost(request), window: settings.window }
+    // Most of these are known at once, and every `await` would cost a promise.
+    let key = settings.key(request)
+    if (typeof key === 'object') key = await key
+    let limit = settings.limit(request)
+    if (typeof limit === 'object') limit = await limit
+    let cost = settings.cost(request)
+    if (typeof cost === 'object') cost = await cost
+
     let result: Charge
     try {
-      result = await charge(store, backend, key, use)
+      result = await charge(store, backend, key, { limit, cost, window: settings.window })
     } catch (err) {
       if (!settings.skipOnError || !(err instanceof StoreUnavailable)) throw err
       return request.log.warn({ err }, 'fastify-coordination: a request passed its quota guard uncounted')
     }
 
-    reply.header('x-ratelimit-limit', use.limit)
+    reply.header('x-ratelimit-limit', limit)
     reply.header('x-ratelimit-remaining', result.remaining)
     reply.header('x-ratelimit-reset', Math.ceil(result.resetInMs / 1000))
-    if (use.cost > use.limit) throw new QuotaExceeded(`Quota exceeded: this request costs ${use.cost}, and the limit is ${use.limit}`)
+    if (cost > limit) throw new QuotaExceeded(`Quota exceeded: this request costs ${cost}, and the limit is ${limit}`)
     if (!result.allowed) throw retryAfter(result.resetInMs, new QuotaExceeded(`Quota exceeded, retry in ${Math.ceil(result.resetInMs / 1000)} s`))
 
     guarded.add({ onResponse: () => guarded.handlerRan ? refundIfAsked(settings.refundIf, reply, result) : result.refund() })

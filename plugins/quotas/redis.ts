@@ -1,5 +1,4 @@
 import { ignore } from '../core/promises.js'
-import { randomToken } from '../core/tokens.js'
 import type { Argument } from '../store/redis/batch.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { type Operation, Script } from '../store/redis/script.js'
@@ -21,7 +20,7 @@ export function redisQuotas (redis: RedisEngine, space: string): QuotaBackend {
   }
 
   const backend: QuotaBackend = {
-    take: (key, { cost, limit, window }) => call(take, key, [String(cost), limit, window, randomToken().slice(0, 8)], ([allowed, , , , windowId]) => {
+    take: (key, { cost, limit, window }) => call(take, key, [String(cost), limit, window], ([allowed, , , , windowId]) => {
       if (allowed && cost > 0) backend.refund(key, cost, windowId).catch(ignore)
     }),
     refund: (key, cost, windowId) => call(refund, key, [String(cost), windowId]),

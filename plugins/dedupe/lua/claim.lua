@@ -1,43 +1,43 @@
 -- Claims an ID, or tells what stands in the way.
 --
 -- keys       the ID's entry; the awaited claim's outcome, or the entry again if none is awaited
--- arguments  token, fingerprint, ttl, keep, and whether to wake the caller's instance
+-- arguments  token, fingerprint, ttl plus keep and keep as strings, and whether to wake the caller's instance
 -- reply      true if claimed, or one of
 --              { 'running', token, fingerprint, ms until it lapses }
 --              { 'kept', token, fingerprint, outcome or false }
 --              { 'shared', outcome, its age in ms }
---            An outcome is given as true if it is too long for a receipt; `read` fetches it.
---
--- An entry is a hash of: token, fingerprint, until (when the claim lapses, or when it ended), keep (how long the entry
--- outlives that), waiters (the IDs of their instances, joined) and outcome.
+--            An outcome is given as true if it is too long for a receipt; read.lua fetches it.
 
 local INLINE_BYTES = 2048
 
-local function outcomeIn(key)
-  local size = call('HSTRLEN', key, 'outcome')
-  return size > INLINE_BYTES or (size > 0 and call('HGET', key, 'outcome'))
+local function inline(outcome)
+  return #outcome > INLINE_BYTES or (outcome ~= '' and outcome)
 end
 
-function ops.claim(entry, shared, token, fingerprint, ttl, keep, watch)
-  local sharedAt = shared ~= entry and call('HGET', shared, 'at')
-  if sharedAt then return { 'shared', outcomeIn(shared), (micros - sharedAt) / 1000 } end
+function ops.claim(entry, shared, token, fingerprint, life, keep, watch)
+  if shared ~= entry then
+    local at, outcome = unpack(call('HMGET', shared, 'at', 'outcome'))
+    if at then return { 'shared', inline(outcome), (micros - at) / 1000 } end
+  end
 
-  local holder, heldPrint, deadline, heldKeep, waiters = unpack(call('HMGET', entry, 'token', 'fingerprint', 'until', 'keep', 'waiters'))
+  local claimed = entryOf(token, fingerprint, keep, '', '')
+  if not full and call('SET', entry, claimed, 'NX', 'PX', life) then return true end
+
   -- Redis expires keys by the time at which the script began, so an entry can be seen just past its end.
-  if not holder or deadline + heldKeep <= now then
+  local entryLeft = call('PTTL', entry)
+  if entryLeft <= 0 then
     needRoom()
-    if holder then call('DEL', entry) end
-    call('HSET', entry, 'token', token, 'fingerprint', fingerprint, 'until', now + ttl, 'keep', keep)
-    call('PEXPIREAT', entry, now + ttl + keep)
+    call('SET', entry, claimed, 'PX', life)
     return true
   end
 
-  local outcome = outcomeIn(entry)
-  if outcome or deadline - now <= 0 then return { 'kept', holder, heldPrint, outcome } end
+  local holder, heldPrint, heldKeep, waiters, outcome = readEntry(entry)
+  local left = entryLeft - heldKeep
+  if outcome ~= '' or left <= 0 then return { 'kept', holder, heldPrint, inline(outcome) } end
 
   local instance = string.sub(token, 1, 10) .. ' '
-  if watch and not string.find(waiters or '', instance, 1, true) then
-    call('HSET', entry, 'waiters', (waiters or '') .. instance)
+  if watch and not string.find(waiters, instance, 1, true) then
+    call('SET', entry, entryOf(holder, heldPrint, heldKeep, waiters .. instance, ''), 'KEEPTTL')
   end
-  return { 'running', holder, heldPrint, deadline - now }
+  return { 'running', holder, heldPrint, left }
 end

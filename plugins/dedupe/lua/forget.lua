@@ -4,11 +4,11 @@
 -- reply  whether anything was kept
 
 function ops.forget(entry)
-  local deadline = call('HGET', entry, 'until')
-  if not deadline then return false end
-  if deadline - now <= 0 then return call('DEL', entry) == 1 end
-  if call('HDEL', entry, 'outcome') == 0 then return false end
-  call('HSET', entry, 'keep', 0)
-  call('PEXPIREAT', entry, deadline)
+  local holder, fingerprint, keep, waiters, outcome = readEntry(entry)
+  if not holder then return false end
+  local left = claimLeft(entry, keep)
+  if left <= 0 then return call('DEL', entry) == 1 end
+  if outcome == '' then return false end
+  call('SET', entry, entryOf(holder, fingerprint, '0', waiters, ''), 'PX', left)
   return true
 end

@@ -1,9 +1,19 @@
--- Fetches a long outcome.
+-- Fetches a long outcome that is kept.
 --
--- keys       an entry, or a claim's outcome
+-- keys       the ID's entry
 -- arguments  the token of the claim that it must belong to
 -- reply      the outcome, or false if it is gone
 
-function ops.read(key, token)
-  return call('HGET', key, 'token') == token and call('HGET', key, 'outcome')
+function ops.readKept(entry, token)
+  local holder, _, _, _, outcome = readEntry(entry)
+  return holder == token and outcome ~= '' and outcome
+end
+
+-- Fetches a long outcome that a claim left for its waiters.
+--
+-- keys   the claim's outcome
+-- reply  the outcome, or false if it is gone
+
+function ops.readShared(shared)
+  return call('HGET', shared, 'outcome')
 end

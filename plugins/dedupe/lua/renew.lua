@@ -5,9 +5,8 @@
 -- reply      whether the claim still stood
 
 function ops.renew(entry, token, ttl)
-  local holder, deadline, keep = unpack(call('HMGET', entry, 'token', 'until', 'keep'))
-  if holder ~= token or deadline - now <= 0 then return false end
-  call('HSET', entry, 'until', now + ttl)
-  call('PEXPIREAT', entry, now + ttl + keep)
+  local holder, _, keep = readEntry(entry)
+  if holder ~= token or claimLeft(entry, keep) <= 0 then return false end
+  call('PEXPIRE', entry, ttl + keep)
   return true
 end

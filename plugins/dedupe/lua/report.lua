@@ -2,34 +2,29 @@
 --
 -- keys       the ID's entry; the claim's outcome
 -- arguments  token; the outcome, false for none, or true for one that was left out in case nobody waits;
---            keep, or false to leave it; whether the work has ended; how long waiters have to fetch the outcome
+--            keep as a string, or false to leave it; whether the work has ended; how long waiters have to fetch the outcome
 -- reply      true if the outcome that was left out is wanted, in which case nothing has changed
 
 function ops.report(entry, shared, token, outcome, keep, ended, linger)
-  local holder, deadline, heldKeep, waiters = unpack(call('HMGET', entry, 'token', 'until', 'keep', 'waiters'))
+  local holder, fingerprint, heldKeep, waiters, kept = readEntry(entry)
   if holder ~= token then return false end
 
-  if waiters then
+  if waiters ~= '' then
     if outcome == true then return true end
     if outcome then
-      call('HSET', shared, 'token', token, 'outcome', outcome, 'at', micros)
+      call('HSET', shared, 'outcome', outcome, 'at', micros)
       call('PEXPIRE', shared, linger)
     end
     for instance in string.gmatch(waiters, '%S+') do wake(instance, 'dedupe:' .. token, true) end
   end
 
-  keep = keep or tonumber(heldKeep)
-  if ended and keep == 0 then
-    call('DEL', entry)
-    return false
-  end
-
-  if ended then deadline = now end
-  if keep > 0 and type(outcome) == 'string' then
-    call('HSET', entry, 'until', deadline, 'keep', keep, 'outcome', outcome)
+  keep = keep or heldKeep
+  if keep ~= '0' and type(outcome) == 'string' then kept = outcome end
+  local life = ended and keep or claimLeft(entry, heldKeep) + keep
+  if tonumber(life) > 0 then
+    call('SET', entry, entryOf(token, fingerprint, keep, waiters, kept), 'PX', life)
   else
-    call('HSET', entry, 'until', deadline, 'keep', keep)
+    call('DEL', entry)
   end
-  call('PEXPIREAT', entry, deadline + keep)
   return false
 end

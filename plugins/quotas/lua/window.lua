@@ -3,16 +3,25 @@
 -- Gives what is used, the end and the ID, or nothing if no window is open.
 local function openWindow(key)
   local used, ends, id = unpack(call('HMGET', key, 'used', 'ends', 'id'))
-  if used and tonumber(ends) > now then return used, tonumber(ends), id end
+  ends = used and tonumber(ends)
+  if ends and ends > now then return used, ends, id end
+end
+
+local opened = 0
+
+-- No two batches run in the same microsecond, and a count tells apart the windows of one.
+local function newWindowId()
+  opened = opened + 1
+  return string.format('%.0f.%d', micros, opened)
 end
 
 -- Counts a use if it fits. The first one opens the window.
 --
 -- keys       the window
--- arguments  the cost as a string, the limit, the window's length, an ID for a new window
+-- arguments  the cost as a string, the limit, the window's length
 -- reply      { whether it was allowed, what was used before, the window's end, the milliseconds until then, its ID }
 
-function ops.take(key, cost, limit, length, newId)
+function ops.take(key, cost, limit, length)
   local used, ends, id = openWindow(key)
   local allowed = (used or 0) + cost <= limit
   if allowed and cost ~= '0' then
@@ -20,7 +29,7 @@ function ops.take(key, cost, limit, length, newId)
       call('HINCRBY', key, 'used', cost)
     else
       needRoom()
-      ends, id = now + length, newId
+      ends, id = now + length, newWindowId()
       call('HSET', key, 'used', cost, 'ends', ends, 'id', id)
       call('PEXPIREAT', key, ends)
     end

@@ -1,0 +1,21 @@
+-- An ID's entry is one string, so that a fresh claim is a single SET. Its first line has, with spaces between them, the
+-- token, the fingerprint, `keep`, and the IDs of the instances that wait. The outcome follows, once there is one.
+--
+-- The entry expires `keep` after its claim lapses or ends, so its time to live tells whether the claim still stands.
+
+local function entryOf(token, fingerprint, keep, waiters, outcome)
+  return token .. ' ' .. fingerprint .. ' ' .. keep .. ' ' .. waiters .. '\n' .. outcome
+end
+
+-- Gives the strings that `entryOf` took, or nothing if there is no entry.
+local function readEntry(key)
+  local text = call('GET', key)
+  if not text then return end
+  local token, fingerprint, keep, waiters, rest = string.match(text, '^([^ ]+) ([^ ]*) (%d+) ([^\n]*)\n()')
+  return token, fingerprint, keep, waiters, string.sub(text, rest)
+end
+
+-- The milliseconds until the claim lapses: 0 or less once it has lapsed or ended.
+local function claimLeft(key, keep)
+  return call('PTTL', key) - keep
+end
