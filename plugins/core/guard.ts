@@ -1,8 +1,7 @@
 import type { Static, TSchema } from '@sinclair/typebox'
 import type { FastifyReply, FastifyRequest, RouteGenericInterface } from 'fastify'
 import { isRecord } from './options.js'
-import { GuardedRequest } from './request-state.js'
-import type { WorkTracker } from './request-work.js'
+import { GuardedRequest, type WorkTracker } from './request-state.js'
 
 export { installGuardHooks } from './guard-hooks.js'
 export type { GuardSteps } from './guard-steps.js'

@@ -7,11 +7,16 @@ import { type GuardSteps, type Step, unwind } from './guard-steps.js'
 import { ignore } from './promises.js'
 import { HandlerWatch, isWatched, warnUnwatched } from './request-handler.js'
 import { ReplyWatch, type SendDone } from './request-reply.js'
-import { RequestWork, type WorkTracker } from './request-work.js'
 
 export const kGuarded = Symbol('fastify-coordination.guarded')
 
 export type GuardedCarrier = FastifyRequest & { [kGuarded]?: GuardedRequest }
+
+/** The part of the store's lifecycle that makes `app.close()` wait for a request. */
+export interface WorkTracker {
+  beginWork (work: GuardedRequest): void
+  endWork (work: GuardedRequest): void
+}
 
 /** How long an interrupted handler has to answer before its connection is cut. */
 const LAST_WORD_MS = 250
@@ -26,7 +31,7 @@ export class GuardedRequest {
   readonly #response: ReplyWatch
   readonly #handler: HandlerWatch
   readonly #steps: GuardSteps[] = []
-  readonly #work = new RequestWork(this)
+  readonly #trackers: WorkTracker[] = []
   #inGuard = false
   #turnedAway = false
   #streamBroke = false
@@ -88,7 +93,10 @@ export class GuardedRequest {
   enterGuard (tracker: WorkTracker): boolean {
     if (this.#handler.started || this.#response.decided) return false
     this.#inGuard = true
-    this.#work.begin(tracker)
+    if (!this.#trackers.includes(tracker)) {
+      this.#trackers.push(tracker)
+      tracker.beginWork(this)
+    }
     return true
   }
 
@@ -227,7 +235,7 @@ export class GuardedRequest {
   }
 
   #end (flush: () => void): void {
-    this.#work.end()
+    for (const tracker of this.#trackers) tracker.endWork(this)
     flush()
   }
 }

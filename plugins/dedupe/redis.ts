@@ -14,6 +14,7 @@ type ClaimReply
 
 const script = new Script(lua.entry, lua.claim, lua.read, lua.renew, lua.report, lua.forget)
 const claim = script.operation<ClaimReply>('claim', { durable: (reply) => reply === true || reply[0] !== 'running' })
+const claimAfterWait = script.operation<ClaimReply>('claimAfterWait', claim)
 const readKept = script.operation<string | false>('readKept', { readOnly: true })
 const readShared = script.operation<string | false>('readShared', { readOnly: true })
 const renew = script.operation<boolean>('renew', { durable: (renewed) => renewed })
@@ -33,9 +34,10 @@ export class RedisBackend implements DedupeBackend {
   async claim (key: string, bid: Bid): Promise<Standing> {
     const tag = this.#redis.keyspace.tagOf(key)
     const entry = entryKey(tag, key)
-    const shared = bid.awaited === undefined ? entry : outcomeKey(tag, bid.awaited)
+    const operation = bid.awaited === undefined ? claim : claimAfterWait
+    const shared = bid.awaited === undefined ? [] : [outcomeKey(tag, bid.awaited)]
     for (;;) {
-      const reply = await this.#redis.call(claim, tag, [entry, shared], [bid.token, bid.fingerprint, String(bid.ttl + bid.keep), String(bid.keep), bid.watch])
+      const reply = await this.#redis.call(operation, tag, [...shared, entry], [bid.token, bid.fingerprint, String(bid.ttl + bid.keep), String(bid.keep), bid.watch])
       if (reply === true) return { state: 'claimed' }
       if (reply[0] === 'running') return { state: 'running', token: reply[1], fingerprint: reply[2], lapsesAt: now() + reply[3] }
 
@@ -47,7 +49,7 @@ export class RedisBackend implements DedupeBackend {
       } else {
         const [state, inline, age] = reply
         const at = now() - age
-        const outcome = inline === true ? await this.#redis.call(readShared, tag, [shared], []) : inline
+        const outcome = inline === true ? await this.#redis.call(readShared, tag, shared, []) : inline
         if (outcome !== false) return { state, outcome, at }
       }
       // A long outcome went away before it was fetched, so the ID stands differently now.

@@ -1,11 +1,10 @@
 -- Claims an ID, or tells what stands in the way.
 --
--- keys       the ID's entry; the awaited claim's outcome, or the entry again if none is awaited
+-- keys       the ID's entry
 -- arguments  token, fingerprint, ttl plus keep and keep as strings, and whether to wake the caller's instance
 -- reply      true if claimed, or one of
 --              { 'running', token, fingerprint, ms until it lapses }
 --              { 'kept', token, fingerprint, outcome or false }
---              { 'shared', outcome, its age in ms }
 --            An outcome is given as true if it is too long for a receipt; read.lua fetches it.
 
 local INLINE_BYTES = 2048
@@ -14,12 +13,7 @@ local function inline(outcome)
   return #outcome > INLINE_BYTES or (outcome ~= '' and outcome)
 end
 
-function ops.claim(entry, shared, token, fingerprint, life, keep, watch)
-  if shared ~= entry then
-    local at, outcome = unpack(call('HMGET', shared, 'at', 'outcome'))
-    if at then return { 'shared', inline(outcome), (micros - at) / 1000 } end
-  end
-
+function ops.claim(entry, token, fingerprint, life, keep, watch)
   local claimed = entryOf(token, fingerprint, keep, '', '')
   if not full and call('SET', entry, claimed, 'NX', 'PX', life) then return true end
 
@@ -40,4 +34,15 @@ function ops.claim(entry, shared, token, fingerprint, life, keep, watch)
     call('SET', entry, entryOf(holder, heldPrint, heldKeep, waiters .. instance, ''), 'KEEPTTL')
   end
   return { 'running', holder, heldPrint, left }
+end
+
+-- As `claim`, for a caller that has waited: it first looks for what the awaited claim left.
+--
+-- keys   the awaited claim's outcome; the ID's entry
+-- reply  { 'shared', outcome, its age in ms }, or that of `claim`
+
+function ops.claimAfterWait(shared, ...)
+  local at, outcome = unpack(call('HMGET', shared, 'at', 'outcome'))
+  if at then return { 'shared', inline(outcome), (micros - at) / 1000 } end
+  return ops.claim(...)
 end

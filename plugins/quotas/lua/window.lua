@@ -12,7 +12,7 @@ local opened = 0
 -- No two batches run in the same microsecond, and a count tells apart the windows of one.
 local function newWindowId()
   opened = opened + 1
-  return string.format('%.0f.%d', micros, opened)
+  return digits(micros) .. '.' .. opened
 end
 
 -- Counts a use if it fits. The first one opens the window.
