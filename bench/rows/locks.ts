@@ -6,7 +6,7 @@ import { quantile } from '../support/statistics.js'
 import { Worker } from '../support/worker.js'
 
 const PEERS = withAndWithoutPipelining('redis-semaphore', '@sesamecare-oss/redlock', '@verrou/core')
-const RETRY_INTERVALS = [1, 5]
+const RETRY_INTERVALS = [1, 5, 10]
 /** Well past the 10 s that a lease lasts unrenewed. It spans two of redis-semaphore's renewals and five of ours. */
 const HOLD_MS = 16_800
 

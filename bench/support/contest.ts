@@ -1,9 +1,8 @@
 import type { Redis } from 'ioredis'
 import { redisCpu } from './cpu.js'
 import { saveProfile } from './profile.js'
-import { figure } from './report.js'
 import { median, spread } from './statistics.js'
-import { table } from './table.js'
+import { figure, table } from './table.js'
 import type { Worker } from './worker.js'
 
 const PROFILE_MS = 3000

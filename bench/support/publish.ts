@@ -1,6 +1,7 @@
 import { readFile, writeFile } from 'node:fs/promises'
 import type { Line, Target } from './lines.js'
-import { describeTarget, figure, judged, meets, report } from './report.js'
+import { describeTarget, judged, meets, report } from './report.js'
+import { figure } from './table.js'
 
 const PAGE = new URL('../../docs/performance.md', import.meta.url)
 const CHART = new URL('../../docs/performance.svg', import.meta.url)

@@ -1,7 +1,5 @@
 import type { Line, Target } from './lines.js'
-import { table } from './table.js'
-
-export const figure = (value: number): string => value.toLocaleString('en', value >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 })
+import { figure, table } from './table.js'
 
 /** The figure that a line's target is about. */
 export const judged = (line: Line): number => line.against?.ratio ?? line.ours
