@@ -3,6 +3,8 @@ import fp from 'fastify-plugin'
 import { assertKnownOptions } from './plugins/core/options.js'
 import { type DedupeOptions, dedupePlugin } from './plugins/dedupe/index.js'
 import { guardChecks as dedupeChecks } from './plugins/dedupe/options.js'
+// Declares `request.leases`, which no export would carry into the published types.
+import './plugins/locks/guard.js'
 import { lockPlugin } from './plugins/locks/index.js'
 import { lockPluginChecks } from './plugins/locks/options.js'
 import type { LockPluginOptions } from './plugins/locks/types.js'

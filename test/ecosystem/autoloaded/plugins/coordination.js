@@ -1,0 +1,3 @@
+export { default } from '../../../../index.js'
+
+export const autoConfig = { redis: false, titleQueue: { titles: ['A'] } }

@@ -1,0 +1,1 @@
+export { titleRoutes as default } from '../../../../../index.js'

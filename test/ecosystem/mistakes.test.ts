@@ -1,0 +1,35 @@
+import tap from 'tap'
+import coordination, { dedupePlugin, lockPlugin, quotaPlugin, storePlugin, titleAdminRoutes, titleQueuePlugin, titleRoutes } from '../../index.js'
+import { code, loggingApp } from '../support/apps.js'
+
+for (const [name, plugin] of Object.entries({ lockPlugin, dedupePlugin, quotaPlugin, titleQueuePlugin })) {
+  tap.test(`${name} before the store says what to register first`, async (t) => {
+    const { app } = loggingApp(t)
+    app.register(plugin).register(storePlugin, { redis: false })
+    await t.rejects(app.ready(), { ...code('INVALID_OPTION'), message: new RegExp(`${name} needs the store.*await app.register\\(storePlugin`) })
+  })
+}
+
+for (const [name, plugin, options] of [['titleRoutes', titleRoutes, {}], ['titleAdminRoutes', titleAdminRoutes, { authorize: () => true }]] as const) {
+  tap.test(`${name} with the plugin out of its scope says what to register first`, async (t) => {
+    const { app } = loggingApp(t)
+    app.register(async (scope) => scope.register(coordination, { redis: false })).register(plugin, options)
+    await t.rejects(app.ready(), { ...code('INVALID_OPTION'), message: /Register the default plugin or titleQueuePlugin before them/ })
+  })
+}
+
+tap.test('a guarded route that was declared before the plugin had loaded asks for the await', async (t) => {
+  const { app, logs } = loggingApp(t)
+  app.register(coordination, { redis: false })
+  app.get('/', async () => 'ok')
+  app.after(() => app.addHook('preHandler', app.locks.guard({ key: () => 'key' })))
+
+  t.equal((await app.inject('/')).body, 'ok')
+  t.match(logs.filter(({ level }) => level === 40), [{ msg: /GET \/ was declared before.*await app\.register\(coordination\)/ }])
+})
+
+tap.test('plugins that are registered in order need no await between them', async (t) => {
+  const { app } = loggingApp(t)
+  app.register(coordination, { redis: false }).register(titleRoutes)
+  t.equal((await app.inject('/check-access?userId=u&titleId=A')).statusCode, 200)
+})

@@ -1,0 +1,34 @@
+import tap from 'tap'
+import * as client from '../../client/index.js'
+import * as suite from '../../index.js'
+import { startApp } from '../support/apps.js'
+
+const names = (value: object) => Object.keys(value).sort().join(' ')
+const list = (text: string) => text.trim().split(/\s+/).sort().join(' ')
+
+tap.test('the entry points export exactly the public names', async (t) => {
+  t.equal(names(client), 'TitleClientError createTitleClient')
+  t.equal(names(suite), list(`
+    default storePlugin lockPlugin redlockPlugin dedupePlugin quotaPlugin titleQueuePlugin titleRoutes titleAdminRoutes errorCodes
+    RequestTitleBodySchema RequestTitleResponseSchema CheckAccessQuerySchema CheckAccessResponseSchema TitleEventsQuerySchema
+    AbortTitleBodySchema AbortTitleResponseSchema ExtendTitleBodySchema ExtendTitleResponseSchema ErrorResponseSchema
+    TurnStatusSchema WaitingStatusSchema GrantedStatusSchema NoTurnStatusSchema
+    AdminTitlesQuerySchema AdminTitlesResponseSchema AdminTitleParamsSchema AdminTitleQuerySchema AdminTitleResponseSchema
+    AdminLineQuerySchema AdminLineResponseSchema AdminKickBodySchema AdminKickResponseSchema AdminPauseResponseSchema`))
+})
+
+tap.test('errorCodes has exactly the public codes', async (t) => {
+  t.equal(names(suite.errorCodes), list(`
+    INVALID_OPTION INVALID_ID STORE_UNAVAILABLE CLOSING TOO_MANY_WAITERS QUEUE_FULL TIMEOUT LOCK_BUSY LOCK_LOST DUPLICATE ID_REQUIRED
+    ID_REUSED OUTCOME_UNKNOWN NOT_REPLAYABLE QUOTA_EXCEEDED UNKNOWN_TITLE NOT_HOLDER TOO_MANY_TURNS TURN_ENDED`.replace(/\w+/g, 'FST_COORD_$&')))
+})
+
+tap.test('the helpers have exactly their public members', async (t) => {
+  const app = await startApp(t, { redis: false })
+  t.equal(names(app.coordination), 'health kind')
+  t.equal(names(app.locks), list('run acquire tryAcquire restore inspect lead guard'))
+  t.equal(names(app.dedupe), list('reject share run forget'))
+  t.equal(names(app.quotas), list('take peek reset guard'))
+  t.equal(names(app.titleQueue), list('request check release extend run watch guard list line kick pause resume'))
+  t.equal(names(await app.quotas.take('key', { limit: 1, window: '1s' })), list('allowed remaining resetAt refund'))
+})

@@ -1,0 +1,6 @@
+const Fastify = require('fastify')
+const coordination = require('fastify-coordination')
+const client = require('fastify-coordination/client')
+const scenario = require('./scenario.cjs')
+
+scenario(Fastify, coordination, coordination, client)

@@ -1,0 +1,75 @@
+import Fastify from 'fastify'
+import coordination, { type Coordination, type Dedupe, type Lease, type LeaseSet, type Locks, type Quotas, type Redlock, titleAdminRoutes, type TitleQueue } from 'fastify-coordination'
+import { expect, test } from 'tstyche'
+
+declare module 'fastify-coordination' {
+  interface TitleData {
+    region?: 'eu' | 'us'
+  }
+}
+
+const app = Fastify()
+const turn = { userId: 'user', titleId: 'A' }
+
+test('the app has each helper', () => {
+  expect(app.coordination).type.toBe<Coordination>()
+  expect(app.locks).type.toBe<Locks>()
+  expect(app.redlock).type.toBe<Redlock>()
+  expect(app.dedupe).type.toBe<Dedupe>()
+  expect(app.quotas).type.toBe<Quotas>()
+  expect(app.titleQueue).type.toBe<TitleQueue>()
+  expect(app.createTitleQueue('devices')).type.toBe<TitleQueue>()
+})
+
+test('a request has its leases and its claim', () => {
+  app.get('/', (request) => {
+    expect(request.leases.get(7)).type.toBe<Lease | undefined>()
+    expect(request.dedupe?.signal).type.toBe<AbortSignal | undefined>()
+  })
+})
+
+test('run resolves with what the work returns', () => {
+  expect(app.locks.run('key', async (lease) => lease.fence)).type.toBe<Promise<number>>()
+  expect(app.dedupe.run('id', async () => new Date())).type.toBe<Promise<Date>>()
+  expect(app.titleQueue.run(turn, async ({ fence }) => fence)).type.toBe<Promise<number>>()
+})
+
+test('one key gives a lease and several give a set, and await using takes either', async () => {
+  await using lease = await app.locks.acquire('key')
+  await using set = await app.locks.acquire(['a', 7])
+  await using tried = await app.locks.tryAcquire('key')
+  expect(lease).type.toBe<Lease>()
+  expect(set).type.toBe<LeaseSet>()
+  expect(tried).type.toBe<Lease | null>()
+})
+
+test('a turn\'s status tells which members it has', async () => {
+  const status = await app.titleQueue.check(turn)
+  expect(status).type.not.toHaveProperty('fence')
+  if (status.status === 'granted') expect(status.fence).type.toBe<number>()
+})
+
+test('augmenting TitleData types the data on its way in and out', () => {
+  expect(app.titleQueue.request).type.toBeCallableWith({ ...turn, data: { region: 'eu' } })
+  expect(app.titleQueue.request).type.not.toBeCallableWith({ ...turn, data: { region: 'mars' } })
+  app.createTitleQueue('devices', {
+    prepare: ({ data }) => { expect(data?.region).type.toBe<'eu' | 'us' | undefined>() }
+  })
+})
+
+test('misuse of a helper does not compile', () => {
+  expect(app.locks.acquire).type.not.toBeCallableWith(undefined)
+  expect(app.locks.acquire).type.not.toBeCallableWith('key', { tll: 5 })
+  expect(app.locks.acquire).type.not.toBeCallableWith('key', { ttl: true })
+  expect(app.redlock.acquire).type.not.toBeCallableWith('key', { permits: 2 })
+  expect(app.quotas.take).type.not.toBeCallableWith('key', { limit: 5 })
+  expect(app.dedupe.run).type.not.toBeCallableWith('id', () => 1, { onDuplicate: 'ignore' })
+  expect(app.titleQueue.request).type.not.toBeCallableWith({ userId: 'user' })
+})
+
+test('the options of register are checked', () => {
+  expect(app.register).type.toBeCallableWith(coordination, { redis: process.env.REDIS_URL, locks: { ttl: '5s' } })
+  expect(app.register).type.not.toBeCallableWith(coordination, { redis: true })
+  expect(app.register).type.not.toBeCallableWith(coordination, { locks: { permits: 'many' } })
+  expect(app.register).type.not.toBeCallableWith(titleAdminRoutes, { prefix: '/admin' })
+})
