@@ -1,5 +1,7 @@
+import type { FastifyBaseLogger } from 'fastify'
 import { Timeout } from '../core/errors.js'
 import { ignore, onAbort } from '../core/promises.js'
+import { telemetry } from '../core/telemetry.js'
 import { now } from '../store/clock.js'
 import { closingError } from '../store/lifecycle.js'
 import type { Store } from '../store/store.js'
@@ -16,6 +18,8 @@ export interface Attempt {
   signal?: AbortSignal | undefined
   /** Its signal cancels a wait, and is not read before one begins. */
   client?: { readonly signal: AbortSignal }
+  /** The request's logger, if there is a request. */
+  log?: FastifyBaseLogger
 }
 
 /** An attempt that has no answer yet. */
@@ -25,6 +29,8 @@ export class Caller {
   /** The line that it is in. */
   line: { remove (caller: Caller): void } | undefined
   readonly #store: Store
+  /** Taken now, since its wait may begin in the context of whoever asked the store for the whole line. */
+  readonly #context = telemetry?.context
   readonly #cameWhileOpen: boolean
   readonly #resolve: (answer: Claim | string) => void
   readonly #reject: (reason: unknown) => void
@@ -58,7 +64,7 @@ export class Caller {
     const { settings, client } = this.attempt
     const limit = settings.wait ?? settings.timeout
     const deadline = { at: this.since + limit, error: () => new Timeout(`The work for this ID did not end within ${limit} ms`) }
-    this.#wait = new Wait(this.#store, { signal: client?.signal, deadline })
+    this.#wait = new Wait(this.#store, { signal: client?.signal, deadline, resource: 'claim', context: this.#context })
     this.#wait.sleep(Infinity).catch((reason: unknown) => this.fail(reason))
   }
 

@@ -1,4 +1,6 @@
+import type { FastifyBaseLogger } from 'fastify'
 import { LockLost, Timeout } from '../core/errors.js'
+import { telemetry } from '../core/telemetry.js'
 import { type Loss, type Renewable, Renewal } from '../store/renewal.js'
 import type { Store } from '../store/store.js'
 import { type DedupeBackend, IF_WANTED, type Report } from './backend.js'
@@ -37,6 +39,7 @@ export class Claim implements Renewable {
   readonly #site: ClaimSite
   readonly #token: string
   readonly #settings: WorkSettings
+  readonly #log: FastifyBaseLogger
   readonly #renewal: Renewal
   /** An outcome that the store does not have yet. */
   #unreported: { encode: () => string, keep: number } | undefined
@@ -44,10 +47,11 @@ export class Claim implements Renewable {
   #ended = false
 
   /** `since` is a moment of `now()` from before the claim was asked for. */
-  constructor (site: ClaimSite, token: string, settings: WorkSettings, since: number) {
+  constructor (site: ClaimSite, token: string, settings: WorkSettings, since: number, log: FastifyBaseLogger) {
     this.#site = site
     this.#token = token
     this.#settings = settings
+    this.#log = log
     this.#renewal = new Renewal(site.store.clock, this, { ttl: settings.ttl, renew: true, maxHold: settings.timeout }, since)
   }
 
@@ -91,6 +95,7 @@ export class Claim implements Renewable {
   }
 
   onLoss (loss: Loss): Error {
+    telemetry?.lost('claim', loss)
     if (loss !== 'maxHold') {
       this.#site.onDecided(Promise.resolve(), undefined)
       return new LockLost('The claim on this ID was lost')
@@ -115,7 +120,7 @@ export class Claim implements Renewable {
 
   /** Every try sends how things stand at that moment, so a late one cannot undo a newer one. */
   #report (): Promise<void> {
-    const { backend, key, store } = this.#site
+    const { backend, key } = this.#site
     let warned = false
     return insist(this.#site, this.#settings, async () => {
       const news = this.#unreported
@@ -125,7 +130,7 @@ export class Claim implements Renewable {
         const wanted = await backend.report(key, this.#token, report)
         if (wanted && news !== undefined) await backend.report(key, this.#token, { ...report, outcome: news.encode() })
       } catch (err) {
-        if (!warned) store.log.warn({ err }, 'fastify-coordination: could not store an outcome, and will try again')
+        if (!warned) this.#log.warn({ err }, 'fastify-coordination: could not store an outcome, and will try again')
         warned = true
         throw err
       }

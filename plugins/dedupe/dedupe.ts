@@ -1,6 +1,7 @@
 import { describe, InvalidOption, StoreUnavailable } from '../core/errors.js'
 import { type Key, toKey } from '../core/keys.js'
 import { readOptions } from '../core/options.js'
+import { telemetry } from '../core/telemetry.js'
 import type { Store } from '../store/store.js'
 import type { DedupeBackend } from './backend.js'
 import { type Attempt, Caller } from './caller.js'
@@ -56,10 +57,12 @@ export class Deduplicator implements Lines {
       attempt.signal?.throwIfAborted()
       this.join(key, new Caller(this.store, attempt, resolve, reject))
     })
+    telemetry?.claiming(answer)
     if (!attempt.settings.skipOnError) return answer
     return answer.catch((err: unknown) => {
       if (!(err instanceof StoreUnavailable)) throw err
-      this.store.log.warn({ err }, 'fastify-coordination: the store is unavailable, so this work runs without a check for duplicates')
+      const log = attempt.log ?? this.store.log
+      log.warn({ err }, 'fastify-coordination: the store is unavailable, so this work runs without a check for duplicates')
       return undefined
     })
   }

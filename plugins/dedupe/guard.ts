@@ -102,7 +102,7 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
 
     let answer: Claim | string | undefined
     try {
-      answer = await deduplicator.begin(key, { settings, share, fingerprint: fingerprint ?? incomparable(request), client: guarded })
+      answer = await deduplicator.begin(key, { settings, share, fingerprint: fingerprint ?? incomparable(request), client: guarded, log: request.log })
     } catch (error) {
       if (error instanceof Duplicate) error.statusCode = duplicateStatus
       throw error

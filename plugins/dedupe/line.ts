@@ -136,13 +136,13 @@ export class Line implements ClaimSite {
 
   /** Hands the claim to `leader`, unless it has gone or the claim is too old to trust. */
   #grant (leader: Caller, token: string, since: number): boolean {
-    const { settings, fingerprint } = leader.attempt
+    const { settings, fingerprint, log = this.store.log } = leader.attempt
     if (now() - since >= settings.ttl - safetyMargin(settings.ttl)) {
       leader.fail(retryAfter(RETRY_MS, new StoreUnavailable(`The store took longer than the ttl of ${settings.ttl} ms to confirm a claim`)))
     }
     if (leader.done) return false
     this.#local = fingerprint
-    leader.answer(new Claim(this, token, settings, since))
+    leader.answer(new Claim(this, token, settings, since, log))
     for (const caller of this.#asking) this.#meet(caller, fingerprint)
     return true
   }

@@ -18,9 +18,9 @@ declare module 'fastify' {
 }
 
 /** A locks helper whose keys are apart from those of every other `space`. */
-export function createLocks (store: Store, space: string, options: LockPluginOptions = {}): Locks {
+export function createLocks (store: Store, space: 'lock' | 'slot', options: LockPluginOptions = {}): Locks {
   const backend = store.redis === undefined ? new MemoryLocks(store) : redisLocks(store.redis, space)
-  const line = new Line(store, backend)
+  const line = new Line(store, backend, space)
   const forGuards = readLockOptions(options, { ...lockDefaults, ...guardDefaults })
   return {
     ...createHelper(line, backend, readLockOptions(options, lockDefaults)),

@@ -1,5 +1,7 @@
+import type { FastifyBaseLogger } from 'fastify'
 import type { Duration } from '../core/durations.js'
 import { describe, LockLost } from '../core/errors.js'
+import { telemetry } from '../core/telemetry.js'
 import { now } from '../store/clock.js'
 import { type Loss, type Renewable, Renewal, type RenewalSettings } from '../store/renewal.js'
 import type { Leases } from './leases.js'
@@ -36,17 +38,22 @@ export interface Granted {
 export class HeldLease implements Lease, Held, Renewable {
   readonly key: string
   readonly fence: number
+  /** Unset without telemetry. */
+  readonly recordHold: (() => void) | undefined
   readonly #leases: Leases
   readonly #ticket: Ticket
   readonly #restored: boolean
   #settings: RenewalSettings
   #renewal: Renewal
+  #log: FastifyBaseLogger
   #released = false
 
   constructor (leases: Leases, { key, ticket, fence, since, restored }: Granted, settings: RenewalSettings) {
     this.key = key
     this.fence = fence
+    this.recordHold = telemetry?.holding(leases.resource)
     this.#leases = leases
+    this.#log = leases.store.log
     this.#ticket = ticket
     this.#restored = restored
     this.#settings = settings
@@ -103,13 +110,18 @@ export class HeldLease implements Lease, Held, Renewable {
       // A release that arrives after the lease would have lapsed says nothing about the time before it.
       if (!await this.release() && this.loss === undefined && now() < this.#renewal.lapsesAt) this.#renewal.abort(this.onLoss('gone'))
     } catch (err) {
-      this.#leases.store.log.warn({ err, key: this.key }, 'fastify-coordination: could not release a lock, which will lapse')
+      this.#log.warn({ err, key: this.key }, 'fastify-coordination: could not release a lock, which will lapse')
     }
   }
 
   interrupt (reason: Error): void {
     this.#leases.forget(this.#ticket, this)
     this.#renewal.interrupt(reason)
+  }
+
+  /** For a lease that a request holds. */
+  logTo (log: FastifyBaseLogger): void {
+    this.#log = log
   }
 
   askToStop (reason: Error): void {
@@ -136,7 +148,10 @@ export class HeldLease implements Lease, Held, Renewable {
   onLoss (loss: Loss): Error {
     this.#leases.forget(this.#ticket, this)
     const error = this.#lost(LOSSES[loss])
-    if (this.renewed) this.#leases.store.log.warn({ key: this.key, fence: this.fence, loss }, 'fastify-coordination: a lease was lost')
+    if (this.renewed) {
+      telemetry?.lost(this.#leases.resource, loss)
+      this.#log.warn({ key: this.key, fence: this.fence, loss }, 'fastify-coordination: a lease was lost')
+    }
     return error
   }
 

@@ -1,4 +1,5 @@
 import { Bag } from '../core/bag.js'
+import type { Resource } from '../core/telemetry.js'
 import { closingError } from '../store/lifecycle.js'
 import type { RenewalSettings } from '../store/renewal.js'
 import type { Store } from '../store/store.js'
@@ -10,13 +11,15 @@ import { RELEASED, type Ticket } from './ticket.js'
 export class Leases {
   readonly store: Store
   readonly backend: LeaseBackend
+  readonly resource: Resource
   readonly #held = new Bag<HeldLease>()
   /** Those of them that have given out their handle, and so can be released elsewhere. */
   readonly #lent = new Map<Ticket, HeldLease>()
 
-  constructor (store: Store, backend: LeaseBackend) {
+  constructor (store: Store, backend: LeaseBackend, resource: Resource) {
     this.store = store
     this.backend = backend
+    this.resource = resource
     store.wakeups.listen(RELEASED, (ticket) => this.#lent.get(String(ticket))?.lose())
     store.lifecycle.onFinish(() => this.#close())
   }
@@ -28,7 +31,9 @@ export class Leases {
   }
 
   forget (ticket: Ticket, lease: HeldLease): void {
-    if (this.#held.delete(lease) && this.#lent.size > 0) this.#lent.delete(ticket)
+    if (!this.#held.delete(lease)) return
+    lease.recordHold?.()
+    if (this.#lent.size > 0) this.#lent.delete(ticket)
   }
 
   noteLent (ticket: Ticket, lease: HeldLease): void {

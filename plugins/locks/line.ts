@@ -1,5 +1,6 @@
 import { describe, retryAfter, StoreUnavailable, TooManyWaiters } from '../core/errors.js'
 import { unlessAborted } from '../core/promises.js'
+import type { Resource } from '../core/telemetry.js'
 import { now } from '../store/clock.js'
 import { closingError } from '../store/lifecycle.js'
 import { renewalTime, safetyMargin } from '../store/renewal.js'
@@ -15,12 +16,14 @@ import { makeTicket, type Ticket, topicOf } from './ticket.js'
 /** Gets leases by standing in a key's line. */
 export class Line implements LeaseSource<LockSettings> {
   readonly store: Store
+  readonly resource: Resource
   readonly leases: Leases
   readonly #backend: LockBackend
 
-  constructor (store: Store, backend: LockBackend) {
+  constructor (store: Store, backend: LockBackend, resource: Resource) {
     this.store = store
-    this.leases = new Leases(store, backend)
+    this.resource = resource
+    this.leases = new Leases(store, backend, resource)
     this.#backend = backend
   }
 
@@ -58,7 +61,8 @@ export class Line implements LeaseSource<LockSettings> {
         } else {
           if (store.lifecycle.closing && !wasClosing) throw closingError()
           joining = false
-          wait ??= new Wait(store, { topic: topicOf(ticket), signal })
+          // Nobody's request waits for a slot, so its span would hang under whichever one happened to wake the queue.
+          wait ??= new Wait(store, { topic: topicOf(ticket), signal, resource: this.resource === 'slot' ? undefined : this.resource })
           const grant = await wait.sleep(Math.min(now() + answer, renewalTime(askedAt, ttl), deadline)) as Grant | undefined
           // A message that was long on its way, or that replicas may not have yet, is only a hint to ask.
           if (grant !== undefined && store.redis?.replicated === false && now() - askedAt - grant[1] < ttl / 10) {

@@ -1,5 +1,6 @@
 import { describe, InvalidId, InvalidOption, LockBusy, LockLost, retryAfter } from '../core/errors.js'
 import { type Key, toKey } from '../core/keys.js'
+import { type Resource, telemetry } from '../core/telemetry.js'
 import { now } from '../store/clock.js'
 import type { Store } from '../store/store.js'
 import { HeldLeaseSet } from './lease-set.js'
@@ -12,6 +13,7 @@ const MAX_KEYS = 1000
 /** Whatever grants leases: the store's line, or a majority of servers. */
 export interface LeaseSource<Settings extends LeaseSettings> {
   readonly store: Store
+  readonly resource: Resource
   /** `null` if the key was still busy after `settings.wait`. */
   take (key: string, settings: Settings): Promise<HeldLease | null>
 }
@@ -30,7 +32,9 @@ export function takeAny<Settings extends LeaseSettings> (
 ): Promise<HeldLease | HeldLeaseSet | null> {
   source.store.lifecycle.assertUsable()
   settings.signal?.throwIfAborted()
-  return Array.isArray(keys) ? takeSet(source, keys, settings) : source.take(toKey(keys, 'The lock key'), settings)
+  const taking = Array.isArray(keys) ? takeSet(source, keys, settings) : source.take(toKey(keys, 'The lock key'), settings)
+  telemetry?.asking(source.resource, taking)
+  return taking
 }
 
 /** One order for everyone rules out a deadlock. The wait is for the whole set. */

@@ -2,6 +2,7 @@ import { duration } from '../core/durations.js'
 import { toKey } from '../core/keys.js'
 import { type Checks, integer, readOptions } from '../core/options.js'
 import { ignore } from '../core/promises.js'
+import { telemetry } from '../core/telemetry.js'
 import type { Store } from '../store/store.js'
 import type { QuotaBackend, Use } from './backend.js'
 import type { QuotaResult, Quotas } from './types.js'
@@ -17,6 +18,7 @@ export async function charge ({ lifecycle }: Store, backend: QuotaBackend, given
   lifecycle.assertUsable()
   const key = toKey(given, 'The quota key')
   const [allowed, usedBefore, resetAt, resetInMs, windowId] = await backend.take(key, use)
+  if (!allowed) telemetry?.quotaRefused()
   const counted = allowed ? use.cost : 0
   let refunding: Promise<void> | undefined
   return {

@@ -2,6 +2,7 @@ import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
 import { installGuardHooks } from '../core/guard.js'
 import { knownOptions, readOptions } from '../core/options.js'
+import { detectTelemetry } from '../core/telemetry.js'
 import { createGuards, decorateLeases } from '../locks/guard.js'
 import { guardDefaults, leaseChecks, leaseDefaults } from '../locks/options.js'
 import { createTaker } from '../locks/taker.js'
@@ -32,6 +33,7 @@ export const redlockPlugin: FastifyPluginAsync<RedlockOptions> = fp(async (app: 
   const forGuards = readOptions(given, leaseChecks, { ...leaseDefaults, ...guardDefaults })
   if (servers.length < 3) app.log.warn(`fastify-coordination: Redlock has ${servers.length} of the three servers that it needs to outlast the loss of one`)
 
+  detectTelemetry(app)
   const store = new Store(app.log, closeTimeout)
   closeWithApp(app, store)
   const engines = await connectServers(app, store, servers, { namespace, storeTimeout, replicas: 0 })

@@ -19,6 +19,7 @@ const LONGEST_PAUSE_MS = 200
 /** Grants exclusive leases that a majority of independent servers hold. */
 export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
   readonly store: Store
+  readonly resource = 'redlock'
   readonly #voters: Voter[]
   readonly #needed: number
   readonly #leases: Leases
@@ -29,12 +30,12 @@ export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
     this.store = store
     this.#voters = voters
     this.#needed = majorityOf(voters.length)
-    this.#leases = new Leases(store, this)
+    this.#leases = new Leases(store, this, this.resource)
   }
 
   async take (key: string, settings: LeaseSettings): Promise<HeldLease | null> {
     const deadline = now() + settings.wait
-    const wait = new Wait(this.store, { signal: settings.signal })
+    const wait = new Wait(this.store, { signal: settings.signal, resource: this.resource })
     try {
       for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
         const lease = await this.store.lifecycle.during(this.#attempt(key, settings))

@@ -3,6 +3,7 @@ import fp from 'fastify-plugin'
 import { InvalidOption } from '../core/errors.js'
 import { installGuardHooks } from '../core/guard.js'
 import { readPluginOptions } from '../core/options.js'
+import { detectTelemetry } from '../core/telemetry.js'
 import { now } from './clock.js'
 import { storeChecks, storeDefaults, type StoreOptions } from './options.js'
 import { connectStore } from './redis/boot.js'
@@ -55,6 +56,7 @@ export const storePlugin: FastifyPluginAsync<StoreOptions> = fp(async (app: Fast
 
   const store = new Store(app.log, settings.closeTimeout)
   closeWithApp(app, store)
+  detectTelemetry(app)
   if (source !== false) await connectStore(app, store, source, settings)
 
   const coordination: Coordination = { kind: source === false ? 'memory' : 'redis', health: () => health(store) }

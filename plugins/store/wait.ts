@@ -1,4 +1,6 @@
+import type { Context } from '@opentelemetry/api'
 import { ignore, onAbort } from '../core/promises.js'
+import { type Resource, telemetry } from '../core/telemetry.js'
 import { type Alarm, now } from './clock.js'
 import type { Interruptible } from './lifecycle.js'
 import type { Store } from './store.js'
@@ -9,6 +11,10 @@ export interface WaitOptions {
   signal?: AbortSignal | undefined
   /** When to give up, on the scale of `now()`, and with which error. */
   deadline?: { at: number, error: () => unknown } | undefined
+  /** What a caller is waiting for. The wait then has a span, from its first sleep. Unset for background waits. */
+  resource?: Resource | undefined
+  /** The parent of that span, if it is not the context of the first sleep. */
+  context?: Context | undefined
 }
 
 /**
@@ -21,14 +27,19 @@ export class Wait implements Interruptible {
   readonly #nap: Alarm
   readonly #deadline: Alarm | undefined
   readonly #stopWatchingSignal: () => void
+  readonly #resource: Resource | undefined
+  readonly #context: Context | undefined
+  #endSpan: ((interrupted?: { reason: unknown }) => void) | undefined
   #stopListening = ignore
   #unread: { message: unknown } | undefined
   #interrupted: { reason: unknown } | undefined
   #wake: ((message: unknown) => void) | undefined
   #reject: (reason: unknown) => void = ignore
 
-  constructor (store: Store, { topic, signal, deadline }: WaitOptions) {
+  constructor (store: Store, { topic, signal, deadline, resource, context }: WaitOptions) {
     this.#store = store
+    this.#resource = resource
+    this.#context = context
     this.#nap = store.clock.alarm(() => this.wake(), true)
     this.#deadline = deadline && store.clock.alarm(() => this.interrupt(deadline.error())).set(deadline.at)
     this.#stopWatchingSignal = onAbort(signal, (reason) => this.interrupt(reason))
@@ -59,6 +70,7 @@ export class Wait implements Interruptible {
       this.#unread = undefined
       if (unread !== undefined) return resolve(unread.message)
       this.#wake = resolve
+      if (this.#resource !== undefined) this.#endSpan ??= telemetry?.waiting(this.#resource, this.#context)
       // A finite alarm even for an endless sleep, since it is what keeps the process alive.
       this.#nap.set(Math.min(until, now() + Number.MAX_SAFE_INTEGER))
     }))
@@ -79,6 +91,8 @@ export class Wait implements Interruptible {
   }
 
   end (): void {
+    this.#endSpan?.(this.#interrupted)
+    this.#endSpan = ignore
     this.#nap.clear()
     this.#deadline?.clear()
     this.#stopListening()

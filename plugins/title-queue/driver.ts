@@ -14,6 +14,7 @@ const RETRY_MS = 250
 
 /** Makes one queue move by itself: ticks when something is due, and passes the news to tasks, watchers and listeners. */
 export class Driver {
+  readonly name: string
   readonly backend: QueueBackend
   readonly watchers: Watchers
   readonly #store: Store
@@ -33,6 +34,7 @@ export class Driver {
       onGap: () => this.#catchUpAfter(RETRY_MS),
       onChange: onChange && ((change) => this.#guarded('onChange', () => onChange(toTurnChange(change))))
     }
+    this.name = name
     this.#store = store
     this.backend = store.redis === undefined ? new MemoryQueue(store.clock, observer) : new RedisQueue(store, store.redis, name, observer)
     this.watchers = new Watchers({ store, backend: this.backend, ttl })

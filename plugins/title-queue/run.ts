@@ -1,6 +1,7 @@
 import { describe, Timeout } from '../core/errors.js'
 import { ignore } from '../core/promises.js'
 import { checkedController } from '../core/signals.js'
+import { telemetry } from '../core/telemetry.js'
 import { type Alarm, now } from '../store/clock.js'
 import type { Interruptible } from '../store/lifecycle.js'
 import { safetyMargin } from '../store/renewal.js'
@@ -38,14 +39,16 @@ export class TurnRun implements Interruptible {
 
   async perform<T> (request: () => Promise<Sighting>, fn: (hold: TitleHold) => T | Promise<T>, { wait: waitMs, signal }: WaitSettings): Promise<T> {
     const until = now() + waitMs
-    const wait = new Wait(this.#store, { signal })
+    const wait = new Wait(this.#store, { signal, resource: 'title' })
     const watcher = this.#driver.watchers.add(this.#name, (sighting) => {
       this.#see(sighting)
       if (!isInLine(sighting) || this.#controller.signal.aborted) wait.wake()
     })
     const requested = watcher.start(request())
+    const granted = this.#granted(wait, requested, until, waitMs)
+    telemetry?.asking('title', granted)
     try {
-      const fence = await this.#granted(wait, requested, until, waitMs).catch((error: unknown) => {
+      const fence = await granted.catch((error: unknown) => {
         // The caller does not wait for a store that may be silent, nor for a request that is still on its way.
         if (this.#ticket === undefined) requested.then(() => this.#release(), ignore)
         else void this.#release()
@@ -76,6 +79,7 @@ export class TurnRun implements Interruptible {
   async #hold<T> (fence: number, fn: (hold: TitleHold) => T | Promise<T>): Promise<T> {
     const { lifecycle } = this.#store
     const { signal } = this.#controller
+    const recordHold = telemetry?.holding('title')
     lifecycle.beginWork(this)
     try {
       const [outcome] = await Promise.allSettled([(async () => fn({ fence, signal }))()])
@@ -89,6 +93,7 @@ export class TurnRun implements Interruptible {
       if (outcome.status === 'rejected') throw outcome.reason
       return outcome.value
     } finally {
+      recordHold?.()
       lifecycle.endWork(this)
     }
   }

@@ -1,6 +1,7 @@
 import { describe, LockLost, Timeout } from '../core/errors.js'
 import { deferred, ignore, onAbort, unlessAborted } from '../core/promises.js'
 import { checkedController } from '../core/signals.js'
+import { telemetry } from '../core/telemetry.js'
 import { createLocks } from '../locks/index.js'
 import type { Lease, Locks } from '../locks/types.js'
 import { type Alarm, now } from '../store/clock.js'
@@ -106,6 +107,7 @@ export class TaskRunner {
     const timeout = clock.alarm(() => {
       controller.abort(new Timeout(`The task for title ${describe(titleId)} took longer than ${prepareTimeout} ms`))
     }).set(now() + prepareTimeout)
+    const recordTask = telemetry?.preparing(this.#name)
     const work = (async () => this.#prepare({ userId, titleId, data: decodeData(task.data), attempt }, { signal, fence }))()
     const outcome = await unlessAborted(work, signal).then((): TaskOutcome => 'done', (err: unknown): TaskOutcome => {
       log[err === signal.reason && !(err instanceof Timeout) ? 'info' : 'warn'](
@@ -113,7 +115,9 @@ export class TaskRunner {
       return 'failed'
     })
     timeout.clear()
-    await Promise.all([finish(isLost() ? 'lost' : outcome), this.#outlast(work, slot)])
+    const ending = isLost() ? 'lost' : outcome
+    recordTask?.(ending)
+    await Promise.all([finish(ending), this.#outlast(work, slot)])
   }
 
   /** Keeps the slot until an aborted task has settled, so that the next one does not overlap it. */

@@ -17,7 +17,7 @@ export async function look (driver: Driver, { titleId, userId }: TurnName): Prom
 /** Gives the turn once it is out of the line, or as it is when the wait is over or the app closes. */
 export async function longPoll (store: Store, driver: Driver, name: TurnName, settings: WaitSettings): Promise<Sighting> {
   const until = now() + settings.wait
-  const wait = new Wait(store, { signal: settings.signal })
+  const wait = new Wait(store, { signal: settings.signal, resource: 'title' })
   const watcher = driver.watchers.add(name, (sighting) => {
     if (!isInLine(sighting)) wait.wake()
   })
@@ -39,7 +39,7 @@ export async function longPoll (store: Store, driver: Driver, name: TurnName, se
 /** Yields the status now and after each change, until the turn has ended or the app closes. */
 export async function* statuses (store: Store, driver: Driver, name: TurnName, signal: AbortSignal | undefined): AsyncGenerator<TurnStatus> {
   signal?.throwIfAborted()
-  const wait = new Wait(store, { signal })
+  const wait = new Wait(store, { signal, resource: 'title' })
   const watcher = driver.watchers.add(name, () => wait.wake())
   // The consumer may never ask for another status, and then `finally` does not run.
   const stopListening = onAbort(signal, () => {

@@ -36,7 +36,9 @@ export function withoutSecrets (error: unknown): Error {
   if (!(error instanceof Error)) return new Error(String(error))
   const code = 'code' in error ? error.code : undefined
   const last = 'lastNodeError' in error && error.lastNodeError instanceof Error ? ` ${error.lastNodeError.message}` : ''
-  return Object.assign(new Error((error.message || String(code)) + last), code === undefined ? {} : { code })
+  // Redis quotes the arguments of a command that it does not know.
+  const message = ((error.message || String(code)) + last).replace(/, with args beginning with.*/s, '')
+  return Object.assign(new Error(message), code === undefined ? {} : { code })
 }
 
 /** Ends a client at once. `disconnect` alone leaves a socket and a timer behind when Redis is silent. */

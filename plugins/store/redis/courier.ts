@@ -2,6 +2,7 @@ import { Bag } from '../../core/bag.js'
 import { retryAfter, StoreUnavailable } from '../../core/errors.js'
 import { isRecord } from '../../core/options.js'
 import { deferred, type Deferred } from '../../core/promises.js'
+import { telemetry } from '../../core/telemetry.js'
 import { type Alarm, type Clock, now } from '../clock.js'
 import { closingError } from '../lifecycle.js'
 import type { Batch, Call } from './batch.js'
@@ -150,7 +151,7 @@ export class Courier {
     const unconfirmed = new Map<Call, unknown>()
     calls.forEach((call, index) => {
       const reply = replies[index]
-      if (isRecord(reply) && typeof reply.failed === 'string') call.reject(unavailable(new Error(reply.failed)))
+      if (isRecord(reply) && typeof reply.failed === 'string') this.#reject(call, unavailable(new Error(reply.failed)))
       else if (late) call.undo?.(reply)
       else if (this.#replicas !== undefined && call.operation.durable?.(reply) === true) unconfirmed.set(call, reply)
       else call.resolve(reply)
@@ -196,6 +197,11 @@ export class Courier {
   #fail (flight: Flight, error: Error): void {
     flight.timeout.clear()
     flight.ended?.resolve()
-    if (this.#flights.delete(flight)) for (const call of flight.unanswered) call.reject(error)
+    if (this.#flights.delete(flight)) for (const call of flight.unanswered) this.#reject(call, error)
+  }
+
+  #reject (call: Call, error: Error): void {
+    if (!this.#closed) telemetry?.storeFailed()
+    call.reject(error)
   }
 }

@@ -1,0 +1,131 @@
+import { type Attributes, type Context, context, createNoopMeter, type Meter, metrics, ProxyTracer, SpanStatusCode, trace, type Tracer } from '@opentelemetry/api'
+import type { FastifyInstance } from 'fastify'
+import { Duplicate, IdReused, OutcomeUnknown } from './errors.js'
+import { isRecord } from './options.js'
+
+const SCOPE = 'fastify-coordination'
+
+const SECONDS = { unit: 's', advice: { explicitBucketBoundaries: [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800] } }
+const TURNS = { unit: '{turn}', advice: { explicitBucketBoundaries: [0, 1, 2, 5, 10, 25, 50, 100, 250, 1000, 10_000, 100_000] } }
+
+/** What is waited for or held. A `slot` is the lease under which a title queue runs a task, and a `claim` is on an ID. */
+export type Resource = 'lock' | 'redlock' | 'slot' | 'claim' | 'title'
+
+/** Never the message, which may name a key. */
+function errorType (error: unknown): string {
+  if (isRecord(error) && typeof error.code === 'string' && error.code.startsWith('FST_COORD_')) return error.code
+  return error instanceof Error && error.name === 'AbortError' ? error.name : '_OTHER'
+}
+
+function duplicateOutcome (error: unknown): Attributes {
+  const outcome = error instanceof Duplicate ? 'refused' : error instanceof IdReused ? 'reused' : error instanceof OutcomeUnknown ? 'unknown' : undefined
+  return outcome === undefined ? { 'coordination.outcome': 'failed', 'error.type': errorType(error) } : { 'coordination.outcome': outcome }
+}
+
+function secondsSince (start: number): number {
+  return (performance.now() - start) / 1000
+}
+
+/** What the features report. Every attribute has a small, fixed set of values, apart from a queue's name. */
+class Telemetry {
+  readonly #tracer: Tracer
+  readonly #waitTime
+  readonly #waiters
+  readonly #holdTime
+  readonly #losses
+  readonly #attempts
+  readonly #refusals
+  readonly #lineLength
+  readonly #taskTime
+  readonly #storeErrors
+
+  constructor (meter: Meter, tracer: Tracer) {
+    this.#tracer = tracer
+    this.#waitTime = meter.createHistogram('coordination.wait.duration', { ...SECONDS, description: 'From asking for a lock or a title to the answer.' })
+    this.#waiters = meter.createUpDownCounter('coordination.wait.active', { unit: '{wait}', description: 'Callers who are waiting in this process.' })
+    this.#holdTime = meter.createHistogram('coordination.hold.duration', { ...SECONDS, description: 'From a grant to its release or loss.' })
+    this.#losses = meter.createCounter('coordination.lease.losses', { unit: '{lease}', description: 'Leases and claims that were lost while being renewed.' })
+    this.#attempts = meter.createCounter('coordination.dedupe.attempts', { unit: '{attempt}', description: 'Requests and runs with an ID, by outcome.' })
+    this.#refusals = meter.createCounter('coordination.quota.refusals', { unit: '{refusal}', description: 'Uses that a quota did not allow.' })
+    this.#lineLength = meter.createHistogram('coordination.line.length', { ...TURNS, description: 'The position in line that a request for a title is given.' })
+    this.#taskTime = meter.createHistogram('coordination.task.duration', { ...SECONDS, description: 'One attempt of a prepare task.' })
+    this.#storeErrors = meter.createCounter('coordination.store.errors', { unit: '{operation}', description: 'Operations that Redis refused or did not answer in time.' })
+  }
+
+  /** For a wait that another caller's code will begin. */
+  get context (): Context {
+    return context.active()
+  }
+
+  /** Starts the span of a wait. Gives the function that ends it, which takes what interrupted the wait. */
+  waiting (resource: Resource, parent = context.active()): (interrupted?: { reason: unknown }) => void {
+    const attributes = { 'coordination.resource': resource }
+    const span = this.#tracer.startSpan(`wait ${resource}`, { attributes }, parent)
+    this.#waiters.add(1, attributes)
+    return (interrupted) => {
+      this.#waiters.add(-1, attributes)
+      if (interrupted !== undefined) span.setAttribute('error.type', errorType(interrupted.reason)).setStatus({ code: SpanStatusCode.ERROR })
+      span.end()
+    }
+  }
+
+  /** Times a request for `resource`, whose answer is `null` if it was busy. */
+  asking (resource: Resource, answer: Promise<unknown>): void {
+    const start = performance.now()
+    const record = (outcome: string, more?: Attributes): void => {
+      this.#waitTime.record(secondsSince(start), { 'coordination.resource': resource, 'coordination.outcome': outcome, ...more })
+    }
+    answer.then((held) => record(held === null ? 'busy' : 'granted'), (error: unknown) => record('failed', { 'error.type': errorType(error) }))
+  }
+
+  /** Gives the function to call when the hold ends. */
+  holding (resource: Resource): () => void {
+    const start = performance.now()
+    return () => this.#holdTime.record(secondsSince(start), { 'coordination.resource': resource })
+  }
+
+  /** Gives the function to call when the task ends. */
+  preparing (queue: string): (outcome: string) => void {
+    const start = performance.now()
+    return (outcome) => this.#taskTime.record(secondsSince(start), { 'coordination.queue.name': queue, 'coordination.outcome': outcome })
+  }
+
+  /** Counts an attempt at an ID, whose answer is a string if it is the outcome of other work. */
+  claiming (answer: Promise<unknown>): void {
+    answer.then(
+      (given) => this.#attempts.add(1, { 'coordination.outcome': typeof given === 'string' ? 'replayed' : 'claimed' }),
+      (error: unknown) => this.#attempts.add(1, duplicateOutcome(error))
+    )
+  }
+
+  lost (resource: Resource, reason: string): void {
+    this.#losses.add(1, { 'coordination.resource': resource, 'coordination.loss.reason': reason })
+  }
+
+  quotaRefused (): void {
+    this.#refusals.add(1)
+  }
+
+  joinedLine (queue: string, position: number): void {
+    this.#lineLength.record(position, { 'coordination.queue.name': queue })
+  }
+
+  storeFailed (): void {
+    this.#storeErrors.add(1)
+  }
+}
+
+/** Unset without an OpenTelemetry SDK, so that `telemetry?.report(...)` costs one check and does not even evaluate its arguments. */
+export let telemetry: Telemetry | undefined
+
+function detect (): void {
+  const meter = metrics.getMeter(SCOPE)
+  const tracer = trace.getTracer(SCOPE)
+  telemetry = meter === createNoopMeter() && tracer instanceof ProxyTracer ? undefined : new Telemetry(meter, tracer)
+}
+
+/** Looks for an SDK now, and again when `app` gets ready: a meter that is taken before its SDK starts stays mute. */
+export function detectTelemetry (app: FastifyInstance): void {
+  detect()
+  app.addHook('onReady', async () => detect())
+}
