@@ -7,6 +7,7 @@ import { duplicates } from './duplicates.js'
 import { flashSale } from './flash-sale.js'
 import { leader } from './leader.js'
 import { manualLock } from './manual-lock.js'
+import { openapi } from './openapi.js'
 import { payment } from './payment.js'
 import { playground } from './playground.js'
 import { pool } from './pool.js'
@@ -27,6 +28,8 @@ await app.register(coordination, { redis: REDIS_URL || false, titleQueue })
 // The flash sale and the accounts keep their data here, where a real app would have its database.
 if (REDIS_URL) await app.register(fastifyRedis, { url: REDIS_URL })
 
+// Before the routes, so that it sees them.
+await app.register(openapi)
 await app.register(titleRoutes)
 // Here an operator is anyone on this machine. A real app asks its authentication, since a proxy's requests look local too.
 await app.register(titleAdminRoutes, { prefix: '/admin', authorize: ({ ip }) => ['127.0.0.1', '::1', '::ffff:127.0.0.1'].includes(ip) })

@@ -6,6 +6,7 @@ Listening on ${url} with its state in ${store === 'redis' ? 'Redis' : 'memory; s
 
 Play several users of the title queue at ${url}/
 Operators watch the title queue, and step in, at ${url}/admin
+Read about its routes, and try them, at ${url}/docs
 
 Queue for a title. Preparing it takes 5 s, and then it is yours for 60 s:
   ${post('/request-title', { userId: 'ada', titleId: 'A' })}
