@@ -1,0 +1,36 @@
+// What the samples take for granted: an app, and the reader's own code.
+import type { FastifyInstance, FastifyRequest } from 'fastify'
+
+declare module 'fastify' {
+  interface FastifyRequest {
+    user: { id: string, role: string }
+    jwtVerify (): Promise<void>
+  }
+}
+
+type Handler = (request: FastifyRequest) => Promise<object>
+interface Fenced { fence: number, signal?: AbortSignal }
+
+declare global {
+  const app: FastifyInstance
+  const coordination: typeof import('fastify-coordination').default
+  const titleRoutes: typeof import('fastify-coordination').titleRoutes
+  const redis: import('ioredis').Redis
+
+  const sku: string, userId: string, token: string, from: string, to: string
+  const amount: number, tick: number
+
+  const authenticate: (request: FastifyRequest) => Promise<void>
+  const pay: Handler, report: Handler, scan: Handler
+
+  const stock: { sell (sku: string, under: Fenced): Promise<void> }
+  const ledger: { transfer (from: string, to: string, amount: number, ...fences: (number | undefined)[]): Promise<void> }
+  const mailer: { sendBatch (signal: AbortSignal): Promise<void> }
+  const device: { assign (turn: { userId: string, titleId: string }, signal: AbortSignal): Promise<void> }
+  function ship (orderId: string, fence: number | undefined): Promise<object>
+  function play (under: Fenced): Promise<void>
+  function writeReport (under: Fenced): Promise<void>
+  function sendDigest (signal: AbortSignal): Promise<void>
+  function runTests (signal: AbortSignal): Promise<void>
+  function withOldLock<T> (key: string, work: () => Promise<T>): Promise<T>
+}
