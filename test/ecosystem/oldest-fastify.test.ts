@@ -21,5 +21,5 @@ tap.test('the Fastify under test is the oldest in the peer range', async (t) => 
 })
 
 for (const file of FILES) {
-  tap.spawn(process.execPath, [...flags, join(import.meta.dirname, '..', `${file}.test.ts`)], options, `${file} on the oldest Fastify`)
+  tap.spawn(process.execPath, [...flags, join(import.meta.dirname, '..', `${file}.test.ts`)], { ...options }, `${file} on the oldest Fastify`)
 }
