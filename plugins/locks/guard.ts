@@ -48,10 +48,8 @@ export function createGuards<Options, Settings extends LeaseSettings> (source: L
         if (held === null) throw wait < settings.wait ? closingError() : lockBusy(keys)
 
         guarded.add({ onEnd: () => held.finish(), interrupt: (reason) => held.interrupt(reason) })
-        for (const lease of held instanceof HeldLease ? [held] : held.leases.values()) {
-          lease.logTo(request.log)
-          leasesOf(request).set(lease.key, lease)
-        }
+        held.logTo(request.log)
+        for (const lease of held instanceof HeldLease ? [held] : held.leases.values()) leasesOf(request).set(lease.key, lease)
       })
     }
   }

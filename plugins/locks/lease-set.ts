@@ -1,3 +1,4 @@
+import type { FastifyBaseLogger } from 'fastify'
 import type { Duration } from '../core/durations.js'
 import type { Key } from '../core/keys.js'
 import { onAbort } from '../core/promises.js'
@@ -54,5 +55,9 @@ export class HeldLeaseSet implements LeaseSet, Held {
 
   interrupt (reason: Error): void {
     for (const lease of this.#members) lease.interrupt(reason)
+  }
+
+  logTo (log: FastifyBaseLogger): void {
+    for (const lease of this.#members) lease.logTo(log)
   }
 }
