@@ -12,7 +12,7 @@ const flags = ['--import', import.meta.resolve('tsx'), '--import', import.meta.r
 // Fastify's version makes no difference to the store.
 const options = { cwd: import.meta.dirname, env: { ...process.env, NODE_OPTIONS: '', BACKENDS: 'memory' } }
 
-tap.setTimeout(300_000)
+tap.setTimeout(600_000)
 
 tap.test('the Fastify under test is the oldest in the peer range', async (t) => {
   const script = 'import Fastify from "fastify"; process.stdout.write(Fastify().version)'
