@@ -1,8 +1,9 @@
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
 import { assertKnownOptions } from './plugins/core/options.js'
-import { type DedupeOptions, dedupePlugin } from './plugins/dedupe/index.js'
+import { dedupePlugin } from './plugins/dedupe/index.js'
 import { guardChecks as dedupeChecks } from './plugins/dedupe/options.js'
+import type { DedupeOptions } from './plugins/dedupe/types.js'
 // Declares `request.leases`, which no export would carry into the published types.
 import './plugins/locks/guard.js'
 import { lockPlugin } from './plugins/locks/index.js'
@@ -58,7 +59,8 @@ export type { Redlock, RedlockOptions } from './plugins/redlock/types.js'
 export { quotaPlugin } from './plugins/quotas/index.js'
 export type { QuotaGuardOptions, QuotaOptions, QuotaResult, Quotas, QuotaState } from './plugins/quotas/types.js'
 
-export { type Dedupe, type DedupeForgetOptions, type DedupeGuardOptions, type DedupeOptions, dedupePlugin, type DedupeRunOptions, type DedupeWork } from './plugins/dedupe/index.js'
+export { dedupePlugin } from './plugins/dedupe/index.js'
+export type { Dedupe, DedupeForgetOptions, DedupeGuardOptions, DedupeOptions, DedupeRunOptions, DedupeWork } from './plugins/dedupe/types.js'
 
 export { titleAdminRoutes } from './routes/admin/admin-routes.js'
 export type { TitleAdminRoutesOptions } from './routes/admin/options.js'

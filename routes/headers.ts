@@ -1,11 +1,10 @@
 import type { FastifyInstance } from 'fastify'
+import { setRetryAfter } from '../plugins/core/guard.js'
 
 /** Keeps every answer in the scope of `app` out of caches, and passes on when a refused request can be retried. */
 export function addAnswerHeaders (app: FastifyInstance): void {
   app.addHook('onError', (_request, reply, error, done) => {
-    if ('retryAfterMs' in error && typeof error.retryAfterMs === 'number') {
-      reply.header('retry-after', Math.max(1, Math.ceil(error.retryAfterMs / 1000)))
-    }
+    setRetryAfter(reply, error)
     done()
   })
 

@@ -27,6 +27,11 @@ export interface RouteOf<Schema> {
 export type Admit<Route extends RouteGenericInterface>
   = (request: GuardRequest<Route>, reply: FastifyReply, guarded: GuardedRequest) => void | Promise<void>
 
+/** Passes on when a retry can help, if `error` knows. */
+export function setRetryAfter (reply: FastifyReply, error: unknown): void {
+  if (isRecord(error) && typeof error.retryAfterMs === 'number') reply.header('retry-after', Math.max(1, Math.ceil(error.retryAfterMs / 1000)))
+}
+
 /** Makes a guard. The hook takes a callback, since only such a hook can answer a request and be sure that nothing else runs. */
 export function createGuard<Route extends RouteGenericInterface = RouteGenericInterface> (work: WorkTracker, admit: Admit<Route>): Guard {
   return function guard (anyRequest, anyReply, done) {
@@ -41,7 +46,7 @@ export function createGuard<Route extends RouteGenericInterface = RouteGenericIn
     }
     const refuse = (error: unknown): void => {
       if (!guarded.leaveGuard(false)) return
-      if (isRecord(error) && typeof error.retryAfterMs === 'number') reply.header('retry-after', Math.max(1, Math.ceil(error.retryAfterMs / 1000)))
+      setRetryAfter(reply, error)
       // Fastify takes a falsy error for permission.
       done((error || new Error('A guard was refused without a reason')) as Error)
     }

@@ -7,15 +7,9 @@ import type { DedupeBackend } from './backend.js'
 import { type Attempt, Caller } from './caller.js'
 import type { Claim } from './claim.js'
 import { Line, type Lines } from './line.js'
-import { type DedupeForgetOptions, type DedupeRunOptions, forgetChecks, runChecks, type RunSettings, type WorkSettings } from './options.js'
+import { forgetChecks, runChecks, type RunSettings, type WorkSettings } from './options.js'
+import type { DedupeForgetOptions, DedupeRunOptions, DedupeWork } from './types.js'
 import { errorEnding, valueEnding, valueOf } from './values.js'
-
-/** What the work for an ID is told. */
-export interface DedupeWork {
-  readonly id: string
-  /** Aborts with `TIMEOUT` at `timeout`, with `LOCK_LOST` if the claim is lost, and with `CLOSING` at `closeTimeout`. */
-  readonly signal: AbortSignal
-}
 
 /** Leaves the signal unmade until it is read. Work that runs unprotected has no claim, and nothing aborts it. */
 export class Work implements DedupeWork {

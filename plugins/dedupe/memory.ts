@@ -13,7 +13,7 @@ interface Entry {
   outcome: string | undefined
 }
 
-export class MemoryBackend implements DedupeBackend {
+export class MemoryDedupe implements DedupeBackend {
   readonly #store: Store
   readonly #entries: ExpiringMap<Entry>
   /** Outcomes for waiters, by the token of their claim. */

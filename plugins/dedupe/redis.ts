@@ -24,7 +24,7 @@ const forget = script.operation<boolean>('forget', { durable: (dropped) => dropp
 const entryKey = (tag: Tag, key: string): string => `${tag.prefix}dedupe:${key}`
 const outcomeKey = (tag: Tag, token: string): string => `${tag.prefix}dedupe-outcome:${token}`
 
-export class RedisBackend implements DedupeBackend {
+export class RedisDedupe implements DedupeBackend {
   readonly #redis: RedisEngine
 
   constructor (redis: RedisEngine) {

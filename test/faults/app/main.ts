@@ -81,8 +81,10 @@ const parent = new Channel(process, {
   async recover (fault) {
     while (!await reconnected()) await sleep(10)
     const at = time()
+    // Redlock promises no waiter its turn, only that the lock moves.
+    const unordered = wiring.redlock !== undefined
     const timed = Object.entries(workloads).filter(([, { slow }]) => slow !== true)
-    await Promise.all(timed.map(async ([workload, { oneLine = false }]) => {
+    await Promise.all(timed.map(async ([workload, { oneLine = unordered }]) => {
       while (!(progress.get(workload) > at) && time() < at + 10 * ttl) await sleep(PAUSE_MS)
       record({ type: 'recovery', fault, workload, oneLine, at, resumedAt: progress.get(workload) > at ? progress.get(workload) : undefined })
     }))
