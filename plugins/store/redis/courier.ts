@@ -53,6 +53,7 @@ export class Courier {
   readonly #retry: Alarm
   #sent = 0
   #heardAt = 0
+  #lastWasAlone = true
   #closed = false
 
   constructor (connection: Connection, clock: Clock, channels: string, { storeTimeout, replicas }: { storeTimeout: number, replicas: number }) {
@@ -68,8 +69,9 @@ export class Courier {
     })
   }
 
-  get idle (): boolean {
-    return this.#flights.size === 0
+  /** Nothing is on its way, and the last call had no company. */
+  get quiet (): boolean {
+    return this.#flights.size === 0 && this.#lastWasAlone
   }
 
   send (batch: Batch): void {
@@ -84,6 +86,7 @@ export class Courier {
       written: false
     }
     if (!batch.readOnly) batch.keys[0] = this.#receipts.take(batch.tag)
+    this.#lastWasAlone = this.#flights.size === 0 && batch.calls.length === 1
     this.#flights.add(flight)
     // Behind any that waits to be sent again, or a release could overtake what it is meant to take back.
     const obstacle = this.#stalled.find((earlier) => earlier.batch.tag === batch.tag)?.obstacle

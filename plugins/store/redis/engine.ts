@@ -71,11 +71,11 @@ export class RedisEngine {
     return batch
   }
 
-  /** An idle connection gets its batch at once. A busy one can afford to gather the rest of the turn's I/O first. */
+  /** A lone caller gets its batch sent at once. With others about, it pays to gather the rest of the turn's I/O first. */
   #schedule (): void {
     if (this.#scheduled) return
     this.#scheduled = true
-    if (this.#courier.idle) process.nextTick(this.#flush)
+    if (this.#courier.quiet) process.nextTick(this.#flush)
     else setImmediate(this.#flush)
   }
 
