@@ -103,7 +103,8 @@ export class ReplyWatch {
   static #watchedThen (this: WatchedReply, fulfilled: () => void, rejected: (error: Error) => void): void {
     const watch = this[kWatch]
     watch.#onAwait()
-    const wait = (): void => watch.#then.call(this, fulfilled, rejected)
+    // Before 5.12.9 Fastify fulfils on a hang-up too, while the handler is still on its way to `send`.
+    const wait = (): void => watch.#then.call(this, () => { if (this.sent || watch.sendCalled) fulfilled() }, rejected)
     if (watch.#held === undefined) wait()
     else watch.#held.push(wait)
   }
