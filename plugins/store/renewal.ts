@@ -23,9 +23,9 @@ export function safetyMargin (ttl: number): number {
   return Math.min(ttl / 10, 10 + ttl / 100)
 }
 
-/** About a third of `ttl` after `since`, on a grid, so that neighbours renew in one batch. */
+/** At most a third of `ttl` after `since`, on a coarse grid, so that neighbours renew in one batch. */
 export function renewalTime (since: number, ttl: number): number {
-  const step = ttl / 30
+  const step = ttl / 9
   return Math.floor((since + ttl / 3) / step) * step
 }
 
