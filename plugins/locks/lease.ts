@@ -1,10 +1,11 @@
 import type { FastifyBaseLogger } from 'fastify'
 import type { Duration } from '../core/durations.js'
 import { describe, LockLost } from '../core/errors.js'
-import { telemetry } from '../core/telemetry.js'
+import { type Resource, telemetry } from '../core/telemetry.js'
 import { now } from '../store/clock.js'
 import { type Loss, type Renewable, Renewal, type RenewalSettings } from '../store/renewal.js'
-import type { Leases } from './leases.js'
+import type { Store } from '../store/store.js'
+import type { LeaseBackend } from './backend.js'
 import { leaseChecks } from './options.js'
 import { type Ticket, toHandle } from './ticket.js'
 import type { Lease } from './types.js'
@@ -35,12 +36,23 @@ export interface Granted {
   restored: boolean
 }
 
+/** Whatever keeps track of a lease from its grant to its end. */
+export interface LeaseRegistry {
+  readonly store: Store
+  readonly backend: LeaseBackend
+  readonly resource: Resource
+  forget (ticket: Ticket, lease: HeldLease): void
+  /** The lease has given out its handle. */
+  noteLent (ticket: Ticket, lease: HeldLease): void
+  withdraw (key: string, ticket: Ticket, forMs: number): void
+}
+
 export class HeldLease implements Lease, Held, Renewable {
   readonly key: string
   readonly fence: number
   /** Unset without telemetry. */
   readonly recordHold: (() => void) | undefined
-  readonly #leases: Leases
+  readonly #leases: LeaseRegistry
   readonly #ticket: Ticket
   readonly #restored: boolean
   #settings: RenewalSettings
@@ -48,7 +60,7 @@ export class HeldLease implements Lease, Held, Renewable {
   #log: FastifyBaseLogger
   #released = false
 
-  constructor (leases: Leases, { key, ticket, fence, since, restored }: Granted, settings: RenewalSettings) {
+  constructor (leases: LeaseRegistry, { key, ticket, fence, since, restored }: Granted, settings: RenewalSettings) {
     this.key = key
     this.fence = fence
     this.recordHold = telemetry?.holding(leases.resource)

@@ -4,11 +4,11 @@ import { closingError } from '../store/lifecycle.js'
 import type { RenewalSettings } from '../store/renewal.js'
 import type { Store } from '../store/store.js'
 import type { LeaseBackend } from './backend.js'
-import { type Granted, HeldLease } from './lease.js'
+import { type Granted, HeldLease, type LeaseRegistry } from './lease.js'
 import { RELEASED, type Ticket } from './ticket.js'
 
 /** The leases that this instance was granted by one backend. */
-export class Leases {
+export class Leases implements LeaseRegistry {
   readonly store: Store
   readonly backend: LeaseBackend
   readonly resource: Resource
