@@ -14,7 +14,7 @@ export const serverList: Check<RedisSource[]> = (value, name) => Array.isArray(v
 
 /** Connects to every server. A minority may be away, and is then retried in the background. On failure nothing stays open. */
 export async function connectServers (app: FastifyInstance, store: Store, sources: RedisSource[], settings: EngineSettings): Promise<RedisEngine[]> {
-  const engines = sources.map((source) => new RedisEngine(new Connection(source), store.clock, settings))
+  const engines = sources.map((source) => new RedisEngine(new Connection(source), store, settings))
   store.closables.push(...engines)
   try {
     assertDistinct(engines, engines.map(({ connection }) => connection.address))

@@ -65,7 +65,9 @@ export class Wait implements Interruptible {
 
   /** Resolves with the latest message since the last sleep, or with `undefined` at `until`. */
   sleep (until: number): Promise<unknown> {
-    return this.during(new Promise((resolve) => {
+    return new Promise((resolve, reject) => {
+      if (this.#interrupted !== undefined) return reject(this.#interrupted.reason)
+      this.#reject = reject
       const unread = this.#unread
       this.#unread = undefined
       if (unread !== undefined) return resolve(unread.message)
@@ -73,7 +75,7 @@ export class Wait implements Interruptible {
       if (this.#resource !== undefined) this.#endSpan ??= telemetry?.waiting(this.#resource, this.#context)
       // A finite alarm even for an endless sleep, since it is what keeps the process alive.
       this.#nap.set(Math.min(until, now() + Number.MAX_SAFE_INTEGER))
-    }))
+    })
   }
 
   /** Ends the current sleep, or the next one. */

@@ -37,9 +37,12 @@ export class Wakeups {
    * that has no listener is kept for a moment.
    */
   wake (topic: string, message?: unknown): void {
-    queueMicrotask(() => {
-      if (!this.#tell(topic, message)) this.#early.set(topic, { message }, now() + EARLY_MS)
-    })
+    queueMicrotask(() => this.deliver(topic, message))
+  }
+
+  /** As `wake`, but at once, for a message that comes from Redis and so not in the middle of a listener's own step. */
+  deliver (topic: string, message?: unknown): void {
+    if (!this.#tell(topic, message)) this.#early.set(topic, { message }, now() + EARLY_MS)
   }
 
   /** What `broadcast` is in Lua. Only those who listen already are told. */

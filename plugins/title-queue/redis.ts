@@ -23,7 +23,7 @@ const steps = new Script(lua.format, lua.sight, lua.moves, lua.step, lua.turns, 
 
 /** Any step can make a grant while it sweeps, and is then durable whatever its result. */
 function step<Result> (name: string, reliedOn: (result: Result) => boolean = () => false): Operation<Step<Result>> {
-  return steps.operation<Step<Result>>(name, { durable: ({ news, result }) => news.granted === true || reliedOn(result) })
+  return steps.operation<Step<Result>>(name, { fenced: true, durable: ({ news, result }) => news.granted === true || reliedOn(result) })
 }
 
 const showsGrant = (sight: Sight): boolean => sight.turns.some((turn) => turn.stage === 'granted')
@@ -70,7 +70,7 @@ export class RedisQueue implements QueueBackend {
     this.#topic = `title-queue:${name}`
     this.#tag = redis.keyspace.tagOf(name)
     const keyOf = (part: string): string => `${this.#tag.prefix}title-queue:${part}:${name}`
-    this.#stepKeys = [this.#tag.fenceCounter, ...PARTS.map(keyOf)]
+    this.#stepKeys = PARTS.map(keyOf)
     this.#peekKeys = PARTS.slice(0, 6).map(keyOf)
     this.#touchKeys = [keyOf('idle')]
     store.wakeups.listen(this.#topic, (message) => {

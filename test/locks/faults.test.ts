@@ -177,6 +177,48 @@ t.test('a fence counter that is ahead of the clock still rises', async (t) => {
   t.equal((await rival.locks.acquire('k')).fence, fence + 1e12 + 1)
 })
 
+t.test('a batch over many tags gives fences above each of their counters, and raises them all', async (t) => {
+  const { server, rival } = await startRivals(t)
+  const client = server.client()
+  const keys = Array.from({ length: 30 }, (_, i) => `k${i}`)
+  const { keyspace } = storeOf(rival, 'the test').redis
+  const ahead = (Date.now() + 1e9) * 1000
+  for (const [i, { fenceCounter }] of keyspace.tags.entries()) await client.set(fenceCounter, ahead + i * 7 % 16)
+  const counters = () => client.mget(keys.map((key) => keyspace.tagOf(key).fenceCounter))
+  const before = await counters()
+  const leases = await Promise.all(keys.map((key) => rival.locks.acquire(key)))
+  const after = await counters()
+  t.same(leases.filter(({ fence }, i) => !(fence > Number(before[i]) && fence <= Number(after[i]))), [])
+})
+
+t.test('releases that share a batch are answered as they would be one by one', async (t) => {
+  const { rival } = await startRivals(t)
+  const store = storeOf(rival, 'the test')
+  const backend = redisLocks(store.redis, 'lock')
+  const terms = { permits: 1, ttl: 10_000 }
+  const [own, other] = [0, 1].map(() => makeTicket(store.newToken(), terms))
+  for (const key of ['twice', 'restored', 'awaited', 'last']) await backend.acquire(key, own, terms, 0)
+  await backend.acquire('foreign', other, terms, 0)
+  await backend.acquire('awaited', other, terms, 1)
+  const together = (...calls) => Promise.all(calls.map(([key, restored = false]) => backend.release(key, own, restored)))
+
+  t.same(await together(['twice'], ['twice'], ['foreign'], ['free']), [true, false, false, false])
+  t.same(await together(['foreign'], ['restored', true], ['restored']), [false, true, false])
+  t.same(await together(['last'], ['awaited']), [true, true])
+  const holders = async (key) => (await backend.inspect(key)).slice(1).map(([ticket]) => ticket)
+  t.same(await Promise.all(['twice', 'restored', 'last', 'foreign', 'awaited'].map(holders)), [[], [], [], [other], [other]])
+})
+
+t.test('a hand-off within one instance comes with the reply, and needs no message', async (t) => {
+  const { server, victim, rival } = await startRivals(t)
+  const first = await victim.locks.acquire('k', { ttl: '10m' })
+  const next = victim.locks.acquire('k', { ttl: '10m', wait: '20s' })
+  await waiting(rival, 'k', 1)
+  await server.client().acl('SETUSER', 'default', '-publish')
+  t.equal(await first.release(), true)
+  t.ok((await next).fence > first.fence)
+})
+
 t.test('a key that is granted again and again within one batch gets a greater fence each time', async (t) => {
   const store = storeOf((await startRivals(t)).rival, 'the test')
   const backend = redisLocks(store.redis, 'lock')

@@ -22,29 +22,29 @@ end
 
 -- For a waiter that has someone new to watch. It asks again by itself a third of its ttl after it was heard, and is
 -- woken if that is too late.
-local function remind(key, ticket)
+local function remind(key, ticket, pulse, blocked)
   local _, ttl = terms(ticket)
-  if blockedUntil(key, ticket) < valueOf(key, PULSES, ticket) - ttl * 2 / 3 then tell(ticket) end
+  if (blocked or blockedUntil(key, ticket)) < (pulse or valueOf(key, PULSES, ticket)) - ttl * 2 / 3 then tell(ticket) end
 end
 
 -- A waiter that was heard from just now gets its whole ttl from a release, and is told its fence and how long after
 -- being heard it was let in. Any other may be dead, and so holds only for as long as its place would have lasted,
--- until it asks again. That way the delays that dead waiters cause do not add up.
-local function letIn(key, counter, ticket, caller, released)
+-- until it asks again. That way the delays that dead waiters cause do not add up. Gives when the hold lapses.
+local function letIn(key, ticket, pulse, caller, released)
   local _, ttl = terms(ticket)
-  local pulse = valueOf(key, PULSES, ticket)
   local silence = now + ttl - pulse
   local vouched = ticket == caller or (released and silence <= ttl / 10)
-  local fence = nextFence(counter)
+  local fence, expiry = nextFence(), vouched and now + ttl or pulse
   mayGrantAgain = true
-  addHolder(key, ticket, fence, vouched and now + ttl or pulse)
+  addHolder(key, ticket, fence, expiry)
   call('ZREM', key, LINE.letter .. ticket, PULSES.letter .. ticket)
   if ticket ~= caller then tell(ticket, vouched and { fence, silence } or nil) end
+  return expiry
 end
 
 -- Lets in waiters from the front while the holders, counting the newcomer, are within its permits and every holder's.
 -- False if there is more to do than one call may.
-local function admit(key, counter, caller, released)
+local function admit(key, caller, released)
   local finished = sweep(key, HOLDS) and sweep(key, PULSES)
   local holders, limit = countAbove(key, HOLDS), lowest(key, LIMITS) or math.huge
   local admitted = 0
@@ -52,7 +52,7 @@ local function admit(key, counter, caller, released)
   while first and finished do
     limit = math.min(limit, (terms(first)))
     if holders + admitted >= limit then break end
-    letIn(key, counter, first, caller, released)
+    letIn(key, first, valueOf(key, PULSES, first), caller, released)
     admitted = admitted + 1
     finished = admitted < MOST
     _, first = lowest(key, LINE)
@@ -64,9 +64,28 @@ local function admit(key, counter, caller, released)
   return finished
 end
 
+-- What a release and `admit` come to when a live sole holder leaves and a live exclusive waiter is first, in half the
+-- commands, since the lock is idle meanwhile. In any other case it changes nothing and gives false.
+local function passOn(key, ticket)
+  local _, hold, _, front, behind = unpack(call('ZRANGE', key, '0', '4'))
+  local first = hold == HOLDS.letter .. ticket and ticketIn(LINE, front)
+  if not first or terms(first) ~= 1 then return false end
+
+  local second = ticketIn(LINE, behind)
+  local scores = call('ZMSCORE', key, hold, PULSES.letter .. first, PULSES.letter .. (second or first))
+  local pulse, nextPulse = scores[2] - PULSES.base, scores[3] - PULSES.base
+  if math.min(scores[1] - HOLDS.base, pulse, nextPulse) <= now then return false end
+
+  remove(key, ticket)
+  local expiry = letIn(key, first, pulse, nil, true)
+  if second then remind(key, second, nextPulse, expiry) end
+  expireCrowd(key, expiry)
+  return true
+end
+
 -- Moves the line, then gives a waiter its fence, or how many milliseconds it may sleep.
-local function answer(key, counter, ticket)
-  local finished = admit(key, counter, ticket)
+local function answer(key, ticket)
+  local finished = admit(key, ticket)
   if heldUntil(key, ticket) then return fenceOf(key, ticket) end
   return finished and blockedUntil(key, ticket) - now or 0
 end

@@ -33,6 +33,11 @@ local function countAbove(key, index, value)
   return call('ZCOUNT', key, value and score(index, value + 1) or index.from, index.to)
 end
 
+-- Gives the ticket of a member, if it is one of that index.
+local function ticketIn(index, member)
+  return member and string.sub(member, 1, 1) == index.letter and string.sub(member, 2)
+end
+
 local function entry(index, found)
   if found[1] then return found[2] - index.base, string.sub(found[1], 2) end
 end
@@ -64,8 +69,8 @@ local function remove(key, ticket)
   return call('ZREM', key, FENCES.letter .. ticket, HOLDS.letter .. ticket, LIMITS.letter .. ticket, LINE.letter .. ticket, PULSES.letter .. ticket)
 end
 
--- Lets the key live as long as anyone in it.
-local function expireCrowd(key)
-  local last = math.max(highest(key, HOLDS) or 0, highest(key, PULSES) or 0)
+-- Lets the key live as long as anyone in it. `lastHold` is when the last holder lapses, if that is known.
+local function expireCrowd(key, lastHold)
+  local last = math.max(lastHold or highest(key, HOLDS) or 0, highest(key, PULSES) or 0)
   if last > 0 then call('PEXPIREAT', key, digits(last)) end
 end

@@ -3,24 +3,24 @@
 
 -- Votes for an owner, if the lock is free.
 --
--- keys       the lock, the fence counter
+-- keys       the lock
 -- arguments  the owner, the ttl
 -- reply      the fence that this server proposes, or false
 
-function ops.propose(key, counter, owner, ttl)
+function ops.propose(key, owner, ttl)
   needRoom()
-  return call('SET', key, owner, 'NX', 'PX', ttl) and nextFence(counter)
+  return call('SET', key, owner, 'NX', 'PX', ttl) and nextFence()
 end
 
 -- For an owner that has a majority: takes the lock here too if it is free, and makes later fences greater than its own.
 --
--- keys       the lock, the fence counter
+-- keys       the lock
 -- arguments  the owner, the ttl, the fence or 0
 -- reply      whether the owner has this server's vote
 
-function ops.confirm(key, counter, owner, ttl, fence)
+function ops.confirm(key, owner, ttl, fence)
   if not call('SET', key, owner, 'NX', 'PX', ttl) and call('GET', key) ~= owner then return false end
-  if fence > 0 then raiseFence(counter, fence, 0) end
+  if fence > 0 then raiseFence(fence) end
   return true
 end
 
@@ -30,7 +30,7 @@ end
 
 function ops.renew(key, owner, ttl)
   if call('GET', key) ~= owner then return false end
-  if call('PTTL', key) < ttl then call('PEXPIRE', key, ttl) end
+  outlast(key, ttl)
   return true
 end
 

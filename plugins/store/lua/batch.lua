@@ -1,11 +1,12 @@
 -- Runs a batch of operations at most once, and only before its deadline.
 --
 -- KEYS[1]   the receipt, which holds the number and the reply of the last batch that used it; a batch of reads has none
--- KEYS[..]  the keys of the operations, in order
--- ARGV[1]   JSON: the batch's number (0 for reads), its deadline, the receipt's life, the start of channel names, and then
---           for each run of calls of one operation: its name, how many keys and how many arguments a call has, the
---           number of calls, and the arguments of them all
--- reply     JSON: the time, then each operation's result or { failed = why }. The time alone if nothing ran.
+-- KEYS[..]  the keys of the operations, in order, and then the fence counters
+-- ARGV[1]   JSON: the batch's number (0 for reads), its deadline, the receipt's life, the start of channel names, the
+--           sender's ID, the number of fence counters, and then for each run of calls of one operation: its name, how
+--           many keys and how many arguments a call has, the number of calls, and the arguments of them all
+-- reply     JSON: the time, the sender's messages or false, then each operation's result or { failed = why }. The time
+--           alone if nothing ran.
 
 local number, deadline, life = batch[1], batch[2], batch[3]
 local receipt = number ~= '0' and KEYS[1]
@@ -32,11 +33,13 @@ if receipt then
   end
 end
 
-local results, count = { now }, 1
-local at, keysUsed = 5, receipt and 1 or 0
+local results, count = { now, false }, 2
+local at, keysUsed = 7, receipt and 1 or 0
 while batch[at] do
   local operation = ops[batch[at]] or rare()[batch[at]]
   local keyCount, argumentCount, calls = batch[at + 1], batch[at + 2], batch[at + 3]
+  local before = calls > 1 and around[batch[at]]
+  local after = before and before(unpack(KEYS, keysUsed + 1, keysUsed + calls * keyCount))
   at = at + 4
   for _ = 1, calls do
     -- The keys go just before the arguments, over what has been used, so that one unpack gives both.
@@ -47,11 +50,16 @@ while batch[at] do
     results[count] = result or false
     at, keysUsed = at + argumentCount, keysUsed + keyCount
   end
+  if after then after() end
 end
 
-local reply = cjson.encode(results)
-if receipt then
-  if raised[1] then call('MSET', unpack(raised)) end
-  call('SET', receipt, number .. reply, 'PX', life)
+if highestFence then
+  local fence, writes = digits(highestFence), {}
+  for i = 0, #KEYS - firstCounter do writes[2 * i + 1], writes[2 * i + 2] = KEYS[firstCounter + i], fence end
+  call('MSET', unpack(writes))
 end
+
+results[2] = mail
+local reply = cjson.encode(results)
+if receipt then call('SET', receipt, number .. reply, 'PX', life) end
 return reply

@@ -1,9 +1,9 @@
--- Proves that Redis runs scripts and takes writes, and can send a message to the instance that asks.
+-- Proves that Redis runs scripts and takes writes, and can publish a message to the instance that asks.
 --
 -- arguments  the instance and the topic, or nothing to send no message
 -- reply      true
 
 function ops.ping(instance, topic)
-  if instance then wake(instance, topic) end
+  if instance then broadcast(topic, nil, instance) end
   return true
 end

@@ -14,6 +14,10 @@ local now = math.floor(micros / 1000)
 
 local ops = {}
 
+-- For an operation whose calls can share commands: gets the keys of a run of several calls before the first, and gives
+-- the function that follows the last.
+local around = {}
+
 -- Defines the operations that the script has set apart as rarely needed, and gives `ops`.
 local rare
 
@@ -31,45 +35,48 @@ local function digits(number)
   return string.format('%d%08d', (number - low) / 1e8, low)
 end
 
--- The counters that this batch has raised and their values, in the form of the MSET with which batch.lua writes them back.
-local raised, placeOf = {}, {}
-
-local function placeOfCounter(counter)
-  local place = #raised + 2
-  placeOf[counter], raised[place - 1], raised[place] = place, counter, call('GET', counter) or '0'
-  return place
+-- Makes a key that expires last at least `ttl` from now.
+local function outlast(key, ttl)
+  if call('PTTL', key) < ttl then call('PEXPIRE', key, ttl) end
 end
 
--- Makes a tag's last fence at least `least`, and `step` more than it was. Gives it as a string.
-local function raiseFence(counter, least, step)
-  local place = placeOf[counter] or placeOfCounter(counter)
-  raised[place] = digits(math.max(raised[place] + step, least))
-  return raised[place]
+-- The last keys of a batch are the fence counters of the tags that it touches. It gives fences above them all, and
+-- batch.lua writes the highest back to each. The time makes fences rise even after the counters were lost.
+local firstCounter = #KEYS + 1 - batch[6]
+local highestFence, latestFence
+
+-- Makes every later fence greater than `least`.
+local function raiseFence(least)
+  if not highestFence then
+    local counters = call('MGET', unpack(KEYS, firstCounter))
+    highestFence = micros - 1
+    for i, counter in ipairs(counters) do
+      if counter and counter ~= counters[i - 1] then highestFence = math.max(highestFence, tonumber(counter)) end
+    end
+  end
+  if least > highestFence then highestFence = least end
 end
 
--- The time makes a tag's fences rise even after its counter was lost.
-local function nextFence(counter)
-  return raiseFence(counter, micros, 1)
+-- Gives a fence as a string, and leaves it in `latestFence`.
+local function nextFence()
+  raiseFence(0)
+  highestFence = highestFence + 1
+  latestFence = digits(highestFence)
+  return latestFence
 end
 
-local timeAsFence
-
--- As nextFence, but it may be one that this batch has given already, so it serves only a key's first grant in the batch.
-local function sharedFence(counter)
-  if placeOf[counter] then return raised[placeOf[counter]] end
-  local place = placeOfCounter(counter)
-  timeAsFence = timeAsFence or digits(micros)
-  if #raised[place] > #timeAsFence or raised[place] >= timeAsFence then return nextFence(counter) end
-  raised[place] = timeAsFence
-  return timeAsFence
-end
-
--- Tells every instance. A refused PUBLISH is let go: the writes before it stand, and waiters also wake by themselves.
+-- Tells every instance, or just `instance`. A refused PUBLISH is let go: the writes before it stand, and waiters also wake by themselves.
 local function broadcast(topic, message, instance)
   redis.pcall('PUBLISH', channels .. (instance or 'all'), cjson.encode({ topic, message }))
 end
 
+-- The messages for the instance that sent the batch, which get there sooner with the reply.
+local mail = false
+
 -- Tells the one instance whose ID `token` starts with.
 local function wake(token, topic, message)
-  broadcast(topic, message, string.sub(token, 1, 10))
+  local instance = string.sub(token, 1, 10)
+  if instance ~= batch[5] then return broadcast(topic, message, instance) end
+  mail = mail or {}
+  mail[#mail + 1] = { topic, message }
 end

@@ -30,8 +30,10 @@ export class Batch {
   readonly calls: Call[] = []
   /** The first place is the receipt's. */
   readonly keys: string[]
-  /** The first four places are the header's. */
-  readonly body: Argument[] = ['', 0, '', '']
+  /** The tags whose fence counters it needs. */
+  readonly fenced: Tag[] = []
+  /** The first six places are the header's. */
+  readonly body: Argument[] = ['', 0, '', '', '', 0]
   /** The latest run of calls of one operation, and the place of its count in `body`. */
   #run = { name: '', keys: 0, args: 0, count: 0, place: 0 }
 
@@ -39,8 +41,9 @@ export class Batch {
     this.keys = readOnly ? [] : ['']
   }
 
-  add<Reply> (call: Call<Reply>, keys: readonly string[], args: readonly Argument[]): void {
-    const { name } = call.operation
+  add<Reply> (call: Call<Reply>, tag: Tag, keys: readonly string[], args: readonly Argument[]): void {
+    const { name, fenced } = call.operation
+    if (fenced === true && !this.fenced.includes(tag)) this.body[5] = this.fenced.push(tag)
     if (name !== this.#run.name || keys.length !== this.#run.keys || args.length !== this.#run.args) {
       this.#run = { name, keys: keys.length, args: args.length, count: 0, place: this.body.push(name, keys.length, args.length, 0) - 1 }
     }

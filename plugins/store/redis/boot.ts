@@ -11,7 +11,7 @@ import { Subscriber } from './subscriber.js'
 /** Connects `store` to Redis, or throws with the address and the cause and leaves nothing open. */
 export async function connectStore (app: FastifyInstance, store: Store, source: RedisSource, settings: EngineSettings): Promise<void> {
   const connection = new Connection(source)
-  const redis = store.redis = new RedisEngine(connection, store.clock, settings)
+  const redis = store.redis = new RedisEngine(connection, store, settings)
   store.closables.push(redis)
   try {
     await withinBoot(app, settings.storeTimeout, async (signal) => {

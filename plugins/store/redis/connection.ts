@@ -142,7 +142,11 @@ export class Connection {
     command.args = args
     this.#gatherWrites()
     this.client.sendCommand(command)
-    return command.promise
+    return command.promise.then((reply: unknown) => {
+      // V8 puts ioredis's queue entries in old space, where a dead one would keep the arguments alive until a full collection.
+      command.args = []
+      return reply
+    })
   }
 
   /** The clients of the primaries. */

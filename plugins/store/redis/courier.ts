@@ -5,6 +5,7 @@ import { deferred, type Deferred } from '../../core/promises.js'
 import { telemetry } from '../../core/telemetry.js'
 import { type Alarm, type Clock, now } from '../clock.js'
 import { closingError } from '../lifecycle.js'
+import type { Wakeups } from '../wakeups.js'
 import type { Batch, Call } from './batch.js'
 import { type Connection, withoutSecrets } from './connection.js'
 import type { Tag } from './keyspace.js'
@@ -15,6 +16,16 @@ const RETRY_MS = 20
 
 /** What Redis says while it starts, fails over or moves a slot. */
 const PASSING = /\b(LOADING|READONLY|TRYAGAIN|CLUSTERDOWN|MASTERDOWN|BUSY|MOVED|ASK|NOREPLICAS)\b/
+
+/** The instance that sends the batches. */
+export interface Sender {
+  readonly instance: string
+  readonly clock: Clock
+  readonly wakeups: Wakeups
+}
+
+/** The reply of lua/batch.lua. */
+type BatchReply = [time: number, mail?: [topic: string, message?: unknown][] | false, ...results: unknown[]]
 
 /** A batch on its way. */
 interface Flight {
@@ -40,7 +51,7 @@ function unavailable (cause: Error): Error {
 /** Gets each batch run exactly once and answered before `storeTimeout`, whatever happens to the connection. */
 export class Courier {
   readonly #connection: Connection
-  readonly #clock: Clock
+  readonly #sender: Sender
   readonly #channels: string
   readonly #storeTimeout: number
   readonly #receiptLife: string
@@ -56,15 +67,15 @@ export class Courier {
   #lastWasAlone = true
   #closed = false
 
-  constructor (connection: Connection, clock: Clock, channels: string, { storeTimeout, replicas }: { storeTimeout: number, replicas: number }) {
+  constructor (connection: Connection, sender: Sender, channels: string, { storeTimeout, replicas }: { storeTimeout: number, replicas: number }) {
     this.#connection = connection
-    this.#clock = clock
+    this.#sender = sender
     this.#channels = channels
     this.#storeTimeout = storeTimeout
     // Past the deadline as well, so that a late repeat still tells what has to be undone.
     this.#receiptLife = String(2 * storeTimeout)
-    this.#replicas = replicas > 0 ? new Replicas(connection, clock, replicas, storeTimeout) : undefined
-    this.#retry = clock.alarm(() => {
+    this.#replicas = replicas > 0 ? new Replicas(connection, sender.clock, replicas, storeTimeout) : undefined
+    this.#retry = sender.clock.alarm(() => {
       for (const flight of this.#stalled.splice(0)) this.#attempt(flight)
     })
   }
@@ -79,7 +90,7 @@ export class Courier {
     const flight: Flight = {
       batch,
       number: batch.readOnly ? '0' : String(++this.#sent),
-      timeout: this.#clock.alarm(() => this.#timeOut(flight)).set(deadline),
+      timeout: this.#sender.clock.alarm(() => this.#timeOut(flight)).set(deadline),
       deadline,
       unanswered: batch.calls,
       obstacle: undefined,
@@ -113,15 +124,16 @@ export class Courier {
     if (client.status === 'end') return this.#fail(flight, unavailable(this.#connection.trouble))
     if (client.status !== 'ready') return this.#stall(flight, this.#connection.trouble)
 
-    const { script, keys, body, tag } = flight.batch
+    const { script, keys, fenced, body, tag } = flight.batch
     body[0] = flight.number
     // With no offset yet the batch comes too late on purpose, and the reply tells the time.
     body[1] = Math.floor(flight.deadline + (this.#offsets.get(tag) ?? -flight.deadline))
     body[2] = this.#receiptLife
     body[3] = this.#channels
+    body[4] = this.#sender.instance
     flight.obstacle = undefined
     flight.written = true
-    this.#connection.evaluate(bySource ? 'eval' : 'evalsha', [bySource ? script.source : script.sha, String(keys.length), ...keys, JSON.stringify(body)])
+    this.#connection.evaluate(bySource ? 'eval' : 'evalsha', [bySource ? script.source : script.sha, String(keys.length + fenced.length), ...keys, ...fenced.map((tag) => tag.fenceCounter), JSON.stringify(body)])
       .then((reply) => this.#onReply(flight, JSON.parse(String(reply))))
       .catch((error: unknown) => this.#onError(flight, error))
   }
@@ -144,11 +156,12 @@ export class Courier {
     if (this.#stalled.push(flight) === 1) this.#retry.set(now() + RETRY_MS)
   }
 
-  #onReply (flight: Flight, [time, ...replies]: [number, ...unknown[]]): void {
+  #onReply (flight: Flight, [time, mail, ...replies]: BatchReply): void {
     const { calls, tag } = flight.batch
     this.#heardAt = now()
     this.#offsets.set(tag, time - this.#heardAt)
-    if (replies.length === 0) return this.#heardAt < flight.deadline - 2 ? this.#attempt(flight) : undefined
+    if (mail === undefined) return this.#heardAt < flight.deadline - 2 ? this.#attempt(flight) : undefined
+    if (mail !== false) for (const [topic, message] of mail) this.#sender.wakeups.deliver(topic, message)
 
     const late = !this.#flights.has(flight)
     const unconfirmed = new Map<Call, unknown>()

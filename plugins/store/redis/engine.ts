@@ -1,7 +1,6 @@
-import type { Clock } from '../clock.js'
 import { type Argument, Batch, Call } from './batch.js'
 import type { Connection } from './connection.js'
-import { Courier } from './courier.js'
+import { Courier, type Sender } from './courier.js'
 import { Keyspace, type Tag } from './keyspace.js'
 import type { Operation } from './script.js'
 
@@ -26,12 +25,12 @@ export class RedisEngine {
   #open: Batch[] = []
   #scheduled = false
 
-  constructor (connection: Connection, clock: Clock, settings: EngineSettings) {
+  constructor (connection: Connection, sender: Sender, settings: EngineSettings) {
     this.connection = connection
     this.keyspace = new Keyspace(settings.namespace, connection.keyPrefix)
     this.replicated = settings.replicas > 0
     this.channels = `${this.keyspace.root}${connection.database}:`
-    this.#courier = new Courier(connection, clock, this.channels, settings)
+    this.#courier = new Courier(connection, sender, this.channels, settings)
   }
 
   /**
@@ -42,7 +41,7 @@ export class RedisEngine {
   call<Reply> (operation: Operation<Reply>, tag: Tag, keys: readonly string[], args: readonly Argument[], undo?: (reply: Reply) => void): Promise<Reply> {
     const call = new Call(operation, undo)
     const batch = this.#batchFor(operation, tag)
-    batch.add(call, keys, args)
+    batch.add(call, tag, keys, args)
     if (batch.calls.length === BATCH_SIZE) this.#send(batch)
     else this.#schedule()
     return call.promise

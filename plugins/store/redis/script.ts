@@ -7,6 +7,8 @@ export interface Operation<Reply> {
   readonly name: string
   /** It writes nothing, so it can simply run again and its reply is not stored. */
   readonly readOnly?: boolean
+  /** It may call `nextFence` or `raiseFence`, so its tag's counter goes with it. */
+  readonly fenced?: boolean
   /** Whether a caller may rely on this reply only once the replicas have it. Not for a `readOnly` operation. */
   durable? (reply: Reply): boolean
 }
@@ -29,7 +31,7 @@ export class Script {
     this.sha = createHash('sha1').update(this.source).digest('hex')
   }
 
-  operation<Reply> (name: string, traits: Pick<Operation<Reply>, 'readOnly' | 'durable'> = {}): Operation<Reply> {
-    return { script: this, name, readOnly: traits.readOnly ?? false, durable: traits.durable }
+  operation<Reply> (name: string, traits: Pick<Operation<Reply>, 'readOnly' | 'fenced' | 'durable'> = {}): Operation<Reply> {
+    return { script: this, name, readOnly: traits.readOnly ?? false, fenced: traits.fenced ?? false, durable: traits.durable }
   }
 }

@@ -83,7 +83,7 @@ export class Subscriber {
     try {
       const [topic, message] = JSON.parse(text) as [string, unknown]
       if (channel.endsWith(':all')) wakeups.broadcast(topic, message)
-      else wakeups.wake(topic, message)
+      else wakeups.deliver(topic, message)
     } catch {
       log.warn({ channel }, 'fastify-coordination: ignored a message that is not one of its own')
     }

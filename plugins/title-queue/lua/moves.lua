@@ -106,14 +106,14 @@ end
 
 local function grant(turn)
   stopIdling(turn)
-  update(turn, { stage = GRANTED, fence = tonumber(nextFence(keys.counter)), since = now, deadline = now + turn.hold })
+  update(turn, { stage = GRANTED, fence = tonumber(nextFence()), since = now, deadline = now + turn.hold })
   moved(turn.title)
   report('granted', turn)
   news.granted = true
 end
 
 local function makeReady(turn, order)
-  update(turn, { stage = READY, order = order or tonumber(nextFence(keys.counter)) })
+  update(turn, { stage = READY, order = order or tonumber(nextFence()) })
   moved(turn.title)
 end
 
@@ -128,7 +128,7 @@ local function advance(title)
       return
     end
     if admissionsLeft == 0 or (state.paused and not turn.needsTask) then
-      call('ZADD', keys.stalled, 'NX', nextFence(keys.counter), title)
+      call('ZADD', keys.stalled, 'NX', nextFence(), title)
       state.stalled = true
       return
     end

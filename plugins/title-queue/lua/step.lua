@@ -59,14 +59,14 @@ end
 
 -- Makes an operation of `body`, which may give a function that describes the queue once it has settled.
 --
--- keys       the fence counter, then the queue's keys in the order of format.lua
+-- keys       the queue's, in the order of format.lua
 -- arguments  the topic, the calling instance, whether it has just booted or lost the store, whether it wants the
 --            changes, then the arguments of `body`
 -- reply      { news, changes, result }
 local function step(body)
-  return function(counter, stateKey, turns, lines, idle, ready, reasons, deadlines, stalled, data, endings, backlogs, topic, instance, excused, wantsChanges, ...)
+  return function(stateKey, turns, lines, idle, ready, reasons, deadlines, stalled, data, endings, backlogs, topic, instance, excused, wantsChanges, ...)
     keys = {
-      counter = counter, state = stateKey, turns = turns, lines = lines, idle = idle, ready = ready, reasons = reasons,
+      state = stateKey, turns = turns, lines = lines, idle = idle, ready = ready, reasons = reasons,
       deadlines = deadlines, stalled = stalled, data = data, endings = endings, backlogs = backlogs
     }
     state = loadState(stateKey)
@@ -76,7 +76,7 @@ local function step(body)
     if excused or (state.due and now - math.max(state.due, state.seenAt) > UNATTENDED_MS) then state.graceFrom = now end
     if state.due and state.due <= now then sweep() end
     local result = body(...)
-    if news.moved then state.version = nextFence(counter) end
+    if news.moved then state.version = nextFence() end
     if type(result) == 'function' then result = result() end
     saveState()
 

@@ -27,7 +27,7 @@ ops.request = step(function(title, user, data, hold, stretch, capacity, idleTime
     local refusal = refusalOf(user, maxWaiters, maxPerUser)
     if refusal then return refusal end
     turn = {
-      title = title, user = user, name = nameOf(title, user), ticket = toBytes(tonumber(nextFence(keys.counter))), stage = WAITING,
+      title = title, user = user, name = nameOf(title, user), ticket = toBytes(tonumber(nextFence())), stage = WAITING,
       hold = hold, stretch = stretch, capacity = capacity, idleTimeout = idleTimeout, needsTask = needsTask, asks = 1
     }
     if data ~= '' then call('HSET', keys.data, turn.name, data) end
