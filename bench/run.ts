@@ -11,7 +11,7 @@ import type { Line } from './support/lines.js'
 import { describeMachine } from './support/machine.js'
 import { installPeers } from './support/peers.js'
 import { publish } from './support/publish.js'
-import { report } from './support/report.js'
+import { missed, report } from './support/report.js'
 
 const ROWS: Record<string, (bench: Bench) => Promise<Line[]>> = {
   pairs: manyCallers,
@@ -32,7 +32,7 @@ const { values: { only, quick = false, profile = false, write = false } } = pars
 const names = only?.split(',') ?? Object.keys(ROWS)
 const unknown = names.find((name) => !Object.hasOwn(ROWS, name))
 if (unknown !== undefined) throw new Error(`There is no row named "${unknown}". The rows are ${Object.keys(ROWS).join(', ')}.`)
-if (write && (only !== undefined || quick || profile)) throw new Error('--write needs a full run, without --only, --quick or --profile.')
+if (write && (only !== undefined || quick)) throw new Error('--write needs a full run, without --only or --quick.')
 const rows = Object.entries(ROWS).filter(([name]) => names.includes(name))
 
 installPeers()
@@ -40,14 +40,18 @@ const server = await startRedis()
 const client = server.client()
 try {
   const lines: Line[] = []
+  const profilesOfMisses: string[] = []
   for (const [index, [row, run]] of rows.entries()) {
     console.log(`== ${row} (${index + 1} of ${rows.length}, at ${Math.round(process.uptime())} s)`)
     await client.flushall()
-    lines.push(...await run({ row, url: server.url, client, quick, profile }))
+    const profiles = profile || write ? [] : undefined
+    const results = await run({ row, url: server.url, client, quick, profiles })
+    lines.push(...results)
+    if (results.some(missed)) profilesOfMisses.push(...profiles ?? [])
   }
   const machine = await describeMachine(client)
   console.log(`${report(lines)}\n\n${machine}; ${Math.round(process.uptime())} s`)
-  if (write) await publish(lines, machine)
+  if (write) await publish(lines, profilesOfMisses, machine)
 } catch (error) {
   console.error(error)
   process.exitCode = 1

@@ -33,10 +33,10 @@ export async function start (settings) {
         for (let asked = now(); asked < until; asked = now()) {
           assert.ok(await withLock(key, async () => {
             const entered = now()
-            await sleep(hold)
+            if (hold > 0) await sleep(hold)
             own.push({ asked, entered, left: now() })
           }), 'A lock was lost')
-          await sleep(pause)
+          if (pause > 0) await sleep(pause)
         }
         return own
       })

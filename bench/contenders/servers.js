@@ -21,10 +21,10 @@ async function titleApp (settings, options) {
 }
 
 const servers = {
-  bare: () => Fastify().get('/', hello),
+  bare: () => Fastify().get('/', hello).post('/pay', pay),
 
   async unguarded (settings) {
-    return (await suiteApp(settings)).get('/', hello)
+    return (await suiteApp(settings)).get('/', hello).post('/pay', pay)
   },
 
   async dedupe (settings) {

@@ -21,17 +21,17 @@ async function pairs (bench: Bench, callers: number, work: string, atLeast: numb
     }
   })
   const finalists = await shortlist(bench, PEERS.map(contender), { warmUp: 500, ms: 500 }, highest('rate'))
-  const [ours, ...peers] = await contest(bench, contender(OURS), finalists, { warmUp: 1000, ms: 300, rounds: 6, restarts: 2 })
+  const [ours, ...peers] = await contest(bench, contender(OURS), finalists, { warmUp: 2000, ms: 250, rounds: 6, restarts: 4 })
   return [versus(work, 'rate', ours, highest('rate')(peers), { atLeast })]
 }
 
 export const manyCallers = (bench: Bench): Promise<Line[]> => pairs(bench, 64, 'acquire + release, 64 callers: pairs/s', 2.5)
 export const oneCaller = (bench: Bench): Promise<Line[]> => pairs(bench, 1, 'acquire + release, one caller: pairs/s', 0.85)
 
-async function contend (workers: Worker[], ms: number): Promise<Figures> {
+async function contend (workers: Worker[], ms: number, pace = { hold: 2, pause: 5 }): Promise<Figures> {
   const until = Number(process.hrtime.bigint()) / 1e6 + ms
   const reports = await Promise.all(workers.map((worker) =>
-    worker.call<{ grants: Grant[][], trips: number }>('contend', { key: 'contended', callers: 16, hold: 2, pause: 5, until })))
+    worker.call<{ grants: Grant[][], trips: number }>('contend', { key: 'contended', callers: 16, ...pace, until })))
   const callers = reports.flatMap(({ grants }) => grants)
   const grants = callers.flat().sort((a, b) => a.entered - b.entered)
   assert.ok(grants.every(({ entered }, index) => entered >= (grants[index - 1]?.left ?? 0)), 'Two callers held the lock at once')
@@ -42,6 +42,7 @@ async function contend (workers: Worker[], ms: number): Promise<Figures> {
     operations: grants.length,
     rate: sum(shares) / ms * 1000,
     p99: quantile(grants.map(({ asked, entered }) => entered - asked), 0.99),
+    'held ms': sum(grants.map(({ entered, left }) => left - entered)) / grants.length,
     trips: sum(reports.map(({ trips }) => trips)) / grants.length,
     fairness: sum(shares) ** 2 / shares.length / sum(shares.map((share) => share ** 2))
   }
@@ -53,15 +54,18 @@ export async function contended (bench: Bench): Promise<Line[]> {
     async start () {
       const start = (): Promise<Worker> => Worker.start('locks', { url: bench.url, countTrips: true, ...settings })
       const workers = await Promise.all([start(), start()])
+      // At the row's own pace, a grant's code would run too seldom to be compiled.
+      await contend(workers, 700, { hold: 0, pause: 0 })
       return { workers, sample: (ms) => contend(workers, ms) }
     }
   })
   const all = PEERS.flatMap((peer) => RETRY_INTERVALS.map((retry) => contender({ ...peer, retry })))
   const finalists = await shortlist(bench, all, { warmUp: 100, ms: 600 }, lowest('p99'), highest('rate'))
-  const [ours, ...peers] = await contest(bench, contender(OURS), finalists, { warmUp: 500, ms: 2000, rounds: 3 })
+  const [ours, ...peers] = await contest(bench, contender(OURS), finalists, { warmUp: 500, ms: 2000, rounds: 3, restarts: 2 })
   return [
     versus('one key, 32 callers: p99 wait, ms', 'p99', ours, lowest('p99')(peers), { atMost: 0.2 }),
     versus('one key, 32 callers: grants/s', 'rate', ours, highest('rate')(peers), { atLeast: 1.1 }),
+    versus('one key, 32 callers: ms that the 2 ms timer takes', 'held ms', ours, highest('rate')(peers)),
     alone('one key, 32 callers: round trips a grant', 'trips', ours, { atMost: 2.2 }),
     alone('one key, 32 callers: Jain fairness', 'fairness', ours, { atLeast: 0.99 })
   ]
@@ -82,7 +86,7 @@ export async function leases (bench: Bench): Promise<Line[]> {
   }
   // A profile wants Redis to itself.
   const ours = hold(OURS)
-  if (bench.profile) await ours
+  if (bench.profiles) await ours
   const results = await Promise.all([ours, ...withAndWithoutPipelining('redis-semaphore').map(hold)])
   show(results)
   const [own, ...peers] = results

@@ -49,9 +49,13 @@ export async function idempotency (bench: Bench): Promise<Line[]> {
       await connection.send(fresh, '"payment":2,')
     }
   }
-  const [ours, ...peers] = await contest(bench, server(bench, traffic, { library: 'dedupe' }, 'ours'),
-    [server(bench, traffic, { library: '@node-idempotency/core' })], { warmUp: 1500, ms: 400, rounds: 6, restarts: 2 })
-  return [versus('POST with a fresh idempotency key: requests/s', 'rate', ours, peers, { atLeast: 1.4 })]
+  const bare = server(bench, { ...traffic, verify: undefined }, { library: 'bare' }, 'bare Fastify')
+  const [ours, ...others] = await contest(bench, server(bench, traffic, { library: 'dedupe' }, 'ours'),
+    [server(bench, traffic, { library: '@node-idempotency/core' }), bare], { warmUp: 2500, ms: 250, rounds: 6, restarts: 3 })
+  return [
+    versus('POST with a fresh idempotency key: requests/s', 'rate', ours, others, { atLeast: 1.4 }),
+    versus('the same, against the route with no guard', 'rate', ours, others.slice(1))
+  ]
 }
 
 export async function quota (bench: Bench): Promise<Line[]> {
@@ -65,7 +69,7 @@ export async function quota (bench: Bench): Promise<Line[]> {
     }
   }
   const others = withAndWithoutPipelining('@fastify/rate-limit', 'rate-limiter-flexible').map((settings) => server(bench, traffic, settings))
-  const [ours, ...peers] = await contest(bench, server(bench, traffic, { library: 'quota' }, 'ours'), others, { warmUp: 1500, ms: 300, rounds: 9 })
+  const [ours, ...peers] = await contest(bench, server(bench, traffic, { library: 'quota' }, 'ours'), others, { warmUp: 2500, ms: 200, rounds: 6, restarts: 4 })
   return [
     versus('`quotas.guard`: requests/s', 'rate', ours, highest('rate')(peers.slice(0, 2)), { atLeast: 1.2 }),
     versus('the same, against another limiter', 'rate', ours, highest('rate')(peers.slice(2)))
@@ -94,7 +98,8 @@ export async function checkAccess (bench: Bench): Promise<Line[]> {
 export async function unguarded (bench: Bench): Promise<Line[]> {
   const request = get('/')
   const traffic: Traffic = { request: () => request, expected: 'world' }
+  // Two processes of the same code can differ by more than the target allows, so it takes many.
   const [ours, ...bare] = await contest(bench, server(bench, traffic, { library: 'unguarded' }, 'ours'),
-    [server(bench, traffic, { library: 'bare' }, 'bare Fastify')], { warmUp: 1000, ms: 50, rounds: 36, restarts: 5 })
+    [server(bench, traffic, { library: 'bare' }, 'bare Fastify')], { warmUp: 1500, ms: 50, rounds: 20, restarts: 16 })
   return [versus('a route with no guard: requests/s', 'rate', ours, bare, { atLeast: 0.97 })]
 }

@@ -1,6 +1,6 @@
 import type { Redis } from 'ioredis'
 import { redisCpu } from './cpu.js'
-import { saveProfile } from './profile.js'
+import { nodeProfile, redisProfile } from './profile.js'
 import { median, spread } from './statistics.js'
 import { figure, table } from './table.js'
 import type { Worker } from './worker.js'
@@ -13,7 +13,8 @@ export interface Bench {
   url: string
   client: Redis
   quick: boolean
-  profile: boolean
+  /** Where the row's profiles go, if the run asks for them. */
+  profiles: string[] | undefined
 }
 
 /** One sample's figures by name. `operations` says how much work it did. */
@@ -75,13 +76,16 @@ export function show (results: Result[]): void {
   console.log(`${table(['', ...names], results.map((result) => [result.name, ...names.map((name) => cell(valuesOf(result, name)))]))}\n`)
 }
 
-/** Profiles a contender's first process during `work`, if the run asks for profiles. */
+/** Profiles a contender's first process and Redis during `work`, if the run asks for profiles. */
 export async function profile (bench: Bench, { workers: [worker] }: Running, work: () => Promise<Figures>): Promise<Figures> {
-  if (!bench.profile) return work()
+  if (!bench.profiles) return work()
+  await bench.client.config('RESETSTAT')
   await worker.call('startProfile')
   const figures = await work()
-  console.log(await saveProfile(`${bench.row}.cpuprofile`, await worker.call('stopProfile')))
-  console.log(`Redis took ${figure(figures['Redis µs'] ?? NaN)} µs of CPU for each operation.\n`)
+  const inRedis = await redisProfile(bench.client, figures.operations)
+  const text = `## \`${bench.row}\`\n\n${await nodeProfile(`${bench.row}.cpuprofile`, await worker.call('stopProfile'))}\n\n${inRedis}\n`
+  bench.profiles.push(text)
+  console.log(text)
   return figures
 }
 
@@ -115,7 +119,7 @@ export async function contest (bench: Bench, ours: Contender, others: Contender[
       for (const running of round % 2 ? field.toReversed() : field) results[field.indexOf(running)]?.samples.push(await measure(bench, running, plan.ms))
     }
     const [first] = field
-    if (bench.profile && restart === restarts && first) await profile(bench, first, () => measure(bench, first, PROFILE_MS))
+    if (bench.profiles && restart === restarts && first) await profile(bench, first, () => measure(bench, first, PROFILE_MS))
     await Promise.all(field.map(stop))
   }
   show(results)

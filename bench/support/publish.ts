@@ -1,11 +1,19 @@
 import { readFile, writeFile } from 'node:fs/promises'
 import type { Line, Target } from './lines.js'
-import { describeTarget, judged, meets, report } from './report.js'
+import { describeTarget, judged, missed, report } from './report.js'
 import { figure } from './table.js'
 
 const PAGE = new URL('../../docs/performance.md', import.meta.url)
 const CHART = new URL('../../docs/performance.svg', import.meta.url)
+const PROFILES = new URL('../../docs/profiles.md', import.meta.url)
 const RESULTS = /(?<=<!-- results -->\n)[^]*(?=<!-- \/results -->)/
+
+const PROFILES_HEAD = `# Profiles
+
+Where the time goes in each row of [the benchmark](performance.md) that misses a target. \`npm run bench -- --write\` takes these
+in the same run, for three seconds after the row's samples. Names without a file are Node's native code, such as the socket
+writes \`writev\` and \`writeUtf8String\`. The time of \`EVALSHA\` includes the commands below it; the rest of it is Lua.
+`
 
 const WIDTH = 900
 const TOP = 56
@@ -25,7 +33,7 @@ export function chart (lines: Line[]): string {
   const bars = lines.flatMap((line) => line.target ? [{ ...line, target: line.target }] : []).map((line, index) => {
     const [y, value, unit] = [TOP + index * STEP, judged(line), line.against ? '×' : '']
     const length = Math.round(doublings(value, line.target) * PIXELS_PER_DOUBLING)
-    const verdict = meets(value, line.target) ? 'met' : 'missed'
+    const verdict = missed(line) ? 'missed' : 'met'
     return `<text x="16" y="${y + 16}">${line.work.replaceAll('`', '')}</text>`
       + `<rect class="${verdict}" x="${TARGET_X + Math.min(0, length)}" y="${y + 5}" width="${Math.max(2, Math.abs(length))}" height="14"/>`
       + `<text x="${WIDTH - 16}" y="${y + 16}" text-anchor="end">${figure(value)}${unit} (${describeTarget(line.target)}${unit}) ${verdict}</text>`
@@ -50,9 +58,10 @@ ${[...grid, ...bars].join('\n')}
 `
 }
 
-export async function publish (lines: Line[], machine: string): Promise<void> {
+export async function publish (lines: Line[], profiles: string[], machine: string): Promise<void> {
   const page = await readFile(PAGE, 'utf8')
   if (!RESULTS.test(page)) throw new Error('docs/performance.md has no <!-- results --> markers')
   await writeFile(CHART, chart(lines))
+  await writeFile(PROFILES, [PROFILES_HEAD, ...profiles].join('\n'))
   await writeFile(PAGE, page.replace(RESULTS, () => `![Each result against its target](performance.svg)\n\n${report(lines)}\n\nMeasured on ${machine}.\n`))
 }
