@@ -51,6 +51,19 @@ export async function start ({ crowd, size, ...settings }) {
     }
   }[crowd]
 
+  async function weigh () {
+    await client.flushall()
+    heapBytes()
+    const before = heapBytes()
+    let bytes
+    await cycle(async () => {
+      bytes = heapBytes() - before
+      // Callers are weighed with their calls in flight, when nothing of theirs is in Redis yet.
+      if (crowd !== 'callers') bytes += await client.eval(SIZE_OF_ALL_KEYS, 0)
+    })
+    return bytes
+  }
+
   return {
     async work (ms) {
       const began = performance.now()
@@ -59,17 +72,10 @@ export async function start ({ crowd, size, ...settings }) {
       return { operations }
     },
 
+    /** The first weighing starts from a heap that still holds some 70 KB of the timed work, which is half of what 64 callers weigh. */
     async bytesEach () {
-      await client.flushall()
-      heapBytes()
-      const before = heapBytes()
-      let bytes
-      await cycle(async () => {
-        bytes = heapBytes() - before
-        // Callers are weighed with their calls in flight, when nothing of theirs is in Redis yet.
-        if (crowd !== 'callers') bytes += await client.eval(SIZE_OF_ALL_KEYS, 0)
-      })
-      return bytes / size
+      await weigh()
+      return await weigh() / size
     }
   }
 }

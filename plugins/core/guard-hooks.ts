@@ -7,8 +7,9 @@ import { type GuardedCarrier, kGuarded } from './request-state.js'
  * `addHook` guard will cover, so every route gets both, at the price of one property check each.
  */
 export function installGuardHooks (app: FastifyInstance): void {
-  if (app.hasRequestDecorator(kGuarded)) return
-  app.decorateRequest(kGuarded, undefined)
+  // On the app and not on its requests, each of which Fastify would have to initialise.
+  if (app.hasDecorator(kGuarded)) return
+  app.decorate(kGuarded, true)
 
   app.addHook('onRoute', (route) => {
     route.handler = watch(route.handler)

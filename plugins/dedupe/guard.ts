@@ -1,4 +1,4 @@
-import type { FastifyReply, FastifyRequest } from 'fastify'
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { type CoordinationError, Duplicate, IdRequired, InvalidOption } from '../core/errors.js'
 import type { Recording, ResponseHeaders } from '../core/guard-response.js'
 import { createGuard, type Guard, type GuardedRequest, type GuardSteps } from '../core/guard.js'
@@ -9,11 +9,24 @@ import { type Deduplicator, keyOf, Work } from './dedupe.js'
 import { fingerprintOf, requestFingerprint } from './fingerprint.js'
 import { type GuardSettings, IDEMPOTENCY_KEY } from './options.js'
 import { encodeResponse, responseOf } from './responses.js'
+import type { DedupeWork } from './types.js'
 
-/** The keys that a request has claimed so far. */
-export const kClaimed = Symbol('fastify-coordination.claimed')
+declare module 'fastify' {
+  interface FastifyRequest {
+    /** Set once a dedupe guard has let this request do the work for its ID. */
+    readonly dedupe: DedupeWork | null
+  }
+}
 
-type ClaimingRequest = FastifyRequest & { [kClaimed]?: string[] }
+const kClaims = Symbol('fastify-coordination.claims')
+
+/** A request, with the keys that it has claimed so far and its work for the last. */
+type ClaimingRequest = FastifyRequest & { [kClaims]?: { keys: string[], work: DedupeWork | null } }
+
+/** A getter, so that a request without a dedupe guard pays nothing. */
+export function decorateDedupe (app: FastifyInstance): void {
+  if (!app.hasRequestDecorator('dedupe')) app.decorateRequest('dedupe', { getter (this: ClaimingRequest) { return this[kClaims]?.work ?? null } })
+}
 
 const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/
 
@@ -96,9 +109,9 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
 
     let key = keyOf(`${request.method} ${url}`, scope, id)
     // A second guard with the same ID gets a key of its own, or the request would be its own duplicate.
-    const claimed = request[kClaimed] ??= []
-    while (claimed.includes(key)) key += '+'
-    claimed.push(key)
+    const claims = request[kClaims] ??= { keys: [], work: null }
+    while (claims.keys.includes(key)) key += '+'
+    claims.keys.push(key)
 
     let answer: Claim | string | undefined
     try {
@@ -108,7 +121,7 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
       throw error
     }
     if (typeof answer === 'string') return guarded.replay(responseOf(answer))
-    request.dedupe = new Work(id, answer)
+    claims.work = new Work(id, answer)
     if (answer !== undefined) guarded.add(new OutcomeSteps(answer, reply, guarded, settings.maxBytes))
   })
 }

@@ -3,20 +3,15 @@ import fp from 'fastify-plugin'
 import { readOptions, readPluginOptions } from '../core/options.js'
 import { storeOf } from '../store/index.js'
 import { Deduplicator } from './dedupe.js'
-import { dedupeGuard, kClaimed } from './guard.js'
+import { decorateDedupe, dedupeGuard } from './guard.js'
 import { MemoryDedupe } from './memory.js'
 import { dedupeDefaults, guardChecks } from './options.js'
 import { RedisDedupe } from './redis.js'
-import type { Dedupe, DedupeOptions, DedupeWork } from './types.js'
+import type { Dedupe, DedupeOptions } from './types.js'
 
 declare module 'fastify' {
   interface FastifyInstance {
     dedupe: Dedupe
-  }
-
-  interface FastifyRequest {
-    /** Set once a dedupe guard has let this request do the work for its ID. */
-    dedupe: DedupeWork | null
   }
 }
 
@@ -33,7 +28,5 @@ export const dedupePlugin: FastifyPluginAsync<DedupeOptions> = fp(async (app: Fa
     forget: (id, given) => deduplicator.forget(id, given)
   }
   app.decorate('dedupe', dedupe)
-  if (app.hasRequestDecorator(kClaimed)) return
-  app.decorateRequest('dedupe', null)
-  app.decorateRequest(kClaimed, undefined)
+  decorateDedupe(app)
 }, { name: 'fastify-coordination-dedupe', fastify: '5.x' })
