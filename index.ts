@@ -4,8 +4,6 @@ import { assertKnownOptions } from './plugins/core/options.js'
 import { dedupePlugin } from './plugins/dedupe/index.js'
 import { guardChecks as dedupeChecks } from './plugins/dedupe/options.js'
 import type { DedupeOptions } from './plugins/dedupe/types.js'
-// Declares `request.leases`, which no export would carry into the published types.
-import './plugins/locks/guard.js'
 import { lockPlugin } from './plugins/locks/index.js'
 import { lockPluginChecks } from './plugins/locks/options.js'
 import type { LockPluginOptions } from './plugins/locks/types.js'

@@ -1,15 +1,14 @@
 import type { FastifyInstance, RouteHandlerMethod } from 'fastify'
 import { kWatched } from './request-handler.js'
 import { type GuardedCarrier, kGuarded } from './request-state.js'
+import { isFirstInScope } from './scope.js'
 
 /**
  * Adds what guards need in order to see a handler end and a response leave. `onRoute` cannot tell which routes an
  * `addHook` guard will cover, so every route gets both, at the price of one property check each.
  */
 export function installGuardHooks (app: FastifyInstance): void {
-  // On the app and not on its requests, each of which Fastify would have to initialise.
-  if (app.hasDecorator(kGuarded)) return
-  app.decorate(kGuarded, true)
+  if (!isFirstInScope(app, kGuarded)) return
 
   app.addHook('onRoute', (route) => {
     route.handler = watch(route.handler)

@@ -3,6 +3,7 @@ import { type CoordinationError, Duplicate, IdRequired, InvalidOption } from '..
 import type { Recording, ResponseHeaders } from '../core/guard-response.js'
 import { createGuard, type Guard, type GuardedRequest, type GuardSteps } from '../core/guard.js'
 import { toKey } from '../core/keys.js'
+import { isFirstInScope } from '../core/scope.js'
 import { randomToken } from '../core/tokens.js'
 import type { Claim } from './claim.js'
 import { type Deduplicator, keyOf, Work } from './dedupe.js'
@@ -11,13 +12,6 @@ import { type GuardSettings, IDEMPOTENCY_KEY } from './options.js'
 import { encodeResponse, responseOf } from './responses.js'
 import type { DedupeWork } from './types.js'
 
-declare module 'fastify' {
-  interface FastifyRequest {
-    /** Set once a dedupe guard has let this request do the work for its ID. */
-    readonly dedupe: DedupeWork | null
-  }
-}
-
 const kClaims = Symbol('fastify-coordination.claims')
 
 /** A request, with the keys that it has claimed so far and its work for the last. */
@@ -25,7 +19,7 @@ type ClaimingRequest = FastifyRequest & { [kClaims]?: { keys: string[], work: De
 
 /** A getter, so that a request without a dedupe guard pays nothing. */
 export function decorateDedupe (app: FastifyInstance): void {
-  if (!app.hasRequestDecorator('dedupe')) app.decorateRequest('dedupe', { getter (this: ClaimingRequest) { return this[kClaims]?.work ?? null } })
+  if (isFirstInScope(app, kClaims)) app.decorateRequest('dedupe', { getter (this: ClaimingRequest) { return this[kClaims]?.work ?? null } })
 }
 
 const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/

@@ -7,11 +7,16 @@ import { decorateDedupe, dedupeGuard } from './guard.js'
 import { MemoryDedupe } from './memory.js'
 import { dedupeDefaults, guardChecks } from './options.js'
 import { RedisDedupe } from './redis.js'
-import type { Dedupe, DedupeOptions } from './types.js'
+import type { Dedupe, DedupeOptions, DedupeWork } from './types.js'
 
 declare module 'fastify' {
   interface FastifyInstance {
     dedupe: Dedupe
+  }
+
+  interface FastifyRequest {
+    /** Set once a dedupe guard has let this request do the work for its ID. */
+    readonly dedupe: DedupeWork | null
   }
 }
 

@@ -2,20 +2,15 @@ import type { FastifyInstance, RouteGenericInterface } from 'fastify'
 import { InvalidOption } from '../core/errors.js'
 import { createGuard } from '../core/guard.js'
 import { callback, isRecord } from '../core/options.js'
+import { isFirstInScope } from '../core/scope.js'
 import { closingError } from '../store/lifecycle.js'
 import { HeldLease } from './lease.js'
 import { LeasesByKey } from './lease-set.js'
 import type { LeaseSettings } from './options.js'
 import { type LeaseSource, lockBusy, takeAny } from './taker.js'
-import type { KeyOption, LeaseGuards, LeaseMap } from './types.js'
+import type { KeyOption, LeaseGuards } from './types.js'
 
-declare module 'fastify' {
-  interface FastifyRequest {
-    /** The lease of each key that a lock guard holds for this request. */
-    readonly leases: LeaseMap
-  }
-}
-
+const kLeases = Symbol('fastify-coordination.leases')
 const leasesOfRequests = new WeakMap<object, LeasesByKey>()
 
 function leasesOf (request: object): LeasesByKey {
@@ -26,7 +21,7 @@ function leasesOf (request: object): LeasesByKey {
 
 /** A getter, so that a request without a lock guard pays nothing. */
 export function decorateLeases (app: FastifyInstance): void {
-  if (!app.hasRequestDecorator('leases')) app.decorateRequest('leases', { getter () { return leasesOf(this) } })
+  if (isFirstInScope(app, kLeases)) app.decorateRequest('leases', { getter () { return leasesOf(this) } })
 }
 
 /** `read` checks the options other than `key`, and fills in the defaults. */

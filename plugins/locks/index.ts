@@ -9,11 +9,16 @@ import { createHelper } from './locks.js'
 import { MemoryLocks } from './memory.js'
 import { guardDefaults, lockDefaults, lockPluginChecks, readLockOptions } from './options.js'
 import { redisLocks } from './redis.js'
-import type { LockPluginOptions, Locks } from './types.js'
+import type { LeaseMap, LockPluginOptions, Locks } from './types.js'
 
 declare module 'fastify' {
   interface FastifyInstance {
     locks: Locks
+  }
+
+  interface FastifyRequest {
+    /** The lease of each key that a lock guard holds for this request. */
+    readonly leases: LeaseMap
   }
 }
 

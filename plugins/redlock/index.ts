@@ -36,7 +36,8 @@ export const redlockPlugin: FastifyPluginAsync<RedlockOptions> = fp(async (app: 
   detectTelemetry(app)
   const store = new Store(app.log, closeTimeout)
   closeWithApp(app, store)
-  const engines = await connectServers(app, store, servers, { namespace, storeTimeout, replicas: 0 })
+  // Its fences follow the fastest server's clock, so they must not raise those of a store on one of the servers.
+  const engines = await connectServers(app, store, servers, { namespace, storeTimeout, replicas: 0, counter: 'redlock-fence' })
   const quorum = new Quorum(store, engines.map(redisVoter))
 
   installGuardHooks(app)

@@ -45,12 +45,12 @@ export class Wakeups {
     if (!this.#tell(topic, message)) this.#early.set(topic, { message }, now() + EARLY_MS)
   }
 
-  /** What `broadcast` is in Lua. Only those who listen already are told. */
+  /** What `publish` to all is in Lua. Only those who listen already are told. */
   broadcast (topic: string, message?: unknown): void {
     queueMicrotask(() => this.#tell(topic, message))
   }
 
-  /** Tells every listener to ask the store, after a gap in the subscription. */
+  /** Tells every listener to ask the store, after messages may have been lost. */
   resync (): void {
     for (const topic of [...this.#listeners.keys()]) this.#tell(topic, undefined)
   }

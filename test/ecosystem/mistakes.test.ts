@@ -33,3 +33,11 @@ tap.test('plugins that are registered in order need no await between them', asyn
   app.register(coordination, { redis: false }).register(titleRoutes)
   t.equal((await app.inject('/check-access?userId=u&titleId=A')).statusCode, 200)
 })
+
+for (const name of ['dedupe', 'leases']) {
+  tap.test(`an app that has a request.${name} of its own does not boot`, async (t) => {
+    const { app } = loggingApp(t)
+    app.decorateRequest(name, null).register(coordination, { redis: false })
+    await t.rejects(app.ready(), { code: 'FST_ERR_DEC_ALREADY_PRESENT' })
+  })
+}

@@ -12,7 +12,7 @@ const MAY_STAY: [RegExp, number][] = [
 
 async function leftoversOn (server: RedisServer): Promise<string[]> {
   const client = server.client()
-  const keys = (await client.keys('coord:*')).filter((key) => !key.endsWith(':fence'))
+  const keys = (await client.keys('coord:*')).filter((key) => !/\}:(redlock-)?fence$/.test(key))
   const lives = await Promise.all(keys.map((key) => client.pttl(key)))
   client.disconnect()
   return keys.filter((key, i) => lives[i] === -1 || lives[i] > (MAY_STAY.find(([pattern]) => pattern.test(key))?.[1] ?? 0))

@@ -46,7 +46,7 @@ export async function clusterSettled (servers: RedisServer[]): Promise<void> {
 
 /** Moves the slot of one of the suite's tags to another primary, a few keys at a time. */
 export async function migrateSlot (servers: RedisServer[], random: Random): Promise<string> {
-  const slot = slotOf(random.pick(new Keyspace('coord').tags).prefix)
+  const slot = slotOf(random.pick(new Keyspace('coord', '', 'fence').tags).prefix)
   const primaries = await primariesOf(servers)
   const [, , [, port]] = (await ask(primaries[0], 'CLUSTER', 'SLOTS')).find(([from, to]) => from <= slot && slot <= to)
   const source = primaries.find((server) => server.port === port)

@@ -219,6 +219,26 @@ t.test('a hand-off within one instance comes with the reply, and needs no messag
   t.ok((await next).fence > first.fence)
 })
 
+t.test('a waiter whose grant was in a reply that never came asks again when Redis is back', async (t) => {
+  const { proxy, rival } = await startRivals(t)
+  // It reconnects only after the release has timed out.
+  const app = await startApp(t, { redis: { host: '127.0.0.1', port: proxy.port, retryStrategy: () => 800 }, storeTimeout: 300, locks: { ttl: '1h' } })
+  const first = await app.locks.acquire('k')
+  const next = app.locks.acquire('k', { wait: '20s' })
+  await waiting(rival, 'k', 1)
+  await Promise.all([t.rejects(first.release(), code('STORE_UNAVAILABLE')), proxy.loseNextReply()])
+  t.ok((await next).fence > first.fence)
+})
+
+t.test('a line whose first waiter can get in is not full', async (t) => {
+  const store = storeOf((await startRivals(t)).rival, 'the test')
+  const backend = redisLocks(store.redis, 'lock')
+  const join = (ttl) => backend.acquire('k', makeTicket(store.newToken(), { permits: 1, ttl }), { permits: 1, ttl }, 1)
+  await Promise.all([join(50), join(60_000)])
+  await sleep(100)
+  t.type(await join(60_000), 'number')
+})
+
 t.test('a key that is granted again and again within one batch gets a greater fence each time', async (t) => {
   const store = storeOf((await startRivals(t)).rival, 'the test')
   const backend = redisLocks(store.redis, 'lock')

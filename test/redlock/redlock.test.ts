@@ -99,7 +99,7 @@ t.test('fences rise from one majority to another, even when one server is far ah
   const fenceOfARun = () => app.redlock.run('k', (lease) => lease.fence)
   const ahead = await fenceOfARun() + 1e12
   const client = servers[0].client()
-  await client.set(await until(async () => (await client.keys('*:fence'))[0]), ahead)
+  await client.set(await until(async () => (await client.keys('*:redlock-fence'))[0]), ahead)
   await servers[2].kill()
   const first = await fenceOfARun()
   await servers[0].kill()

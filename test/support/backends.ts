@@ -15,7 +15,7 @@ type Apps<Count extends number, List extends FastifyInstance[] = []> = number ex
   ? FastifyInstance[]
   : List['length'] extends Count ? List : Apps<Count, [...List, FastifyInstance]>
 
-const BOOKKEEPING = /^[^}]*\}:(fence$|receipt:)/
+const BOOKKEEPING = /^[^}]*\}:((redlock-)?fence$|receipt:)/
 
 /** Makes apps on one topology. */
 export class Backend {

@@ -77,6 +77,6 @@ function ops.release(key, ticket, restored)
   elseif not holder then
     held = rare().leave(key, ticket)
   end
-  if held and restored then wake(ticket, 'lock:released', ticket) end
+  if held and restored then publish('lock:released', ticket, ticket) end
   return held
 end

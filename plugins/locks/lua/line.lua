@@ -11,12 +11,16 @@ function ops.join(key, ticket, maxWaiters)
 
   local permits, ttl = terms(ticket)
   local lastPlace, ahead = highest(key, LINE)
-  local blocked = ahead and permits == 1 and valueOf(key, PULSES, ahead) or now
   call('ZADD', key, score(LINE, (lastPlace or 0) + 1), LINE.letter .. ticket, score(PULSES, now + ttl), PULSES.letter .. ticket)
 
-  -- Behind a live waiter an exclusive one cannot get in, so moving the line is left to those ahead.
-  local reply = blocked > now and blocked - now or answer(key, ticket)
-  if blocked > now then outlast(key, ttl) end
+  -- Behind a live waiter an exclusive one cannot get in, so if there is room, moving the line is left to those ahead.
+  local blocked = ahead and permits == 1 and valueOf(key, PULSES, ahead) or now
+  if blocked > now and countAbove(key, PULSES, now) <= maxWaiters then
+    outlast(key, ttl)
+    return blocked - now
+  end
+
+  local reply = answer(key, ticket)
   if type(reply) == 'string' or countAbove(key, PULSES, now) <= maxWaiters then return reply end
   remove(key, ticket)
   expireCrowd(key)

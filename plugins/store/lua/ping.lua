@@ -4,6 +4,6 @@
 -- reply      true
 
 function ops.ping(instance, topic)
-  if instance then broadcast(topic, nil, instance) end
+  if instance then publish(topic, nil, instance) end
   return true
 end

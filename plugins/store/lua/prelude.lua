@@ -65,18 +65,18 @@ local function nextFence()
   return latestFence
 end
 
--- Tells every instance, or just `instance`. A refused PUBLISH is let go: the writes before it stand, and waiters also wake by themselves.
-local function broadcast(topic, message, instance)
-  redis.pcall('PUBLISH', channels .. (instance or 'all'), cjson.encode({ topic, message }))
+-- Tells every instance, or the one whose ID `token` starts with. A refused PUBLISH is let go: the writes before it stand,
+-- and waiters also wake by themselves.
+local function publish(topic, message, token)
+  redis.pcall('PUBLISH', channels .. (token and string.sub(token, 1, 10) or 'all'), cjson.encode({ topic, message }))
 end
 
 -- The messages for the instance that sent the batch, which get there sooner with the reply.
 local mail = false
 
--- Tells the one instance whose ID `token` starts with.
+-- Tells a waiter on the instance whose ID `token` starts with. If the reply is lost, that instance's waiters all ask again.
 local function wake(token, topic, message)
-  local instance = string.sub(token, 1, 10)
-  if instance ~= batch[5] then return broadcast(topic, message, instance) end
+  if string.sub(token, 1, 10) ~= batch[5] then return publish(topic, message, token) end
   mail = mail or {}
   mail[#mail + 1] = { topic, message }
 end

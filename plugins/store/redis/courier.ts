@@ -65,6 +65,8 @@ export class Courier {
   #sent = 0
   #heardAt = 0
   #lastWasAlone = true
+  /** A batch that may have run went unanswered, and its reply may have held messages. */
+  #mailMissed = false
   #closed = false
 
   constructor (connection: Connection, sender: Sender, channels: string, { storeTimeout, replicas }: { storeTimeout: number, replicas: number }) {
@@ -160,6 +162,10 @@ export class Courier {
     const { calls, tag } = flight.batch
     this.#heardAt = now()
     this.#offsets.set(tag, time - this.#heardAt)
+    if (this.#mailMissed) {
+      this.#mailMissed = false
+      this.#sender.wakeups.resync()
+    }
     if (mail === undefined) return this.#heardAt < flight.deadline - 2 ? this.#attempt(flight) : undefined
     if (mail !== false) for (const [topic, message] of mail) this.#sender.wakeups.deliver(topic, message)
 
@@ -197,6 +203,7 @@ export class Courier {
   }
 
   #timeOut (flight: Flight): void {
+    this.#mailMissed ||= flight.written && !flight.batch.readOnly
     this.#fail(flight, unavailable(flight.obstacle ?? new Error(`Redis did not answer within ${this.#storeTimeout} ms`)))
     if (this.#heardAt < flight.deadline - this.#storeTimeout) {
       // Counts as news, so that the next connection gets a whole time-out to prove itself.

@@ -11,6 +11,8 @@ export interface EngineSettings {
   namespace: string
   storeTimeout: number
   replicas: number
+  /** What the keys of the fence counters end with. Default: `'fence'`. */
+  counter?: string
 }
 
 /** Runs features' Lua operations on Redis, gathering those of one event-loop turn into one script call. */
@@ -27,7 +29,7 @@ export class RedisEngine {
 
   constructor (connection: Connection, sender: Sender, settings: EngineSettings) {
     this.connection = connection
-    this.keyspace = new Keyspace(settings.namespace, connection.keyPrefix)
+    this.keyspace = new Keyspace(settings.namespace, connection.keyPrefix, settings.counter ?? 'fence')
     this.replicated = settings.replicas > 0
     this.channels = `${this.keyspace.root}${connection.database}:`
     this.#courier = new Courier(connection, sender, this.channels, settings)

@@ -16,9 +16,9 @@ export class Keyspace {
   readonly root: string
   readonly tags: readonly Tag[]
 
-  constructor (namespace: string, keyPrefix = '') {
+  constructor (namespace: string, keyPrefix: string, counter: string) {
     this.root = `${keyPrefix}${namespace}:${FORMAT}:`
-    this.tags = TAGS.map((tag) => ({ prefix: `${this.root}{${tag}}:`, fenceCounter: `${this.root}{${tag}}:fence` }))
+    this.tags = TAGS.map((tag) => ({ prefix: `${this.root}{${tag}}:`, fenceCounter: `${this.root}{${tag}}:${counter}` }))
   }
 
   /** The top four bits of FNV-1a over the key's UTF-16 units, mixed once more so that the last unit reaches them. */
