@@ -42,7 +42,7 @@ export default coordination
 
 export type { Duration } from './plugins/core/durations.js'
 export { type CoordinationError, errorCodes } from './plugins/core/errors.js'
-export type { Guard, GuardRequest, RouteOf } from './plugins/core/guard.js'
+export type { Guard, GuardRequest, RouteOf } from './plugins/core/guard/index.js'
 export type { Key } from './plugins/core/keys.js'
 
 export { type Coordination, type Health, storePlugin } from './plugins/store/index.js'

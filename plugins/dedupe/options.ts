@@ -1,5 +1,5 @@
 import { duration } from '../core/durations.js'
-import type { GuardRequest } from '../core/guard.js'
+import type { GuardRequest } from '../core/guard/index.js'
 import { abortSignal, boolean, callback, type Check, type Checks, integer, oneOf, refuse } from '../core/options.js'
 
 export interface WorkSettings {

@@ -1,4 +1,4 @@
-import type { RecordedResponse, Recording, ResponseHeaders } from '../core/guard-response.js'
+import type { RecordedResponse, Recording, ResponseHeaders } from '../core/guard/response.js'
 import { errorFor, Kind, TOO_LARGE, unreplayable } from './outcomes.js'
 
 type Form = 'text' | 'base64' | 'none' | 'unsent'

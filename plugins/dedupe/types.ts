@@ -1,6 +1,6 @@
 import type { RouteGenericInterface } from 'fastify'
 import type { Duration } from '../core/durations.js'
-import type { Guard, GuardRequest } from '../core/guard.js'
+import type { Guard, GuardRequest } from '../core/guard/index.js'
 import type { Key } from '../core/keys.js'
 
 /** What the work for an ID is told. */

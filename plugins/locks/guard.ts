@@ -1,6 +1,6 @@
 import type { FastifyInstance, RouteGenericInterface } from 'fastify'
 import { InvalidOption } from '../core/errors.js'
-import { createGuard } from '../core/guard.js'
+import { createGuard } from '../core/guard/index.js'
 import { callback, isRecord } from '../core/options.js'
 import { isFirstInScope } from '../core/scope.js'
 import { closingError } from '../store/lifecycle.js'

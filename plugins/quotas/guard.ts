@@ -1,6 +1,6 @@
 import type { FastifyReply, RouteGenericInterface } from 'fastify'
 import { QuotaExceeded, retryAfter, StoreUnavailable } from '../core/errors.js'
-import { createGuard, type Guard, type GuardRequest } from '../core/guard.js'
+import { createGuard, type Guard, type GuardRequest } from '../core/guard/index.js'
 import { boolean, callback, readOptions, valueOrCallback } from '../core/options.js'
 import type { Store } from '../store/store.js'
 import type { QuotaBackend } from './backend.js'

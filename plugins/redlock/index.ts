@@ -1,6 +1,6 @@
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
-import { installGuardHooks } from '../core/guard.js'
+import { installGuardHooks } from '../core/guard/index.js'
 import { knownOptions, readOptions } from '../core/options.js'
 import { detectTelemetry } from '../core/telemetry.js'
 import { createGuards, decorateLeases } from '../locks/guard.js'

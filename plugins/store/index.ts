@@ -1,7 +1,7 @@
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
 import { InvalidOption } from '../core/errors.js'
-import { installGuardHooks } from '../core/guard.js'
+import { installGuardHooks } from '../core/guard/index.js'
 import { readPluginOptions } from '../core/options.js'
 import { detectTelemetry } from '../core/telemetry.js'
 import { now } from './clock.js'

@@ -1,5 +1,5 @@
 import type { RouteGenericInterface } from 'fastify'
-import { createGuard, type Guard } from '../core/guard.js'
+import { createGuard, type Guard } from '../core/guard/index.js'
 import { callback, readOptions } from '../core/options.js'
 import type { Store } from '../store/store.js'
 import type { TitleGuardOptions, TurnId } from './types.js'

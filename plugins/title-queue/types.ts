@@ -1,7 +1,7 @@
 import type { FastifyRequest, RouteGenericInterface } from 'fastify'
 import type { Duration } from '../core/durations.js'
 import type { CoordinationError } from '../core/errors.js'
-import type { Guard } from '../core/guard.js'
+import type { Guard } from '../core/guard/index.js'
 import type { Key } from '../core/keys.js'
 
 /** What a turn carries to `prepare` and `onChange`: JSON of up to 4 KiB. Augment this interface to type it. */

@@ -1,6 +1,6 @@
 import type { FastifyReply } from 'fastify'
-import { saveHead } from './guard-response.js'
-import { ignore } from './promises.js'
+import { saveHead } from './response.js'
+import { ignore } from '../promises.js'
 
 const kWatch = Symbol('fastify-coordination.watch')
 

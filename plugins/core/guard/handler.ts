@@ -1,6 +1,6 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteHandlerMethod } from 'fastify'
-import { isRecord } from './options.js'
-import type { ReplyWatch } from './request-reply.js'
+import { isRecord } from '../options.js'
+import type { ReplyWatch } from './reply.js'
 
 /** In the config of a route whose handler is wrapped. */
 export const kWatched = Symbol('fastify-coordination.watched')

@@ -1,6 +1,6 @@
 import type { FastifyBaseLogger } from 'fastify'
-import type { CoordinationError } from './errors.js'
-import type { Recording } from './guard-response.js'
+import type { CoordinationError } from '../errors.js'
+import type { Recording } from './response.js'
 
 /**
  * What one guard does at the end of a request. Each step is called once. The response's last byte waits for a step that

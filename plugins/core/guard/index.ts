@@ -1,11 +1,11 @@
 import type { Static, TSchema } from '@sinclair/typebox'
 import type { FastifyReply, FastifyRequest, RouteGenericInterface } from 'fastify'
-import { isRecord } from './options.js'
-import { GuardedRequest, type WorkTracker } from './request-state.js'
+import { isRecord } from '../options.js'
+import { GuardedRequest, type WorkTracker } from './request.js'
 
-export { installGuardHooks } from './guard-hooks.js'
-export type { GuardSteps } from './guard-steps.js'
-export type { GuardedRequest } from './request-state.js'
+export { installGuardHooks } from './hooks.js'
+export type { GuardSteps } from './steps.js'
+export type { GuardedRequest } from './request.js'
 
 /** A `preHandler` hook, for a route or for `addHook`. Its loose parameters leave the route's own types alone. */
 export type Guard = (request: unknown, reply: unknown, done: (error?: Error) => void) => void
