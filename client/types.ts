@@ -1,4 +1,6 @@
-// Nothing here comes from the server's modules, whose types need Node's and Fastify's.
+import type { TurnStatus } from '../plugins/title-queue/status-types.js'
+
+export type * from '../plugins/title-queue/status-types.js'
 
 export interface TitleClientOptions {
   /** Where `titleRoutes` is served, with its prefix. In a browser it may be relative to the page. */
@@ -41,31 +43,3 @@ export interface TitleHold {
   /** Gives the title back. False if it was no longer held; safe to repeat. */
   release (): Promise<boolean>
 }
-
-export interface WaitingStatus {
-  status: 'waiting'
-  titleId: string
-  /** Null when nobody holds the title, or holders are not shown. */
-  currentHolder: string | null
-  /** Starts at 1. Counts preparing turns, but not holders. */
-  position: number
-  /** Whether this turn's task is running. */
-  preparing: boolean
-  estimatedWaitMs: number
-}
-
-export interface GrantedStatus {
-  status: 'granted'
-  titleId: string
-  fence: number
-  expiresAt: number
-  remainingMs: number
-}
-
-export interface NoTurnStatus {
-  status: 'none'
-  titleId: string
-  reason: 'not-requested' | 'released' | 'cancelled' | 'expired' | 'idle' | 'failed' | 'kicked'
-}
-
-export type TurnStatus = WaitingStatus | GrantedStatus | NoTurnStatus

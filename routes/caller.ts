@@ -1,6 +1,7 @@
 import type { FastifyRequest } from 'fastify'
 import { InvalidOption } from '../plugins/core/errors.js'
-import { inputOf, isBlank, toId } from './input.js'
+import { toId } from '../plugins/title-queue/input.js'
+import { inputOf, isBlank } from './input.js'
 import type { UserCallback } from './options.js'
 import { httpError } from './refusals.js'
 

@@ -1,6 +1,7 @@
 import { Readable } from 'node:stream'
 import type { FastifyReply } from 'fastify'
 import { ignore } from '../plugins/core/promises.js'
+import { isGone, onClose } from '../plugins/core/replies.js'
 import { now } from '../plugins/store/clock.js'
 import type { Store } from '../plugins/store/store.js'
 
@@ -53,8 +54,7 @@ class EventStream<Data> extends Readable {
       store.lifecycle.waits.delete(closing)
     }
     // One of the app's hooks may send something else, and then nobody reads or destroys this stream.
-    if (reply.raw.destroyed) this.destroy()
-    else reply.raw.once('close', () => this.destroy())
+    onClose(reply, () => this.destroy())
   }
 
   get #stuck (): boolean {
@@ -71,7 +71,7 @@ class EventStream<Data> extends Readable {
     next.then(({ done, value }) => {
       this.#awaiting = false
       this.push(done === true ? null : `data: ${JSON.stringify(this.#show(value))}\n\n`)
-    }).catch((error: Error) => this.destroy(this.#reply.raw.destroyed ? undefined : error))
+    }).catch((error: Error) => this.destroy(isGone(this.#reply) ? undefined : error))
   }
 
   override _destroy (error: Error | null, done: (error: Error | null) => void): void {

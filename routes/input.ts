@@ -1,9 +1,8 @@
 import type { FastifyRequest } from 'fastify'
 import { duration } from '../plugins/core/durations.js'
 import { describe, InvalidId } from '../plugins/core/errors.js'
-import { toKey } from '../plugins/core/keys.js'
 import { isRecord } from '../plugins/core/options.js'
-import { tidy } from '../plugins/title-queue/input.js'
+import { toId } from '../plugins/title-queue/input.js'
 import { httpError } from './refusals.js'
 
 const checkWait = duration({ zero: true })
@@ -16,11 +15,6 @@ export function inputOf (request: FastifyRequest): Record<string, unknown> {
 
 export function isBlank (value: unknown): boolean {
   return value === undefined || value === null || (typeof value === 'string' && value.trim() === '')
-}
-
-/** An ID in the form in which the queue compares it. */
-export function toId (value: unknown, name: string): string {
-  return toKey(typeof value === 'string' ? tidy(value) : value, name)
 }
 
 /**

@@ -1,8 +1,10 @@
 import { createHash } from 'node:crypto'
 import rateLimit, { type FastifyRateLimitStore, type FastifyRateLimitStoreCtor, normalizeIP, type RateLimitPluginOptions } from '@fastify/rate-limit'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
-import { createQuotas } from '../plugins/quotas/index.js'
-import { internalsOf } from '../plugins/title-queue/internals.js'
+import { quotaBackend } from '../plugins/quotas/index.js'
+import { useChecks } from '../plugins/quotas/options.js'
+import { charge } from '../plugins/quotas/quotas.js'
+import { internalsOf, type QueueInternals } from '../plugins/title-queue/internals.js'
 import type { UserOf } from './caller.js'
 import type { TitleRoutesSettings } from './options.js'
 
@@ -31,17 +33,15 @@ export async function limitRate (app: FastifyInstance, { queue, user, rateLimit:
 }
 
 /** Counts in the queue's store, so that instances share the count and `storeTimeout` covers it. */
-function quotaStore ({ store, name }: ReturnType<typeof internalsOf>, prefix: string): FastifyRateLimitStoreCtor {
-  const quotas = createQuotas(store, 'rate')
+function quotaStore ({ store, name }: QueueInternals, prefix: string): FastifyRateLimitStoreCtor {
+  const backend = quotaBackend(store, 'rate')
 
   return class implements FastifyRateLimitStore {
     incr (key: string, done: Parameters<FastifyRateLimitStore['incr']>[1], timeWindow: number): void {
       // A user ID alone can be as long as a key may be.
       const digest = createHash('sha256').update(JSON.stringify([name, prefix, key])).digest('base64url')
-      quotas.take(digest, { limit: NEVER_REACHED, window: timeWindow }).then(({ remaining, resetAt }) => {
-        // The two clocks may differ, so the time left is kept within what it can be.
-        done(null, { current: NEVER_REACHED - remaining, ttl: Math.min(Math.max(resetAt - Date.now(), 1), timeWindow) })
-      }, done)
+      charge(store, backend, digest, { limit: NEVER_REACHED, window: useChecks.window(timeWindow, 'rateLimit.timeWindow'), cost: 1 })
+        .then(({ remaining, resetInMs }) => done(null, { current: NEVER_REACHED - remaining, ttl: resetInMs }), done)
     }
 
     child (): FastifyRateLimitStore {

@@ -3,7 +3,7 @@ import { describe, InvalidId } from './errors.js'
 /** A non-empty string of up to 512 bytes. A safe integer counts as its decimal string. */
 export type Key = string | number
 
-export const MAX_KEY_BYTES = 512
+const MAX_KEY_BYTES = 512
 
 /** Says why `text` cannot be stored as a key, or nothing if it can. */
 export function keyFault (text: string): string | undefined {

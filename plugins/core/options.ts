@@ -58,6 +58,11 @@ export function assertKnownOptions (given: unknown, name: string, checks: object
   if (unknown !== undefined) throw new InvalidOption(unknownName(unknown, checks))
 }
 
+/** For the work that `run` and `lead` take. */
+export function assertFunction (fn: unknown): void {
+  if (typeof fn !== 'function') throw new InvalidOption(`The work must be a function, not ${describe(fn)}`)
+}
+
 function isNameOf<T extends object> (checks: T, name: string): name is keyof T & string {
   return Object.hasOwn(checks, name)
 }

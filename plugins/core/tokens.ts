@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto'
 
 /** 22 base64url characters are 132 random bits. */
-export const TOKEN_LENGTH = 22
+const TOKEN_LENGTH = 22
 
 let pool = ''
 let offset = 0

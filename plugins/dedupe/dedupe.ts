@@ -1,6 +1,6 @@
-import { describe, InvalidOption, StoreUnavailable } from '../core/errors.js'
+import { InvalidOption, StoreUnavailable } from '../core/errors.js'
 import { type Key, toKey } from '../core/keys.js'
-import { readOptions } from '../core/options.js'
+import { assertFunction, readOptions } from '../core/options.js'
 import { telemetry } from '../core/telemetry.js'
 import type { Store } from '../store/store.js'
 import type { DedupeBackend } from './backend.js'
@@ -63,7 +63,7 @@ export class Deduplicator implements Lines {
 
   async run<T> (id: Key, fn: (work: DedupeWork) => T | PromiseLike<T>, options?: DedupeRunOptions): Promise<T> {
     const name = toKey(id, 'The ID')
-    if (typeof fn !== 'function') throw new InvalidOption(`The work must be a function, not ${describe(fn)}`)
+    assertFunction(fn)
     const settings = options === undefined ? this.#runDefaults : readOptions(options, runChecks, this.#runDefaults)
     const { lifecycle } = this.store
     let claim: Claim | undefined

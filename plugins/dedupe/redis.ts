@@ -21,8 +21,9 @@ const renew = script.operation<boolean>('renew', { durable: (renewed) => renewed
 const report = script.operation<boolean>('report', { durable: (wanted) => !wanted })
 const forget = script.operation<boolean>('forget', { durable: (dropped) => dropped })
 
-const entryKey = (tag: Tag, key: string): string => `${tag.prefix}dedupe:${key}`
-const outcomeKey = (tag: Tag, token: string): string => `${tag.prefix}dedupe-outcome:${token}`
+const SPACE = 'dedupe'
+const entryKey = (tag: Tag, key: string): string => `${tag.prefix}${SPACE}:${key}`
+const outcomeKey = (tag: Tag, token: string): string => `${tag.prefix}${SPACE}-outcome:${token}`
 
 export class RedisDedupe implements DedupeBackend {
   readonly #redis: RedisEngine
@@ -57,8 +58,7 @@ export class RedisDedupe implements DedupeBackend {
   }
 
   renew (key: string, token: string, ttl: number): Promise<boolean> {
-    const tag = this.#redis.keyspace.tagOf(key)
-    return this.#redis.call(renew, tag, [entryKey(tag, key)], [token, ttl])
+    return this.#redis.callOn(renew, SPACE, key, [token, ttl])
   }
 
   report (key: string, token: string, { outcome, keep, ended, linger }: Report): Promise<boolean> {
@@ -67,7 +67,6 @@ export class RedisDedupe implements DedupeBackend {
   }
 
   forget (key: string): Promise<boolean> {
-    const tag = this.#redis.keyspace.tagOf(key)
-    return this.#redis.call(forget, tag, [entryKey(tag, key)], [])
+    return this.#redis.callOn(forget, SPACE, key, [])
   }
 }

@@ -25,7 +25,7 @@ export function decorateLeases (app: FastifyInstance): void {
 }
 
 /** `read` checks the options other than `key`, and fills in the defaults. */
-export function createGuards<Options, Settings extends LeaseSettings> (source: LeaseSource<Settings>, read: (options: unknown) => Settings): LeaseGuards<Options> {
+export function leaseGuards<Options, Settings extends LeaseSettings> (source: LeaseSource<Settings>, read: (options: unknown) => Settings): LeaseGuards<Options> {
   const { lifecycle } = source.store
 
   return {
@@ -44,7 +44,7 @@ export function createGuards<Options, Settings extends LeaseSettings> (source: L
 
         guarded.add({ onEnd: () => held.finish(), interrupt: (reason) => held.interrupt(reason) })
         held.logTo(request.log)
-        for (const lease of held instanceof HeldLease ? [held] : held.leases.values()) leasesOf(request).set(lease.key, lease)
+        for (const lease of held instanceof HeldLease ? [held.view] : held.leases.values()) leasesOf(request).set(lease.key, lease)
       })
     }
   }

@@ -3,12 +3,12 @@ import fp from 'fastify-plugin'
 import { knownOptions } from '../core/options.js'
 import { storeOf } from '../store/index.js'
 import type { Store } from '../store/store.js'
-import { createGuards, decorateLeases } from './guard.js'
+import { decorateLeases, leaseGuards } from './guard.js'
 import { Line } from './line.js'
 import { createHelper } from './locks.js'
 import { MemoryLocks } from './memory.js'
 import { guardDefaults, lockDefaults, lockPluginChecks, readLockOptions } from './options.js'
-import { redisLocks } from './redis.js'
+import { RedisLocks } from './redis.js'
 import type { LeaseMap, LockPluginOptions, Locks } from './types.js'
 
 declare module 'fastify' {
@@ -24,12 +24,12 @@ declare module 'fastify' {
 
 /** A locks helper whose keys are apart from those of every other `space`. */
 export function createLocks (store: Store, space: 'lock' | 'slot', options: LockPluginOptions = {}): Locks {
-  const backend = store.redis === undefined ? new MemoryLocks(store) : redisLocks(store.redis, space)
+  const backend = store.redis === undefined ? new MemoryLocks(store) : new RedisLocks(store.redis, space)
   const line = new Line(store, backend, space)
   const forGuards = readLockOptions(options, { ...lockDefaults, ...guardDefaults })
   return {
     ...createHelper(line, backend, readLockOptions(options, lockDefaults)),
-    ...createGuards(line, (given) => readLockOptions(given, forGuards))
+    ...leaseGuards(line, (given) => readLockOptions(given, forGuards))
   }
 }
 

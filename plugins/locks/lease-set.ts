@@ -5,6 +5,7 @@ import { onAbort } from '../core/promises.js'
 import { checkedController } from '../core/signals.js'
 import type { Held, HeldLease } from './lease.js'
 import type { Lease, LeaseMap, LeaseSet } from './types.js'
+import { LeaseSetView } from './views.js'
 
 export class LeasesByKey extends Map<string, Lease> implements LeaseMap {
   override get (key: Key): Lease | undefined {
@@ -16,14 +17,16 @@ export class LeasesByKey extends Map<string, Lease> implements LeaseMap {
   }
 }
 
-export class HeldLeaseSet implements LeaseSet, Held {
+export class HeldLeaseSet implements LeaseSet, Held<LeaseSet> {
   readonly leases: LeaseMap
+  readonly view: LeaseSet
   readonly #members: readonly HeldLease[]
   #controller: AbortController | undefined
 
   constructor (members: readonly HeldLease[]) {
     this.#members = members
-    this.leases = new LeasesByKey(members.map((lease) => [lease.key, lease]))
+    this.leases = new LeasesByKey(members.map((lease) => [lease.key, lease.view]))
+    this.view = new LeaseSetView(this)
   }
 
   get signal (): AbortSignal {

@@ -9,6 +9,7 @@ import type { LeaseBackend } from './backend.js'
 import { leaseChecks } from './options.js'
 import { type Ticket, toHandle } from './ticket.js'
 import type { Lease } from './types.js'
+import { LeaseView } from './views.js'
 
 const LOSSES: Record<Loss, string> = {
   lapsed: 'it was not renewed in time',
@@ -17,7 +18,9 @@ const LOSSES: Record<Loss, string> = {
 }
 
 /** What `run` and the guard need of a lease or a set of them. */
-export interface Held {
+export interface Held<View> {
+  /** What users get. */
+  readonly view: View
   /** Why it can no longer be trusted, if so. */
   readonly loss: Error | undefined
   /** Aborts the signal, stops renewing and leaves it to lapse. */
@@ -47,9 +50,10 @@ export interface LeaseRegistry {
   withdraw (key: string, ticket: Ticket, forMs: number): void
 }
 
-export class HeldLease implements Lease, Held, Renewable {
+export class HeldLease implements Lease, Held<Lease>, Renewable {
   readonly key: string
   readonly fence: number
+  readonly view: Lease
   /** Unset without telemetry. */
   readonly recordHold: (() => void) | undefined
   readonly #leases: LeaseRegistry
@@ -63,6 +67,7 @@ export class HeldLease implements Lease, Held, Renewable {
   constructor (leases: LeaseRegistry, { key, ticket, fence, since, restored }: Granted, settings: RenewalSettings) {
     this.key = key
     this.fence = fence
+    this.view = new LeaseView(this)
     this.recordHold = telemetry?.holding(leases.resource)
     this.#leases = leases
     this.#log = leases.store.log

@@ -1,11 +1,12 @@
 import { describe, InvalidId, InvalidOption } from '../core/errors.js'
 import { toKey } from '../core/keys.js'
+import { assertFunction } from '../core/options.js'
 import { now } from '../store/clock.js'
 import type { LockBackend } from './backend.js'
 import { lead } from './lead.js'
 import type { Line } from './line.js'
 import { type LockSettings, readLockOptions } from './options.js'
-import { assertFunction, createTaker } from './taker.js'
+import { createTaker } from './taker.js'
 import { fromHandle, termsOf } from './ticket.js'
 import type { LockOptions, Locks } from './types.js'
 
@@ -27,7 +28,7 @@ export function createHelper (line: Line, backend: LockBackend, defaults: LockSe
       const [fence, remainingMs] = found
       const { ttl } = termsOf(named.ticket)
       const since = askedAt + remainingMs - ttl
-      return line.leases.open({ ...named, fence: Number(fence), since, restored: true }, { ttl, renew: false, maxHold: Infinity })
+      return line.leases.open({ ...named, fence: Number(fence), since, restored: true }, { ttl, renew: false, maxHold: Infinity }).view
     },
 
     async inspect (key) {

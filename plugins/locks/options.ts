@@ -24,7 +24,7 @@ export const leaseChecks: Checks<LeaseSettings> = {
 
 const anyCount = integer({ min: 0, infinite: true })
 
-export const lockChecks: Checks<LockSettings> = {
+const lockChecks: Checks<LockSettings> = {
   ...leaseChecks,
   permits: integer({ infinite: true }),
   shared: boolean,

@@ -1,8 +1,8 @@
-import type { Argument } from '../store/redis/batch.js'
 import type { RedisEngine } from '../store/redis/engine.js'
-import { type Operation, rarely, Script } from '../store/redis/script.js'
+import { rarely, Script } from '../store/redis/script.js'
 import type { Answer, Holding, LockBackend } from './backend.js'
 import lua from './lua.generated.js'
+import type { Terms, Ticket } from './ticket.js'
 
 const script = new Script(lua.alone, rarely(lua.crowd, lua.admit, lua.line, lua.inspect))
 const isGrant = (answer: Answer): boolean => typeof answer === 'string'
@@ -15,18 +15,36 @@ const find = script.operation<[string, number] | false>('find', { durable: Boole
 const inspect = script.operation<[number, ...Holding[]]>('inspect', { readOnly: true })
 
 /** Locks on Redis, under keys that start with `space`. */
-export function redisLocks (redis: RedisEngine, space: string): LockBackend {
-  function call<Reply> (operation: Operation<Reply>, key: string, args: Argument[]): Promise<Reply> {
-    const tag = redis.keyspace.tagOf(key)
-    return redis.call(operation, tag, [`${tag.prefix}${space}:${key}`], args)
+export class RedisLocks implements LockBackend {
+  readonly #redis: RedisEngine
+  readonly #space: string
+
+  constructor (redis: RedisEngine, space: string) {
+    this.#redis = redis
+    this.#space = space
   }
 
-  return {
-    acquire: (key, ticket, { permits, ttl }, maxWaiters) => call(acquire, key, [ticket, permits === 1 && String(ttl), maxWaiters]),
-    poll: (key, ticket) => call(poll, key, [ticket]),
-    renew: (key, ticket, ttl) => call(renew, key, [ticket, ttl]),
-    release: (key, ticket, restored) => call(release, key, [ticket, restored]),
-    find: (key, ticket) => call(find, key, [ticket]),
-    inspect: (key) => call(inspect, key, [])
+  acquire (key: string, ticket: Ticket, { permits, ttl }: Terms, maxWaiters: number): Promise<Answer> {
+    return this.#redis.callOn(acquire, this.#space, key, [ticket, permits === 1 && String(ttl), maxWaiters])
+  }
+
+  poll (key: string, ticket: Ticket): Promise<Answer> {
+    return this.#redis.callOn(poll, this.#space, key, [ticket])
+  }
+
+  renew (key: string, ticket: Ticket, ttl: number): Promise<boolean> {
+    return this.#redis.callOn(renew, this.#space, key, [ticket, ttl])
+  }
+
+  release (key: string, ticket: Ticket, restored: boolean): Promise<boolean> {
+    return this.#redis.callOn(release, this.#space, key, [ticket, restored])
+  }
+
+  find (key: string, ticket: Ticket): Promise<[string, number] | false> {
+    return this.#redis.callOn(find, this.#space, key, [ticket])
+  }
+
+  inspect (key: string): Promise<[number, ...Holding[]]> {
+    return this.#redis.callOn(inspect, this.#space, key, [])
   }
 }

@@ -1,5 +1,6 @@
-import { describe, InvalidId, InvalidOption, LockBusy, LockLost, retryAfter } from '../core/errors.js'
+import { describe, InvalidId, LockBusy, LockLost, retryAfter } from '../core/errors.js'
 import { type Key, toKey } from '../core/keys.js'
+import { assertFunction } from '../core/options.js'
 import { type Resource, telemetry } from '../core/telemetry.js'
 import { now } from '../store/clock.js'
 import type { Store } from '../store/store.js'
@@ -20,10 +21,6 @@ export interface LeaseSource<Settings extends LeaseSettings> {
 
 export function lockBusy (keys: unknown): Error {
   return retryAfter(1000, new LockBusy(Array.isArray(keys) ? 'One of the locks is busy' : `The lock ${describe(keys)} is busy`))
-}
-
-export function assertFunction (fn: unknown): void {
-  if (typeof fn !== 'function') throw new InvalidOption(`The second argument must be a function, not ${describe(fn)}`)
 }
 
 /** Takes a key or an array of keys. */
@@ -64,11 +61,11 @@ async function takeSet<Settings extends LeaseSettings> (source: LeaseSource<Sett
 }
 
 /** Calls `fn` as work that `app.close()` waits for, and then releases. */
-export async function runHolding<Holding extends Held, T> ({ lifecycle }: Store, held: Holding, fn: (held: Holding) => T): Promise<Awaited<T>> {
+export async function runHolding<View, T> ({ lifecycle }: Store, held: Held<View>, fn: (lease: View) => T): Promise<Awaited<T>> {
   let outcome: { value: Awaited<T> } | { error: unknown }
   lifecycle.beginWork(held)
   try {
-    outcome = { value: await fn(held) }
+    outcome = { value: await fn(held.view) }
   } catch (error) {
     outcome = { error }
   }
@@ -85,22 +82,25 @@ export async function runHolding<Holding extends Held, T> ({ lifecycle }: Store,
 export function createTaker<Options, Settings extends LeaseSettings> (
   source: LeaseSource<Settings>, read: (options: Options | undefined) => Settings
 ): LeaseTaker<Options> {
-  async function acquire<Keys> (keys: Keys, options?: Options): Promise<LeaseOf<Keys> & Held> {
-    const held = await takeAny(source, keys, read(options))
-    if (held === null) throw lockBusy(keys)
-    return held as Held as LeaseOf<Keys> & Held
-  }
+  const take = <Keys>(keys: Keys, settings: Settings): Promise<Held<LeaseOf<Keys>> | null> =>
+    takeAny(source, keys, settings) as Promise<Held<LeaseOf<Keys>> | null>
 
   return {
-    acquire,
+    async acquire (keys, options) {
+      const held = await take(keys, read(options))
+      if (held === null) throw lockBusy(keys)
+      return held.view
+    },
 
-    async tryAcquire<Keys extends Key | readonly Key[]> (keys: Keys, options?: Options) {
-      return await takeAny(source, keys, { ...read(options), wait: 0 }) as LeaseOf<Keys> | null
+    async tryAcquire (keys, options) {
+      return (await take(keys, { ...read(options), wait: 0 }))?.view ?? null
     },
 
     async run<Keys extends Key | readonly Key[], T> (keys: Keys, fn: (lease: LeaseOf<Keys>) => T, options?: Options): Promise<Awaited<T>> {
       assertFunction(fn)
-      return await runHolding(source.store, await acquire(keys, options), fn)
+      const held = await take(keys, read(options))
+      if (held === null) throw lockBusy(keys)
+      return await runHolding(source.store, held, fn)
     }
   }
 }

@@ -4,7 +4,8 @@ import { createGuard, type Guard, type GuardRequest } from '../core/guard/index.
 import { boolean, callback, readOptions, valueOrCallback } from '../core/options.js'
 import type { Store } from '../store/store.js'
 import type { QuotaBackend } from './backend.js'
-import { type Charge, charge, useChecks } from './quotas.js'
+import { useChecks } from './options.js'
+import { type Charge, charge } from './quotas.js'
 import type { QuotaGuardOptions } from './types.js'
 
 type RefundIf = NonNullable<QuotaGuardOptions['refundIf']>

@@ -3,10 +3,11 @@ import fp from 'fastify-plugin'
 import { knownOptions } from '../core/options.js'
 import { storeOf } from '../store/index.js'
 import type { Store } from '../store/store.js'
+import type { QuotaBackend } from './backend.js'
 import { quotaGuard } from './guard.js'
-import { memoryQuotas } from './memory.js'
+import { MemoryQuotas } from './memory.js'
 import { createHelper } from './quotas.js'
-import { redisQuotas } from './redis.js'
+import { RedisQuotas } from './redis.js'
 import type { Quotas } from './types.js'
 
 declare module 'fastify' {
@@ -15,14 +16,16 @@ declare module 'fastify' {
   }
 }
 
-/** A quotas helper whose keys are apart from those of every other `space`. */
-export function createQuotas (store: Store, space: string): Quotas {
-  const backend = store.redis === undefined ? memoryQuotas(store) : redisQuotas(store.redis, space)
-  return { ...createHelper(store, backend), guard: (options) => quotaGuard(store, backend, options) }
+/** Windows whose keys are apart from those of every other `space`. */
+export function quotaBackend (store: Store, space: 'quota' | 'rate'): QuotaBackend {
+  return store.redis === undefined ? new MemoryQuotas(store) : new RedisQuotas(store.redis, space)
 }
 
 /** Adds `app.quotas`. */
 export const quotaPlugin: FastifyPluginAsync = fp(async (app: FastifyInstance, options: object) => {
   knownOptions(app.log, options, {})
-  app.decorate('quotas', createQuotas(storeOf(app, 'quotaPlugin'), 'quota'))
+  const store = storeOf(app, 'quotaPlugin')
+  const backend = quotaBackend(store, 'quota')
+  const quotas: Quotas = { ...createHelper(store, backend), guard: (given) => quotaGuard(store, backend, given) }
+  app.decorate('quotas', quotas)
 }, { name: 'fastify-coordination-quotas', fastify: '5.x' })

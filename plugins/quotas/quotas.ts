@@ -1,13 +1,11 @@
-import { duration } from '../core/durations.js'
 import { toKey } from '../core/keys.js'
-import { type Checks, integer, readOptions } from '../core/options.js'
+import { readOptions } from '../core/options.js'
 import { ignore } from '../core/promises.js'
 import { telemetry } from '../core/telemetry.js'
 import type { Store } from '../store/store.js'
 import type { QuotaBackend, Use } from './backend.js'
+import { useChecks } from './options.js'
 import type { QuotaResult, Quotas } from './types.js'
-
-export const useChecks: Checks<Use> = { limit: integer({ min: 0 }), window: duration(), cost: integer({ min: 0 }) }
 
 /** A result, with the time to its reset as the store's clock has it. */
 export interface Charge extends QuotaResult {

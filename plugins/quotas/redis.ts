@@ -1,8 +1,7 @@
 import { ignore } from '../core/promises.js'
-import type { Argument } from '../store/redis/batch.js'
 import type { RedisEngine } from '../store/redis/engine.js'
-import { type Operation, Script } from '../store/redis/script.js'
-import type { QuotaBackend, Taken } from './backend.js'
+import { Script } from '../store/redis/script.js'
+import type { QuotaBackend, Taken, Use } from './backend.js'
 import lua from './lua.generated.js'
 
 const script = new Script(lua.window)
@@ -13,19 +12,30 @@ const peek = script.operation<[string, number] | false>('peek', { readOnly: true
 const reset = script.operation<false>('reset')
 
 /** Quotas on Redis, under keys that start with `space`. */
-export function redisQuotas (redis: RedisEngine, space: string): QuotaBackend {
-  function call<Reply> (operation: Operation<Reply>, key: string, args: Argument[], undo?: (reply: Reply) => void): Promise<Reply> {
-    const tag = redis.keyspace.tagOf(key)
-    return redis.call(operation, tag, [`${tag.prefix}${space}:${key}`], args, undo)
+export class RedisQuotas implements QuotaBackend {
+  readonly #redis: RedisEngine
+  readonly #space: string
+
+  constructor (redis: RedisEngine, space: string) {
+    this.#redis = redis
+    this.#space = space
   }
 
-  const backend: QuotaBackend = {
-    take: (key, { cost, limit, window }) => call(take, key, [String(cost), limit, window], ([allowed, , , , windowId]) => {
-      if (allowed && cost > 0) backend.refund(key, cost, windowId).catch(ignore)
-    }),
-    refund: (key, cost, windowId) => call(refund, key, [String(cost), windowId]),
-    peek: (key) => call(peek, key, []),
-    reset: (key) => call(reset, key, [])
+  take (key: string, { cost, limit, window }: Use): Promise<Taken> {
+    return this.#redis.callOn(take, this.#space, key, [String(cost), limit, window], ([allowed, , , , windowId]) => {
+      if (allowed && cost > 0) this.refund(key, cost, windowId).catch(ignore)
+    })
   }
-  return backend
+
+  refund (key: string, cost: number, windowId: string): Promise<unknown> {
+    return this.#redis.callOn(refund, this.#space, key, [String(cost), windowId])
+  }
+
+  peek (key: string): Promise<[string, number] | false> {
+    return this.#redis.callOn(peek, this.#space, key, [])
+  }
+
+  reset (key: string): Promise<unknown> {
+    return this.#redis.callOn(reset, this.#space, key, [])
+  }
 }

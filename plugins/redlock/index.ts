@@ -1,17 +1,17 @@
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
 import { installGuardHooks } from '../core/guard/index.js'
-import { knownOptions, readOptions } from '../core/options.js'
+import { readOptions } from '../core/options.js'
 import { detectTelemetry } from '../core/telemetry.js'
-import { createGuards, decorateLeases } from '../locks/guard.js'
-import { guardDefaults, leaseChecks, leaseDefaults } from '../locks/options.js'
+import { decorateLeases, leaseGuards } from '../locks/guard.js'
+import { leaseChecks } from '../locks/options.js'
 import { createTaker } from '../locks/taker.js'
-import { storeChecks, storeDefaults } from '../store/options.js'
 import { closeWithApp } from '../store/shutdown.js'
 import { Store } from '../store/store.js'
-import { redisVoter } from './redis.js'
+import { readRedlockOptions } from './options.js'
+import { RedisVoter } from './redis.js'
 import { Quorum } from './redlock.js'
-import { connectServers, serverList } from './servers.js'
+import { connectServers } from './servers.js'
 import type { Redlock, RedlockOptions } from './types.js'
 
 declare module 'fastify' {
@@ -20,17 +20,9 @@ declare module 'fastify' {
   }
 }
 
-const { signal, ...defaultChecks } = leaseChecks
-const { redis, replicas, ...connectionChecks } = storeChecks
-const checks = { servers: serverList, ...connectionChecks, ...defaultChecks }
-
 /** Adds `app.redlock`. It needs no other plugin. */
 export const redlockPlugin: FastifyPluginAsync<RedlockOptions> = fp(async (app: FastifyInstance, options: RedlockOptions) => {
-  const known = knownOptions(app.log, options, checks)
-  const { servers, namespace, storeTimeout, closeTimeout } = readOptions(known, checks, { ...storeDefaults, ...leaseDefaults })
-  const given = Object.fromEntries(Object.entries(known).filter(([name]) => name in defaultChecks))
-  const forCalls = readOptions(given, leaseChecks, leaseDefaults)
-  const forGuards = readOptions(given, leaseChecks, { ...leaseDefaults, ...guardDefaults })
+  const { servers, namespace, storeTimeout, closeTimeout, forCalls, forGuards } = readRedlockOptions(app.log, options)
   if (servers.length < 3) app.log.warn(`fastify-coordination: Redlock has ${servers.length} of the three servers that it needs to outlast the loss of one`)
 
   detectTelemetry(app)
@@ -38,12 +30,12 @@ export const redlockPlugin: FastifyPluginAsync<RedlockOptions> = fp(async (app: 
   closeWithApp(app, store)
   // Its fences follow the fastest server's clock, so they must not raise those of a store on one of the servers.
   const engines = await connectServers(app, store, servers, { namespace, storeTimeout, replicas: 0, counter: 'redlock-fence' })
-  const quorum = new Quorum(store, engines.map(redisVoter))
+  const quorum = new Quorum(store, engines.map((engine, index) => new RedisVoter(engine, index)))
 
   installGuardHooks(app)
   decorateLeases(app)
   app.decorate('redlock', {
     ...createTaker(quorum, (call) => readOptions(call, leaseChecks, forCalls)),
-    ...createGuards(quorum, (guard) => readOptions(guard, leaseChecks, forGuards))
+    ...leaseGuards(quorum, (guard) => readOptions(guard, leaseChecks, forGuards))
   })
 }, { name: 'fastify-coordination-redlock', fastify: '5.x' })

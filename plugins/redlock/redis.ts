@@ -1,6 +1,6 @@
-import type { Argument } from '../store/redis/batch.js'
+import type { Ticket } from '../locks/ticket.js'
 import type { RedisEngine } from '../store/redis/engine.js'
-import { type Operation, Script } from '../store/redis/script.js'
+import { Script } from '../store/redis/script.js'
 import type { Voter } from './backend.js'
 import lua from './lua.generated.js'
 
@@ -11,17 +11,35 @@ const confirm = script.operation<boolean>('confirm', { fenced: true })
 const renew = script.operation<boolean>('renew')
 const release = script.operation<boolean>('release')
 
-/** The server that has place `index` in the app's list. */
-export function redisVoter (redis: RedisEngine, index: number): Voter {
-  function call<Reply> (operation: Operation<Reply>, key: string, ticket: string, ...args: Argument[]): Promise<Reply> {
-    const tag = redis.keyspace.tagOf(key)
-    return redis.call(operation, tag, [`${tag.prefix}redlock:${key}`], [`${index}:${ticket}`, ...args])
+const SPACE = 'redlock'
+
+export class RedisVoter implements Voter {
+  readonly #redis: RedisEngine
+  readonly #index: number
+
+  /** `index` is the server's place in the app's list. */
+  constructor (redis: RedisEngine, index: number) {
+    this.#redis = redis
+    this.#index = index
   }
 
-  return {
-    propose: (key, ticket, ttl) => call(propose, key, ticket, ttl),
-    confirm: (key, ticket, ttl, fence) => call(confirm, key, ticket, ttl, fence),
-    renew: (key, ticket, ttl) => call(renew, key, ticket, ttl),
-    release: (key, ticket) => call(release, key, ticket)
+  propose (key: string, ticket: Ticket, ttl: number): Promise<string | false> {
+    return this.#redis.callOn(propose, SPACE, key, [this.#owner(ticket), ttl])
+  }
+
+  confirm (key: string, ticket: Ticket, ttl: number, fence: number): Promise<boolean> {
+    return this.#redis.callOn(confirm, SPACE, key, [this.#owner(ticket), ttl, fence])
+  }
+
+  renew (key: string, ticket: Ticket, ttl: number): Promise<boolean> {
+    return this.#redis.callOn(renew, SPACE, key, [this.#owner(ticket), ttl])
+  }
+
+  release (key: string, ticket: Ticket): Promise<boolean> {
+    return this.#redis.callOn(release, SPACE, key, [this.#owner(ticket)])
+  }
+
+  #owner (ticket: Ticket): string {
+    return `${this.#index}:${ticket}`
   }
 }

@@ -1,16 +1,11 @@
 import type { FastifyInstance } from 'fastify'
 import { InvalidOption } from '../core/errors.js'
-import { type Check, refuse } from '../core/options.js'
 import { bootError, inspectServers, registerClient, withinBoot } from '../store/redis/boot.js'
-import { Connection, type RedisSource, redisSource } from '../store/redis/connection.js'
+import { Connection, type RedisSource } from '../store/redis/connection.js'
 import { type EngineSettings, RedisEngine } from '../store/redis/engine.js'
 import { pingAll } from '../store/redis/ping.js'
 import type { Store } from '../store/store.js'
 import { majorityOf } from './majority.js'
-
-export const serverList: Check<RedisSource[]> = (value, name) => Array.isArray(value) && value.length > 0
-  ? Array.from(value, (source, index) => redisSource(source, `${name}[${index}]`))
-  : refuse(name, 'a non-empty array of URLs, ioredis options or ioredis clients', value)
 
 /** Connects to every server. A minority may be away, and is then retried in the background. On failure nothing stays open. */
 export async function connectServers (app: FastifyInstance, store: Store, sources: RedisSource[], settings: EngineSettings): Promise<RedisEngine[]> {

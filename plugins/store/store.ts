@@ -8,7 +8,7 @@ import type { RedisEngine } from './redis/engine.js'
 import { Wakeups } from './wakeups.js'
 
 /** An instance's ID has this many characters, which is how Lua finds it at the start of a token. */
-export const INSTANCE_LENGTH = 10
+const INSTANCE_LENGTH = 10
 
 const RETRY_MS = 250
 

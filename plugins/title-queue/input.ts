@@ -16,7 +16,8 @@ export function foldCase (id: string): string {
   return id.toUpperCase().toLowerCase().normalize('NFC')
 }
 
-function toId (value: unknown, name: string): string {
+/** An ID in the form in which the queue compares it. */
+export function toId (value: unknown, name: string): string {
   return toKey(typeof value === 'string' ? tidy(value) : value, name)
 }
 

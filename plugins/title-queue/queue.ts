@@ -1,6 +1,6 @@
 import { duration } from '../core/durations.js'
-import { describe, InvalidOption, QueueFull, retryAfter, TooManyTurns } from '../core/errors.js'
-import { readOptions } from '../core/options.js'
+import { describe, QueueFull, retryAfter, TooManyTurns } from '../core/errors.js'
+import { assertFunction, readOptions } from '../core/options.js'
 import { unlessAborted } from '../core/promises.js'
 import { telemetry } from '../core/telemetry.js'
 import { now } from '../store/clock.js'
@@ -70,7 +70,7 @@ export function createHelper (store: Store, driver: Driver, settings: QueueSetti
 
     async run (turn, fn, options) {
       const name = nameOf(turn)
-      if (typeof fn !== 'function') throw new InvalidOption(`The work to run must be a function, not ${describe(fn)}`)
+      assertFunction(fn)
       const waitSettings = readOptions(options, waitChecks, { wait: Infinity, signal: undefined })
       waitSettings.signal?.throwIfAborted()
       return new TurnRun(store, driver, name).perform(() => enter(name, turn.data, settings.idleTimeout, true), fn, waitSettings)

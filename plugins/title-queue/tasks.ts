@@ -91,19 +91,19 @@ export class TaskRunner {
     const { signal } = controller
     const { fence } = slot
     const { userId, titleId, attempt } = task
-    const claim = new Renewal(clock, {
+    const renewal = new Renewal(clock, {
       prolong: (ms) => this.#backend.prolong(task, fence, ms),
       onLoss: () => new LockLost(`The task for title ${describe(titleId)} is no longer this instance's`)
     }, { ttl, renew: true, maxHold: Infinity }, since)
     // Both signals read the clock, so an instance that was frozen finds out here, even before its timers have run.
-    const isLost = (): boolean => slot.signal.aborted || claim.signal.aborted
+    const isLost = (): boolean => slot.signal.aborted || renewal.signal.aborted
     const finish = (outcome: TaskOutcome): Promise<void> => {
-      claim.stop()
+      renewal.stop()
       return this.#store.insist(() => this.#backend.finish(task, fence, outcome), ttl)
     }
     if (isLost() || signal.aborted || lifecycle.closing) return finish('unstarted')
 
-    for (const source of [slot.signal, claim.signal]) onAbort(source, (reason) => controller.abort(reason))
+    for (const source of [slot.signal, renewal.signal]) onAbort(source, (reason) => controller.abort(reason))
     const timeout = clock.alarm(() => {
       controller.abort(new Timeout(`The task for title ${describe(titleId)} took longer than ${prepareTimeout} ms`))
     }).set(now() + prepareTimeout)

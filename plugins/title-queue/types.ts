@@ -1,8 +1,11 @@
-import type { FastifyRequest, RouteGenericInterface } from 'fastify'
+import type { RouteGenericInterface } from 'fastify'
 import type { Duration } from '../core/durations.js'
 import type { CoordinationError } from '../core/errors.js'
-import type { Guard } from '../core/guard/index.js'
+import type { Guard, GuardRequest } from '../core/guard/index.js'
 import type { Key } from '../core/keys.js'
+import type { GrantedStatus, NoTurnStatus, TurnEndReason, TurnStatus } from './status-types.js'
+
+export type * from './status-types.js'
 
 /** What a turn carries to `prepare` and `onChange`: JSON of up to 4 KiB. Augment this interface to type it. */
 // eslint-disable-next-line @typescript-eslint/no-empty-object-type
@@ -22,40 +25,6 @@ export interface TurnRelease extends TurnId {
   /** Ends only the grant with this fence, so that a late release cannot end a newer turn. */
   fence?: number | undefined
 }
-
-export type TurnEndReason = 'released' | 'cancelled' | 'expired' | 'idle' | 'failed' | 'kicked'
-
-export interface WaitingStatus {
-  status: 'waiting'
-  titleId: string
-  /** The holder whose hold ends first. */
-  currentHolder: string | null
-  /** Starts at 1. Counts preparing turns, but not holders. */
-  position: number
-  /** Whether this turn's task is running. */
-  preparing: boolean
-  /** Until the grant, if every holder uses the whole hold. */
-  estimatedWaitMs: number
-}
-
-export interface GrantedStatus {
-  status: 'granted'
-  titleId: string
-  /** Greater than that of every earlier grant of this title. */
-  fence: number
-  /** When the hold ends, in epoch milliseconds by the store's clock. */
-  expiresAt: number
-  remainingMs: number
-}
-
-export interface NoTurnStatus {
-  status: 'none'
-  titleId: string
-  /** Why the turn ended, which is remembered for 10 minutes. */
-  reason: TurnEndReason | 'not-requested'
-}
-
-export type TurnStatus = WaitingStatus | GrantedStatus | NoTurnStatus
 
 /** `'released'` for a hold, `'cancelled'` for a turn that was still in line, `'none'` if there was nothing to end. */
 export type TurnReleaseResult = 'released' | 'cancelled' | 'none'
@@ -150,7 +119,7 @@ export interface TitleHold {
 
 export interface TitleGuardOptions<Route extends RouteGenericInterface = RouteGenericInterface> {
   /** Who must be holding which title. */
-  turn: (request: FastifyRequest<Route>) => TurnId | Promise<TurnId>
+  turn: (request: GuardRequest<Route>) => TurnId | Promise<TurnId>
 }
 
 export interface TitleHolder {

@@ -2,7 +2,7 @@ import { fileURLToPath } from 'node:url'
 import tap from 'tap'
 import ts from 'typescript'
 
-tap.test('the client compiles for a browser from its own files alone, with no types of Node', async (t) => {
+tap.test('the client compiles for a browser from its own files and the status types alone, with no types of Node', async (t) => {
   const folder = fileURLToPath(new URL('../../client/', import.meta.url))
   const program = ts.createProgram([`${folder}index.ts`], {
     strict: true,
@@ -15,5 +15,7 @@ tap.test('the client compiles for a browser from its own files alone, with no ty
   })
   t.strictSame(ts.getPreEmitDiagnostics(program).map(({ messageText }) => ts.flattenDiagnosticMessageText(messageText, '\n')), [])
   const sources = program.getSourceFiles().filter((file) => !program.isSourceFileDefaultLibrary(file))
-  t.strictSame(sources.map(({ fileName }) => fileName).filter((name) => !name.startsWith(folder)), [])
+  t.strictSame(sources.map(({ fileName }) => fileName).filter((name) => !name.startsWith(folder)), [
+    fileURLToPath(new URL('../../plugins/title-queue/status-types.ts', import.meta.url))
+  ])
 })

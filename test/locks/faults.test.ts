@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import t from 'tap'
-import { redisLocks } from '../../plugins/locks/redis.js'
+import { RedisLocks } from '../../plugins/locks/redis.js'
 import { makeTicket } from '../../plugins/locks/ticket.js'
 import { storeOf } from '../../plugins/store/index.js'
 import { aborted, code, startApp, startRivals } from '../support/apps.js'
@@ -194,7 +194,7 @@ t.test('a batch over many tags gives fences above each of their counters, and ra
 t.test('releases that share a batch are answered as they would be one by one', async (t) => {
   const { rival } = await startRivals(t)
   const store = storeOf(rival, 'the test')
-  const backend = redisLocks(store.redis, 'lock')
+  const backend = new RedisLocks(store.redis, 'lock')
   const terms = { permits: 1, ttl: 10_000 }
   const [own, other] = [0, 1].map(() => makeTicket(store.newToken(), terms))
   for (const key of ['twice', 'restored', 'awaited', 'last']) await backend.acquire(key, own, terms, 0)
@@ -232,7 +232,7 @@ t.test('a waiter whose grant was in a reply that never came asks again when Redi
 
 t.test('a line whose first waiter can get in is not full', async (t) => {
   const store = storeOf((await startRivals(t)).rival, 'the test')
-  const backend = redisLocks(store.redis, 'lock')
+  const backend = new RedisLocks(store.redis, 'lock')
   const join = (ttl) => backend.acquire('k', makeTicket(store.newToken(), { permits: 1, ttl }), { permits: 1, ttl }, 1)
   await Promise.all([join(50), join(60_000)])
   await sleep(100)
@@ -241,7 +241,7 @@ t.test('a line whose first waiter can get in is not full', async (t) => {
 
 t.test('a key that is granted again and again within one batch gets a greater fence each time', async (t) => {
   const store = storeOf((await startRivals(t)).rival, 'the test')
-  const backend = redisLocks(store.redis, 'lock')
+  const backend = new RedisLocks(store.redis, 'lock')
   const terms = { permits: 1, ttl: 10_000 }
   const tickets = [0, 1, 2].map(() => makeTicket(store.newToken(), terms))
   const replies = await Promise.all(tickets.flatMap((ticket) => [backend.acquire('k', ticket, terms, 0), backend.release('k', ticket, false)]))

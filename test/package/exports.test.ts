@@ -23,6 +23,23 @@ tap.test('errorCodes has exactly the public codes', async (t) => {
     ID_REUSED OUTCOME_UNKNOWN NOT_REPLAYABLE QUOTA_EXCEEDED UNKNOWN_TITLE NOT_HOLDER TOO_MANY_TURNS TURN_ENDED`.replace(/\w+/g, 'FST_COORD_$&')))
 })
 
+/** Own and inherited, but for those of every object. */
+const members = (value: object): string[] => value === Object.prototype
+  ? []
+  : [...Object.getOwnPropertyNames(value).filter((name) => name !== 'constructor'), ...members(Object.getPrototypeOf(value))]
+
+tap.test('leases and work have exactly their public members, however they were come by', async (t) => {
+  const app = await startApp(t, { redis: false })
+  const has = (value: object, expected: string) => t.equal(members(value).sort().join(' '), list(expected))
+  const [lease, set] = [await app.locks.acquire('a'), await app.locks.acquire(['b', 'c'])]
+  const led = await new Promise<object>((resolve) => app.locks.lead('d', resolve))
+  for (const one of [lease, led, set.leases.get('b'), await app.locks.restore(lease.handle), await app.locks.tryAcquire('e'), await app.locks.run('f', (own) => own)]) {
+    has(one, 'key fence signal expiresAt handle extend release')
+  }
+  has(set, 'leases signal extend release')
+  await app.dedupe.run('id', (work) => has(work, 'id signal'))
+})
+
 tap.test('the helpers have exactly their public members', async (t) => {
   const app = await startApp(t, { redis: false })
   t.equal(names(app.coordination), 'health kind')

@@ -1,7 +1,7 @@
 import type { FastifyInstance, RouteHandlerMethod } from 'fastify'
+import { isFirstInScope } from '../scope.js'
 import { kWatched } from './handler.js'
 import { type GuardedCarrier, kGuarded } from './request.js'
-import { isFirstInScope } from '../scope.js'
 
 /**
  * Adds what guards need in order to see a handler end and a response leave. `onRoute` cannot tell which routes an

@@ -1,8 +1,8 @@
 import { PassThrough, Readable } from 'node:stream'
 import { ReadableStream } from 'node:stream/web'
-import { isWebResponse } from './response.js'
 import { isRecord } from '../options.js'
 import { ignore } from '../promises.js'
+import { isWebResponse } from './response.js'
 
 export interface RelayOwner {
   /** How many bytes to record. Asked for every chunk, since the interest can end. */

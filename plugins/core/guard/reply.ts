@@ -1,6 +1,7 @@
 import type { FastifyReply } from 'fastify'
-import { saveHead } from './response.js'
 import { ignore } from '../promises.js'
+import { isGone, onClose } from '../replies.js'
+import { saveHead } from './response.js'
 
 const kWatch = Symbol('fastify-coordination.watch')
 
@@ -37,9 +38,9 @@ export class ReplyWatch {
     reply.then = ReplyWatch.#watchedThen
   }
 
-  /** Whether nothing more can reach the client. True a little sooner than `closed`. */
+  /** True a little sooner than `closed`. */
   get gone (): boolean {
-    return this.closed || this.#reply.raw.destroyed === true || this.#reply.request.socket?.destroyed === true
+    return this.closed || isGone(this.#reply)
   }
 
   /** Whether a response was begun. While none is `decided`, that one went past Fastify's hooks. */
@@ -49,15 +50,11 @@ export class ReplyWatch {
 
   /** Calls `listener` when `closed` becomes true, which may be at once. */
   onClose (listener: () => void): void {
-    const close = (): void => {
+    if (this.closed) return listener()
+    onClose(this.#reply, () => {
       this.closed = true
       listener()
-    }
-    if (this.gone) return close()
-    // Over HTTP/2 only the stream tells of a cancelled HEAD request.
-    const raw: NodeJS.EventEmitter & { stream?: NodeJS.EventEmitter } = this.#reply.raw
-    const source = raw.stream ?? raw
-    source.on('close', close)
+    })
   }
 
   /** Calls `listener` after a response has gone past Fastify. Once the reply is `closed`, no event tells of that. */

@@ -1,12 +1,12 @@
 import { Readable } from 'node:stream'
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteHandlerMethod } from 'fastify'
 import type { CoordinationError } from '../errors.js'
-import { Relay } from './relay.js'
-import { hasNoBody, headersOf, isWebResponse, type RecordedResponse, type Recording, restoreHead } from './response.js'
-import { type GuardSteps, type Step, unwind } from './steps.js'
 import { ignore } from '../promises.js'
 import { HandlerWatch, isWatched, warnUnwatched } from './handler.js'
+import { Relay } from './relay.js'
 import { ReplyWatch, type SendDone } from './reply.js'
+import { hasNoBody, headersOf, isWebResponse, type RecordedResponse, type Recording, restoreHead } from './response.js'
+import { type GuardSteps, type Step, unwind } from './steps.js'
 
 export const kGuarded = Symbol('fastify-coordination.guarded')
 

@@ -49,6 +49,12 @@ export class RedisEngine {
     return call.promise
   }
 
+  /** As `call`, for an operation on the one key that `space` has for a user's `key`. */
+  callOn<Reply> (operation: Operation<Reply>, space: string, key: string, args: readonly Argument[], undo?: (reply: Reply) => void): Promise<Reply> {
+    const tag = this.keyspace.tagOf(key)
+    return this.call(operation, tag, [`${tag.prefix}${space}:${key}`], args, undo)
+  }
+
   /** Resolves once the calls made so far that may grant something have been answered or have failed. */
   settled (): Promise<unknown> {
     this.#flush()

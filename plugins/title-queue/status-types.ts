@@ -1,0 +1,35 @@
+// The client shares these, so this file imports nothing.
+
+export type TurnEndReason = 'released' | 'cancelled' | 'expired' | 'idle' | 'failed' | 'kicked'
+
+export interface WaitingStatus {
+  status: 'waiting'
+  titleId: string
+  /** The holder whose hold ends first. Null when there is none, or the routes do not show holders. */
+  currentHolder: string | null
+  /** Starts at 1. Counts preparing turns, but not holders. */
+  position: number
+  /** Whether this turn's task is running. */
+  preparing: boolean
+  /** Until the grant, if every holder uses the whole hold. */
+  estimatedWaitMs: number
+}
+
+export interface GrantedStatus {
+  status: 'granted'
+  titleId: string
+  /** Greater than that of every earlier grant of this title. */
+  fence: number
+  /** When the hold ends, in epoch milliseconds by the store's clock. */
+  expiresAt: number
+  remainingMs: number
+}
+
+export interface NoTurnStatus {
+  status: 'none'
+  titleId: string
+  /** Why the turn ended, which is remembered for 10 minutes. */
+  reason: TurnEndReason | 'not-requested'
+}
+
+export type TurnStatus = WaitingStatus | GrantedStatus | NoTurnStatus
