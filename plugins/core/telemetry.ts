@@ -6,7 +6,6 @@ import { isRecord } from './options.js'
 const SCOPE = 'fastify-coordination'
 
 const SECONDS = { unit: 's', advice: { explicitBucketBoundaries: [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800] } }
-const TURNS = { unit: '{turn}', advice: { explicitBucketBoundaries: [0, 1, 2, 5, 10, 25, 50, 100, 250, 1000, 10_000, 100_000] } }
 
 /** What is waited for or held. A `slot` is the lease under which a title queue runs a task, and a `claim` is on an ID. */
 export type Resource = 'lock' | 'redlock' | 'slot' | 'claim' | 'title'
@@ -20,10 +19,6 @@ function errorType (error: unknown): string {
 function duplicateOutcome (error: unknown): Attributes {
   const outcome = error instanceof Duplicate ? 'refused' : error instanceof IdReused ? 'reused' : error instanceof OutcomeUnknown ? 'unknown' : undefined
   return outcome === undefined ? { 'coordination.outcome': 'failed', 'error.type': errorType(error) } : { 'coordination.outcome': outcome }
-}
-
-function secondsSince (start: number): number {
-  return (performance.now() - start) / 1000
 }
 
 /** What the features report. Every attribute has a small, fixed set of values, apart from a queue's name. */
@@ -43,11 +38,11 @@ class Telemetry {
     this.#tracer = tracer
     this.#waitTime = meter.createHistogram('coordination.wait.duration', { ...SECONDS, description: 'From asking for a lock or a title to the answer.' })
     this.#waiters = meter.createUpDownCounter('coordination.wait.active', { unit: '{wait}', description: 'Callers who are waiting in this process.' })
-    this.#holdTime = meter.createHistogram('coordination.hold.duration', { ...SECONDS, description: 'From a grant to its release or loss.' })
+    this.#holdTime = meter.createHistogram('coordination.hold.duration', { ...SECONDS, description: 'From a grant to its release, loss or expiry.' })
     this.#losses = meter.createCounter('coordination.lease.losses', { unit: '{lease}', description: 'Leases and claims that were lost while being renewed.' })
     this.#attempts = meter.createCounter('coordination.dedupe.attempts', { unit: '{attempt}', description: 'Requests and runs with an ID, by outcome.' })
     this.#refusals = meter.createCounter('coordination.quota.refusals', { unit: '{refusal}', description: 'Uses that a quota did not allow.' })
-    this.#lineLength = meter.createHistogram('coordination.line.length', { ...TURNS, description: 'The position in line that a request for a title is given.' })
+    this.#lineLength = meter.createGauge('coordination.line.length', { unit: '{turn}', description: 'The turns that wait in a title queue, on all instances.' })
     this.#taskTime = meter.createHistogram('coordination.task.duration', { ...SECONDS, description: 'One attempt of a prepare task.' })
     this.#storeErrors = meter.createCounter('coordination.store.errors', { unit: '{operation}', description: 'Operations that Redis refused or did not answer in time.' })
   }
@@ -72,22 +67,28 @@ class Telemetry {
   /** Times a request for `resource`, whose answer is `null` if it was busy. */
   asking (resource: Resource, answer: Promise<unknown>): void {
     const start = performance.now()
-    const record = (outcome: string, more?: Attributes): void => {
-      this.#waitTime.record(secondsSince(start), { 'coordination.resource': resource, 'coordination.outcome': outcome, ...more })
-    }
+    const record = (outcome: string, more?: Attributes): void => this.waited(resource, performance.now() - start, outcome, more)
     answer.then((held) => record(held === null ? 'busy' : 'granted'), (error: unknown) => record('failed', { 'error.type': errorType(error) }))
+  }
+
+  waited (resource: Resource, ms: number, outcome: string, more?: Attributes): void {
+    this.#waitTime.record(ms / 1000, { 'coordination.resource': resource, 'coordination.outcome': outcome, ...more })
   }
 
   /** Gives the function to call when the hold ends. */
   holding (resource: Resource): () => void {
     const start = performance.now()
-    return () => this.#holdTime.record(secondsSince(start), { 'coordination.resource': resource })
+    return () => this.held(resource, performance.now() - start)
+  }
+
+  held (resource: Resource, ms: number): void {
+    this.#holdTime.record(ms / 1000, { 'coordination.resource': resource })
   }
 
   /** Gives the function to call when the task ends. */
   preparing (queue: string): (outcome: string) => void {
     const start = performance.now()
-    return (outcome) => this.#taskTime.record(secondsSince(start), { 'coordination.queue.name': queue, 'coordination.outcome': outcome })
+    return (outcome) => this.#taskTime.record((performance.now() - start) / 1000, { 'coordination.queue.name': queue, 'coordination.outcome': outcome })
   }
 
   /** Counts an attempt at an ID, whose answer is a string if it is the outcome of other work. */
@@ -106,8 +107,8 @@ class Telemetry {
     this.#refusals.add(1)
   }
 
-  joinedLine (queue: string, position: number): void {
-    this.#lineLength.record(position, { 'coordination.queue.name': queue })
+  lineLength (queue: string, turns: number): void {
+    this.#lineLength.record(turns, { 'coordination.queue.name': queue })
   }
 
   storeFailed (): void {

@@ -102,6 +102,8 @@ export interface News {
   dueIn?: number | undefined
   /** Whether `start` would give a task. */
   startable: boolean
+  /** The turns in all its lines. */
+  waiting: number
   changed?: boolean | undefined
   granted?: boolean | undefined
   /** The titles in which an earlier turn has something new to see. */
@@ -113,6 +115,9 @@ export interface News {
 export interface Change extends TurnName, Pick<TurnChange, 'type' | 'expiresAt' | 'reason'> {
   data: string
   fence?: string
+  at: number
+  /** When the hold began, for the end of one, and otherwise when the turn was requested. */
+  since: number
 }
 
 /** Whom a backend keeps informed. */
@@ -121,8 +126,8 @@ export interface Observer {
   onNews (news: News): void
   /** News may have been missed. */
   onGap (): void
-  /** Gets each change that this instance made. */
-  onChange?: ((change: Change) => void) | undefined
+  /** Gets each change that this instance made. Read for each operation. */
+  readonly onChange?: ((change: Change) => void) | undefined
 }
 
 export interface ReleaseTerms {

@@ -1,4 +1,5 @@
 import { ignore } from '../core/promises.js'
+import { telemetry } from '../core/telemetry.js'
 import { type Alarm, now } from '../store/clock.js'
 import type { Store } from '../store/store.js'
 import type { Change, News, Observer, QueueBackend } from './backend.js'
@@ -14,9 +15,9 @@ const RETRY_MS = 250
 
 /** Makes one queue move by itself: ticks when something is due, and passes the news to tasks, watchers and listeners. */
 export class Driver {
-  readonly name: string
   readonly backend: QueueBackend
   readonly watchers: Watchers
+  readonly #name: string
   readonly #store: Store
   readonly #tasks: TaskRunner | undefined
   readonly #listeners = new Set<() => void>()
@@ -29,12 +30,16 @@ export class Driver {
 
   constructor (store: Store, name: string, settings: QueueSettings) {
     const { prepare, onChange, ttl } = settings
+    const passOn = (change: Change): void => {
+      timeTurn(change)
+      if (onChange !== undefined) this.#guarded('onChange', () => onChange(toTurnChange(change)))
+    }
     const observer: Observer = {
       onNews: (news) => this.#onNews(news),
       onGap: () => this.#catchUpAfter(RETRY_MS),
-      onChange: onChange && ((change) => this.#guarded('onChange', () => onChange(toTurnChange(change))))
+      get onChange () { return (onChange ?? telemetry) && passOn }
     }
-    this.name = name
+    this.#name = name
     this.#store = store
     this.backend = store.redis === undefined ? new MemoryQueue(store.clock, observer) : new RedisQueue(store, store.redis, name, observer)
     this.watchers = new Watchers({ store, backend: this.backend, ttl })
@@ -72,7 +77,10 @@ export class Driver {
     // Replies and messages overtake each other. Older news may bring the tick forward, but never put it off.
     const isNewest = Number(news.at) >= this.#newest
     if (isNewest || dueAt < this.#due.at) this.#due.set(dueAt)
-    if (isNewest) this.#newest = Number(news.at)
+    if (isNewest) {
+      this.#newest = Number(news.at)
+      telemetry?.lineLength(this.#name, news.waiting)
+    }
     // An idle worker sends nothing, so whoever knows of a turn that nobody starts says so again.
     if (news.startable) this.#reminder.set(Math.min(this.#reminder.at, now() + this.#ttl))
     else if (isNewest) this.#reminder.clear()
@@ -110,6 +118,13 @@ export class Driver {
   }
 }
 
-function toTurnChange ({ data, fence, ...change }: Change): TurnChange {
+/** By the store's clock, since a turn can begin and end on different instances. */
+function timeTurn ({ type, fence, reason, at, since }: Change): void {
+  const ms = Math.max(0, at - since)
+  if (type === 'ended' && fence !== undefined) telemetry?.held('title', ms)
+  else if (type !== 'queued') telemetry?.waited('title', ms, reason ?? 'granted')
+}
+
+function toTurnChange ({ data, fence, at, since, ...change }: Change): TurnChange {
   return { ...change, data: decodeData(data), ...fence !== undefined && { fence: Number(fence) } }
 }

@@ -176,7 +176,8 @@ export class MemoryQueue implements QueueBackend {
       ...news,
       at: String(now * 1000),
       dueIn: this.#due === Infinity ? undefined : Math.max(0, this.#due - now),
-      startable: this.#state.ready.size > 0 && !this.#paused
+      startable: this.#state.ready.size > 0 && !this.#paused,
+      waiting: this.#state.waiting
     })
     // As with Redis, user code never runs inside the call that caused it.
     if (changes.length > 0) queueMicrotask(() => changes.forEach((change) => this.#observer.onChange?.(change)))
@@ -302,7 +303,9 @@ export class MemoryQueue implements QueueBackend {
   #report (type: Change['type'], turn: Turn, details?: Pick<Change, 'expiresAt' | 'reason'>): void {
     const { userId, titleId, data } = turn
     this.#news.changed = true
-    this.#changes.push({ type, userId, titleId, data, ...details, ...turn.stage === 'granted' && { fence: String(turn.fence) } })
+    const held = turn.stage === 'granted'
+    const since = held && type === 'ended' ? turn.since : Math.floor(turn.ticket / 1000)
+    this.#changes.push({ type, userId, titleId, data, at: this.#now, since, ...details, ...held && { fence: String(turn.fence) } })
   }
 
   /** Looking at a turn counts as its user's check. */

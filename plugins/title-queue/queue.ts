@@ -2,7 +2,6 @@ import { duration } from '../core/durations.js'
 import { describe, QueueFull, retryAfter, TooManyTurns } from '../core/errors.js'
 import { assertFunction, readOptions } from '../core/options.js'
 import { unlessAborted } from '../core/promises.js'
-import { telemetry } from '../core/telemetry.js'
 import { now } from '../store/clock.js'
 import type { Store } from '../store/store.js'
 import type { Listing, Refusal, TurnName } from './backend.js'
@@ -36,9 +35,7 @@ export function createHelper (store: Store, driver: Driver, settings: QueueSetti
       onlyNew
     })
     if (typeof result === 'string') throw refusalError(result, name, settings)
-    const sighting = sightingOf(result, 0, askedAt)
-    telemetry?.joinedLine(driver.name, 'position' in sighting.turn ? sighting.turn.position : 0)
-    return sighting
+    return sightingOf(result, 0, askedAt)
   }
 
   return {

@@ -1,7 +1,6 @@
 import { describe, Timeout } from '../core/errors.js'
 import { ignore } from '../core/promises.js'
 import { checkedController } from '../core/signals.js'
-import { telemetry } from '../core/telemetry.js'
 import { type Alarm, now } from '../store/clock.js'
 import type { Interruptible } from '../store/lifecycle.js'
 import { safetyMargin } from '../store/renewal.js'
@@ -45,10 +44,8 @@ export class TurnRun implements Interruptible {
       if (!isInLine(sighting) || this.#controller.signal.aborted) wait.wake()
     })
     const requested = watcher.start(request())
-    const granted = this.#granted(wait, requested, until, waitMs)
-    telemetry?.asking('title', granted)
     try {
-      const fence = await granted.catch((error: unknown) => {
+      const fence = await this.#granted(wait, requested, until, waitMs).catch((error: unknown) => {
         // The caller does not wait for a store that may be silent, nor for a request that is still on its way.
         if (this.#ticket === undefined) requested.then(() => this.#release(), ignore)
         else void this.#release()
@@ -79,7 +76,6 @@ export class TurnRun implements Interruptible {
   async #hold<T> (fence: number, fn: (hold: TitleHold) => T | Promise<T>): Promise<T> {
     const { lifecycle } = this.#store
     const { signal } = this.#controller
-    const recordHold = telemetry?.holding('title')
     lifecycle.beginWork(this)
     try {
       const [outcome] = await Promise.allSettled([(async () => fn({ fence, signal }))()])
@@ -93,7 +89,6 @@ export class TurnRun implements Interruptible {
       if (outcome.status === 'rejected') throw outcome.reason
       return outcome.value
     } finally {
-      recordHold?.()
       lifecycle.endWork(this)
     }
   }

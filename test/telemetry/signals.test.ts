@@ -57,22 +57,46 @@ eachBackend(async (t, backend) => {
     t.strictSame((await collect()).counts, { 'dedupe.attempts claimed': 1, 'dedupe.attempts refused': 1, 'dedupe.attempts replayed': 2 })
   })
 
+  await t.test('so are a reused ID, an unknown outcome, an attempt that gave up and a claim that ran out', async (t) => {
+    const app = await backend.app(t, {}, (app) => app.post('/', { preHandler: app.dedupe.share({ scope: 'public', keep: '1m' }) }, async () => 'ok'))
+    for (const amount of [1, 2]) await app.inject({ method: 'POST', url: '/', headers: { 'idempotency-key': 'k' }, payload: { amount } })
+    await app.dedupe.run('id', async ({ signal }) => {
+      await t.rejects(app.dedupe.run('id', ignore, { onDuplicate: 'share', wait: 0 }), code('TIMEOUT'))
+      await aborted(signal)
+    }, { keep: '1m', timeout: 500 })
+    await t.rejects(app.dedupe.run('id', ignore), code('OUTCOME_UNKNOWN'))
+    t.strictSame((await collect()).counts, {
+      'dedupe.attempts claimed': 2,
+      'dedupe.attempts reused': 1,
+      'dedupe.attempts unknown': 1,
+      'dedupe.attempts failed FST_COORD_TIMEOUT': 1,
+      'lease.losses claim maxHold': 1
+    })
+  })
+
   await t.test('quotas count their refusals', async (t) => {
     const app = await backend.app(t)
     for (let i = 0; i < 3; i++) await app.quotas.take('ada', { limit: 1, window: '1m' })
     t.strictSame((await collect()).counts, { 'quota.refusals': 2 })
   })
 
-  await t.test('a title queue reports its line, waits and holds', async (t) => {
-    const { titleQueue } = await backend.app(t)
-    for (const userId of ['ada', 'bob']) await titleQueue.request({ userId, titleId: 'A' })
-    const spans = childrenOf(() => titleQueue.run({ userId: 'cy', titleId: 'A' }, ignore))
-    await until(async () => (await titleQueue.line('A')).length === 2)
-    for (const userId of ['ada', 'bob']) await titleQueue.release({ userId, titleId: 'A' })
+  await t.test('a title queue reports its line, and times each turn once, wherever it began and ended', async (t) => {
+    const [one, two] = (await backend.apps(t, 2)).map((app) => app.titleQueue)
+    const start = performance.now()
+    for (const userId of ['ada', 'bob', 'dee']) await one.request({ userId, titleId: 'A' })
+    const spans = childrenOf(() => one.run({ userId: 'cy', titleId: 'A' }, ignore))
+    await until(async () => (await two.line('A')).length === 3)
+    t.has((await collect()).counts, { 'line.length default': 3, 'wait.duration title granted': 1 })
+
+    await sleep(50)
+    await two.kick({ userId: 'dee', titleId: 'A' })
+    for (const userId of ['ada', 'bob']) await two.release({ userId, titleId: 'A' })
     t.strictSame(await spans, ['wait title'])
     const { counts, sums } = await collect()
-    t.strictSame(counts, { 'line.length default': 3, 'wait.duration title granted': 1, 'hold.duration title': 1 })
-    t.equal(sums['line.length default'], 0 + 1 + 2)
+    t.has(counts, { 'wait.duration title granted': 2, 'wait.duration title kicked': 1, 'hold.duration title': 3 })
+    const longest = (performance.now() - start) / 1000 + 0.01
+    t.ok(sums['wait.duration title kicked'] >= 0.04 && sums['wait.duration title kicked'] <= longest)
+    t.ok(sums['hold.duration title'] >= 0.04 && sums['hold.duration title'] <= longest)
   })
 
   await t.test('tasks are timed by outcome', async (t) => {

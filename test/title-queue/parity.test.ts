@@ -62,7 +62,7 @@ class Play {
     const changesBefore = this.#changes.length
     this.#news.length = 0
     const answer = await this.#apply(operation)
-    const news = this.#news.map(({ startable, changed, granted, moved, stopped }) => ({ startable, changed, granted, moved, stopped }))
+    const news = this.#news.map(({ startable, waiting, changed, granted, moved, stopped }) => ({ startable, waiting, changed, granted, moved, stopped }))
     const [{ paused, titles = [] }, sights, lines] = await Promise.all([
       this.#queue.list(),
       Promise.all(TITLES.map((titleId) => this.#queue.look(titleId, USERS))),

@@ -100,7 +100,8 @@ local function report(type, turn, reason)
   local held = turn.stage == GRANTED
   append(changes, {
     type = type, userId = turn.user, titleId = turn.title, data = call('HGET', keys.data, turn.name) or '', reason = reason,
-    fence = held and digits(turn.fence) or nil, expiresAt = held and not reason and turn.deadline or nil
+    fence = held and digits(turn.fence) or nil, expiresAt = held and not reason and turn.deadline or nil,
+    at = now, since = held and reason and turn.since or math.floor(fromBytes(turn.ticket) / 1000)
   })
 end
 

@@ -82,6 +82,7 @@ local function step(body)
 
     news.at = digits(micros)
     news.dueIn = state.due and math.max(0, state.due - now)
+    news.waiting = state.waiting
     news.startable = state.ready > 0 and not state.paused
     if news.changed or (news.reminds and news.startable) then publish(topic, news) end
     return { news = news, changes = changes and changes[1] and changes or nil, result = result }
