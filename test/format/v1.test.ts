@@ -29,6 +29,12 @@ async function upgrade (t: Test, where?: typeof AHEAD) {
   return app
 }
 
+/** What is left of a queue's stored keys. Indexes that act only decades from now show here if the code has lost sight of them. */
+async function leftOf (queue: string) {
+  const parts = stored.map(({ key }: StoredKey) => key).filter((key: string) => /}:title-queue:(?!state)/.test(key) && key.endsWith(`:${queue}`))
+  return (await redis.keys('*')).filter((key) => parts.includes(key))
+}
+
 const ranAgain = () => 'ran again'
 const usersIn = async (queue: TitleQueue, titleId: string) => (await queue.line(titleId)).map(({ userId }) => userId)
 
@@ -171,6 +177,7 @@ tap.test('titles keep their holders, and pass down the line in order with rising
   }
   t.equal(await queue.release(ODD_TURN), 'released')
   t.strictSame(await queue.list(), { paused: false, titles: [] })
+  t.strictSame(await leftOf('default'), [])
 })
 
 tap.test('ready turns are prepared in order with their data, while a running task keeps its slot', async (t) => {
@@ -187,6 +194,7 @@ tap.test('ready turns are prepared in order with their data, while a running tas
     await remote.release(turn)
   }
   t.strictSame(prepared, turns.map((turn) => ({ ...turn, data: { build: `${turn.userId} é`, flags: [1, null] }, attempt: 1 })))
+  t.strictSame(await leftOf('remote'), [])
   t.equal(await busy.kick({ userId: 'ana', titleId: 'tv' }), 'cancelled')
 })
 
