@@ -1,6 +1,6 @@
 // Compiles the package into dist/: ES modules, and for each entry point a CommonJS front and its declarations in one file.
 import { execFileSync } from 'node:child_process'
-import { rmSync, writeFileSync } from 'node:fs'
+import { copyFileSync, rmSync, writeFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
@@ -13,31 +13,52 @@ const dist = join(root, 'dist')
 const declarations = join(dist, 'declarations')
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc')
 
+/** Users augment this interface, so a program that has both forms of the declarations must still see only one. */
+const TITLE_DATA = 'title-data.cjs'
+
 /** Only what the entry point's exports reach, so that users' editors and compilers see no internals. */
-async function writeDeclarations (entry, banner) {
-  const bundle = await rollup({ input: join(declarations, `${entry}.d.ts`), external: /^[@a-z][^:]*$|^node:/, plugins: [dts()] })
+async function bundleDeclarations (entry, banner) {
+  const shared = { name: 'shared', resolveId: (id) => id.endsWith('/title-data.js') ? { id: `./${TITLE_DATA}`, external: true } : null }
+  const bundle = await rollup({ input: join(declarations, `${entry}.d.ts`), external: /^[@a-z][^:]*$|^node:/, plugins: [shared, dts()] })
   const { output: [{ code }] } = await bundle.generate({ banner })
   await bundle.close()
-  // Twice, since TypeBox has other types under `require` than under `import`.
-  for (const extension of ['d.ts', 'd.cts']) writeFileSync(join(dist, `${entry}.${extension}`), code)
+  return code
+}
+
+/** Declares that `require` gives the plugin itself, with the other exports as its members. */
+function asExportedPlugin (code) {
+  const exports = /^export (type )?\{.*\}( from '.*')?;\n/gm
+  return `${code.replace(exports, '')}declare function plugin(...args: Parameters<typeof coordination>): ReturnType<typeof coordination>;
+declare namespace plugin {
+${code.match(exports).join('').replace(/ from '.*'/g, '')}}
+export = plugin;
+`
 }
 
 /** Hands on the ES module's own values: a second copy of the code would not know the first one's stores and errors. */
-async function writeCommonJs (entry) {
+async function commonJsFront (entry) {
   const names = Object.keys(await import(pathToFileURL(join(dist, `${entry}.js`))))
-  writeFileSync(join(dist, `${entry}.cjs`), [
+  return [
     '\'use strict\'',
     'const entry = require(\'./index.js\')',
+    ...names.includes('default') ? ['exports = module.exports = entry.default'] : [],
     'Object.defineProperty(exports, \'__esModule\', { value: true })',
     ...names.map((name) => `exports.${name} = entry.${name}`),
     ''
-  ].join('\n'))
+  ].join('\n')
+}
+
+/** The declarations are there twice, since TypeBox has other types under `require` than under `import`. */
+async function writeEntry (entry, { banner, forRequire = (code) => code } = {}) {
+  const types = await bundleDeclarations(entry, banner)
+  writeFileSync(join(dist, `${entry}.d.ts`), types)
+  writeFileSync(join(dist, `${entry}.d.cts`), forRequire(types))
+  writeFileSync(join(dist, `${entry}.cjs`), await commonJsFront(entry))
 }
 
 rmSync(dist, { recursive: true, force: true })
 execFileSync(process.execPath, [tsc, '-p', 'tsconfig.build.json', '--declarationDir', declarations], { cwd: root, stdio: 'inherit' })
-await writeDeclarations('index', '/// <reference lib="esnext.disposable" />')
-await writeDeclarations('client/index')
-await writeCommonJs('index')
-await writeCommonJs('client/index')
+await writeEntry('index', { banner: '/// <reference lib="esnext.disposable" />', forRequire: asExportedPlugin })
+await writeEntry('client/index')
+copyFileSync(join(declarations, 'plugins/title-queue/title-data.d.ts'), join(dist, TITLE_DATA.replace('.cjs', '.d.cts')))
 rmSync(declarations, { recursive: true })

@@ -4,12 +4,10 @@ import type { CoordinationError } from '../core/errors.js'
 import type { Guard, GuardRequest } from '../core/guard/index.js'
 import type { Key } from '../core/keys.js'
 import type { GrantedStatus, NoTurnStatus, TurnEndReason, TurnStatus } from './status-types.js'
+import type { TitleData } from './title-data.js'
 
 export type * from './status-types.js'
-
-/** What a turn carries to `prepare` and `onChange`: JSON of up to 4 KiB. Augment this interface to type it. */
-// eslint-disable-next-line @typescript-eslint/no-empty-object-type
-export interface TitleData {}
+export type { TitleData }
 
 /** Names one user's turn for one title. Both IDs lose surrounding spaces and are compared in Unicode NFC. */
 export interface TurnId {

@@ -59,7 +59,7 @@ tap.test('the tarball holds the code, the entry points\' types, the README and t
   const files = (await run(temporary, 'tar', '-tzf', tarball)).trim().split('\n').map((path) => path.replace('package/', ''))
   const entries = ['dist/client/index', 'dist/index'].flatMap((entry) => ['cjs', 'd.cts', 'd.ts', 'js'].map((extension) => `${entry}.${extension}`))
   const isModule = (path: string) => /^dist\/(plugins|routes|client)\/.*\.js$/.test(path) && !entries.includes(path)
-  t.strictSame(files.filter((path) => !isModule(path)).sort(), ['LICENSE', 'README.md', ...entries, 'package.json'])
+  t.strictSame(files.filter((path) => !isModule(path)).sort(), ['LICENSE', 'README.md', ...entries, 'dist/title-data.d.cts', 'package.json'])
 })
 
 tap.test('the types that users load declare no internal class', async (t) => {
@@ -84,6 +84,13 @@ for (const file of ['typed.mts', 'typed.cts']) {
     t.equal(await run(project, tool('tsc'), '--strict', '--noEmit', '--target', 'es2022', '--module', 'node16', file), '')
   })
 }
+
+tap.test('a program can have both forms, and register what require gives', { timeout }, async (t) => {
+  cpSync(join(project, 'typed.ts'), join(project, 'typed.mts'))
+  for (const files of [['typed.mts', 'required.cts'], ['required.cts', 'typed.mts']]) {
+    t.equal(await run(project, tool('tsc'), '--strict', '--noEmit', '--target', 'es2022', '--module', 'node16', ...files), '')
+  }
+})
 
 tap.test('publint and attw find nothing', { timeout }, async (t) => {
   t.match(await run(temporary, tool('publint'), '--strict', tarball), /All good/)
