@@ -1,6 +1,6 @@
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
-import { assertKnownOptions } from './plugins/core/options.js'
+import { assertKnownOptions, knownOptions } from './plugins/core/options.js'
 import { dedupePlugin } from './plugins/dedupe/index.js'
 import { guardChecks as dedupeChecks } from './plugins/dedupe/options.js'
 import type { DedupeOptions } from './plugins/dedupe/types.js'
@@ -9,7 +9,7 @@ import { lockPluginChecks } from './plugins/locks/options.js'
 import type { LockPluginOptions } from './plugins/locks/types.js'
 import { quotaPlugin } from './plugins/quotas/index.js'
 import { storePlugin } from './plugins/store/index.js'
-import type { StoreOptions } from './plugins/store/options.js'
+import { storeChecks, type StoreOptions } from './plugins/store/options.js'
 import { titleQueuePlugin } from './plugins/title-queue/index.js'
 import { queueChecks } from './plugins/title-queue/options.js'
 import type { TitleQueueOptions } from './plugins/title-queue/types.js'
@@ -26,7 +26,8 @@ export interface CoordinationOptions extends StoreOptions {
 
 /** Registers the store, locks, duplicate requests, quotas and the title queue. It adds no route. */
 const coordination: FastifyPluginAsync<CoordinationOptions> = fp(async (app: FastifyInstance, options: CoordinationOptions) => {
-  const { locks = {}, dedupe = {}, titleQueue = {}, ...store } = options
+  const known: CoordinationOptions = knownOptions(app.log, options, { ...storeChecks, locks: true, dedupe: true, titleQueue: true })
+  const { locks = {}, dedupe = {}, titleQueue = {}, ...store } = known
   assertKnownOptions(locks, 'locks', lockPluginChecks)
   assertKnownOptions(dedupe, 'dedupe', dedupeChecks)
   assertKnownOptions(titleQueue, 'titleQueue', queueChecks)

@@ -52,7 +52,7 @@ text { fill: #1f2328 } .page { fill: #fff } .grid { stroke: #d1d9e0 } .target { 
 }
 </style>
 <rect class="page" width="100%" height="100%" rx="6"/>
-<text x="16" y="26" font-size="14" font-weight="600">Each result against its target: further right is better</text>
+<text x="16" y="26" font-size="14" font-weight="600">Bars: how much better than its target each result is. Labels: the result, and the target</text>
 ${[...grid, ...bars].join('\n')}
 </svg>
 `

@@ -41,3 +41,15 @@ for (const name of ['dedupe', 'leases']) {
     await t.rejects(app.ready(), { code: 'FST_ERR_DEC_ALREADY_PRESENT' })
   })
 }
+
+tap.test('a misspelt plugin name is warned of once, with the right one among the options', async (t) => {
+  const { app, logs } = loggingApp(t)
+  await app.register(coordination, { redis: false, lock: {} })
+  t.strictSame(logs.filter(({ level }) => level === 40).map(({ msg }) => /"lock".* locks, dedupe, titleQueue$/.test(msg)), [true])
+})
+
+tap.test('a URL whose database is not a number is refused', async (t) => {
+  const { app } = loggingApp(t)
+  app.register(coordination, { redis: 'redis://127.0.0.1:0/shop' })
+  await t.rejects(app.ready(), { ...code('INVALID_OPTION'), message: /a number for the database/ })
+})

@@ -27,8 +27,9 @@ export const redisSource: Check<RedisSource> = (value, name) => {
   }
   if (typeof value !== 'string') return refuse(name, 'a URL, ioredis options or an ioredis client', value)
   const url = value.trim().replace(/^rediss?:/i, (scheme) => scheme.toLowerCase())
-  if (/^rediss?:\/\/./.test(url) ? URL.canParse(url) : /^(\/.+|[\w.-]+:\d+)$/.test(url)) return url
-  throw new InvalidOption(`Option "${name}" must be a URL such as 'redis://localhost:6379', with any special characters of the password percent-encoded`)
+  // ioredis takes any path that is not a number for database 0.
+  if (/^rediss?:\/\/./.test(url) ? URL.canParse(url) && /^(\/\d*\/?)?$/.test(new URL(url).pathname) : /^(\/.+|[\w.-]+:\d+)$/.test(url)) return url
+  throw new InvalidOption(`Option "${name}" must be a URL such as 'redis://localhost:6379/0', with a number for the database and any special characters of the password percent-encoded`)
 }
 
 /** A copy without the command and arguments that ioredis attaches, which can hold a password, a handle or a body. */
