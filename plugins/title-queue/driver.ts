@@ -30,14 +30,14 @@ export class Driver {
 
   constructor (store: Store, name: string, settings: QueueSettings) {
     const { prepare, onChange, ttl } = settings
-    const passOn = (change: Change): void => {
+    const report = (change: Change): void => {
       timeTurn(change)
       if (onChange !== undefined) this.#guarded('onChange', () => onChange(toTurnChange(change)))
     }
     const observer: Observer = {
       onNews: (news) => this.#onNews(news),
       onGap: () => this.#catchUpAfter(RETRY_MS),
-      get onChange () { return (onChange ?? telemetry) && passOn }
+      get onChange () { return (onChange ?? telemetry) && report }
     }
     this.#name = name
     this.#store = store

@@ -21,7 +21,7 @@ local function blockedUntil(key, ticket)
 end
 
 -- For a waiter that has someone new to watch. It asks again by itself a third of its ttl after it was heard, and is
--- woken if that is too late.
+-- woken if that is too late. `pulse` and `blocked` are looked up unless given.
 local function remind(key, ticket, pulse, blocked)
   local _, ttl = terms(ticket)
   if (blocked or blockedUntil(key, ticket)) < (pulse or valueOf(key, PULSES, ticket)) - ttl * 2 / 3 then tell(ticket) end

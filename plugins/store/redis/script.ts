@@ -21,13 +21,13 @@ export function rarely (...files: string[]): string {
   return ['rare = function()', 'rare = function() return ops end', ...files, 'return ops', 'end'].join('\n')
 }
 
-/** A feature's Lua files, in order, between the store's prelude and its batch runner. */
+/** A feature's Lua files, in order, between what the store gives them and its batch runner. */
 export class Script {
   readonly source: string
   readonly sha: string
 
   constructor (...files: string[]) {
-    this.source = [lua.prelude, ...files, lua.batch].join('\n')
+    this.source = [lua.prelude, lua.fences, lua.messages, ...files, lua.batch].join('\n')
     this.sha = createHash('sha1').update(this.source).digest('hex')
   }
 
