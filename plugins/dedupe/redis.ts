@@ -1,6 +1,6 @@
 import { now } from '../store/clock.js'
 import type { RedisEngine } from '../store/redis/engine.js'
-import type { Tag } from '../store/redis/keyspace.js'
+import { keyIn } from '../store/redis/keyspace.js'
 import { Script } from '../store/redis/script.js'
 import type { Bid, DedupeBackend, Report, Standing } from './backend.js'
 import lua from './lua.generated.js'
@@ -22,8 +22,7 @@ const report = script.operation<boolean>('report', { durable: (wanted) => !wante
 const forget = script.operation<boolean>('forget', { durable: (dropped) => dropped })
 
 const SPACE = 'dedupe'
-const entryKey = (tag: Tag, key: string): string => `${tag.prefix}${SPACE}:${key}`
-const outcomeKey = (tag: Tag, token: string): string => `${tag.prefix}${SPACE}-outcome:${token}`
+const OUTCOME_SPACE = 'dedupe-outcome'
 
 export class RedisDedupe implements DedupeBackend {
   readonly #redis: RedisEngine
@@ -34,9 +33,9 @@ export class RedisDedupe implements DedupeBackend {
 
   async claim (key: string, bid: Bid): Promise<Standing> {
     const tag = this.#redis.keyspace.tagOf(key)
-    const entry = entryKey(tag, key)
+    const entry = keyIn(tag, SPACE, key)
     const operation = bid.awaited === undefined ? claim : claimAfterWait
-    const shared = bid.awaited === undefined ? [] : [outcomeKey(tag, bid.awaited)]
+    const shared = bid.awaited === undefined ? [] : [keyIn(tag, OUTCOME_SPACE, bid.awaited)]
     for (;;) {
       const reply = await this.#redis.call(operation, tag, [...shared, entry], [bid.token, bid.fingerprint, String(bid.ttl + bid.keep), String(bid.keep), bid.watch])
       if (reply === true) return { state: 'claimed' }
@@ -63,7 +62,7 @@ export class RedisDedupe implements DedupeBackend {
 
   report (key: string, token: string, { outcome, keep, ended, linger }: Report): Promise<boolean> {
     const tag = this.#redis.keyspace.tagOf(key)
-    return this.#redis.call(report, tag, [entryKey(tag, key), outcomeKey(tag, token)], [token, outcome, keep !== false && String(keep), ended, linger])
+    return this.#redis.call(report, tag, [keyIn(tag, SPACE, key), keyIn(tag, OUTCOME_SPACE, token)], [token, outcome, keep !== false && String(keep), ended, linger])
   }
 
   forget (key: string): Promise<boolean> {

@@ -1,7 +1,7 @@
 import { StoreUnavailable } from '../core/errors.js'
 import type { Argument } from '../store/redis/batch.js'
 import type { RedisEngine } from '../store/redis/engine.js'
-import type { Tag } from '../store/redis/keyspace.js'
+import { keyIn, type Tag } from '../store/redis/keyspace.js'
 import { type Operation, Script } from '../store/redis/script.js'
 import type { Store } from '../store/store.js'
 import type {
@@ -69,7 +69,7 @@ export class RedisQueue implements QueueBackend {
     this.#observer = observer
     this.#topic = `title-queue:${name}`
     this.#tag = redis.keyspace.tagOf(name)
-    const keyOf = (part: string): string => `${this.#tag.prefix}title-queue:${part}:${name}`
+    const keyOf = (part: string): string => keyIn(this.#tag, `title-queue:${part}`, name)
     this.#stepKeys = PARTS.map(keyOf)
     this.#peekKeys = PARTS.slice(0, 6).map(keyOf)
     this.#touchKeys = [keyOf('idle')]
@@ -158,7 +158,7 @@ export class RedisQueue implements QueueBackend {
   async #step<Result> (operation: Operation<Step<Result>>, args: Argument[], undo?: (result: Result) => void): Promise<Result> {
     const gaps = this.#gaps
     const { onChange } = this.#observer
-    const context = [this.#topic, this.#store.instance, gaps > this.#gapsExcused, onChange !== undefined]
+    const context = [this.#topic, gaps > this.#gapsExcused, onChange !== undefined]
     const { news, changes, result } = await this.#redis.call(operation, this.#tag, this.#stepKeys, [...context, ...args], (late) => {
       this.#observer.onNews(late.news)
       undo?.(late.result)

@@ -1,7 +1,7 @@
 import { type Argument, Batch, Call } from './batch.js'
 import type { Connection } from './connection.js'
 import { Courier, type Sender } from './courier.js'
-import { Keyspace, type Tag } from './keyspace.js'
+import { keyIn, Keyspace, type Tag } from './keyspace.js'
 import type { Operation } from './script.js'
 
 /** Small enough that Redis runs one batch while Node fills the next. */
@@ -52,7 +52,7 @@ export class RedisEngine {
   /** As `call`, for an operation on the one key that `space` has for a user's `key`. */
   callOn<Reply> (operation: Operation<Reply>, space: string, key: string, args: readonly Argument[], undo?: (reply: Reply) => void): Promise<Reply> {
     const tag = this.keyspace.tagOf(key)
-    return this.call(operation, tag, [`${tag.prefix}${space}:${key}`], args, undo)
+    return this.call(operation, tag, [keyIn(tag, space, key)], args, undo)
   }
 
   /** Resolves once the calls made so far that may grant something have been answered or have failed. */

@@ -11,6 +11,11 @@ export interface Tag {
   readonly fenceCounter: string
 }
 
+/** The key that a feature's `space` has for `key` under `tag`. */
+export function keyIn (tag: Tag, space: string, key: string): string {
+  return `${tag.prefix}${space}:${key}`
+}
+
 /** Names keys as `<keyPrefix><namespace>:v1:{<tag>}:<feature>:<user's key>`. */
 export class Keyspace {
   readonly root: string

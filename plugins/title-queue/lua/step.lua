@@ -60,17 +60,17 @@ end
 -- Makes an operation of `body`, which may give a function that describes the queue once it has settled.
 --
 -- keys       the queue's, in the order of format.lua
--- arguments  the topic, the calling instance, whether it has just booted or lost the store, whether it wants the
---            changes, then the arguments of `body`
+-- arguments  the topic, whether the sender has just booted or lost the store, whether it wants the changes,
+--            then the arguments of `body`
 -- reply      { news, changes, result }
 local function step(body)
-  return function(stateKey, turns, lines, idle, ready, reasons, deadlines, stalled, data, endings, backlogs, topic, instance, excused, wantsChanges, ...)
+  return function(stateKey, turns, lines, idle, ready, reasons, deadlines, stalled, data, endings, backlogs, topic, excused, wantsChanges, ...)
     keys = {
       state = stateKey, turns = turns, lines = lines, idle = idle, ready = ready, reasons = reasons,
       deadlines = deadlines, stalled = stalled, data = data, endings = endings, backlogs = backlogs
     }
     state = loadState(stateKey)
-    news, changes, movedTitles, admissionsLeft = { from = instance }, wantsChanges and {}, {}, 2 * SWEEP_LIMIT
+    news, changes, movedTitles, admissionsLeft = { from = sender }, wantsChanges and {}, {}, 2 * SWEEP_LIMIT
 
     -- A deadline that no instance attended to means that none could be reached by users either.
     if excused or (state.due and now - math.max(state.due, state.seenAt) > UNATTENDED_MS) then state.graceFrom = now end
