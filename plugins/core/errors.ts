@@ -61,6 +61,22 @@ export const errorCodes = Object.freeze({
   FST_COORD_TURN_ENDED: TurnEnded
 })
 
+export function isOwnError (error: unknown): error is CoordinationError {
+  return error instanceof Error && 'code' in error && typeof error.code === 'string' && Object.hasOwn(errorCodes, error.code)
+}
+
+const errorsAfterWork = new WeakSet<Error>()
+
+/** Marks `error` as thrown after the caller's work began, although its status usually says that nothing was done. */
+export function afterWork (error: Error): Error {
+  errorsAfterWork.add(error)
+  return error
+}
+
+export function followedWork (error: unknown): boolean {
+  return error instanceof Error && errorsAfterWork.has(error)
+}
+
 /** Marks `error` as one that a retry after `ms` can get past. */
 export function retryAfter (ms: number, error: CoordinationError): CoordinationError {
   error.retryAfterMs = ms

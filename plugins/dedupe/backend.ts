@@ -48,6 +48,8 @@ export interface DedupeBackend {
   claim (key: string, bid: Bid): Promise<Standing>
   /** Makes the claim last `ttl` from now. False if it has lapsed or ended. */
   renew (key: string, token: string, ttl: number): Promise<boolean>
+  /** Makes the ID stay taken for `keep` after the claim, should no report say otherwise. False if it has lapsed or ended. */
+  commit (key: string, token: string, keep: number): Promise<boolean>
   /**
    * Stores the outcome, ends the claim and wakes its waiters, in one step. It does nothing once the ID has passed to
    * another token. Resolves with true, having done nothing, if `IF_WANTED` met a waiter.

@@ -4,8 +4,9 @@ import { telemetry } from '../core/telemetry.js'
 import { type Loss, type Renewable, Renewal } from '../store/renewal.js'
 import type { Store } from '../store/store.js'
 import { type DedupeBackend, IF_WANTED, type Report } from './backend.js'
+import { isFailure, keepAfter, keepAfterFailure } from './keeping.js'
 import type { WorkSettings } from './options.js'
-import { type Ending, Kind, NEVER_KEPT } from './outcomes.js'
+import { type Ending, Kind } from './outcomes.js'
 
 /** Reports pile up during an outage, so none is tried for much longer than this. */
 const LONGEST_INSISTENCE = 60_000
@@ -17,11 +18,6 @@ export interface ClaimSite {
   readonly key: string
   /** The claim has an outcome, or never will. Once `stored` resolves, its waiters get that or ask anew. */
   onDecided (stored: Promise<void>, outcome: (() => string) | undefined): void
-}
-
-/** How long an ID stays taken after work that failed, timed out or died. */
-export function keepAfterFailure ({ keep, rerun }: WorkSettings): number {
-  return rerun ? 0 : keep
 }
 
 /** Tells the store what `report` gives, again and again if the store is away. Resolves after the first try. */
@@ -36,22 +32,24 @@ export function withdraw (site: ClaimSite, token: string, settings: WorkSettings
 
 /** The right to do the work for one ID, renewed until the work ends. */
 export class Claim implements Renewable {
+  readonly settings: WorkSettings
+  readonly log: FastifyBaseLogger
   readonly #site: ClaimSite
   readonly #token: string
-  readonly #settings: WorkSettings
-  readonly #log: FastifyBaseLogger
   readonly #renewal: Renewal
-  /** An outcome that the store does not have yet. */
-  #unreported: { encode: () => string, keep: number } | undefined
-  #decided = false
+  /** For how long the ID stays taken after the work. Unset until that is decided. */
+  #keep: number | undefined
+  /** The decision, while the store does not have it yet. It may have no outcome. */
+  #unreported: { encode: (() => string) | undefined } | undefined
+  #committed = false
   #ended = false
 
   /** `since` is a moment of `now()` from before the claim was asked for. */
   constructor (site: ClaimSite, token: string, settings: WorkSettings, since: number, log: FastifyBaseLogger) {
+    this.settings = settings
+    this.log = log
     this.#site = site
     this.#token = token
-    this.#settings = settings
-    this.#log = log
     this.#renewal = new Renewal(site.store.clock, this, { ttl: settings.ttl, renew: true, maxHold: settings.timeout }, since)
   }
 
@@ -62,26 +60,50 @@ export class Claim implements Renewable {
 
   /** Whether an outcome would still count. */
   get open (): boolean {
-    return !this.#decided
+    return this.#keep === undefined
   }
 
-  /** Stores and shares the outcome, and frees the ID in the same step if the work has `ended`. Never rejects. */
+  /** Whether a call of `commit` has resolved. */
+  get committed (): boolean {
+    return this.#committed
+  }
+
+  /** Makes the ID stay taken however the work ends. The store decides whether this run is the one that may. */
+  async commit (): Promise<void> {
+    if (this.#committed) return
+    const { backend, key } = this.#site
+    if (this.#renewal.reason === undefined && !this.#ended && !this.#freed) {
+      const stands = await backend.commit(key, this.#token, this.settings.keep)
+      if (!stands) this.#renewal.lose('gone')
+      // A time-out or an answer may have freed the ID while the store was being asked.
+      if (stands && !this.#freed) this.#committed = true
+    }
+    if (!this.#committed) throw new LockLost('The claim on this ID is gone, so this run cannot commit', { cause: this.#renewal.reason })
+  }
+
+  /**
+   * Stores and shares the outcome, and ends the claim in the same step if the work has `ended`. Never rejects.
+   * Only the first outcome counts, but a later failure still frees the ID if it would have as the first.
+   */
   settle (ending: Ending, ended: boolean): Promise<void> | undefined {
-    if (this.#decided) return undefined
-    const keep = NEVER_KEPT.has(ending.statusCode) ? 0 : ending.failed ? keepAfterFailure(this.#settings) : this.#settings.keep
+    const keep = this.#committed ? this.settings.keep : keepAfter(ending, this.settings)
+    if (!this.open) {
+      if (keep === 0) this.#keep = 0
+      return undefined
+    }
+    // Nobody else should pay for one caller's leaving, so a duplicate takes over if the work may run again.
+    if (keep === 0 && ending.callerLeft === true && isFailure(ending)) return this.#decide(undefined, 0, ended)
+    const fate = keep === 0 ? 'freed' : this.#committed ? 'committed' : 'kept'
     let outcome: string | undefined
-    return this.#decide(() => outcome ??= ending.encode(), keep, ended)
+    return this.#decide(() => outcome ??= ending.encode(fate), keep, ended)
   }
 
-  /** Ends the claim. Unless it was settled, the work counts as never begun, and a duplicate takes over. Never rejects. */
+  /** Ends the claim. Unless it was settled or committed, the work counts as never begun. Never rejects. */
   release (): Promise<void> | undefined {
     if (this.#ended) return undefined
+    if (this.open) return this.#decide(undefined, this.#committed ? this.settings.keep : 0, true)
     this.#end()
-    if (this.#decided) return this.#report()
-    this.#decided = true
-    const stored = withdraw(this.#site, this.#token, this.#settings)
-    this.#site.onDecided(stored, undefined)
-    return stored
+    return this.#report()
   }
 
   /** Aborts the signal and leaves the claim to lapse. An outcome that still comes is stored if the store takes it. */
@@ -100,8 +122,19 @@ export class Claim implements Renewable {
       this.#site.onDecided(Promise.resolve(), undefined)
       return new LockLost('The claim on this ID was lost')
     }
-    void (this.#decided ? this.release() : this.#decide(() => Kind.timedOut, keepAfterFailure(this.#settings), true))
-    return new Timeout(`The work ran for longer than its timeout of ${this.#settings.timeout} ms`)
+    void (this.open ? this.#timeOut() : this.release())
+    return new Timeout(`The work ran for longer than its timeout of ${this.settings.timeout} ms`)
+  }
+
+  get #freed (): boolean {
+    return this.#keep === 0
+  }
+
+  /** Where the app says when the work counts as done, a time-out is like a death. Elsewhere waiters are told of it. */
+  #timeOut (): Promise<void> {
+    if (this.#committed) return this.#decide(undefined, this.settings.keep, true)
+    const encode = this.settings.commit === undefined ? () => Kind.timedOut : undefined
+    return this.#decide(encode, keepAfterFailure(this.settings), true)
   }
 
   #end (): void {
@@ -109,9 +142,10 @@ export class Claim implements Renewable {
     this.#renewal.stop()
   }
 
-  #decide (encode: () => string, keep: number, ended: boolean): Promise<void> {
-    this.#decided = true
-    this.#unreported = { encode, keep }
+  /** With no outcome, waiters ask anew: one takes over if the ID is free, and otherwise they get `OUTCOME_UNKNOWN`. */
+  #decide (encode: (() => string) | undefined, keep: number, ended: boolean): Promise<void> {
+    this.#keep = keep
+    this.#unreported = { encode }
     if (ended) this.#end()
     const stored = this.#report()
     this.#site.onDecided(stored, encode)
@@ -122,15 +156,17 @@ export class Claim implements Renewable {
   #report (): Promise<void> {
     const { backend, key } = this.#site
     let warned = false
-    return insist(this.#site, this.#settings, async () => {
-      const news = this.#unreported
-      const report: Report = { outcome: false, keep: news?.keep ?? false, ended: this.#ended, linger: 2 * this.#settings.ttl }
-      if (news !== undefined) report.outcome = news.keep > 0 ? news.encode() : IF_WANTED
+    return insist(this.#site, this.settings, async () => {
+      const encode = this.#unreported?.encode
+      // Sending `keep` a second time could undo a `forget`.
+      const keep = this.#unreported !== undefined || this.#freed ? this.#keep ?? false : false
+      const report: Report = { outcome: false, keep, ended: this.#ended, linger: 2 * this.settings.ttl }
+      if (encode !== undefined) report.outcome = this.#freed ? IF_WANTED : encode()
       try {
         const wanted = await backend.report(key, this.#token, report)
-        if (wanted && news !== undefined) await backend.report(key, this.#token, { ...report, outcome: news.encode() })
+        if (wanted && encode !== undefined) await backend.report(key, this.#token, { ...report, outcome: encode() })
       } catch (err) {
-        if (!warned) this.#log.warn({ err }, 'fastify-coordination: could not store an outcome, and will try again')
+        if (!warned) this.log.warn({ err }, 'fastify-coordination: could not store an outcome, and will try again')
         warned = true
         throw err
       }

@@ -6,25 +6,13 @@ import type { Store } from '../store/store.js'
 import type { DedupeBackend } from './backend.js'
 import { type Attempt, Caller } from './caller.js'
 import type { Claim } from './claim.js'
+import { warningFor } from './keeping.js'
 import { Line, type Lines } from './line.js'
-import { forgetChecks, runChecks, type RunSettings, type WorkSettings } from './options.js'
+import { forgetChecks, readWorkOptions, runChecks, type RunSettings, type WorkSettings } from './options.js'
+import type { Ending } from './outcomes.js'
 import type { DedupeForgetOptions, DedupeRunOptions, DedupeWork } from './types.js'
 import { errorEnding, valueEnding, valueOf } from './values.js'
-
-/** Leaves the signal unmade until it is read. Work that runs unprotected has no claim, and nothing aborts it. */
-export class Work implements DedupeWork {
-  readonly id: string
-  readonly #source: { readonly signal: AbortSignal }
-
-  constructor (id: string, claim: Claim | undefined) {
-    this.id = id
-    this.#source = claim ?? new AbortController()
-  }
-
-  get signal (): AbortSignal {
-    return this.#source.signal
-  }
-}
+import { Work } from './work.js'
 
 /** The store's key for an ID of `run`, or for one of a route and a scope. JSON keeps the parts apart. */
 export function keyOf (...parts: [id: string] | [route: string, scope: string, id: string]): string {
@@ -36,6 +24,7 @@ export class Deduplicator implements Lines {
   readonly store: Store
   readonly backend: DedupeBackend
   readonly #runDefaults: RunSettings
+  readonly #warned = new Set<string>()
   readonly #lines = new Map<string, Line>()
 
   constructor (store: Store, backend: DedupeBackend, defaults: WorkSettings) {
@@ -64,7 +53,7 @@ export class Deduplicator implements Lines {
   async run<T> (id: Key, fn: (work: DedupeWork) => T | PromiseLike<T>, options?: DedupeRunOptions): Promise<T> {
     const name = toKey(id, 'The ID')
     assertFunction(fn)
-    const settings = options === undefined ? this.#runDefaults : readOptions(options, runChecks, this.#runDefaults)
+    const settings = options === undefined ? this.#runDefaults : readWorkOptions(options, runChecks, this.#runDefaults)
     const { lifecycle } = this.store
     let claim: Claim | undefined
     // Counted from before the claim, so that the store does not close between a grant and its work.
@@ -74,15 +63,27 @@ export class Deduplicator implements Lines {
       const answer = await this.begin(keyOf(name), { settings, share: settings.onDuplicate === 'share', fingerprint: '', signal: settings.signal })
       if (typeof answer === 'string') return valueOf(answer) as T
       claim = answer
-      const value = await fn(new Work(name, claim))
+      const value = await fn(new Work(name, claim, settings.keep))
       await claim?.settle(valueEnding(value, settings.maxBytes), true)
       return value
     } catch (error) {
-      await claim?.settle(errorEnding(error, settings.maxBytes), true)
+      if (claim === undefined) throw error
+      const ending = errorEnding(error, settings.maxBytes, settings.signal?.aborted === true)
+      this.warnIfFreed(claim, ending, 'dedupe.run')
+      await claim.settle(ending, true)
       throw error
     } finally {
       lifecycle.endWork(running)
     }
+  }
+
+  /** Warns once for each `place`, if one of the suite's own errors is about to free an ID that was to be kept. */
+  warnIfFreed (claim: Claim, ending: Ending, place: string): void {
+    if (ending.error === undefined || claim.committed || this.#warned.has(place)) return
+    const warning = warningFor(ending, claim.settings, place)
+    if (warning === undefined) return
+    this.#warned.add(place)
+    claim.log.warn(warning)
   }
 
   async forget (id: Key, options?: DedupeForgetOptions): Promise<boolean> {

@@ -6,16 +6,16 @@ import { toKey } from '../core/keys.js'
 import { isFirstInScope } from '../core/scope.js'
 import { randomToken } from '../core/tokens.js'
 import type { Claim } from './claim.js'
-import { type Deduplicator, keyOf, Work } from './dedupe.js'
+import { type Deduplicator, keyOf } from './dedupe.js'
 import { fingerprintOf, requestFingerprint } from './fingerprint.js'
 import { type GuardSettings, IDEMPOTENCY_KEY } from './options.js'
 import { encodeResponse, responseOf } from './responses.js'
-import type { DedupeWork } from './types.js'
+import { Work } from './work.js'
 
 const kClaims = Symbol('fastify-coordination.claims')
 
 /** A request, with the keys that it has claimed so far and its work for the last. */
-type ClaimingRequest = FastifyRequest & { [kClaims]?: { keys: string[], work: DedupeWork | null } }
+type ClaimingRequest = FastifyRequest & { [kClaims]?: { keys: string[], work?: Work } }
 
 /** A getter, so that a request without a dedupe guard pays nothing. */
 export function decorateDedupe (app: FastifyInstance): void {
@@ -103,7 +103,7 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
 
     let key = keyOf(`${request.method} ${url}`, scope, id)
     // A second guard with the same ID gets a key of its own, or the request would be its own duplicate.
-    const claims = request[kClaims] ??= { keys: [], work: null }
+    const claims = request[kClaims] ??= { keys: [] }
     while (claims.keys.includes(key)) key += '+'
     claims.keys.push(key)
 
@@ -115,7 +115,7 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
       throw error
     }
     if (typeof answer === 'string') return guarded.replay(responseOf(answer))
-    claims.work = new Work(id, answer)
+    claims.work = new Work(id, answer, settings.keep, claims.work)
     if (answer !== undefined) guarded.add(new OutcomeSteps(answer, reply, guarded, settings.maxBytes))
   })
 }

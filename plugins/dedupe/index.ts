@@ -1,11 +1,11 @@
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
-import { readOptions, readPluginOptions } from '../core/options.js'
+import { readPluginOptions } from '../core/options.js'
 import { storeOf } from '../store/index.js'
 import { Deduplicator } from './dedupe.js'
 import { decorateDedupe, dedupeGuard } from './guard.js'
 import { MemoryDedupe } from './memory.js'
-import { dedupeDefaults, guardChecks } from './options.js'
+import { dedupeDefaults, guardChecks, idempotentDefaults, pluginChecks, readWorkOptions } from './options.js'
 import { RedisDedupe } from './redis.js'
 import type { Dedupe, DedupeOptions, DedupeWork } from './types.js'
 
@@ -23,12 +23,13 @@ declare module 'fastify' {
 /** Adds `app.dedupe`. Its options are the defaults of every guard and every `run`. */
 export const dedupePlugin: FastifyPluginAsync<DedupeOptions> = fp(async (app: FastifyInstance, options: DedupeOptions) => {
   const store = storeOf(app, 'dedupePlugin')
-  const defaults = readPluginOptions(app.log, options, guardChecks, dedupeDefaults)
+  const defaults = readPluginOptions(app.log, options, pluginChecks, dedupeDefaults)
   const deduplicator = new Deduplicator(store, store.redis === undefined ? new MemoryDedupe(store) : new RedisDedupe(store.redis), defaults)
 
   const dedupe: Dedupe = {
-    reject: (given) => dedupeGuard(deduplicator, readOptions(given, guardChecks, defaults), false),
-    share: (given) => dedupeGuard(deduplicator, readOptions(given, guardChecks, defaults), true),
+    idempotent: (given) => dedupeGuard(deduplicator, readWorkOptions(given, guardChecks, idempotentDefaults(defaults)), true),
+    reject: (given) => dedupeGuard(deduplicator, readWorkOptions(given, guardChecks, defaults), false),
+    share: (given) => dedupeGuard(deduplicator, readWorkOptions(given, guardChecks, defaults), true),
     run: (id, fn, given) => deduplicator.run(id, fn, given),
     forget: (id, given) => deduplicator.forget(id, given)
   }

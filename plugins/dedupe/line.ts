@@ -5,8 +5,9 @@ import type { Store } from '../store/store.js'
 import { Wait } from '../store/wait.js'
 import { type Bid, type DedupeBackend, type Running, topicOf } from './backend.js'
 import type { Caller } from './caller.js'
-import { Claim, type ClaimSite, keepAfterFailure, withdraw } from './claim.js'
+import { Claim, type ClaimSite, withdraw } from './claim.js'
 import { matches } from './fingerprint.js'
+import { keepAfterFailure } from './keeping.js'
 import { Kind } from './outcomes.js'
 
 const RETRY_MS = 1000

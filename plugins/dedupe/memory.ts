@@ -48,6 +48,14 @@ export class MemoryDedupe implements DedupeBackend {
     return true
   }
 
+  async commit (key: string, token: string, keep: number): Promise<boolean> {
+    const entry = this.#entries.get(key)
+    if (entry?.token !== token || entry.until <= now()) return false
+    entry.keep = keep
+    this.#save(key, entry)
+    return true
+  }
+
   async report (key: string, token: string, { outcome, keep, ended, linger }: Report): Promise<boolean> {
     const entry = this.#entries.get(key)
     if (entry?.token !== token) return false

@@ -1,10 +1,12 @@
 import { duration } from '../core/durations.js'
+import { InvalidOption } from '../core/errors.js'
 import type { GuardRequest } from '../core/guard/index.js'
-import { abortSignal, boolean, callback, type Check, type Checks, integer, oneOf, refuse } from '../core/options.js'
+import { abortSignal, boolean, callback, type Check, type Checks, integer, isRecord, oneOf, readOptions, refuse } from '../core/options.js'
 
 export interface WorkSettings {
   keep: number
   rerun: boolean
+  commit: 'start' | 'manual' | undefined
   timeout: number
   wait: number | undefined
   maxWaiters: number
@@ -42,6 +44,7 @@ function callbackOr<T> (expected: string, read: (value: unknown) => T | undefine
 const workChecks: Checks<WorkSettings> = {
   keep: duration({ zero: true }),
   rerun: boolean,
+  commit: oneOf('start', 'manual'),
   timeout: duration({ infinite: true }),
   wait: duration({ zero: true, infinite: true }),
   maxWaiters: integer({ min: 0, infinite: true }),
@@ -61,6 +64,14 @@ export const guardChecks: Checks<GuardSettings> = {
   statusCode: integer({ min: 400, max: 599 })
 }
 
+/** As a default, `commit` would change what every guard and `run` in the app promises. */
+export const pluginChecks: Checks<GuardSettings> = {
+  ...guardChecks,
+  commit () {
+    throw new InvalidOption('Option "commit" cannot be a default of the plugin. Give it to a guard or to run.')
+  }
+}
+
 export const forgetChecks: Checks<{ route: string | undefined, scope: unknown }> = {
   route: (value, name) => typeof value === 'string' && ROUTE.test(value) ? value : refuse(name, 'a method and a path, such as "POST /pay"', value),
   scope: (value) => value
@@ -69,6 +80,7 @@ export const forgetChecks: Checks<{ route: string | undefined, scope: unknown }>
 export const dedupeDefaults: GuardSettings = {
   keep: 0,
   rerun: false,
+  commit: undefined,
   timeout: 30 * 60_000,
   wait: undefined,
   maxWaiters: 1000,
@@ -80,4 +92,23 @@ export const dedupeDefaults: GuardSettings = {
   scope: undefined,
   fingerprint: undefined,
   statusCode: undefined
+}
+
+export function idempotentDefaults (plugin: GuardSettings): GuardSettings {
+  return { ...plugin, required: true, keep: 24 * 3_600_000, wait: plugin.wait ?? 30_000, commit: 'start' }
+}
+
+/** Lays a call's options over `defaults`. With `commit`, no default may weaken its promise. */
+export function readWorkOptions<Settings extends WorkSettings> (
+  given: unknown, checks: Checks<Settings>, defaults: Settings
+): Settings {
+  const commit = (isRecord(given) ? given.commit : undefined) ?? defaults.commit
+  if (commit === undefined) return readOptions(given, checks, defaults)
+
+  const settings = readOptions(given, checks, { ...defaults, rerun: false, skipOnError: false })
+  if (settings.keep === 0) throw new InvalidOption('Option "commit" needs option "keep", which is how long a commit lasts')
+  if (settings.rerun) {
+    throw new InvalidOption('Option "rerun" cannot go with "commit". With `commit: \'manual\'`, work that fails before commit() runs again.')
+  }
+  return settings
 }

@@ -3,16 +3,23 @@ import { type CoordinationError, NotReplayable, Timeout } from '../core/errors.j
 /** An outcome is a string whose first character tells its kind. This is part of the stored format. */
 export const Kind = { response: 'R', value: 'V', error: 'E', unreplayable: 'N', timedOut: 'T' } as const
 
+/** What became of an ID: its work may run again, its outcome is kept, or that and the work has committed. */
+export type Fate = 'freed' | 'kept' | 'committed'
+
 /** How a piece of work ended. */
 export interface Ending {
   /** Gives the outcome. It is called only if the outcome is kept or awaited, and never throws. */
-  encode (): string
+  encode (fate: Fate): string
+  /** It threw, answered with a 5xx or broke off. */
   failed: boolean
   statusCode: unknown
+  /** What it threw. */
+  error?: unknown
+  /** Its caller had left by then, so a failure may be only the work's answer to that. */
+  callerLeft?: boolean
+  /** It had no effect and is of use only to callers like its own, so it is kept only after a commit. */
+  disposable?: boolean
 }
-
-/** Statuses which say that the work was not done and that the same request may yet succeed. */
-export const NEVER_KEPT: ReadonlySet<unknown> = new Set([401, 403, 408, 409, 425, 429])
 
 /** The outcome of work whose result cannot be given to duplicates. `reason` follows "its outcome". */
 export function unreplayable (reason: string): string {

@@ -12,12 +12,13 @@ type ClaimReply
     | [state: 'kept', token: string, fingerprint: string, outcome: string | boolean]
     | [state: 'shared', outcome: string | true, age: number]
 
-const script = new Script(lua.entry, lua.claim, lua.read, lua.renew, lua.report, lua.forget)
+const script = new Script(lua.entry, lua.claim, lua.read, lua.renew, lua.commit, lua.report, lua.forget)
 const claim = script.operation<ClaimReply>('claim', { durable: (reply) => reply === true || reply[0] !== 'running' })
 const claimAfterWait = script.operation<ClaimReply>('claimAfterWait', claim)
 const readKept = script.operation<string | false>('readKept', { readOnly: true })
 const readShared = script.operation<string | false>('readShared', { readOnly: true })
 const renew = script.operation<boolean>('renew', { durable: (renewed) => renewed })
+const commit = script.operation<boolean>('commit', { durable: (committed) => committed })
 const report = script.operation<boolean>('report', { durable: (wanted) => !wanted })
 const forget = script.operation<boolean>('forget', { durable: (dropped) => dropped })
 
@@ -58,6 +59,10 @@ export class RedisDedupe implements DedupeBackend {
 
   renew (key: string, token: string, ttl: number): Promise<boolean> {
     return this.#redis.callOn(renew, SPACE, key, [token, ttl])
+  }
+
+  commit (key: string, token: string, keep: number): Promise<boolean> {
+    return this.#redis.callOn(commit, SPACE, key, [token, String(keep)])
   }
 
   report (key: string, token: string, { outcome, keep, ended, linger }: Report): Promise<boolean> {

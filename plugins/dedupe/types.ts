@@ -8,6 +8,11 @@ export interface DedupeWork {
   readonly id: string
   /** Aborts with `TIMEOUT` at `timeout`, with `LOCK_LOST` if the claim is lost, and with `CLOSING` at `closeTimeout`. */
   readonly signal: AbortSignal
+  /**
+   * Call it just before the effect. Once it has resolved, the work for this ID does not run again within `keep`, however
+   * this run ends. Rejects with `LOCK_LOST` if the claim is gone, so only one run gets past it. Safe to repeat.
+   */
+  readonly commit: () => Promise<void>
 }
 
 /** What guards and `run` have in common. */
@@ -16,6 +21,11 @@ export interface DedupeWorkOptions {
   keep?: Duration | undefined
   /** With `keep`: whether work that failed, timed out or died may run again. Default: false, which means at most once. */
   rerun?: boolean | undefined
+  /**
+   * From when every ending is kept, whatever its status: the claim (`'start'`), or the call of `commit()` (`'manual'`),
+   * before which a failure frees the ID. Needs `keep`, and excludes `rerun`. Default: none, so the status decides.
+   */
+  commit?: 'start' | 'manual' | undefined
   /** The longest that the work may run. Then its signal aborts and waiters get `TIMEOUT`. Default: 30 minutes. */
   timeout?: Duration | undefined
   /** The longest that a duplicate waits before `TIMEOUT`. Default: `timeout`. */
@@ -51,7 +61,7 @@ export interface DedupeGuardOptions<Route extends RouteGenericInterface = RouteG
 }
 
 /** Defaults for every guard and every `run`. */
-export type DedupeOptions = DedupeGuardOptions
+export type DedupeOptions = Omit<DedupeGuardOptions, 'commit'>
 
 export interface DedupeForgetOptions {
   /** The guarded route as it was declared, with any prefix, such as `'POST /orders/:id/pay'`. Default: none, for an ID of `run`. */
@@ -62,6 +72,11 @@ export interface DedupeForgetOptions {
 
 /** Runs the work for an ID once, however many ask for it and wherever they do. */
 export interface Dedupe {
+  /**
+   * The guard for payments: `share` with `required`, `keep: '24h'`, `wait: '30s'` and `commit: 'start'`, so the handler
+   * runs at most once for a key. It needs a `scope`, here or on the plugin.
+   */
+  idempotent<Route extends RouteGenericInterface = RouteGenericInterface> (options?: DedupeGuardOptions<Route>): Guard
   /** A guard that refuses a duplicate of a request in flight with `DUPLICATE`. With `keep`, later ones get its response. */
   reject<Route extends RouteGenericInterface = RouteGenericInterface> (options?: DedupeGuardOptions<Route>): Guard
   /** A guard that makes a duplicate wait for the first request's response. It needs a `scope`, here or on the plugin. */

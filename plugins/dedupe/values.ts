@@ -40,9 +40,10 @@ export function valueEnding (value: unknown, maxBytes: number): Ending {
   return { encode: () => encode(Kind.value, value, maxBytes), failed: false, statusCode: undefined }
 }
 
-export function errorEnding (error: unknown, maxBytes: number): Ending {
+export function errorEnding (error: unknown, maxBytes: number, callerLeft: boolean): Ending {
   const thrown: Thrown = error instanceof Error ? { fields: fieldsOf(error) } : { value: error }
-  return { encode: () => encode(Kind.error, thrown, maxBytes), failed: true, statusCode: isRecord(error) ? error.statusCode : undefined }
+  const statusCode = isRecord(error) ? error.statusCode : undefined
+  return { encode: () => encode(Kind.error, thrown, maxBytes), failed: true, statusCode, error, callerLeft }
 }
 
 /** Gives a fresh copy of the value in `outcome`, or throws one of its error. */

@@ -1,4 +1,4 @@
-import { describe, Timeout } from '../core/errors.js'
+import { afterWork, describe, Timeout } from '../core/errors.js'
 import { ignore } from '../core/promises.js'
 import { checkedController } from '../core/signals.js'
 import { type Alarm, now } from '../store/clock.js'
@@ -84,7 +84,7 @@ export class TurnRun implements Interruptible {
       if (signal.aborted) {
         const error: Error = signal.reason
         if (outcome.status === 'rejected' && outcome.reason !== error) error.cause = outcome.reason
-        throw error
+        throw afterWork(error)
       }
       if (outcome.status === 'rejected') throw outcome.reason
       return outcome.value

@@ -1,0 +1,13 @@
+-- Makes the ID stay taken for `keep` after its claim, whatever becomes of the work.
+--
+-- keys       the ID's entry
+-- arguments  token, keep as a string
+-- reply      whether the claim still stood
+
+function ops.commit(entry, token, keep)
+  local holder, fingerprint, heldKeep, waiters, outcome = readEntry(entry)
+  local left = holder == token and claimLeft(entry, heldKeep) or 0
+  if left <= 0 then return false end
+  call('SET', entry, entryOf(token, fingerprint, keep, waiters, outcome), 'PX', left + keep)
+  return true
+end
