@@ -14,6 +14,8 @@ export interface Attempt {
   settings: WorkSettings
   share: boolean
   fingerprint: string
+  /** When `wait` began, on the scale of `now()`, if the caller may ask more than once. */
+  since?: number
   /** Cancels the attempt at any point. */
   signal?: AbortSignal | undefined
   /** Its signal cancels a wait, and is not read before one begins. */
@@ -61,9 +63,9 @@ export class Caller {
     if (this.#wait !== undefined) return
     // Closing began while the store was being asked, when there was no wait to interrupt.
     if (this.#cameWhileOpen && this.#store.lifecycle.closing) return this.fail(closingError())
-    const { settings, client } = this.attempt
+    const { settings, client, since = this.since } = this.attempt
     const limit = settings.wait ?? settings.timeout
-    const deadline = { at: this.since + limit, error: () => new Timeout(`The work for this ID did not end within ${limit} ms`) }
+    const deadline = { at: since + limit, error: () => new Timeout(`The work for this ID did not end within ${limit} ms`) }
     this.#wait = new Wait(this.#store, { signal: client?.signal, deadline, resource: 'claim', context: this.#context })
     this.#wait.sleep(Infinity).catch((reason: unknown) => this.fail(reason))
   }

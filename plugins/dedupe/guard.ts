@@ -1,15 +1,19 @@
-import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
-import { type CoordinationError, Duplicate, IdRequired, InvalidOption } from '../core/errors.js'
-import type { Recording, ResponseHeaders } from '../core/guard/response.js'
-import { createGuard, type Guard, type GuardedRequest, type GuardSteps } from '../core/guard/index.js'
+import type { FastifyInstance, FastifyRequest } from 'fastify'
+import { Duplicate, IdRequired, InvalidOption } from '../core/errors.js'
+import { createGuard, type Guard } from '../core/guard/index.js'
 import { toKey } from '../core/keys.js'
 import { isFirstInScope } from '../core/scope.js'
 import { randomToken } from '../core/tokens.js'
-import type { Claim } from './claim.js'
+import { now } from '../store/clock.js'
+import type { Attempt } from './caller.js'
 import { type Deduplicator, keyOf } from './dedupe.js'
 import { fingerprintOf, requestFingerprint } from './fingerprint.js'
+import { type Conditions, digestOf, fit, isSafe } from './fit.js'
+import { idInHeader } from './id-header.js'
 import { type GuardSettings, IDEMPOTENCY_KEY } from './options.js'
-import { encodeResponse, responseOf } from './responses.js'
+import { OutcomeSteps } from './outcome-steps.js'
+import { errorFor, UNFIT } from './outcomes.js'
+import { responseOf } from './responses.js'
 import { Work } from './work.js'
 
 const kClaims = Symbol('fastify-coordination.claims')
@@ -17,56 +21,13 @@ const kClaims = Symbol('fastify-coordination.claims')
 /** A request, with the keys that it has claimed so far and its work for the last. */
 type ClaimingRequest = FastifyRequest & { [kClaims]?: { keys: string[], work?: Work } }
 
+/** The key that a request asks for, and how. */
+type Ask = [key: string, attempt: Attempt]
+
 /** A getter, so that a request without a dedupe guard pays nothing. */
 export function decorateDedupe (app: FastifyInstance): void {
-  if (isFirstInScope(app, kClaims)) app.decorateRequest('dedupe', { getter (this: ClaimingRequest) { return this[kClaims]?.work ?? null } })
-}
-
-const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/
-
-/** The IETF draft sends the key as a quoted string, and most clients send it bare. */
-function unquote (header: unknown): unknown {
-  return typeof header === 'string' && header.startsWith('"') ? QUOTED.exec(header)?.[1]?.replace(/\\(.)/g, '$1') ?? header : header
-}
-
-/** Turns the response of a request that holds a claim into the claim's outcome. */
-class OutcomeSteps implements GuardSteps {
-  readonly #claim: Claim
-  readonly #reply: FastifyReply
-  readonly #guarded: GuardedRequest
-  readonly #maxBytes: number
-  readonly #headersBefore: ResponseHeaders
-
-  constructor (claim: Claim, reply: FastifyReply, guarded: GuardedRequest, maxBytes: number) {
-    this.#claim = claim
-    this.#reply = reply
-    this.#guarded = guarded
-    this.#maxBytes = maxBytes
-    this.#headersBefore = reply.getHeaders()
-  }
-
-  get recordUpTo (): number {
-    return this.#claim.open ? this.#maxBytes : 0
-  }
-
-  onResponse (recording: Recording): Promise<void> | undefined {
-    const guarded = this.#guarded
-    if (!guarded.handlerRan) return undefined
-    const { statusCode } = typeof recording === 'string' ? this.#reply : recording
-    return this.#claim.settle({
-      encode: () => encodeResponse(recording, this.#headersBefore, this.#maxBytes),
-      failed: statusCode >= 500 || guarded.threw || recording === 'broken',
-      statusCode
-    }, !guarded.handlerRunning)
-  }
-
-  onEnd (): Promise<void> | undefined {
-    return this.#claim.release()
-  }
-
-  interrupt (reason: CoordinationError): void {
-    this.#claim.interrupt(reason)
-  }
+  if (!isFirstInScope(app, kClaims)) return
+  app.decorateRequest('dedupe', { getter (this: ClaimingRequest) { return this[kClaims]?.work ?? null } })
 }
 
 /** The guard that refuses duplicates of a request in flight, or with `share` gives them its response. */
@@ -90,7 +51,7 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
     const { url } = request.routeOptions
     if (url === undefined) return
 
-    const given = typeof idFrom === 'string' ? unquote(request.headers[idFrom]) : await idFrom(request)
+    const given = typeof idFrom === 'string' ? idInHeader(request, idFrom) : await idFrom(request)
     if (given === undefined || given === null) {
       if (!settings.required) return
       throw new IdRequired(typeof idFrom === 'string' ? `${idName} is required` : 'This request needs an ID')
@@ -107,15 +68,32 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
     while (claims.keys.includes(key)) key += '+'
     claims.keys.push(key)
 
-    let answer: Claim | string | undefined
+    fingerprint ??= incomparable(request)
+    let ask: Ask = [key, { settings, share, fingerprint, since: now(), client: guarded, log: request.log }]
     try {
-      answer = await deduplicator.begin(key, { settings, share, fingerprint: fingerprint ?? incomparable(request), client: guarded, log: request.log })
+      for (;;) {
+        const answer = await deduplicator.begin(...ask)
+        if (typeof answer !== 'string') {
+          claims.work = new Work(id, answer, ask[1].settings.keep, claims.work)
+          return answer && guarded.add(new OutcomeSteps(deduplicator, answer, reply, guarded))
+        }
+        const { response, conditions } = responseOf(answer)
+        const fitting = await fit(request, response, conditions)
+        if (fitting !== undefined) return guarded.replay(fitting)
+        ask = askAgain(request, ask, conditions)
+      }
     } catch (error) {
       if (error instanceof Duplicate) error.statusCode = duplicateStatus
       throw error
     }
-    if (typeof answer === 'string') return guarded.replay(responseOf(answer))
-    claims.work = new Work(id, answer, settings.keep, claims.work)
-    if (answer !== undefined) guarded.add(new OutcomeSteps(answer, reply, guarded, settings.maxBytes))
   })
+}
+
+/** For a duplicate that the outcome does not fit: how it can have the work done for itself. Throws if that is not safe. */
+function askAgain (request: FastifyRequest, [key, attempt]: Ask, conditions: Conditions | undefined): Ask {
+  const { settings } = attempt
+  if (settings.keep === 0 || conditions?.fate === 'freed') return [key, attempt]
+  if (!isSafe(request) || settings.commit !== undefined || conditions?.fate === 'committed') throw errorFor(UNFIT)
+  // The ID stays taken, so requests with the same headers share a run under a key beside it, which keeps nothing.
+  return [`${key} ${digestOf(request, conditions?.headers ?? [])}`, { ...attempt, settings: { ...settings, keep: 0 } }]
 }

@@ -1,4 +1,4 @@
-import { describe, followedWork, isOwnError } from '../core/errors.js'
+import { followedWork, isOwnError } from '../core/errors.js'
 import type { WorkSettings } from './options.js'
 import type { Ending } from './outcomes.js'
 
@@ -28,6 +28,6 @@ export function keepAfter (ending: Ending, settings: WorkSettings): number {
 /** The warning for uncommitted work whose ID is freed by the status of an error that the app did not choose itself. */
 export function warningFor (ending: Ending, settings: WorkSettings, place: string): string | undefined {
   if (!isOwnError(ending.error) || keepAfter(ending, settings) >= keepAfterFailure(settings)) return undefined
-  return `fastify-coordination: ${ending.error.code} ended the work of ${describe(place)} and freed its ID in spite of `
+  return `fastify-coordination: ${ending.error.code} ended the work of "${place}" and freed its ID in spite of `
     + '"keep", so a retry will run the work again. If that could repeat an effect, set option "commit" or call commit().'
 }

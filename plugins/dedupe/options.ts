@@ -32,6 +32,8 @@ export interface GuardSettings extends WorkSettings {
 
 export const IDEMPOTENCY_KEY = 'idempotency-key'
 
+export const LARGEST_OUTCOME = 256 * 1024 * 1024
+
 const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/
 const ROUTE = /^[A-Z-]+ [/*]/
 
@@ -49,7 +51,7 @@ const workChecks: Checks<WorkSettings> = {
   wait: duration({ zero: true, infinite: true }),
   maxWaiters: integer({ min: 0, infinite: true }),
   ttl: duration(),
-  maxBytes: integer({ max: 256 * 1024 * 1024 }),
+  maxBytes: integer({ max: LARGEST_OUTCOME }),
   skipOnError: boolean
 }
 

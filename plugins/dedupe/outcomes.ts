@@ -27,6 +27,7 @@ export function unreplayable (reason: string): string {
 }
 
 export const TOO_LARGE = unreplayable('is larger than maxBytes')
+export const UNFIT = unreplayable('answers other request headers, such as another Accept or If-Match')
 export const UNREADABLE = unreplayable('is in a form that this instance cannot read')
 
 /** What a duplicate gets for an outcome that holds no result. */

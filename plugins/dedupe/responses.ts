@@ -1,8 +1,18 @@
+import type { FastifyRequest } from 'fastify'
 import type { RecordedResponse, Recording, ResponseHeaders } from '../core/guard/response.js'
-import { errorFor, Kind, TOO_LARGE, unreplayable } from './outcomes.js'
+import { type Conditions, conditionsOf } from './fit.js'
+import { errorFor, type Fate, Kind, TOO_LARGE, unreplayable } from './outcomes.js'
 
 type Form = 'text' | 'base64' | 'none' | 'unsent'
-type Head = [statusCode: number, headers: ResponseHeaders, body: Form]
+type Head = [statusCode: number, headers: ResponseHeaders, body: Form, conditions?: Conditions]
+
+/** The request whose response is to be an outcome. */
+interface Source {
+  request: FastifyRequest
+  /** The response's headers when the guard let the request in. A duplicate has its own of those. */
+  headersBefore: ResponseHeaders
+  maxBytes: number
+}
 
 /** Headers that belong to one caller or one connection. */
 const PERSONAL = /^(set-cookie2?|access-control-.*|(x-)?ratelimit(-.*)?|connection|keep-alive|proxy-connection|te|trailer|transfer-encoding|upgrade)$/
@@ -25,8 +35,8 @@ function bodyOf (form: Form, text: string): RecordedResponse['body'] {
   return form === 'text' ? text : Buffer.from(text, form)
 }
 
-/** The outcome for a response: a line of JSON, then the body. Headers that are as in `before` are left out. */
-export function encodeResponse (recording: Recording, before: ResponseHeaders, maxBytes: number): string {
+/** The outcome for a response: a line of JSON, then the body. */
+export function encodeResponse (recording: Recording, { request, headersBefore, maxBytes }: Source, fate: Fate): string {
   if (typeof recording === 'string') return WITHOUT_RESPONSE[recording]
   const { statusCode, body } = recording
   if (Buffer.byteLength(body ?? '') > maxBytes) return TOO_LARGE
@@ -34,19 +44,22 @@ export function encodeResponse (recording: Recording, before: ResponseHeaders, m
   const headers: ResponseHeaders = {}
   for (const name in recording.headers) {
     const value = recording.headers[name]
-    if ((value !== before[name] || name === 'content-type') && !PERSONAL.test(name)) headers[name] = value
+    if (value === undefined || PERSONAL.test(name)) continue
+    if (value !== headersBefore[name] || name === 'content-type') headers[name] = value
   }
   const head: Head = [statusCode, headers, formOf(body)]
+  const conditions = conditionsOf(request, recording, fate)
+  if (conditions !== undefined) head.push(conditions)
   const text = typeof body === 'string' ? body.toWellFormed() : body?.toString('base64') ?? ''
   return `${Kind.response}${JSON.stringify(head)}\n${text}`
 }
 
 /** Gives the response in `outcome`, marked as a replay, or throws why there is none. */
-export function responseOf (outcome: string): RecordedResponse {
+export function responseOf (outcome: string): { response: RecordedResponse, conditions: Conditions | undefined } {
   if (!outcome.startsWith(Kind.response)) throw errorFor(outcome)
   const headEnd = outcome.indexOf('\n')
-  const [statusCode, headers, form] = JSON.parse(outcome.slice(1, headEnd)) as Head
+  const [statusCode, headers, form, conditions] = JSON.parse(outcome.slice(1, headEnd)) as Head
   const text = outcome.slice(headEnd + 1)
   headers['idempotent-replayed'] = 'true'
-  return { statusCode, headers, body: bodyOf(form, text) }
+  return { response: { statusCode, headers, body: bodyOf(form, text) }, conditions }
 }

@@ -4,11 +4,14 @@ import { createGuard, type Guard, type GuardRequest } from '../core/guard/index.
 import { boolean, callback, readOptions, valueOrCallback } from '../core/options.js'
 import type { Store } from '../store/store.js'
 import type { QuotaBackend } from './backend.js'
+import { showIfTightest } from './headers.js'
 import { useChecks } from './options.js'
 import { type Charge, charge } from './quotas.js'
 import type { QuotaGuardOptions } from './types.js'
 
 type RefundIf = NonNullable<QuotaGuardOptions['refundIf']>
+
+const CLIENT_CLOSED_REQUEST = 499
 
 const afterServerError: RefundIf = (reply) => reply.statusCode >= 500
 
@@ -39,13 +42,23 @@ export function quotaGuard<Route extends RouteGenericInterface> (store: Store, b
       return request.log.warn({ err }, 'fastify-coordination: a request passed its quota guard uncounted')
     }
 
-    reply.header('x-ratelimit-limit', limit)
-    reply.header('x-ratelimit-remaining', result.remaining)
-    reply.header('x-ratelimit-reset', Math.ceil(result.resetInMs / 1000))
+    const { allowed, remaining } = result
+    const resetInSeconds = Math.ceil(result.resetInMs / 1000)
+    const furtherCalls = cost === 0 ? Infinity : Math.floor(remaining / cost)
+    const allowance = { limit, remaining, resetInSeconds, furtherCalls: allowed ? furtherCalls : -1 }
+    showIfTightest(reply, allowance)
     if (cost > limit) throw new QuotaExceeded(`Quota exceeded: this request costs ${cost}, and the limit is ${limit}`)
-    if (!result.allowed) throw retryAfter(result.resetInMs, new QuotaExceeded(`Quota exceeded, retry in ${Math.ceil(result.resetInMs / 1000)} s`))
+    if (!allowed) throw retryAfter(result.resetInMs, new QuotaExceeded(`Quota exceeded, retry in ${resetInSeconds} s`))
 
-    guarded.add({ onResponse: () => guarded.handlerRan ? refundIfAsked(settings.refundIf, reply, result) : result.refund() })
+    guarded.add({
+      // A later hook of another plugin may have put a looser limit in its place.
+      onStart: () => reply.hasHeader('x-ratelimit-remaining') && showIfTightest(reply, allowance),
+      onResponse () {
+        if (!guarded.handlerRan) return result.refund()
+        const gaveUp = (guarded.threw || reply.statusCode >= 500) && guarded.clientLeft
+        return (gaveUp ? refundAfterHangUp : refundIfAsked)(settings.refundIf, reply, result)
+      }
+    })
   })
 }
 
@@ -54,4 +67,14 @@ function refundIfAsked (refundIf: RefundIf, reply: FastifyReply, { refund }: Cha
   const decide = (wanted: boolean): Promise<void> | undefined => wanted ? refund() : undefined
   const wanted = refundIf(reply)
   return wanted instanceof Promise ? wanted.then(decide) : decide(wanted)
+}
+
+/** Work that fails once its client has left is no fault of the server's, or hanging up would make every request free. */
+async function refundAfterHangUp (refundIf: RefundIf, reply: FastifyReply, result: Charge): Promise<void> {
+  const { statusCode } = reply
+  try {
+    await refundIfAsked(refundIf, reply.code(CLIENT_CLOSED_REQUEST), result)
+  } finally {
+    reply.code(statusCode)
+  }
 }

@@ -1,132 +1,199 @@
-import { request as send } from 'node:http'
 import { deepStrictEqual, equal, ok } from 'node:assert/strict'
 import { Readable } from 'node:stream'
-import { buffer } from 'node:stream/consumers'
+import { gunzipSync, gzipSync } from 'node:zlib'
 import fc from 'fast-check'
 import type { FastifyReply } from 'fastify'
 import { eachBackend } from '../support/backends.js'
 import { listen } from '../support/listen.js'
 import { sleep, until, verdict } from './helpers.js'
+import { type Answer, ask, type Client, clients, serveHolds } from './property-client.js'
 
 const seed = Number(process.env.SEED ?? Math.floor(Math.random() * 2 ** 31))
 const TTL = 1500
 
 const binary = (mark: string): Buffer => Buffer.concat([Buffer.from([0, 255, 10]), Buffer.from(mark)])
+const errorBody = (statusCode: number, error: string, message: string, code?: string) =>
+  JSON.stringify({ statusCode, code, error, message })
 
-/** How a handler answers, and the status and bytes that this makes. `mark` is unique to one run of a handler. */
+type Headers = Client['headers']
+
+interface Kind {
+  /** `mark` is unique to one run of a handler. */
+  answer: (mark: string, reply: FastifyReply, headers: Headers) => unknown
+  /** The status and the decoded body that this makes for a request with these headers. */
+  gives: (mark: string, headers: Headers) => [number, string | Buffer]
+}
+
 const kinds = {
-  json: { answer: (mark) => ({ mark }), status: 200, bytes: (mark) => JSON.stringify({ mark }) },
-  text: { answer: (mark) => `é\n${mark}`, status: 200, bytes: (mark) => `é\n${mark}` },
-  long: { answer: (mark) => mark.repeat(2000), status: 200, bytes: (mark) => mark.repeat(2000) },
-  buffer: { answer: binary, status: 200, bytes: binary },
-  stream: { answer: (mark) => Readable.from([Buffer.from(mark), binary(mark)]), status: 200, bytes: (mark) => Buffer.concat([Buffer.from(mark), binary(mark)]) },
-  webStream: { answer: (mark) => new Blob([mark]).stream(), status: 200, bytes: (mark) => mark },
-  response: { answer: (mark) => new Response(mark, { status: 201 }), status: 201, bytes: (mark) => mark },
-  redirect: { answer: (mark, reply) => reply.redirect(`/${mark}`, 303), status: 303, bytes: () => '' },
-  empty: { answer: (_mark, reply) => reply.code(204).send(), status: 204, bytes: () => '' },
-  unavailable: { answer: (mark, reply) => reply.code(502).send(mark), status: 502, bytes: (mark) => mark },
+  json: { answer: (mark) => ({ mark }), gives: (mark) => [200, JSON.stringify({ mark })] },
+  text: { answer: (mark) => `é\n${mark}`, gives: (mark) => [200, `é\n${mark}`] },
+  long: { answer: (mark) => mark.repeat(2000), gives: (mark) => [200, mark.repeat(2000)] },
+  buffer: { answer: binary, gives: (mark) => [200, binary(mark)] },
+  stream: {
+    answer: (mark) => Readable.from([Buffer.from(mark), binary(mark)]),
+    gives: (mark) => [200, Buffer.concat([Buffer.from(mark), binary(mark)])]
+  },
+  longStream: {
+    answer: (mark) => Readable.from(Array(20).fill(mark.repeat(1000))),
+    gives: (mark) => [200, mark.repeat(20_000)]
+  },
+  webStream: { answer: (mark) => new Blob([mark]).stream(), gives: (mark) => [200, mark] },
+  response: { answer: (mark) => new Response(mark, { status: 201 }), gives: (mark) => [201, mark] },
+  redirect: { answer: (mark, reply) => reply.redirect(`/${mark}`, 303), gives: () => [303, ''] },
+  empty: { answer: (_mark, reply) => reply.code(204).send(), gives: () => [204, ''] },
+  declined: { answer: (mark, reply) => reply.code(402).send(mark), gives: (mark) => [402, mark] },
+  unavailable: { answer: (mark, reply) => reply.code(502).send(mark), gives: (mark) => [502, mark] },
   thrown: {
     answer: (mark) => { throw new Error(mark) },
-    status: 500,
-    bytes: (message) => JSON.stringify({ statusCode: 500, error: 'Internal Server Error', message })
+    gives: (mark) => [500, errorBody(500, 'Internal Server Error', mark)]
+  },
+  lockBusy: {
+    answer: (_mark, { server }) => server.locks.run('busy', () => 'free', { wait: 0 }),
+    gives: () => [409, errorBody(409, 'Conflict', 'The lock "busy" is busy', 'FST_COORD_LOCK_BUSY')]
+  },
+  notHolder: {
+    answer: (_mark, { server }) => server.titleQueue.extend({ userId: 'ann', titleId: 'A' }),
+    gives: () => [403, errorBody(403, 'Forbidden', 'User "ann" does not hold title "A"', 'FST_COORD_NOT_HOLDER')]
+  },
+  conditional: {
+    answer: (mark, reply, headers) => headers['if-none-match'] === '"current"' ? reply.code(304).send() : mark,
+    gives: (mark, headers) => headers['if-none-match'] === '"current"' ? [304, ''] : [200, mark]
+  },
+  encoded: {
+    answer: (mark, reply, headers) =>
+      headers['accept-encoding'] === 'gzip' ? reply.header('content-encoding', 'gzip').send(gzipSync(mark)) : mark,
+    gives: (mark) => [200, mark]
+  },
+  translated: {
+    answer: (mark, reply, headers) => reply.header('vary', 'accept-language').send(`${headers['accept-language']} ${mark}`),
+    gives: (mark, headers) => [200, `${headers['accept-language']} ${mark}`]
   }
-} satisfies Record<string, { answer: (mark: string, reply: FastifyReply) => unknown, status: number, bytes: (mark: string) => string | Buffer }>
+} satisfies Record<string, Kind>
 
+const keep = 3_600_000
 const guards = ['share', 'reject'].flatMap((mode) => [
-  { mode, keep: 0, rerun: false }, { mode, keep: 3_600_000, rerun: false }, { mode, keep: 3_600_000, rerun: true }
-]) as { mode: 'share' | 'reject', keep: number, rerun: boolean }[]
+  { keep: 0 }, { keep }, { keep, rerun: true }, { keep, commit: 'manual' }, { keep, commit: 'start' }
+].map((options) => ({ mode, ...options }))) as { mode: 'share' | 'reject', keep: number, rerun?: true, commit?: string }[]
+
+const anyKind = fc.oneof(
+  fc.constantFrom(...Object.keys(kinds) as (keyof typeof kinds)[]),
+  fc.constantFrom('lockBusy', 'conditional', 'encoded', 'translated')
+)
 
 const plans = fc.record({
   guard: fc.nat(guards.length - 1),
-  kind: fc.constantFrom(...Object.keys(kinds) as (keyof typeof kinds)[]),
-  workMs: fc.nat(30),
-  clients: fc.array(fc.record({ instance: fc.nat(1), afterMs: fc.nat(40), hangUpMs: fc.option(fc.nat(30), { freq: 2 }) }), { minLength: 2, maxLength: 8 })
+  method: fc.constantFrom('GET', 'POST'),
+  /** What the first run does, the second, and so on in a circle. */
+  script: fc.array(fc.record({ kind: anyKind, commits: fc.boolean(), workMs: fc.nat(30) }), { minLength: 1, maxLength: 3 }),
+  clients: fc.array(clients, { minLength: 2, maxLength: 8 })
 })
 
 type Plan = typeof plans extends fc.Arbitrary<infer Value> ? Value : never
-interface Trial extends Plan { id: string, runs: string[], active: number, overlapped: boolean }
-interface Answer { statusCode: number, bytes: Buffer, mark: string | undefined, replayed: boolean }
+interface Run { mark: string, kind: keyof typeof kinds, headers: Headers, committed: boolean, overlapped: boolean }
+interface Trial extends Plan { id: string, runs: Run[], active: number }
 
-/** Gives nothing if the client hung up before it had the whole answer. */
-function ask (url: string, id: string, hangUpMs: number | null): Promise<Answer | undefined> {
-  return new Promise((resolve, reject) => {
-    const onError = hangUpMs === null ? reject : () => resolve(undefined)
-    const signal = AbortSignal.timeout(hangUpMs ?? 10_000)
-    send(url, { method: 'POST', agent: false, signal, headers: { 'idempotency-key': id } }, (response) => {
-      const { statusCode = 0, headers } = response
-      buffer(response).then((bytes) => resolve({ statusCode, bytes, mark: headers['x-run']?.toString(), replayed: 'idempotent-replayed' in headers }), onError)
-    }).on('error', onError).end()
-  })
-}
+const statusOf = ({ kind, mark, headers }: Run): number => kinds[kind].gives(mark, headers)[0]
 
-function isKept ({ guard, kind }: Trial): boolean {
-  const { keep, rerun } = guards[guard]!
-  return keep > 0 && !(rerun && kinds[kind].status >= 500)
+/** The documented table of what is kept, written out once more. */
+function isKept ({ guard, method }: Trial, run: Run): boolean {
+  const { keep, rerun, commit } = guards[guard]
+  const status = statusOf(run)
+  if (keep === 0) return false
+  if (run.committed || commit === 'start') return true
+  if (status === 304 && method === 'GET') return false
+  if (commit === 'manual') return status < 400
+  return status !== 403 && status !== 409 && !(rerun && status >= 500)
 }
 
 function checkRuns (trial: Trial): void {
-  ok(!trial.overlapped, 'the handler overlapped itself')
-  if (isKept(trial)) ok(trial.runs.length <= 1, 'kept work ran again')
+  const { runs, method, guard } = trial
+  ok(runs.filter(({ committed }) => committed).length <= 1, 'the effect after commit() happened twice')
+  const last = runs.findIndex((run) => isKept(trial, run))
+  ok(runs.every(({ overlapped }, index) => !overlapped || (last !== -1 && index > last)), 'the handler overlapped itself')
+  if (last === -1) return
+  const { kind, committed } = runs[last]
+  // Only a GET that nobody has committed is made again, for callers that want another language.
+  const mayRunAgain = method === 'GET' && kind === 'translated' && !committed && guards[guard].commit === undefined
+  ok(last === runs.length - 1 || mayRunAgain, 'kept work ran again')
 }
 
-function checkAnswers (trial: Trial, answers: Answer[]): void {
-  const kind = kinds[trial.kind]
-  for (const { statusCode, bytes, mark } of answers) {
-    if (mark === undefined) {
-      deepStrictEqual([guards[trial.guard]!.mode, verdict({ statusCode, body: String(bytes) })], ['reject', '409 DUPLICATE'])
-    } else {
-      ok(trial.runs.includes(mark), 'the answer is from a run for another ID')
-      deepStrictEqual([statusCode, bytes], [kind.status, Buffer.from(kind.bytes(mark))])
-    }
+function checkAnswer (trial: Trial, { headers: asked }: Client, { statusCode, headers, bytes }: Answer): void {
+  if (headers['x-run'] === undefined) {
+    const refusal = verdict({ statusCode, body: String(bytes) })
+    if (refusal === '409 DUPLICATE') return equal(guards[trial.guard].mode, 'reject')
+    equal(refusal, '409 NOT_REPLAYABLE')
+    const kept = trial.runs.find((run) => isKept(trial, run))
+    ok(kept !== undefined, 'a caller was turned away although the ID was free')
+    return ok(String(kinds[kept.kind].gives('', asked)) !== String(kinds[kept.kind].gives('', kept.headers)), 'it would have fitted')
   }
-  const originals = answers.filter(({ mark, replayed }) => mark !== undefined && !replayed).map(({ mark }) => mark)
-  equal(new Set(originals).size, originals.length, 'a replay was not marked as one')
+  const run = trial.runs.find(({ mark }) => mark === headers['x-run'])
+  ok(run !== undefined, 'the answer is from a run for another ID')
+  const gzipped = headers['content-encoding'] === 'gzip'
+  ok(!gzipped || asked['accept-encoding'] === 'gzip', 'the caller cannot read this encoding')
+  // A full response is also valid for a conditional request.
+  const [status, body] = kinds[run.kind].gives(run.mark, statusCode === 304 ? asked : { ...asked, 'if-none-match': '' })
+  deepStrictEqual([statusCode, gzipped ? gunzipSync(bytes) : bytes], [status, Buffer.from(body)])
 }
 
 eachBackend((t, backend) => {
-  t.test(`any mix of duplicates, hang-ups and failures runs alone, replays exactly and leaves only kept outcomes (SEED=${seed})`, async (t) => {
+  t.test(`any mix of callers commits once, gets answers that fit, and leaves only kept outcomes (SEED=${seed})`, async (t) => {
     const trials = new Map<string, Trial>()
+
+    async function work ({ dedupe, headers }, reply: FastifyReply): Promise<unknown> {
+      const trial = trials.get(dedupe.id)
+      const { kind, commits, workMs } = trial.script[trial.runs.length % trial.script.length]
+      const mark = `${trial.id}-run-${trial.runs.length}`
+      const run: Run = { mark, kind, headers, committed: false, overlapped: ++trial.active > 1 }
+      trial.runs.push(run)
+      if (commits && guards[trial.guard].keep > 0) {
+        await dedupe.commit().then(() => { run.committed = true }, () => { run.kind = 'unavailable' })
+      }
+      await sleep(workMs)
+      trial.active--
+      return kinds[run.kind].answer(mark, reply.header('x-run', mark), headers)
+    }
+
     const apps = await backend.apps(t, 2, { dedupe: { ttl: TTL } }, (app) => {
+      serveHolds(app)
       guards.forEach(({ mode, ...options }, index) => {
-        app.post(`/${index}`, { preHandler: app.dedupe[mode]({ scope: 'public', ...options }) }, async (request, reply) => {
-          const trial = trials.get(request.dedupe!.id)!
-          const mark = `${trial.id}-run-${trial.runs.length}`
-          trial.runs.push(mark)
-          if (++trial.active > 1) trial.overlapped = true
-          await sleep(trial.workMs)
-          trial.active--
-          return kinds[trial.kind].answer(mark, reply.header('x-run', mark))
-        })
+        const preHandler = app.dedupe[mode]({ scope: 'public', ...options })
+        app.route({ method: ['GET', 'POST'], url: `/${index}`, preHandler, handler: work })
       })
     })
     const urls = [await listen(apps[0]), await listen(apps[1])]
+    const busy = await apps[0].locks.acquire('busy')
     let replays = 0
 
     async function play (plan: Plan): Promise<void> {
-      const trial: Trial = { ...plan, id: `id-${trials.size}`, runs: [], active: 0, overlapped: false }
+      const trial: Trial = { ...plan, id: `id-${trials.size}`, runs: [], active: 0 }
       trials.set(trial.id, trial)
-      const answers = await Promise.all(plan.clients.map(async ({ instance, afterMs, hangUpMs }) => {
-        await sleep(afterMs)
-        return ask(`${urls[instance]}/${plan.guard}`, trial.id, hangUpMs)
+      const originals: unknown[] = []
+      await Promise.all(plan.clients.map(async (client) => {
+        await sleep(client.afterMs)
+        const answer = await ask(`${urls[client.instance]}/${plan.guard}`, plan.method, trial.id, client)
+        if (answer === undefined) return
+        checkAnswer(trial, client, answer)
+        if ('idempotent-replayed' in answer.headers) replays++
+        else if ('x-run' in answer.headers) originals.push(answer.headers['x-run'])
       }))
-      replays += answers.filter((answer) => answer?.replayed).length
-      checkRuns(trial)
-      checkAnswers(trial, answers.filter((answer) => answer !== undefined))
+      equal(new Set(originals).size, originals.length, 'a replay was not marked as one')
     }
 
-    await fc.assert(fc.asyncProperty(fc.array(plans, { minLength: 2, maxLength: 5 }), async (mix) => {
+    await fc.assert(fc.asyncProperty(fc.array(plans, { minLength: 4, maxLength: 8 }), async (mix) => {
       await Promise.all(mix.map(play))
-    }), { seed, numRuns: 30, endOnFailure: true, includeErrorInReport: true })
+    }), { seed, numRuns: Number(process.env.RUNS ?? 30), endOnFailure: true, includeErrorInReport: true })
     t.ok(replays > 0, 'some duplicates were answered')
 
     // Work whose clients have all gone may still be running.
     await until(() => [...trials.values()].every(({ active }) => active === 0))
+    await busy.release()
     if (backend.kind === 'redis') {
       await sleep(2 * TTL + 500)
-      const kept = [...trials.values()].filter((trial) => isKept(trial) && trial.runs.length > 0)
+      const kept = [...trials.values()].filter((trial) => trial.runs.some((run) => isKept(trial, run)))
       const left = (await backend.keys(apps[0])).map((key) => key.replace(/^[^}]*\}:/, ''))
-      t.strictSame(left.sort(), kept.map(({ guard, id }) => `dedupe:["POST /${guard}","public","${id}"]`).sort())
+      t.strictSame(left.sort(), kept.map(({ method, guard, id }) => `dedupe:["${method} /${guard}","public","${id}"]`).sort())
     }
     trials.forEach(checkRuns)
+    t.ok([...trials.values()].some(({ runs }) => runs.length > 1 && runs.at(-1).committed), 'some work committed after a failed run')
   })
 })

@@ -1,11 +1,11 @@
 import { PassThrough, Readable } from 'node:stream'
-import type { FastifyInstance, RouteHandlerMethod } from 'fastify'
+import type { RouteHandlerMethod } from 'fastify'
 import tap from 'tap'
 import coordination from '../../index.js'
 import { createGuard } from '../../plugins/core/guard/index.js'
 import { storeOf } from '../../plugins/store/index.js'
 import { Gate, sleep, until, verdict, waits } from '../dedupe/helpers.js'
-import { bareSite, guards, kept, protocols, site } from './support.js'
+import { bareSite, guards, kept, lockIsFree, protocols, site } from './support.js'
 
 const handlers: Record<string, (gate: Gate) => RouteHandlerMethod> = {
   'an async handler': (gate) => () => gate.pass(),
@@ -22,7 +22,6 @@ const handlers: Record<string, (gate: Gate) => RouteHandlerMethod> = {
 
 const exclusive = ['reject', 'lock'] as const
 const refused = (answer: { body: string }) => /DUPLICATE|LOCK_BUSY/.test(answer.body)
-const lockIsFree = (app: FastifyInstance) => app.locks.run('key', () => true, { wait: 0 }).catch(() => false)
 
 for (const protocol of protocols) {
   for (const name of exclusive) {

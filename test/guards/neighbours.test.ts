@@ -8,10 +8,9 @@ import jwt from '@fastify/jwt'
 import multipart from '@fastify/multipart'
 import rateLimit from '@fastify/rate-limit'
 import type { FastifyInstance } from 'fastify'
-import tap, { type Test } from 'tap'
-import coordination from '../../index.js'
+import tap from 'tap'
 import { Gate, verdict } from '../dedupe/helpers.js'
-import { bareSite, type Call, guards, kept } from './support.js'
+import { type Call, guards, kept, places, siteBeside } from './support.js'
 
 const typed = (type: string, body: string | Buffer): Call => ({ headers: { 'content-type': type }, body })
 
@@ -50,18 +49,10 @@ const bodies: Record<string, { setup?: (app: FastifyInstance) => unknown, same: 
   'unread, with no type': { setup: (app) => app.addContentTypeParser('*', (_request, _payload, done) => done(null)), same: [{ body: 'a' }], other: [{ body: 'b' }] }
 }
 
-for (const place of ['before', 'after']) {
-  const siteWith = async (t: Test, setup?: (app: FastifyInstance) => unknown) => {
-    const made = bareSite(t)
-    if (place === 'before') await setup?.(made.app)
-    await made.app.register(coordination, { redis: false })
-    if (place === 'after') await setup?.(made.app)
-    return made
-  }
-
+for (const place of places) {
   for (const [kind, { setup, same, other }] of Object.entries(bodies)) {
     tap.test(`only an equal request gets the replay, with the parser ${place} the suite: ${kind}`, async (t) => {
-      const { app, call } = await siteWith(t, setup)
+      const { app, call } = await siteBeside(t, place, setup)
       let runs = 0
       app.post('/', { preHandler: app.dedupe.reject(kept) }, async () => ++runs)
       for (const request of same) t.equal((await call(request)).body, '1')
@@ -70,7 +61,7 @@ for (const place of ['before', 'after']) {
   }
 
   tap.test(`with plugins ${place} the suite, a replay has its own CORS, encoding, cookies and rate limit`, async (t) => {
-    const { app, call } = await siteWith(t, (app) => app.register(cors, { origin: true }).register(compress, { threshold: 0 }).register(cookie).register(rateLimit, { max: 3 }))
+    const { app, call } = await siteBeside(t, place, (app) => app.register(cors, { origin: true }).register(compress, { threshold: 0 }).register(cookie).register(rateLimit, { max: 3 }))
     let runs = 0
     app.addHook('preValidation', async ({ headers }, reply) => void reply.setCookie('visit', String(headers.visit)))
     app.post('/', { preHandler: [guards.share(app), guards.lock(app)] }, async (_request, reply) => reply.setCookie('session', 'secret').send({ run: ++runs }))
@@ -87,7 +78,7 @@ for (const place of ['before', 'after']) {
   })
 
   tap.test(`with jwt ${place} the suite, each user has the Idempotency-Key draft's answers to themselves`, async (t) => {
-    const { app, call } = await siteWith(t, (app) => app.register(jwt, { secret: 'for this test' }))
+    const { app, call } = await siteBeside(t, place, (app) => app.register(jwt, { secret: 'for this test' }))
     const gate = new Gate()
     app.post('/', {
       onRequest: async (request) => void await request.jwtVerify(),

@@ -12,7 +12,7 @@ import { listen } from '../support/listen.js'
 export const protocols = ['HTTP/1', 'HTTP/2'] as const
 export const kept = { scope: 'public', keep: '1h' } as const
 
-export interface Call { url?: string, method?: string, id?: string, headers?: Record<string, string>, body?: string | Buffer }
+export interface Call { url?: string, method?: string, id?: string, headers?: Record<string, string | string[]>, body?: string | Buffer }
 export interface Answer { statusCode: number, headers: IncomingHttpHeaders, bytes: Buffer, body: string }
 
 /** An app without the suite, and a client that calls it over a socket. */
@@ -55,7 +55,7 @@ export function bareSite (t: Test, protocol: typeof protocols[number] = 'HTTP/1'
     })
   }
 
-  return { app, call, leaver }
+  return { app, call, leaver, origin: () => listening ??= listen(app) }
 }
 
 export async function site (t: Test, protocol?: typeof protocols[number], options: CoordinationOptions = {}) {
@@ -63,6 +63,21 @@ export async function site (t: Test, protocol?: typeof protocols[number], option
   await made.app.register(coordination, { redis: false, ...options })
   return made
 }
+
+export const places = ['before', 'after'] as const
+
+/** An app with the suite, and with what `setup` adds either before or after it. */
+export async function siteBeside (
+  t: Test, place: typeof places[number], setup?: (app: FastifyInstance) => unknown, protocol?: typeof protocols[number]
+) {
+  const made = bareSite(t, protocol)
+  if (place === 'before') await setup?.(made.app)
+  await made.app.register(coordination, { redis: false })
+  if (place === 'after') await setup?.(made.app)
+  return made
+}
+
+export const lockIsFree = (app: FastifyInstance) => app.locks.run('key', () => true, { wait: 0 }).catch(() => false)
 
 export const guards = {
   reject: (app) => app.dedupe.reject(),

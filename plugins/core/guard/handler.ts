@@ -1,4 +1,4 @@
-import type { FastifyInstance, FastifyReply, FastifyRequest, RouteHandlerMethod } from 'fastify'
+import type { FastifyReply, FastifyRequest } from 'fastify'
 import { isRecord } from '../options.js'
 import type { ReplyWatch } from './reply.js'
 
@@ -18,12 +18,18 @@ export function warnUnwatched ({ is404, log, method, routeOptions, server }: Fas
   log.warn(`fastify-coordination: ${method} ${routeOptions.url} was declared before the plugin had loaded, or outside its scope, so guards cannot see its handler end. Put \`await app.register(coordination)\` before the routes.`)
 }
 
-/** Runs a request's handler, and knows whether it is still at work. */
+/**
+ * Runs a request's handler, and knows whether it is still at work. Where other plugins have wrapped the handler, it sees
+ * each layer, and the work lasts as long as any of them.
+ */
 export class HandlerWatch {
   /** Called once, when a handler that was `running` after its response was decided has ended. */
   onEnd: (() => void) | undefined
-  /** A `replying` handler has returned or awaits `reply`, and so ends when it sends. */
+  /** A `replying` handler has returned no promise or awaits `reply`, and so ends when it sends. */
   #state: 'pending' | 'running' | 'replying' | 'ended' = 'pending'
+  /** Inner layers whose promise has not settled. */
+  #innerLayers = 0
+  #replyAwaited = false
   readonly #reply: FastifyReply
   readonly #watch: ReplyWatch
   readonly #onChange: () => void
@@ -39,24 +45,24 @@ export class HandlerWatch {
   }
 
   get running (): boolean {
-    return this.#state === 'running' || (this.#state === 'replying' && !this.#watch.sendCalled && !this.#watch.decided)
+    if (this.#state === 'running' || (this.#innerLayers > 0 && !this.#replyAwaited)) return true
+    return this.#state === 'replying' && !this.#watch.sendCalled && !this.#watch.decided
   }
 
   /** Calls `handler`, and gives what Fastify is to take for its result. */
-  run (handler: RouteHandlerMethod, app: FastifyInstance): unknown {
-    const reply = this.#reply
-    if (this.started) return handler.call(app, reply.request, reply)
+  run (handler: () => unknown): unknown {
+    if (this.started) return this.#runInner(handler)
     // A hook has answered, and Fastify has not noticed because the response is still on its way.
     if (this.#watch.sendCalled) return undefined
 
     this.#state = 'running'
     let result: unknown
     try {
-      result = handler.call(app, reply.request, reply)
+      result = handler()
     } catch (error) {
       this.#rethrow(error)
     }
-    if (result !== reply && isRecord(result) && typeof result.then === 'function') {
+    if (result !== this.#reply && isRecord(result) && typeof result.then === 'function') {
       return Promise.resolve(result).then((value) => this.#resolved(value), (error) => this.#rethrow(error))
     }
     this.#become('replying')
@@ -65,7 +71,19 @@ export class HandlerWatch {
 
   /** A handler that waits for its reply has nothing left to do but send. */
   noteReplyAwaited (): void {
-    if (this.#state === 'running') this.#become('replying')
+    if (!this.started) return
+    this.#replyAwaited = true
+    this.#become(this.#state === 'running' ? 'replying' : this.#state)
+  }
+
+  #runInner (handler: () => unknown): unknown {
+    const result = handler()
+    if (!(result instanceof Promise)) return result
+    this.#innerLayers++
+    return result.finally(() => {
+      this.#innerLayers--
+      this.#become(this.#state)
+    })
   }
 
   #resolved (value: unknown): unknown {
@@ -79,15 +97,16 @@ export class HandlerWatch {
   }
 
   #rethrow (error: unknown): never {
-    this.#watch.threw ||= !this.#watch.sendCalled
+    if (!this.#watch.sendCalled) this.#watch.noteError(error)
     this.#become('ended')
     throw error
   }
 
-  #become (state: 'replying' | 'ended'): void {
+  #become (state: 'pending' | 'running' | 'replying' | 'ended'): void {
     this.#state = state
     this.#onChange()
     const { onEnd } = this
+    if (this.running) return
     this.onEnd = undefined
     onEnd?.()
   }

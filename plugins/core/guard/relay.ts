@@ -7,6 +7,8 @@ import { isWebResponse } from './response.js'
 export interface RelayOwner {
   /** How many bytes to record. Asked for every chunk, since the interest can end. */
   recordUpTo (): number
+  /** The body has reached this size. */
+  onProgress (bytes: number): void
   /** The source has ended; `body` is unset if it was not recorded. The client's last byte waits for `flush`. */
   onComplete (body: Buffer | undefined, flush: () => void): void
   /** The source failed. */
@@ -70,13 +72,16 @@ export class Relay {
       for await (const piece of this.#source) {
         const chunk: Uint8Array = piece instanceof Uint8Array ? piece : Buffer.from(piece)
         this.#bytes += chunk.length
-        if (this.#recording) this.#chunks.push(Buffer.from(chunk))
+        this.#owner.onProgress(this.#bytes)
+        const recording = this.#recording
+        if (recording) this.#chunks.push(Buffer.from(chunk))
         else this.#chunks.length = 0
 
         if (output.destroyed) this.abandon()
         // With a Content-Length, the client has it all before the stream ends.
         else if (this.#bytes === length) last.push(chunk)
-        else if (!output.write(last.length > 0 ? Buffer.concat([...last.splice(0), chunk]) : chunk)) {
+        // Others may be waiting for a recording, so it does not go at the client's pace. Its limit bounds what piles up.
+        else if (!output.write(last.length > 0 ? Buffer.concat([...last.splice(0), chunk]) : chunk) && !recording) {
           await new Promise<void>((resolve) => { this.#resume = resolve })
         }
       }

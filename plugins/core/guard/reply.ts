@@ -1,7 +1,7 @@
 import type { FastifyReply } from 'fastify'
 import { ignore } from '../promises.js'
 import { isGone, onClose } from '../replies.js'
-import { saveHead } from './response.js'
+import { type ResponseHeaders, saveHead } from './response.js'
 
 const kWatch = Symbol('fastify-coordination.watch')
 
@@ -15,6 +15,11 @@ export class ReplyWatch {
   sendCalled = false
   /** Whether the response was made from an error. */
   threw = false
+  /** That error. */
+  error: unknown
+  /** The headers as the `onSend` hooks found them. Noted only while `notesHeaders` is set. */
+  headersBeforeHooks: ResponseHeaders | undefined
+  notesHeaders = false
   /** Set once it is known which response counts, or that there will be none. */
   decided = false
   /** Whether the response has ended or its connection has. */
@@ -46,6 +51,15 @@ export class ReplyWatch {
   /** Whether a response was begun. While none is `decided`, that one went past Fastify's hooks. */
   get begun (): boolean {
     return this.#reply.sent || this.#reply.raw.headersSent
+  }
+
+  noteError (error: unknown): void {
+    this.error = this.threw ? this.error : error
+    this.threw = true
+  }
+
+  noteHeaders (): void {
+    if (this.notesHeaders && !this.decided) this.headersBeforeHooks = this.#reply.getHeaders()
   }
 
   /** Calls `listener` when `closed` becomes true, which may be at once. */
@@ -92,7 +106,8 @@ export class ReplyWatch {
 
   static #watchedSend (this: WatchedReply, payload?: unknown): FastifyReply {
     const watch = this[kWatch]
-    if (!watch.decided && payload instanceof Error) watch.threw = true
+    if (!watch.decided && payload instanceof Error) watch.noteError(payload)
+    watch.noteHeaders()
     watch.sendCalled = true
     return watch.#send.call(this, payload)
   }

@@ -1,11 +1,14 @@
 import { Readable } from 'node:stream'
-import type { FastifyInstance, FastifyReply, FastifyRequest, RouteHandlerMethod } from 'fastify'
+import type { FastifyReply, FastifyRequest } from 'fastify'
 import type { CoordinationError } from '../errors.js'
 import { ignore } from '../promises.js'
 import { HandlerWatch, isWatched, warnUnwatched } from './handler.js'
 import { Relay } from './relay.js'
 import { ReplyWatch, type SendDone } from './reply.js'
-import { hasNoBody, headersOf, isWebResponse, type RecordedResponse, type Recording, restoreHead } from './response.js'
+import {
+  hasNoBody, headersToRecord, isWebResponse, type RecordedResponse, type Recording, type ResponseHeaders,
+  restoreBodyHeaders, setHead
+} from './response.js'
 import { type GuardSteps, type Step, unwind } from './steps.js'
 
 export const kGuarded = Symbol('fastify-coordination.guarded')
@@ -34,7 +37,8 @@ export class GuardedRequest {
   readonly #trackers: WorkTracker[] = []
   #inGuard = false
   #turnedAway = false
-  #streamBroke = false
+  /** Set if a streamed body failed. Fastify then closes the connection, which is no hang-up of the client's. */
+  #streamBroke: { afterHangUp: boolean } | undefined
   #hangUp: AbortController | undefined
   #relay: Relay | undefined
   #replayed: RecordedResponse | undefined
@@ -73,8 +77,19 @@ export class GuardedRequest {
     return this.#response.threw
   }
 
+  /** That error. */
+  get error (): unknown {
+    return this.#response.error
+  }
+
+  /** Whether the client hung up before it had the whole response. */
+  get clientLeft (): boolean {
+    return this.#streamBroke?.afterHangUp ?? (this.#response.gone && !this.#reply.raw.writableEnded)
+  }
+
   /** Registers what a guard does at the end. Call it as soon as there is something to give back. */
   add (steps: GuardSteps): void {
+    this.#response.notesHeaders ||= steps.recordUpTo !== undefined
     if (!this.#response.decided) this.#steps.push(steps)
     // Something else, such as a handler time-out, answered while the guard was at the store.
     else unwind([() => steps.onEnd?.(), () => steps.onResponse?.('broken')], this.#reply.log, ignore)
@@ -85,7 +100,8 @@ export class GuardedRequest {
     if (this.#response.sendCalled) return
     this.#turnedAway = true
     this.#replayed = response
-    restoreHead(this.#reply, response)
+    this.#response.notesHeaders = true
+    setHead(this.#reply, response)
     this.#reply.send(response.body ?? undefined)
   }
 
@@ -112,8 +128,14 @@ export class GuardedRequest {
   }
 
   /** For the handler's wrapper. */
-  runHandler (handler: RouteHandlerMethod, app: FastifyInstance): unknown {
-    return this.#handler.run(handler, app)
+  runHandler (handler: () => unknown): unknown {
+    if (!this.#handler.started && !this.#response.sendCalled) for (const steps of this.#steps) steps.onStart?.()
+    return this.#handler.run(handler)
+  }
+
+  /** For the `preSerialization` hook. */
+  noteHeaders (): void {
+    this.#response.noteHeaders()
   }
 
   /** For the `onSend` hook. */
@@ -137,7 +159,7 @@ export class GuardedRequest {
       }
     }
 
-    const recording = this.#recordUpTo() > 0 ? { statusCode: reply.statusCode, headers: headersOf(reply, payload), body } : 'unrecorded'
+    const recording = this.#recordUpTo() > 0 ? { statusCode: reply.statusCode, headers: this.#headers(payload), body } : 'unrecorded'
     this.#response.holdDuring((flush) => this.#finish(recording, flush), payload, done)
   }
 
@@ -151,8 +173,12 @@ export class GuardedRequest {
 
   /** Undoes what earlier `onSend` hooks did to a replay, and gives its payload. */
   #restore (response: RecordedResponse): unknown {
-    restoreHead(this.#reply, response)
+    restoreBodyHeaders(this.#reply.code(response.statusCode), this.#response.headersBeforeHooks ?? {})
     return response.body === null ? Readable.from([]) : response.body
+  }
+
+  #headers (payload: unknown): ResponseHeaders {
+    return headersToRecord(this.#reply, payload, this.#response.headersBeforeHooks ?? {})
   }
 
   #recordUpTo (): number {
@@ -164,9 +190,12 @@ export class GuardedRequest {
   #startRelay (payload: object): Relay | undefined {
     const response = this.#response
     const { statusCode } = this.#reply
-    const headers = headersOf(this.#reply, payload)
+    const headers = this.#headers(payload)
     this.#relay = Relay.for(payload, Number(headers['content-length']), {
       recordUpTo: () => this.#recordUpTo(),
+      onProgress: (bytes) => {
+        for (const steps of this.#steps) if (steps.recordUpTo && bytes > steps.recordUpTo) steps.onTooLarge?.()
+      },
       onComplete: (body, flush) => {
         // Fastify answers a hang-up before the first byte with a 500, which is not what the handler said.
         if (response.closed) this.#reply.code(statusCode)
@@ -175,7 +204,7 @@ export class GuardedRequest {
       // Fastify now either sends an error response, which then counts, or closes the connection.
       onBroken: () => {
         response.decided = false
-        this.#streamBroke = true
+        this.#streamBroke = { afterHangUp: response.gone }
         this.#noticeSilentEnd()
       }
     })
@@ -195,7 +224,7 @@ export class GuardedRequest {
   /** Ends a request whose response will not come through `onSend`. */
   #noticeSilentEnd (): void {
     if (!this.#response.closed || this.#response.decided) return
-    if (this.#streamBroke) this.#finish('broken', ignore)
+    if (this.#streamBroke !== undefined) this.#finish('broken', ignore)
     else if (this.#response.begun) this.#finish('bypassed', ignore)
   }
 

@@ -26,15 +26,39 @@ export function hasNoBody ({ request, statusCode }: FastifyReply): boolean {
   return request.method === 'HEAD' || statusCode === 204 || statusCode === 304
 }
 
-/** The headers so far, with those that Fastify will take from a web `Response` only after the hooks. */
-export function headersOf (reply: FastifyReply, payload: unknown): ResponseHeaders {
-  const headers = reply.getHeaders()
+const ABOUT_BYTES = /^content-(length|encoding|md5)$|digest|signature|checksum|hmac|hash/
+const ABOUT_CONTENT = /^(content-(type|language|range|location|disposition)|etag|last-modified|vary|location)$/
+
+/** What a header says of the body: something about its exact bytes, something about its content, or nothing. */
+export function describesBody (name: string): 'bytes' | 'content' | false {
+  return ABOUT_CONTENT.test(name) ? 'content' : ABOUT_BYTES.test(name) && 'bytes'
+}
+
+/**
+ * The headers to record. The `onSend` hooks run again for a replay, so what they have changed since `beforeHooks` is
+ * left to them, unless it belongs with the body that they may have shaped.
+ */
+export function headersToRecord (reply: FastifyReply, payload: unknown, beforeHooks: ResponseHeaders): ResponseHeaders {
+  const headers: ResponseHeaders = reply.getHeaders()
+  for (const name in headers) {
+    if (headers[name] !== beforeHooks[name] && describesBody(name) === false) headers[name] = beforeHooks[name]
+  }
+  // Fastify takes the headers of a web `Response` only after the hooks.
   return isWebResponse(payload) ? Object.assign(headers, Object.fromEntries(payload.headers)) : headers
 }
 
 /** Makes `reply` show the status and headers of `response`. */
-export function restoreHead (reply: FastifyReply, response: RecordedResponse): void {
+export function setHead (reply: FastifyReply, response: RecordedResponse): void {
   reply.code(response.statusCode).removeHeader('content-type').removeHeader('content-length').headers(response.headers)
+}
+
+/** Undoes what `onSend` hooks have said of a replay's body since `beforeHooks`, as they have shaped that once before. */
+export function restoreBodyHeaders (reply: FastifyReply, beforeHooks: ResponseHeaders): void {
+  for (const name in { ...reply.getHeaders(), ...beforeHooks }) {
+    if (describesBody(name) === false) continue
+    reply.removeHeader(name)
+    if (beforeHooks[name] !== undefined) reply.header(name, beforeHooks[name])
+  }
 }
 
 /** Gives the function that puts the status and headers of `reply` back to what they are now. */

@@ -7,6 +7,10 @@ import type { Recording } from './response.js'
  * returns a promise, and for no other. A step that fails is logged.
  */
 export interface GuardSteps {
+  /** Every hook has let the request pass, and the handler is about to start. It must not throw. */
+  onStart? (): void
+  /** A streamed body has outgrown `recordUpTo`. `onResponse` follows when it ends. It must not throw. */
+  onTooLarge? (): void
   /** The response is decided, or there will be none: the moment for outcomes and refunds. The handler may still be running. */
   onResponse? (recording: Recording): Promise<unknown> | void
   /** After `onResponse`, once the handler has ended too: the moment for releases. */

@@ -1,0 +1,115 @@
+import { hash } from 'node:crypto'
+import { promisify } from 'node:util'
+import zlib from 'node:zlib'
+import { negotiate } from '@fastify/accept-negotiator'
+import type { FastifyRequest } from 'fastify'
+import { describesBody, type RecordedResponse, type ResponseHeaders } from '../core/guard/response.js'
+import { LARGEST_OUTCOME } from './options.js'
+import type { Fate } from './outcomes.js'
+
+// A response can depend on its request's headers, as a 304, a range or a translation does. This file finds out which,
+// and whether a duplicate may have it.
+
+/** Stored with a response that may not fit every duplicate. The first release ignores it, and stored none. */
+export interface Conditions {
+  /** The request headers that the response depends on, and a digest of their values. */
+  headers: string[]
+  digest: string
+  /** Its encoding was sent to a client that had not asked for it, and so is no matter of negotiation. */
+  alwaysEncoded?: true
+  fate: Fate
+}
+
+const SAFE_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'QUERY'])
+
+/** The request headers that each of these statuses answers. */
+const HEADERS_BY_STATUS: Partial<Record<number, string[]>> = {
+  206: ['range', 'if-range'],
+  304: ['if-none-match', 'if-modified-since'],
+  406: ['accept', 'accept-charset', 'accept-encoding', 'accept-language'],
+  412: ['if-match', 'if-none-match', 'if-unmodified-since'],
+  416: ['range', 'if-range']
+}
+
+/** A duplicate gets its own CORS headers and encoding, and `*` names nothing that could be compared. */
+const NOT_COMPARED = new Set(['origin', 'accept-encoding', '*', ''])
+
+/** They say who is asking, as the scope does. A retry of a payment must find its outcome after a new sign-in. */
+const CREDENTIALS = new Set(['authorization', 'cookie'])
+
+type Decoder = (body: Buffer, options: { maxOutputLength: number }) => Promise<Buffer>
+
+const decoders = new Map<string, Decoder>([
+  ['gzip', promisify(zlib.gunzip)],
+  ['deflate', promisify(zlib.inflate)],
+  ['br', promisify(zlib.brotliDecompress)]
+])
+// Node.js has it from 22.15.
+const { zstdDecompress } = zlib as { zstdDecompress?: typeof zlib.gunzip }
+if (zstdDecompress !== undefined) decoders.set('zstd', promisify(zstdDecompress))
+
+/** Whether HTTP defines the request as having no effect. */
+export function isSafe ({ method }: FastifyRequest): boolean {
+  return SAFE_METHODS.has(method)
+}
+
+/** Whether a response with this status answers the conditions, range or preferences of `request`. */
+export function isConditional (request: FastifyRequest, statusCode: number): boolean {
+  return HEADERS_BY_STATUS[statusCode]?.some((name) => request.headers[name] !== undefined) === true
+}
+
+export function digestOf ({ headers }: FastifyRequest, names: string[]): string {
+  return hash('sha256', JSON.stringify(names.map((name) => headers[name])), 'base64url')
+}
+
+function namesIn (list: ResponseHeaders[string]): string[] {
+  return list === undefined ? [] : String(list).split(',').map((name) => name.trim().toLowerCase())
+}
+
+function encodingOf ({ headers }: RecordedResponse): string | undefined {
+  const encoding = headers['content-encoding']?.toString().trim().toLowerCase()
+  return encoding === 'identity' ? undefined : encoding
+}
+
+function accepts ({ headers }: FastifyRequest, encoding: string): boolean {
+  return negotiate(String(headers['accept-encoding'] ?? '').toLowerCase(), [encoding]) !== null
+}
+
+/** What a duplicate of `request` must have in common with it to be given `response`, if anything. */
+export function conditionsOf (request: FastifyRequest, response: RecordedResponse, fate: Fate): Conditions | undefined {
+  const byStatus = HEADERS_BY_STATUS[response.statusCode]
+  const encoding = encodingOf(response)
+  if (byStatus === undefined && encoding === undefined && response.headers.vary === undefined) return undefined
+
+  const varying = namesIn(response.headers.vary)
+    .filter((name) => !NOT_COMPARED.has(name) && (isSafe(request) || !CREDENTIALS.has(name)))
+  const headers = [...byStatus ?? [], ...varying]
+  if (headers.length === 0 && encoding === undefined) return undefined
+  const alwaysEncoded = encoding !== undefined && !accepts(request, encoding)
+  return { headers, digest: digestOf(request, headers), ...alwaysEncoded && { alwaysEncoded }, fate }
+}
+
+/** Gives `response` in a form that is valid for `request`, or nothing if there is none. */
+export function fit (
+  request: FastifyRequest, response: RecordedResponse, conditions: Conditions | undefined
+): RecordedResponse | undefined | Promise<RecordedResponse | undefined> {
+  if (conditions === undefined) {
+    // The first release stored this one, without the headers that it answers.
+    if (response.statusCode in HEADERS_BY_STATUS && isSafe(request)) return undefined
+  } else if (digestOf(request, conditions.headers) !== conditions.digest) {
+    return undefined
+  }
+  const encoding = encodingOf(response)
+  if (encoding === undefined || conditions?.alwaysEncoded === true || accepts(request, encoding)) return response
+  return decode(response, encoding)
+}
+
+async function decode (response: RecordedResponse, encoding: string): Promise<RecordedResponse | undefined> {
+  const { statusCode, body } = response
+  const decoder = decoders.get(encoding)
+  // A range counts encoded bytes, and the answer to HEAD has none to decode.
+  if (decoder === undefined || statusCode === 206 || !Buffer.isBuffer(body)) return undefined
+  const headers = Object.entries(response.headers).filter(([name]) => describesBody(name) !== 'bytes')
+  return decoder(body, { maxOutputLength: LARGEST_OUTCOME })
+    .then((plain) => ({ statusCode, headers: Object.fromEntries(headers), body: plain }), () => undefined)
+}
