@@ -12,13 +12,19 @@ const schema = { body: { type: 'object', required: ['cents'], properties: { cent
 
 export async function payment (app: FastifyInstance): Promise<void> {
   // A real app takes the scope from its authentication, never from the URL.
-  const once = app.dedupe.reject<Route>({ scope: (request) => request.params.userId, keep: '24h', required: true })
+  const once = app.dedupe.idempotent<Route>({ scope: (request) => request.params.userId, commit: 'manual' })
 
   app.post<Route>('/pay/:userId', { schema, preHandler: once }, async (request, reply) => {
-    // If this instance dies here, retries get OUTCOME_UNKNOWN and nobody is charged again.
-    console.log(`Charging ${request.body.cents} cents`)
-    await sleep(200)
+    const { cents } = request.body
+    // Up to the commit, a failure frees the key: if the lock stays busy or this instance goes away, a retry pays.
+    const chargeId = await app.locks.run(`wallet:${request.params.userId}`, async () => {
+      await request.dedupe?.commit()
+      // From here on nobody is charged again. Retries get this answer, or OUTCOME_UNKNOWN if this instance dies.
+      console.log(`Charging ${cents} cents`)
+      await sleep(200)
+      return randomUUID()
+    })
     reply.code(201)
-    return { chargeId: randomUUID(), cents: request.body.cents }
+    return { chargeId, cents }
   })
 }

@@ -28,6 +28,7 @@ declare global {
   const mailer: { sendBatch (signal: AbortSignal): Promise<void> }
   const device: { assign (turn: { userId: string, titleId: string }, signal: AbortSignal): Promise<void> }
   function ship (orderId: string, fence: number | undefined): Promise<object>
+  function charge (userId: string, key: string | undefined): Promise<object>
   function play (under: Fenced): Promise<void>
   function writeReport (under: Fenced): Promise<void>
   function sendDigest (signal: AbortSignal): Promise<void>

@@ -53,12 +53,23 @@ export function testScenarios (t: Test, a: AppProcess, b: AppProcess): void {
     const answers = await Promise.all([0, 1, 2, 3].map((index) => post(either(index), '/pay/ada', { cents: 500 }, key)))
     const paid = await post(b, '/pay/ada', { cents: 500 }, key)
     t.match(paid, { status: 201, body: { chargeId: String, cents: 500 } })
-    for (const answer of answers) t.has(answer, answer.status === 409 ? { body: { code: 'FST_COORD_DUPLICATE' } } : paid)
+    for (const answer of answers) t.has(answer, paid)
     t.equal((await post(a, '/pay/ada', { cents: 900 }, key)).status, 422)
     t.equal((await post(a, '/pay/ada', { cents: 500 })).status, 400)
     t.equal((await post(a, '/pay/bob', { cents: 700 }, key)).status, 201)
     await until(() => printed(/Charging 700/g).length > 0)
     t.same(printed(/(?<=Charging )\d+/g).sort(), ['500', '700'])
+  })
+
+  t.test('a payment whose client gave up while the wallet was busy is made once, and its retry gets the answer', async (t) => {
+    const [first, second] = ['one', 'two'].map((order) => ({ 'idempotency-key': order }))
+    const busy = post(a, '/pay/cy', { cents: 11 }, first)
+    await until(() => printed(/Charging 11/g).length > 0)
+    const headers = { 'content-type': 'application/json', ...second }
+    await t.rejects(fetch(`${b.url}/pay/cy`, { method: 'POST', headers, body: '{"cents":12}', signal: AbortSignal.timeout(100) }))
+    t.match([await busy, await post(a, '/pay/cy', { cents: 12 }, second)], [{ status: 201 }, { status: 201, body: { cents: 12 } }])
+    await until(() => printed(/Charging 12/g).length > 0)
+    t.same(printed(/(?<=Charging )1\d/g).sort(), ['11', '12'])
   })
 
   t.test('every delivery of a webhook is acknowledged, and its event is handled once', async (t) => {

@@ -35,6 +35,7 @@ test('a route generic types every kind of guard', () => {
       app.redlock.guard<Route>({ key: ({ params }) => [params.id] }),
       app.dedupe.reject<Route>({ id: ({ params }) => params.id }),
       app.dedupe.share<Route>({ scope: ({ params }) => params.id }),
+      app.dedupe.idempotent<Route>({ scope: ({ params }) => params.id, commit: 'manual' }),
       app.quotas.guard<Route>({ key: ({ params }) => params.id, limit: ({ params }) => params.id.length, window: '1m' }),
       app.titleQueue.guard<Route>({ turn: ({ params }) => ({ userId: params.id, titleId: 'A' }) })
     ]
@@ -59,6 +60,7 @@ test('misuse of a guard does not compile', () => {
   expect(app.locks.guard).type.not.toBeCallableWith({ key: () => undefined })
   expect(app.quotas.guard).type.not.toBeCallableWith({ key: () => 'key', limit: 5 })
   expect(app.dedupe.share).type.not.toBeCallableWith({ scope: 'everyone' })
+  expect(app.dedupe.idempotent).type.not.toBeCallableWith({ scope: 'public', commit: true })
   // @ts-expect-error Property 'sku' does not exist
   app.locks.guard<{ Params: { id: string } }>({ key: (request) => request.params.sku })
 })
