@@ -1,4 +1,7 @@
-import { type Attributes, type Context, context, createNoopMeter, type Meter, metrics, ProxyTracer, SpanStatusCode, trace, type Tracer } from '@opentelemetry/api'
+import { AsyncResource } from 'node:async_hooks'
+import {
+  type Attributes, createNoopMeter, type Meter, metrics, ProxyTracer, SpanStatusCode, trace, type Tracer
+} from '@opentelemetry/api'
 import type { FastifyInstance } from 'fastify'
 import { Duplicate, IdReused, OutcomeUnknown } from './errors.js'
 import { isRecord } from './options.js'
@@ -47,20 +50,23 @@ class Telemetry {
     this.#storeErrors = meter.createCounter('coordination.store.errors', { unit: '{operation}', description: 'Operations that Redis refused or did not answer in time.' })
   }
 
-  /** For a wait that another caller's code will begin. */
-  get context (): Context {
-    return context.active()
+  /** The current async context, for a wait that other code will begin or end. */
+  get context (): AsyncResource {
+    return new AsyncResource(SCOPE)
   }
 
-  /** Starts the span of a wait. Gives the function that ends it, which takes what interrupted the wait. */
-  waiting (resource: Resource, parent = context.active()): (interrupted?: { reason: unknown }) => void {
+  /**
+   * Starts the span of a wait. Gives the function that ends it, which takes what interrupted the wait. Both happen in
+   * the context of `caller`, since the app's span processors may copy what they find there onto the span.
+   */
+  waiting (resource: Resource, caller = this.context): (interrupted?: { reason: unknown }) => void {
     const attributes = { 'coordination.resource': resource }
-    const span = this.#tracer.startSpan(`wait ${resource}`, { attributes }, parent)
+    const span = caller.runInAsyncScope(() => this.#tracer.startSpan(`wait ${resource}`, { attributes }))
     this.#waiters.add(1, attributes)
     return (interrupted) => {
       this.#waiters.add(-1, attributes)
       if (interrupted !== undefined) span.setAttribute('error.type', errorType(interrupted.reason)).setStatus({ code: SpanStatusCode.ERROR })
-      span.end()
+      caller.runInAsyncScope(() => span.end())
     }
   }
 

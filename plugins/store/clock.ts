@@ -1,4 +1,5 @@
 import { performance } from 'node:perf_hooks'
+import { Background } from './background.js'
 import { Heap, type Ranked } from './heap.js'
 
 const origin = performance.timeOrigin
@@ -34,6 +35,8 @@ export class Alarm implements Ranked {
 
 /** Runs any number of alarms off one timer. Alarms that are due together ring in one turn, so their store calls share a batch. */
 export class Clock {
+  /** The context in which alarms ring, whoever set them. */
+  readonly background = new Background()
   readonly #heap = new Heap<Alarm>()
   readonly #onError: (error: unknown) => void
   #timer: NodeJS.Timeout | undefined
@@ -76,7 +79,8 @@ export class Clock {
   #arm (at: number): void {
     clearTimeout(this.#timer)
     this.#timerAt = at
-    this.#timer = setTimeout(() => this.#tick(), Math.min(Math.max(1, Math.ceil(at - now())), LONGEST_TIMER))
+    const delay = Math.min(Math.max(1, Math.ceil(at - now())), LONGEST_TIMER)
+    this.#timer = this.background.run(() => setTimeout(() => this.#tick(), delay))
     if (this.#keepingAlive === 0) this.#timer.unref()
   }
 

@@ -79,7 +79,7 @@ export class Lifecycle {
       this.#phase = 'overdue'
       this.#interruptAll()
     }, true).set(now() + this.#closeTimeout)
-    interrupt(this.waits)
+    this.#interrupt(this.waits)
   }
 
   async drain (): Promise<void> {
@@ -101,12 +101,15 @@ export class Lifecycle {
   }
 
   #interruptAll (): void {
-    interrupt(this.waits)
-    interrupt(this.#work)
+    this.#interrupt(this.waits)
+    this.#interrupt(this.#work)
     this.#drained.resolve()
   }
-}
 
-function interrupt (targets: Bag<Interruptible>): void {
-  for (const target of targets.list()) if (targets.delete(target)) target.interrupt(closingError())
+  /** In the background, since a request may be what called `app.close()`. */
+  #interrupt (targets: Bag<Interruptible>): void {
+    for (const target of targets.list()) {
+      if (targets.delete(target)) this.#clock.background.run(() => target.interrupt(closingError()))
+    }
+  }
 }

@@ -1,4 +1,5 @@
 import { checkedController } from '../core/signals.js'
+import type { Background } from './background.js'
 import { type Alarm, type Clock, now } from './clock.js'
 
 /** Why something held can no longer be trusted. */
@@ -36,6 +37,7 @@ export function renewalTime (since: number, ttl: number): number {
 export class Renewal {
   readonly #subject: Renewable
   readonly #settings: RenewalSettings
+  readonly #background: Background
   readonly #alarm: Alarm
   readonly #endsAt: number
   #lapsesAt: number
@@ -49,6 +51,7 @@ export class Renewal {
   constructor (clock: Clock, subject: Renewable, settings: RenewalSettings, since: number) {
     this.#subject = subject
     this.#settings = settings
+    this.#background = clock.background
     this.#endsAt = since + settings.maxHold
     this.#lapsesAt = since + settings.ttl
     this.#trustedUntil = this.#lapsesAt - safetyMargin(settings.ttl)
@@ -102,18 +105,23 @@ export class Renewal {
   abort (reason: Error): void {
     this.stop()
     this.#reason = reason
-    this.#controller?.abort(reason)
+    if (this.#controller !== undefined) this.#signalAbort(this.#controller, reason)
   }
 
   /** Aborts the signal but goes on renewing, so that the work can wind down while still protected. */
   askToStop (reason: Error): void {
-    this.#ownController.abort(reason)
+    this.#signalAbort(this.#ownController, reason)
   }
 
   /** Stops renewing and watching. The signal stays as it is. */
   stop (): void {
     this.#stopped = true
     this.#alarm.clear()
+  }
+
+  /** Listeners run in the background, since anyone's call can be what finds the loss. */
+  #signalAbort (controller: AbortController, reason: Error): void {
+    this.#background.run(() => controller.abort(reason))
   }
 
   get #ownController (): AbortController {

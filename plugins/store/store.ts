@@ -2,6 +2,7 @@ import type { FastifyBaseLogger } from 'fastify'
 import { Bag } from '../core/bag.js'
 import { ignore } from '../core/promises.js'
 import { randomToken } from '../core/tokens.js'
+import type { Background } from './background.js'
 import { Clock, now } from './clock.js'
 import { Lifecycle } from './lifecycle.js'
 import type { RedisEngine } from './redis/engine.js'
@@ -18,6 +19,7 @@ export class Store {
   readonly instance = randomToken().slice(0, INSTANCE_LENGTH)
   readonly log: FastifyBaseLogger
   readonly clock: Clock
+  readonly background: Background
   readonly wakeups: Wakeups
   readonly lifecycle: Lifecycle
   /** Unset on memory. */
@@ -30,6 +32,7 @@ export class Store {
     const onError = (err: unknown): void => log.error({ err }, 'fastify-coordination: a background step failed')
     this.log = log
     this.clock = new Clock(onError)
+    this.background = this.clock.background
     this.wakeups = new Wakeups(this.clock, onError)
     this.lifecycle = new Lifecycle(this.clock, closeTimeout)
   }

@@ -1,4 +1,4 @@
-import type { Context } from '@opentelemetry/api'
+import type { AsyncResource } from 'node:async_hooks'
 import { ignore, onAbort } from '../core/promises.js'
 import { type Resource, telemetry } from '../core/telemetry.js'
 import { type Alarm, now } from './clock.js'
@@ -13,8 +13,8 @@ export interface WaitOptions {
   deadline?: { at: number, error: () => unknown } | undefined
   /** What a caller is waiting for. The wait then has a span, from its first sleep. Unset for background waits. */
   resource?: Resource | undefined
-  /** The parent of that span, if it is not the context of the first sleep. */
-  context?: Context | undefined
+  /** The caller's context, for that span, if it is not the context of the first sleep. */
+  context?: AsyncResource | undefined
 }
 
 /**
@@ -28,7 +28,7 @@ export class Wait implements Interruptible {
   readonly #deadline: Alarm | undefined
   readonly #stopWatchingSignal: () => void
   readonly #resource: Resource | undefined
-  readonly #context: Context | undefined
+  readonly #context: AsyncResource | undefined
   #endSpan: ((interrupted?: { reason: unknown }) => void) | undefined
   #stopListening = ignore
   #unread: { message: unknown } | undefined

@@ -1,3 +1,4 @@
+import type { Background } from './background.js'
 import { type Clock, now } from './clock.js'
 import { ExpiringMap } from './memory.js'
 
@@ -11,14 +12,16 @@ const EARLY_MS = 5000
 export class Wakeups {
   readonly #listeners = new Map<string, Set<Listener>>()
   readonly #early: ExpiringMap<{ message: unknown }>
+  readonly #background: Background
   readonly #onError: (error: unknown) => void
 
   constructor (clock: Clock, onError: (error: unknown) => void) {
     this.#early = new ExpiringMap(clock)
+    this.#background = clock.background
     this.#onError = onError
   }
 
-  /** Returns the function that stops listening. Topics start with their feature's name. */
+  /** Returns the function that stops listening. Topics start with their feature's name. Listeners have no caller. */
   listen (topic: string, listener: Listener): () => void {
     const listeners = this.#listeners.get(topic) ?? new Set()
     this.#listeners.set(topic, listeners.add(listener))
@@ -59,7 +62,7 @@ export class Wakeups {
     const listeners = this.#listeners.get(topic)
     for (const listener of [...listeners ?? []]) {
       try {
-        listener(message)
+        this.#background.run(() => listener(message))
       } catch (error) {
         this.#onError(error)
       }

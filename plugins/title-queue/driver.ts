@@ -56,7 +56,7 @@ export class Driver {
   /** Takes up what the store holds. Until then, or until its first use, the queue leaves all work to other instances. */
   async start (): Promise<void> {
     this.#started = true
-    await this.#readAfresh()
+    await this.#store.background.run(() => this.#readAfresh())
   }
 
   /** Throws `CLOSING` once the app has closed. */
@@ -85,11 +85,13 @@ export class Driver {
     if (news.startable) this.#reminder.set(Math.min(this.#reminder.at, now() + this.#ttl))
     else if (isNewest) this.#reminder.clear()
     // In memory the news comes from within an operation, which must have ended before the next one begins.
-    queueMicrotask(() => {
-      this.#tasks?.onNews(news)
-      if (news.moved !== undefined) this.watchers.refresh(news.moved)
-      if (news.changed === true) this.#tellListeners()
-    })
+    queueMicrotask(() => this.#store.background.run(() => this.#passOn(news)))
+  }
+
+  #passOn (news: News): void {
+    this.#tasks?.onNews(news)
+    if (news.moved !== undefined) this.watchers.refresh(news.moved)
+    if (news.changed === true) this.#tellListeners()
   }
 
   #tick (rung: Alarm): void {
@@ -113,8 +115,16 @@ export class Driver {
     for (const listener of [...this.#listeners]) this.#guarded('an activity listener', listener)
   }
 
+  /** Calls a listener in the background, and logs its failure. */
   #guarded (what: string, call: () => unknown): void {
-    (async () => call())().catch((err: unknown) => this.#store.log.error({ err }, `fastify-coordination: ${what} of a title queue failed`))
+    const { background, log } = this.#store
+    void background.run(async () => {
+      try {
+        await call()
+      } catch (err) {
+        log.error({ err }, `fastify-coordination: ${what} of a title queue failed`)
+      }
+    })
   }
 }
 

@@ -47,7 +47,9 @@ export class TaskRunner {
   }
 
   onNews ({ startable, stopped = [] }: News): void {
-    for (const { fence, reason } of stopped) this.#running.get(Number(fence))?.abort(turnEnded(reason))
+    for (const { fence, reason } of stopped) {
+      this.#store.background.run(() => this.#running.get(Number(fence))?.abort(turnEnded(reason)))
+    }
     this.#wanted ||= startable
     this.#seek()
   }
@@ -86,7 +88,7 @@ export class TaskRunner {
   }
 
   async #perform (task: Task, slot: Lease, controller: AbortController, since: number): Promise<void> {
-    const { clock, lifecycle, log } = this.#store
+    const { background, clock, lifecycle, log } = this.#store
     const { ttl, prepareTimeout } = this.#settings
     const { signal } = controller
     const { fence } = slot
@@ -108,7 +110,9 @@ export class TaskRunner {
       controller.abort(new Timeout(`The task for title ${describe(titleId)} took longer than ${prepareTimeout} ms`))
     }).set(now() + prepareTimeout)
     const recordTask = telemetry?.preparing(this.#name)
-    const work = (async () => this.#prepare({ userId, titleId, data: decodeData(task.data), attempt }, { signal, fence }))()
+    const work = background.run(async () => {
+      return this.#prepare({ userId, titleId, data: decodeData(task.data), attempt }, { signal, fence })
+    })
     const outcome = await unlessAborted(work, signal).then((): TaskOutcome => 'done', (err: unknown): TaskOutcome => {
       log[err === signal.reason && !(err instanceof Timeout) ? 'info' : 'warn'](
         { err, queue: this.#name, userId, titleId, attempt }, 'fastify-coordination: a prepare task did not succeed')

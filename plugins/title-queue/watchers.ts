@@ -1,4 +1,5 @@
 import { ignore } from '../core/promises.js'
+import type { Background } from '../store/background.js'
 import { type Alarm, now } from '../store/clock.js'
 import type { Store } from '../store/store.js'
 import type { QueueBackend, TurnName } from './backend.js'
@@ -63,6 +64,7 @@ class WatchedLine {
   moves = 0
   readonly #titleId: string
   readonly #backend: QueueBackend
+  readonly #background: Background
   readonly #ttl: number
   readonly #onEmpty: () => void
   readonly #heartbeat: Alarm
@@ -74,6 +76,7 @@ class WatchedLine {
   constructor ({ store, backend, ttl }: Surroundings, titleId: string, onEmpty: () => void) {
     this.#titleId = titleId
     this.#backend = backend
+    this.#background = store.background
     this.#ttl = ttl
     this.#onEmpty = onEmpty
     this.#heartbeat = store.clock.alarm(() => this.#beat()).set(now() + HEARTBEAT_MS)
@@ -83,7 +86,7 @@ class WatchedLine {
   welcome (watcher: Watcher, sighting: Sighting, movesBefore: number): void {
     if (!this.watchers.has(watcher)) return
     this.#planFor(sighting)
-    if (this.moves !== movesBefore) void this.#survey()
+    if (this.moves !== movesBefore) void this.#background.run(() => this.#survey())
   }
 
   /** The turn's idle time starts now, and not at the last heartbeat. */

@@ -1,20 +1,23 @@
 import { metrics, trace } from '@opentelemetry/api'
 import { AggregationTemporality, MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics'
-import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node'
+import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor, type SpanProcessor } from '@opentelemetry/sdk-trace-node'
 
 class Reader extends MetricReader {
   protected async onForceFlush (): Promise<void> {}
   protected async onShutdown (): Promise<void> {}
 }
 
-/** Starts the real SDK for this process. */
-export function startSdk () {
+/** Starts the real SDK for this process. `hooks` are called as an app's own span processor would be. */
+export function startSdk (hooks: Partial<SpanProcessor> = {}) {
   const reader = new Reader({ aggregationTemporalitySelector: () => AggregationTemporality.DELTA })
   const exporter = new InMemorySpanExporter()
   metrics.setGlobalMeterProvider(new MeterProvider({ readers: [reader] }))
-  new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register()
+  const own = { onStart () {}, onEnd () {}, async forceFlush () {}, async shutdown () {}, ...hooks }
+  new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter), own] }).register()
 
   return {
+    exporter,
+
     /** What was recorded since the last call, by metric and the values of all its attributes: counts, and histograms' sums. */
     async collect () {
       const counts: Record<string, number> = {}

@@ -104,7 +104,8 @@ export class Courier {
     // Behind any that waits to be sent again, or a release could overtake what it is meant to take back.
     const obstacle = this.#stalled.find((earlier) => earlier.batch.tag === batch.tag)?.obstacle
     if (this.#closed) this.#fail(flight, closingError())
-    else if (obstacle === undefined) this.#attempt(flight)
+    // A batch serves many callers, so it must not show in the trace of the one who happened to open or fill it.
+    else if (obstacle === undefined) this.#sender.clock.background.run(() => this.#attempt(flight))
     else this.#stall(flight, obstacle)
   }
 
