@@ -1,8 +1,9 @@
 import slotOf from 'cluster-key-slot'
-import { type Cluster, Command, Redis, type RedisOptions } from 'ioredis'
+import { type Cluster, Redis, type RedisOptions } from 'ioredis'
 import { InvalidOption } from '../../core/errors.js'
 import { ignore } from '../../core/promises.js'
 import { type Check, isRecord, refuse } from '../../core/options.js'
+import type { ScriptCall } from './script-call.js'
 
 /** A URL, ioredis options, or a ready ioredis client. */
 export type RedisSource = string | RedisOptions | Redis | Cluster
@@ -51,8 +52,6 @@ export function destroy (client: Redis): void {
 
 /** Without a limit, ioredis waits for a silent sentinel for ever and never asks the next. */
 const SENTINEL_TIMEOUT_MS = 1000
-
-const AS_TEXT = { replyEncoding: 'utf8' } as const
 
 const OWN_DEFAULTS: RedisOptions = {
   retryStrategy: (attempt) => Math.min(attempt * 50, 500),
@@ -135,19 +134,13 @@ export class Connection {
   }
 
   /**
-   * Sends a script call whose keys have the `keyPrefix` already. The client's own methods would copy and convert every
-   * argument, and with auto-pipelining hold the call back for a turn.
+   * Sends a script call, and gives its reply. The client's own methods would copy and convert every argument, and with
+   * auto-pipelining hold the call back for a turn.
    */
-  evaluate (name: 'eval' | 'evalsha', args: string[]): Promise<unknown> {
-    const command = new Command(name, [], AS_TEXT)
-    command.args = args
+  evaluate (call: ScriptCall): Promise<string> {
     this.#gatherWrites()
-    this.client.sendCommand(command)
-    return command.promise.then((reply: unknown) => {
-      // V8 puts ioredis's queue entries in old space, where a dead one would keep the arguments alive until a full collection.
-      command.args = []
-      return reply
-    })
+    this.client.sendCommand(call)
+    return call.reply()
   }
 
   /** The clients of the primaries. */

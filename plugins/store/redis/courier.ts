@@ -1,4 +1,5 @@
 import { Bag } from '../../core/bag.js'
+import { copyError } from '../../core/copy-error.js'
 import { retryAfter, StoreUnavailable } from '../../core/errors.js'
 import { isRecord } from '../../core/options.js'
 import { deferred, type Deferred } from '../../core/promises.js'
@@ -11,6 +12,7 @@ import { type Connection, withoutSecrets } from './connection.js'
 import type { Tag } from './keyspace.js'
 import { Receipts } from './receipts.js'
 import { Replicas } from './replicas.js'
+import { ScriptCall } from './script-call.js'
 
 const RETRY_MS = 20
 
@@ -136,8 +138,9 @@ export class Courier {
     body[4] = this.#sender.instance
     flight.obstacle = undefined
     flight.written = true
-    this.#connection.evaluate(bySource ? 'eval' : 'evalsha', [bySource ? script.source : script.sha, String(keys.length + fenced.length), ...keys, ...fenced.map((tag) => tag.fenceCounter), JSON.stringify(body)])
-      .then((reply) => this.#onReply(flight, JSON.parse(String(reply))))
+    const allKeys = [...keys, ...fenced.map((tag) => tag.fenceCounter)]
+    this.#connection.evaluate(new ScriptCall(script, bySource, allKeys, JSON.stringify(body)))
+      .then((reply) => this.#onReply(flight, JSON.parse(reply)))
       .catch((error: unknown) => this.#onError(flight, error))
   }
 
@@ -221,7 +224,7 @@ export class Courier {
   #fail (flight: Flight, error: Error): void {
     flight.timeout.clear()
     flight.ended?.resolve()
-    if (this.#flights.delete(flight)) for (const call of flight.unanswered) this.#reject(call, error)
+    if (this.#flights.delete(flight)) for (const call of flight.unanswered) this.#reject(call, copyError(error))
   }
 
   #reject (call: Call, error: Error): void {

@@ -1,0 +1,10 @@
+/**
+ * A copy of an error and its causes, for a failure that several callers share. Apps write a request's details onto the
+ * errors that they catch, and on a shared object those would end up in another request's log.
+ */
+export function copyError<Thrown> (error: Thrown): Thrown {
+  if (!(error instanceof Error)) return error
+  const copy = Object.assign(new Error(error.message), error, { stack: error.stack })
+  if (error.cause !== undefined) copy.cause = copyError(error.cause)
+  return Object.setPrototypeOf(copy, Object.getPrototypeOf(error))
+}

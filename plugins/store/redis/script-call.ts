@@ -1,0 +1,67 @@
+import { Command } from 'ioredis'
+import type { Script } from './script.js'
+
+const AS_TEXT = { replyEncoding: 'utf8' } as const
+
+/** What tracers see in place of a call's keys, arguments and reply. */
+const REDACTED = '[redacted]'
+
+type Resolve = (reply: unknown) => void
+
+/**
+ * A script call that shows its keys and arguments only to the socket, and its reply only to the sender. They hold the
+ * bodies, tokens and IDs of many users. Tracers record a command's `args` and what it resolves with, and so do
+ * ioredis's diagnostics channels, its debug log and its errors.
+ */
+export class ScriptCall extends Command {
+  #hidden: string[]
+  readonly #keyCount: number
+  #reply: unknown
+
+  /** `keys` have the `keyPrefix` already. */
+  constructor (script: Script, bySource: boolean, keys: string[], argument: string) {
+    super(bySource ? 'eval' : 'evalsha', [], AS_TEXT)
+    this.args = [script.sha, REDACTED]
+    this.#hidden = [bySource ? script.source : script.sha, String(keys.length), ...keys, argument]
+    this.#keyCount = keys.length
+    this.#interceptReply()
+  }
+
+  /** Resolves with the script's reply. */
+  async reply (): Promise<string> {
+    await this.promise
+    const reply = String(this.#reply)
+    // V8 puts ioredis's queue entries in old space, where a dead one would keep these alive until a full collection.
+    this.#hidden = []
+    this.#reply = undefined
+    return reply
+  }
+
+  /** A Cluster chooses the node by these. */
+  override getKeys (): string[] {
+    return this.#hidden.slice(2, 2 + this.#keyCount)
+  }
+
+  override toWritable (socket: object): string | Buffer {
+    const shown = this.args
+    this.args = this.#hidden
+    try {
+      return super.toWritable(socket)
+    } finally {
+      this.args = shown
+    }
+  }
+
+  /** Tracers wrap `resolve` each time that the command is sent. This takes the reply out before any of them gets it. */
+  #interceptReply (): void {
+    const redacting = (resolve: Resolve): Resolve => (reply) => {
+      this.#reply ??= reply
+      resolve(REDACTED)
+    }
+    let outermost = redacting(this.resolve)
+    Object.defineProperty(this, 'resolve', {
+      get: () => outermost,
+      set: (wrapper: Resolve) => { outermost = redacting(wrapper) }
+    })
+  }
+}
