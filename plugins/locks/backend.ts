@@ -18,8 +18,11 @@ export type Holding = [ticket: Ticket, fence: string, expiresAt: number]
 export interface LeaseBackend {
   /** Makes the lease last at least `ttl` from now. False if it has ended. */
   renew (key: string, ticket: Ticket, ttl: number): Promise<boolean>
-  /** Takes the ticket out, as a holder or a waiter, and hands the lock on. True if it held the lock. */
-  release (key: string, ticket: Ticket, restored: boolean): Promise<boolean>
+  /**
+   * Takes the ticket out, as a holder or a waiter, and hands the lock on. True if it held the lock. If the lease may
+   * have been `copied` through its handle, every instance is told.
+   */
+  release (key: string, ticket: Ticket, copied: boolean): Promise<boolean>
 }
 
 /** The atomic operations of a lock. Holders and waiters both lapse one `ttl` after they were last heard from. */
@@ -29,5 +32,7 @@ export interface LockBackend extends LeaseBackend {
   /** Keeps a waiter's place and moves the line. If the ticket holds the lock by now, its `ttl` starts afresh. */
   poll (key: string, ticket: Ticket): Promise<Answer>
   find (key: string, ticket: Ticket): Promise<[fence: string, remainingMs: number] | false>
+  /** Whether the ticket holds the lock. Unlike `find` it only reads, and nothing is granted on its word. */
+  holds (key: string, ticket: Ticket): Promise<boolean>
   inspect (key: string): Promise<[waiting: number, ...holders: Holding[]]>
 }

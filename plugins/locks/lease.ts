@@ -47,7 +47,7 @@ export interface LeaseRegistry {
   forget (ticket: Ticket, lease: HeldLease): void
   /** The lease has given out its handle. */
   noteLent (ticket: Ticket, lease: HeldLease): void
-  withdraw (key: string, ticket: Ticket, forMs: number): void
+  withdraw (key: string, ticket: Ticket, forMs: number, copied: boolean): void
 }
 
 export class HeldLease implements Lease, Held<Lease>, Renewable {
@@ -58,7 +58,8 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
   readonly recordHold: (() => void) | undefined
   readonly #leases: LeaseRegistry
   readonly #ticket: Ticket
-  readonly #restored: boolean
+  /** It came from a handle or has given out its own, so it may have copies. */
+  #copied: boolean
   #settings: RenewalSettings
   #renewal: Renewal
   #log: FastifyBaseLogger
@@ -72,7 +73,7 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
     this.#leases = leases
     this.#log = leases.store.log
     this.#ticket = ticket
-    this.#restored = restored
+    this.#copied = restored
     this.#settings = settings
     this.#renewal = new Renewal(leases.store.clock, this, settings, since)
   }
@@ -86,6 +87,7 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
   }
 
   get handle (): string {
+    this.#copied = true
     this.#leases.noteLent(this.#ticket, this)
     return toHandle(this.key, this.#ticket)
   }
@@ -110,9 +112,9 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
     this.#renewal.stop()
     this.#released = true
     this.#leases.forget(this.#ticket, this)
-    return this.#leases.backend.release(this.key, this.#ticket, this.#restored).then((held) => held && trusted, (error: unknown) => {
+    return this.#leases.backend.release(this.key, this.#ticket, this.#copied).then((held) => held && trusted, (error: unknown) => {
       this.#released = false
-      this.#leases.withdraw(this.key, this.#ticket, this.#renewal.lapsesAt - now())
+      this.#leases.withdraw(this.key, this.#ticket, this.#renewal.lapsesAt - now(), this.#copied)
       throw error
     })
   }

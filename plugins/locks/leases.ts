@@ -4,8 +4,9 @@ import { closingError } from '../store/lifecycle.js'
 import type { RenewalSettings } from '../store/renewal.js'
 import type { Store } from '../store/store.js'
 import type { LeaseBackend } from './backend.js'
+import type { Copies } from './copies.js'
 import { type Granted, HeldLease, type LeaseRegistry } from './lease.js'
-import { RELEASED, type Ticket } from './ticket.js'
+import type { Ticket } from './ticket.js'
 
 /** The leases that this instance was granted by one backend. */
 export class Leases implements LeaseRegistry {
@@ -13,36 +14,36 @@ export class Leases implements LeaseRegistry {
   readonly backend: LeaseBackend
   readonly resource: Resource
   readonly #held = new Bag<HeldLease>()
-  /** Those of them that have given out their handle, and so can be released elsewhere. */
-  readonly #lent = new Map<Ticket, HeldLease>()
+  /** Unset if the backend's leases cannot be restored. */
+  readonly #copies: Copies | undefined
 
-  constructor (store: Store, backend: LeaseBackend, resource: Resource) {
+  constructor (store: Store, backend: LeaseBackend, resource: Resource, copies?: Copies) {
     this.store = store
     this.backend = backend
     this.resource = resource
-    store.wakeups.listen(RELEASED, (ticket) => this.#lent.get(String(ticket))?.lose())
+    this.#copies = copies
     store.lifecycle.onFinish(() => this.#close())
   }
 
   open (granted: Granted, settings: RenewalSettings): HeldLease {
     const lease = new HeldLease(this, granted, settings)
-    if (!granted.restored) this.#held.add(lease)
+    if (granted.restored) this.#copies?.add(granted.ticket, lease)
+    else this.#held.add(lease)
     return lease
   }
 
   forget (ticket: Ticket, lease: HeldLease): void {
-    if (!this.#held.delete(lease)) return
-    lease.recordHold?.()
-    if (this.#lent.size > 0) this.#lent.delete(ticket)
+    if (this.#held.delete(lease)) lease.recordHold?.()
+    this.#copies?.delete(ticket, lease)
   }
 
   noteLent (ticket: Ticket, lease: HeldLease): void {
-    if (this.#held.has(lease)) this.#lent.set(ticket, lease)
+    if (this.#held.has(lease)) this.#copies?.add(ticket, lease)
   }
 
   /** Takes a ticket out of the store in the background, which may have it for `forMs` more. */
-  withdraw (key: string, ticket: Ticket, forMs: number): void {
-    if (!this.store.lifecycle.closed) void this.store.insist(() => this.backend.release(key, ticket, false), forMs)
+  withdraw (key: string, ticket: Ticket, forMs: number, copied = false): void {
+    if (!this.store.lifecycle.closed) void this.store.insist(() => this.backend.release(key, ticket, copied), forMs)
   }
 
   /** Nobody would renew them any more. A lease with `renew: false` is meant to outlive its request, and stays. */

@@ -7,6 +7,7 @@ import { renewalTime, safetyMargin } from '../store/renewal.js'
 import type { Store } from '../store/store.js'
 import { Wait } from '../store/wait.js'
 import type { Answer, Grant, LockBackend } from './backend.js'
+import { Copies } from './copies.js'
 import type { HeldLease } from './lease.js'
 import { Leases } from './leases.js'
 import type { LockSettings } from './options.js'
@@ -23,7 +24,7 @@ export class Line implements LeaseSource<LockSettings> {
   constructor (store: Store, backend: LockBackend, resource: Resource) {
     this.store = store
     this.resource = resource
-    this.leases = new Leases(store, backend, resource)
+    this.leases = new Leases(store, backend, resource, new Copies(store, backend))
     this.#backend = backend
   }
 

@@ -43,11 +43,11 @@ export class MemoryLocks implements LockBackend {
     return this.#change(key, ({ holders }, time) => holders.prolong(ticket, time + ttl))
   }
 
-  async release (key: string, ticket: Ticket, restored: boolean): Promise<boolean> {
+  async release (key: string, ticket: Ticket, copied: boolean): Promise<boolean> {
     return this.#change(key, ({ holders, line }) => {
       line.delete(ticket)
       const held = holders.delete(ticket)
-      if (held && restored) this.#store.wakeups.wake(RELEASED, ticket)
+      if (held && copied) this.#store.wakeups.broadcast(RELEASED, ticket)
       return held
     })
   }
@@ -57,6 +57,10 @@ export class MemoryLocks implements LockBackend {
       const holder = holders.get(ticket)
       return holder !== undefined && [holder.fence, holder.expiresAt - time]
     })
+  }
+
+  async holds (key: string, ticket: Ticket): Promise<boolean> {
+    return await this.find(key, ticket) !== false
   }
 
   async inspect (key: string): Promise<[number, ...Holding[]]> {

@@ -12,6 +12,7 @@ const poll = script.operation<Answer>('poll', { fenced: true, durable: isGrant }
 const renew = script.operation<boolean>('renew', { durable: Boolean })
 const release = script.operation<boolean>('release', { fenced: true })
 const find = script.operation<[string, number] | false>('find', { durable: Boolean })
+const holds = script.operation<[string, number] | false>('find', { readOnly: true })
 const inspect = script.operation<[number, ...Holding[]]>('inspect', { readOnly: true })
 
 /** Locks on Redis, under keys that start with `space`. */
@@ -36,12 +37,16 @@ export class RedisLocks implements LockBackend {
     return this.#redis.callOn(renew, this.#space, key, [ticket, ttl])
   }
 
-  release (key: string, ticket: Ticket, restored: boolean): Promise<boolean> {
-    return this.#redis.callOn(release, this.#space, key, [ticket, restored])
+  release (key: string, ticket: Ticket, copied: boolean): Promise<boolean> {
+    return this.#redis.callOn(release, this.#space, key, [ticket, copied])
   }
 
   find (key: string, ticket: Ticket): Promise<[string, number] | false> {
     return this.#redis.callOn(find, this.#space, key, [ticket])
+  }
+
+  async holds (key: string, ticket: Ticket): Promise<boolean> {
+    return await this.#redis.callOn(holds, this.#space, key, [ticket]) !== false
   }
 
   inspect (key: string): Promise<[number, ...Holding[]]> {

@@ -28,7 +28,7 @@ export function topicOf (ticket: Ticket): string {
   return `lock:${ticket.slice(0, 32)}`
 }
 
-/** Where an instance hears that one of its leases was released through its handle. The message is the ticket. */
+/** Where instances hear that a lease which may have copies was released. The message is the ticket. */
 export const RELEASED = 'lock:released'
 
 export function toHandle (key: string, ticket: Ticket): string {

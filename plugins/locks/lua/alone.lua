@@ -58,13 +58,13 @@ end
 -- Takes a ticket out, as a holder or as a waiter, and hands the lock on.
 --
 -- keys       the lock
--- arguments  the ticket; true if the lease was restored, so that its first holder has to be told
+-- arguments  the ticket; true if the lease may have copies, so that every instance has to be told
 -- reply      whether the ticket held the lock
 
-function ops.release(key, ticket, restored)
+function ops.release(key, ticket, copied)
   mayGrantAgain = true
   local value = readAhead and readAhead[key]
-  if value and not restored and string.sub(value, 17) == ticket then
+  if value and not copied and string.sub(value, 17) == ticket then
     readAhead[key], freed[#freed + 1] = nil, key
     return true
   end
@@ -77,6 +77,6 @@ function ops.release(key, ticket, restored)
   elseif not holder then
     held = rare().leave(key, ticket)
   end
-  if held and restored then publish('lock:released', ticket, ticket) end
+  if held and copied then publish('lock:released', ticket) end
   return held
 end
