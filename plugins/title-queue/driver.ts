@@ -106,6 +106,7 @@ export class Driver {
   /** A failure is another gap, so this goes on until the store is back. */
   #readAfresh (): Promise<void> {
     return this.backend.tick().then(() => {
+      this.#tasks?.recheck()
       this.watchers.refresh()
       this.#tellListeners()
     }, ignore)

@@ -161,6 +161,8 @@ export class RedisQueue implements QueueBackend {
     const context = [this.#topic, gaps > this.#gapsExcused, onChange !== undefined]
     const { news, changes, result } = await this.#redis.call(operation, this.#tag, this.#stepKeys, [...context, ...args], (late) => {
       this.#observer.onNews(late.news)
+      // No replica has confirmed a late reply, so a failover could still take back its turns and grants.
+      for (const change of late.changes ?? []) if (!this.#redis.replicated || change.type === 'ended') onChange?.(change)
       undo?.(late.result)
     }).catch(this.#fail)
     this.#gapsExcused = Math.max(this.#gapsExcused, gaps)

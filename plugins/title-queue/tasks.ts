@@ -28,6 +28,7 @@ export class TaskRunner {
   readonly #retry: Alarm
   /** By the fence of their slot. */
   readonly #running = new Map<number, AbortController>()
+  readonly #renewals = new Set<Renewal>()
   #wanted = false
   #seeking = false
 
@@ -52,6 +53,11 @@ export class TaskRunner {
     }
     this.#wanted ||= startable
     this.#seek()
+  }
+
+  /** Asks whether each running task is still its turn's, since the news of a turn's end may have been missed. */
+  recheck (): void {
+    for (const renewal of this.#renewals) renewal.extend(this.#settings.ttl).catch(ignore)
   }
 
   /** Lines up for one slot at a time, and only while a turn may be ready. */
@@ -97,10 +103,12 @@ export class TaskRunner {
       prolong: (ms) => this.#backend.prolong(task, fence, ms),
       onLoss: () => new LockLost(`The task for title ${describe(titleId)} is no longer this instance's`)
     }, { ttl, renew: true, maxHold: Infinity }, since)
+    this.#renewals.add(renewal)
     // Both signals read the clock, so an instance that was frozen finds out here, even before its timers have run.
     const isLost = (): boolean => slot.signal.aborted || renewal.signal.aborted
     const finish = (outcome: TaskOutcome): Promise<void> => {
       renewal.stop()
+      this.#renewals.delete(renewal)
       return this.#store.insist(() => this.#backend.finish(task, fence, outcome), ttl)
     }
     if (isLost() || signal.aborted || lifecycle.closing) return finish('unstarted')

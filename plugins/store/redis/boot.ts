@@ -5,6 +5,7 @@ import { ignore, unlessAborted } from '../../core/promises.js'
 import type { Store } from '../store.js'
 import { Connection, type RedisSource, withoutSecrets } from './connection.js'
 import { type EngineSettings, RedisEngine } from './engine.js'
+import { resyncAfterLostReplies } from './lost-replies.js'
 import { pingAll } from './ping.js'
 import { Subscriber } from './subscriber.js'
 
@@ -26,6 +27,7 @@ export async function connectStore (app: FastifyInstance, store: Store, source: 
     store.destroy()
     throw bootError(connection, error)
   }
+  resyncAfterLostReplies(redis, store.clock, store.wakeups)
   if (connection.owned) await registerClient(app, connection)
 }
 

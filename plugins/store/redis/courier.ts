@@ -2,7 +2,7 @@ import { Bag } from '../../core/bag.js'
 import { copyError } from '../../core/copy-error.js'
 import { retryAfter, StoreUnavailable } from '../../core/errors.js'
 import { isRecord } from '../../core/options.js'
-import { deferred, type Deferred } from '../../core/promises.js'
+import { deferred, type Deferred, ignore } from '../../core/promises.js'
 import { telemetry } from '../../core/telemetry.js'
 import { type Alarm, type Clock, now } from '../clock.js'
 import { closingError } from '../lifecycle.js'
@@ -42,6 +42,10 @@ interface Flight {
   obstacle: Error | undefined
   /** Whether Redis may have run it. */
   written: boolean
+  /** Whether its reply has come, though its callers may still wait for the replicas. */
+  answered: boolean
+  /** Whether an attempt was cut off, so that a refusal of the next does not prove that it never ran. */
+  cutOff: boolean
   ended?: Deferred<void>
 }
 
@@ -52,6 +56,8 @@ function unavailable (cause: Error): Error {
 
 /** Gets each batch run exactly once and answered before `storeTimeout`, whatever happens to the connection. */
 export class Courier {
+  /** Gets the tag of each batch that may have run, and failed without a reply. */
+  onReplyLost: (tag: Tag) => void = ignore
   readonly #connection: Connection
   readonly #sender: Sender
   readonly #channels: string
@@ -67,8 +73,6 @@ export class Courier {
   #sent = 0
   #heardAt = 0
   #lastWasAlone = true
-  /** A batch that may have run went unanswered, and its reply may have held messages. */
-  #mailMissed = false
   #closed = false
 
   constructor (connection: Connection, sender: Sender, channels: string, { storeTimeout, replicas }: { storeTimeout: number, replicas: number }) {
@@ -98,7 +102,9 @@ export class Courier {
       deadline,
       unanswered: batch.calls,
       obstacle: undefined,
-      written: false
+      written: false,
+      answered: false,
+      cutOff: false
     }
     if (!batch.readOnly) batch.keys[0] = this.#receipts.take(batch.tag)
     this.#lastWasAlone = this.#flights.size === 0 && batch.calls.length === 1
@@ -132,7 +138,9 @@ export class Courier {
     const { script, keys, fenced, body, tag } = flight.batch
     body[0] = flight.number
     // With no offset yet the batch comes too late on purpose, and the reply tells the time.
-    body[1] = Math.floor(flight.deadline + (this.#offsets.get(tag) ?? -flight.deadline))
+    // So does one whose callers were told of a failure, which is sent only to read its receipt.
+    const offset = this.#flights.has(flight) ? this.#offsets.get(tag) : undefined
+    body[1] = offset === undefined ? 0 : Math.floor(flight.deadline + offset)
     body[2] = this.#receiptLife
     body[3] = this.#channels
     body[4] = this.#sender.instance
@@ -144,7 +152,7 @@ export class Courier {
       .catch((error: unknown) => this.#onError(flight, error))
   }
 
-  /** A batch that timed out is still sent while its receipt may exist. It cannot run any more, but the reply tells if it did. */
+  /** A batch that failed is still sent while its receipt may exist. It cannot run any more, but the reply tells if it did. */
   #mayNeedUndoing ({ written, deadline, batch }: Flight): boolean {
     return written && !this.#closed && now() < deadline + 2 * this.#storeTimeout && batch.calls.some((call) => call.undo !== undefined)
   }
@@ -152,9 +160,11 @@ export class Courier {
   #onError (flight: Flight, error: unknown): void {
     const cause = withoutSecrets(error)
     if (cause.message.startsWith('NOSCRIPT')) return this.#attempt(flight, true)
-    const refused = error instanceof Error && error.name === 'ReplyError' && !PASSING.test(cause.message)
+    const fromRedis = error instanceof Error && error.name === 'ReplyError'
+    const refused = fromRedis && !PASSING.test(cause.message)
+    flight.cutOff ||= !fromRedis
     if (refused) this.#fail(flight, unavailable(cause))
-    else this.#stall(flight, cause)
+    if (!refused || flight.cutOff) this.#stall(flight, cause)
   }
 
   #stall (flight: Flight, obstacle: Error): void {
@@ -166,14 +176,11 @@ export class Courier {
     const { calls, tag } = flight.batch
     this.#heardAt = now()
     this.#offsets.set(tag, time - this.#heardAt)
-    if (this.#mailMissed) {
-      this.#mailMissed = false
-      this.#sender.wakeups.resync()
-    }
-    if (mail === undefined) return this.#heardAt < flight.deadline - 2 ? this.#attempt(flight) : undefined
+    const late = !this.#flights.has(flight)
+    if (mail === undefined) return !late && this.#heardAt < flight.deadline - 2 ? this.#attempt(flight) : undefined
+    flight.answered = true
     if (mail !== false) for (const [topic, message] of mail) this.#sender.wakeups.deliver(topic, message)
 
-    const late = !this.#flights.has(flight)
     const unconfirmed = new Map<Call, unknown>()
     calls.forEach((call, index) => {
       const reply = replies[index]
@@ -207,7 +214,6 @@ export class Courier {
   }
 
   #timeOut (flight: Flight): void {
-    this.#mailMissed ||= flight.written && !flight.batch.readOnly
     this.#fail(flight, unavailable(flight.obstacle ?? new Error(`Redis did not answer within ${this.#storeTimeout} ms`)))
     if (this.#heardAt < flight.deadline - this.#storeTimeout) {
       // Counts as news, so that the next connection gets a whole time-out to prove itself.
@@ -224,7 +230,10 @@ export class Courier {
   #fail (flight: Flight, error: Error): void {
     flight.timeout.clear()
     flight.ended?.resolve()
-    if (this.#flights.delete(flight)) for (const call of flight.unanswered) this.#reject(call, copyError(error))
+    if (!this.#flights.delete(flight)) return
+    for (const call of flight.unanswered) this.#reject(call, copyError(error))
+    const { readOnly, tag } = flight.batch
+    if (flight.written && !flight.answered && !readOnly && !this.#closed) this.onReplyLost(tag)
   }
 
   #reject (call: Call, error: Error): void {

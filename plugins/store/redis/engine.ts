@@ -55,6 +55,11 @@ export class RedisEngine {
     return this.call(operation, tag, [keyIn(tag, space, key)], args, undo)
   }
 
+  /** Sets the one listener that hears of each batch which may have run, and whose reply did not come in time. */
+  onReplyLost (listener: (tag: Tag) => void): void {
+    this.#courier.onReplyLost = listener
+  }
+
   /** Resolves once the calls made so far that may grant something have been answered or have failed. */
   settled (): Promise<unknown> {
     this.#flush()
