@@ -63,7 +63,8 @@ export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
   release (key: string, ticket: Ticket): Promise<boolean> {
     this.#renewing.delete(ticket)
     // A split says nothing against the lease: servers that have gone silent may hold the rest of it.
-    return tally(this.#voters.map((voter) => voter.release(key, ticket)), this.store.clock).then(({ refused }) => !refused)
+    const votes = tally(this.#voters.map((voter) => voter.release(key, ticket)), this.store.clock)
+    return this.store.lifecycle.during(votes).then(({ refused }) => !refused)
   }
 
   async #isHeld (votes: Promise<boolean>[]): Promise<boolean> {

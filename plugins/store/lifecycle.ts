@@ -16,7 +16,7 @@ export function closingError (): CoordinationError {
  * The order of shutdown:
  * 1. `beginClosing`: waits are interrupted. Work goes on, and may still use the helpers.
  * 2. `drain`: ends when the work has, or at `closeTimeout`, when the rest of the work and new waits are interrupted.
- * 3. `finish`: the features tidy up, after which every call is refused.
+ * 3. `finish`: the features tidy up, and the work that this starts is drained too. Then every call is refused.
  */
 export class Lifecycle {
   /** Whatever waits for its turn: interrupted as soon as closing begins. */
@@ -96,6 +96,7 @@ export class Lifecycle {
     await this.drain()
     this.#interruptAll()
     await Promise.allSettled(this.#tidyUps.map((tidyUp) => tidyUp()))
+    await this.drain()
     this.#phase = 'closed'
     this.#interruptAll()
   }

@@ -9,8 +9,7 @@ export function closeWithApp (app: FastifyInstance, store: Store): void {
 
   app.addHook('preClose', async () => {
     store.lifecycle.beginClosing()
-    // A grant that is on its way has to arrive, or nobody could give it back.
-    if (store.redis !== undefined) void store.lifecycle.during(store.redis.settled())
+    store.awaitCallsInFlight()
     // The server closes idle connections only once. One whose request ends later would hold it open until its keep-alive runs out.
     const server: Partial<typeof app.server> = app.server
     sweep = setInterval(() => server.closeIdleConnections?.(), SWEEP_MS).unref()

@@ -3,7 +3,7 @@ import { Bag } from '../core/bag.js'
 import { ignore } from '../core/promises.js'
 import { randomToken } from '../core/tokens.js'
 import type { Background } from './background.js'
-import { Clock, now } from './clock.js'
+import { type Alarm, Clock, now } from './clock.js'
 import { Lifecycle } from './lifecycle.js'
 import type { RedisEngine } from './redis/engine.js'
 import { Wakeups } from './wakeups.js'
@@ -27,6 +27,8 @@ export class Store {
   /** The connections, which end last. */
   readonly closables: { close (): void }[] = []
   readonly #cleanUps = new Bag<Promise<void>>()
+  /** The clean-ups that wait for their next try. */
+  readonly #retries = new Map<Alarm, () => Promise<void>>()
 
   constructor (log: FastifyBaseLogger, closeTimeout: number) {
     const onError = (err: unknown): void => log.error({ err }, 'fastify-coordination: a background step failed')
@@ -50,7 +52,7 @@ export class Store {
     const until = now() + forMs
     const attempt = (): Promise<void> => {
       const running = cleanUp().then(ignore, () => {
-        if (now() < until) this.clock.alarm(() => void attempt()).set(now() + RETRY_MS)
+        if (now() < until) this.#retryLater(attempt)
       }).finally(() => this.#cleanUps.delete(running))
       this.#cleanUps.add(running)
       return running
@@ -58,7 +60,14 @@ export class Store {
     return attempt()
   }
 
+  /** Makes `app.close()` wait for the changes that are on their way. A grant among them could not be given back later. */
+  awaitCallsInFlight (): void {
+    if (this.redis !== undefined) void this.lifecycle.during(this.redis.settled())
+  }
+
   async close (): Promise<void> {
+    this.awaitCallsInFlight()
+    for (const alarm of [...this.#retries.keys()]) void this.lifecycle.during(this.#retry(alarm))
     this.lifecycle.onFinish(async () => {
       // Waits that were just interrupted start their clean-ups in this turn.
       await new Promise(setImmediate)
@@ -72,5 +81,17 @@ export class Store {
   destroy (): void {
     for (const closable of this.closables.splice(0)) closable.close()
     this.clock.stop()
+  }
+
+  #retryLater (attempt: () => Promise<void>): void {
+    const alarm = this.clock.alarm(() => void this.#retry(alarm)).set(now() + RETRY_MS)
+    this.#retries.set(alarm, attempt)
+  }
+
+  async #retry (alarm: Alarm): Promise<void> {
+    const attempt = this.#retries.get(alarm)
+    this.#retries.delete(alarm)
+    alarm.clear()
+    await this.background.run(async () => attempt?.())
   }
 }

@@ -128,6 +128,8 @@ export interface Observer {
   onGap (): void
   /** Gets each change that this instance made. Read for each operation. */
   readonly onChange?: ((change: Change) => void) | undefined
+  /** Whether the changes go to the app's own listener, so that closing has to wait for those still on their way. */
+  readonly reportsToApp?: boolean
 }
 
 export interface ReleaseTerms {

@@ -32,11 +32,13 @@ export class Driver {
     const { prepare, onChange, ttl } = settings
     const report = (change: Change): void => {
       timeTurn(change)
-      if (onChange !== undefined) this.#guarded('onChange', () => onChange(toTurnChange(change)))
+      if (onChange === undefined) return
+      void store.lifecycle.during(this.#guarded('onChange', () => onChange(toTurnChange(change))))
     }
     const observer: Observer = {
       onNews: (news) => this.#onNews(news),
       onGap: () => this.#catchUpAfter(RETRY_MS),
+      reportsToApp: onChange !== undefined,
       get onChange () { return (onChange ?? telemetry) && report }
     }
     this.#name = name
@@ -113,13 +115,13 @@ export class Driver {
   }
 
   #tellListeners (): void {
-    for (const listener of [...this.#listeners]) this.#guarded('an activity listener', listener)
+    for (const listener of [...this.#listeners]) void this.#guarded('an activity listener', listener)
   }
 
   /** Calls a listener in the background, and logs its failure. */
-  #guarded (what: string, call: () => unknown): void {
+  #guarded (what: string, call: () => unknown): Promise<void> {
     const { background, log } = this.#store
-    void background.run(async () => {
+    return background.run(async () => {
       try {
         await call()
       } catch (err) {

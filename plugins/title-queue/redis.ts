@@ -155,7 +155,16 @@ export class RedisQueue implements QueueBackend {
     void this.#store.insist(async () => ran || this.#step(withdraw, args, () => { ran = true }), WITHDRAW_MS)
   }
 
-  async #step<Result> (operation: Operation<Step<Result>>, args: Argument[], undo?: (result: Result) => void): Promise<Result> {
+  #step<Result> (operation: Operation<Step<Result>>, args: Argument[], undo?: (result: Result) => void): Promise<Result> {
+    const { lifecycle } = this.#store
+    const step = this.#send(operation, args, undo)
+    // Closing waits anyway for the steps that were on their way when it began.
+    return lifecycle.closing && this.#observer.reportsToApp === true ? lifecycle.during(step) : step
+  }
+
+  async #send<Result> (
+    operation: Operation<Step<Result>>, args: Argument[], undo?: (result: Result) => void
+  ): Promise<Result> {
     const gaps = this.#gaps
     const { onChange } = this.#observer
     const context = [this.#topic, gaps > this.#gapsExcused, onChange !== undefined]

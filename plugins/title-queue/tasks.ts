@@ -118,9 +118,10 @@ export class TaskRunner {
       controller.abort(new Timeout(`The task for title ${describe(titleId)} took longer than ${prepareTimeout} ms`))
     }).set(now() + prepareTimeout)
     const recordTask = telemetry?.preparing(this.#name)
-    const work = background.run(async () => {
+    // Closing waits for the task itself, since one that ignores its signal can outlast its slot.
+    const work = lifecycle.during(background.run(async () => {
       return this.#prepare({ userId, titleId, data: decodeData(task.data), attempt }, { signal, fence })
-    })
+    }))
     const outcome = await unlessAborted(work, signal).then((): TaskOutcome => 'done', (err: unknown): TaskOutcome => {
       log[err === signal.reason && !(err instanceof Timeout) ? 'info' : 'warn'](
         { err, queue: this.#name, userId, titleId, attempt }, 'fastify-coordination: a prepare task did not succeed')

@@ -117,10 +117,12 @@ export class Courier {
     else this.#stall(flight, obstacle)
   }
 
-  /** Resolves once each batch that is on its way now, and may grant something, has been answered or has failed. */
+  /** Resolves once each batch that is on its way now, and may change something, has been answered or has failed. */
   settled (): Promise<unknown> {
-    const granting = this.#flights.list().filter(({ batch }) => batch.calls.some(({ operation }) => operation.durable !== undefined))
-    return Promise.all(granting.map((flight) => (flight.ended ??= deferred()).promise))
+    const changing = this.#flights.list().filter(({ batch }) => {
+      return !batch.readOnly && batch.calls.some(({ operation }) => operation.probe !== true)
+    })
+    return Promise.all(changing.map((flight) => (flight.ended ??= deferred()).promise))
   }
 
   close (): void {

@@ -60,7 +60,7 @@ export class RedisEngine {
     this.#courier.onReplyLost = listener
   }
 
-  /** Resolves once the calls made so far that may grant something have been answered or have failed. */
+  /** Resolves once the calls made so far that may change something have been answered or have failed. */
   settled (): Promise<unknown> {
     this.#flush()
     return this.#courier.settled()

@@ -9,6 +9,8 @@ export interface Operation<Reply> {
   readonly readOnly?: boolean
   /** It may call `nextFence` or `raiseFence`, so its tag's counter goes with it. */
   readonly fenced?: boolean
+  /** It changes nothing that anyone would miss, so closing does not wait for it. */
+  readonly probe?: boolean
   /** Whether a caller may rely on this reply only once the replicas have it. Not for a `readOnly` operation. */
   durable? (reply: Reply): boolean
 }
@@ -31,7 +33,8 @@ export class Script {
     this.sha = createHash('sha1').update(this.source).digest('hex')
   }
 
-  operation<Reply> (name: string, traits: Pick<Operation<Reply>, 'readOnly' | 'fenced' | 'durable'> = {}): Operation<Reply> {
-    return { script: this, name, readOnly: traits.readOnly ?? false, fenced: traits.fenced ?? false, durable: traits.durable }
+  operation<Reply> (name: string, traits: Omit<Operation<Reply>, 'script' | 'name'> = {}): Operation<Reply> {
+    const { readOnly = false, fenced = false, probe = false, durable } = traits
+    return { script: this, name, readOnly, fenced, probe, durable }
   }
 }
