@@ -1,4 +1,5 @@
 import { StoreUnavailable } from '../core/errors.js'
+import { ignore } from '../core/promises.js'
 import type { Argument } from '../store/redis/batch.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { keyIn, type Tag } from '../store/redis/keyspace.js'
@@ -15,6 +16,14 @@ interface Step<Result> {
   news: News
   changes?: Change[]
   result: Result
+}
+
+/** A grace for idle users that another instance has started, as lua/step.lua announces it. Times are the store's. */
+interface Grace {
+  from: number
+  previous: number
+  /** Since when, for all that instance knows, nobody was serving. */
+  breakFrom: number
 }
 
 // Polls get a script of their own, since Redis defines all of a script's functions anew on every call.
@@ -40,6 +49,7 @@ const prolong = step<boolean>('prolong', (prolonged) => prolonged)
 const finish = step<undefined>('finish')
 const setPaused = step<undefined>('setPaused')
 const tick = step<undefined>('tick')
+const revokeGrace = step<undefined>('revokeGrace')
 const list = step<Listing & { more?: true }>('list', (page) => page.titles?.some((title) => title.holders !== undefined) === true)
 const line = step<Place[] | undefined>('line')
 
@@ -59,9 +69,11 @@ export class RedisQueue implements QueueBackend {
   readonly #stepKeys: string[]
   readonly #peekKeys: string[]
   readonly #touchKeys: string[]
-  /** The boot and the outages so far, and how many of them the store knows of. Users could not check during those. */
-  #gaps = 1
-  #gapsExcused = 0
+  #failures = 0
+  /** How many of this instance's absences the store has been told of. */
+  #absencesReported = 0
+  /** The store's time when the last of them was reported. */
+  #servingSince = Infinity
 
   constructor (store: Store, redis: RedisEngine, name: string, observer: Observer) {
     this.#store = store
@@ -74,9 +86,12 @@ export class RedisQueue implements QueueBackend {
     this.#peekKeys = PARTS.slice(0, 6).map(keyOf)
     this.#touchKeys = [keyOf('idle')]
     store.wakeups.listen(this.#topic, (message) => {
-      const news = message as (News & { from: string }) | undefined
-      if (news === undefined) this.#noteGap()
-      else if (news.from !== store.instance) observer.onNews(news)
+      const news = message as (News & { from: string, grace?: Grace }) | undefined
+      // Users can check without the subscriber, so a gap in the messages is no absence.
+      if (news === undefined) return observer.onGap()
+      if (news.from === store.instance) return
+      observer.onNews(news)
+      if (news.grace !== undefined) this.#revokeIfServing(news.grace)
     })
   }
 
@@ -94,7 +109,7 @@ export class RedisQueue implements QueueBackend {
 
   async look (titleId: string, userIds: string[]): Promise<Sight> {
     const args = [titleId, userIds]
-    if (this.#gapsExcused === this.#gaps) {
+    if (this.#absencesReported === this.#absences) {
       const sight = await this.#redis.call(peek, this.#tag, this.#peekKeys, args).catch(this.#fail)
       if (sight !== false && !(this.#redis.replicated && showsGrant(sight))) return sight
     }
@@ -149,6 +164,17 @@ export class RedisQueue implements QueueBackend {
     return this.#step(line, [titleId, offset, limit])
   }
 
+  /** The times when users could not check through this instance: before its boot, and each time that it lost Redis. */
+  get #absences (): number {
+    return 1 + this.#failures + this.#redis.connection.outages
+  }
+
+  /** If this is lost the grace stands, which errs on the side of the users. */
+  #revokeIfServing ({ from, previous, breakFrom }: Grace): void {
+    const serving = this.#absencesReported === this.#absences && !this.#store.lifecycle.closing
+    if (serving && this.#servingSince <= breakFrom) this.#step(revokeGrace, [from, previous]).catch(ignore)
+  }
+
   #withdraw (args: Argument[]): void {
     // A second withdrawal would take back someone else's request, so a try that ran late ends the retries.
     let ran = false
@@ -165,28 +191,28 @@ export class RedisQueue implements QueueBackend {
   async #send<Result> (
     operation: Operation<Step<Result>>, args: Argument[], undo?: (result: Result) => void
   ): Promise<Result> {
-    const gaps = this.#gaps
+    const absences = this.#absences
     const { onChange } = this.#observer
-    const context = [this.#topic, gaps > this.#gapsExcused, onChange !== undefined]
+    const absence = absences > this.#absencesReported && (absences === 1 ? 'boot' : 'outage')
+    const context = [this.#topic, absence, onChange !== undefined]
     const { news, changes, result } = await this.#redis.call(operation, this.#tag, this.#stepKeys, [...context, ...args], (late) => {
       this.#observer.onNews(late.news)
       // No replica has confirmed a late reply, so a failover could still take back its turns and grants.
       for (const change of late.changes ?? []) if (!this.#redis.replicated || change.type === 'ended') onChange?.(change)
       undo?.(late.result)
     }).catch(this.#fail)
-    this.#gapsExcused = Math.max(this.#gapsExcused, gaps)
+    if (absences > this.#absencesReported) {
+      this.#absencesReported = absences
+      this.#servingSince = Math.floor(Number(news.at) / 1000)
+    }
     this.#observer.onNews(news)
     for (const change of changes ?? []) onChange?.(change)
     return result
   }
 
-  #noteGap (): void {
-    this.#gaps++
-    this.#observer.onGap()
-  }
-
   readonly #fail = (error: unknown): never => {
-    this.#noteGap()
+    this.#failures++
+    this.#observer.onGap()
     throw error
   }
 }

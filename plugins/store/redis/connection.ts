@@ -3,6 +3,7 @@ import { type Cluster, Redis, type RedisOptions } from 'ioredis'
 import { InvalidOption } from '../../core/errors.js'
 import { ignore } from '../../core/promises.js'
 import { type Check, isRecord, refuse } from '../../core/options.js'
+import { now } from '../clock.js'
 import type { ScriptCall } from './script-call.js'
 
 /** A URL, ioredis options, or a ready ioredis client. */
@@ -53,6 +54,9 @@ export function destroy (client: Redis): void {
 /** Without a limit, ioredis waits for a silent sentinel for ever and never asks the next. */
 const SENTINEL_TIMEOUT_MS = 1000
 
+/** A connection that is back sooner than this has only delayed its calls. */
+const OUTAGE_MS = 1000
+
 const OWN_DEFAULTS: RedisOptions = {
   retryStrategy: (attempt) => Math.min(attempt * 50, 500),
   reconnectOnError: (error) => error.message.includes('READONLY'),
@@ -73,6 +77,8 @@ export class Connection {
   readonly #own: Redis | undefined
   #lastError: Error | undefined
   #writes = 0
+  #pastOutages = 0
+  #downSince = Infinity
 
   constructor (source: RedisSource) {
     if (isClient(source)) {
@@ -88,6 +94,12 @@ export class Connection {
     this.isCluster = isCluster(client)
     this.keyPrefix = String(client.options.keyPrefix ?? '')
     this.database = isCluster(client) ? 0 : client.options.db ?? 0
+    client.on('close', this.#onDown).on('ready', this.#onUp)
+  }
+
+  /** How often the connection has been down for more than a moment, counting now. */
+  get outages (): number {
+    return this.#pastOutages + Number(now() - this.#downSince > OUTAGE_MS)
   }
 
   get owned (): boolean {
@@ -196,6 +208,16 @@ export class Connection {
   }
 
   close (): void {
+    this.client.off('close', this.#onDown).off('ready', this.#onUp)
     if (this.#own !== undefined) destroy(this.#own)
+  }
+
+  readonly #onDown = (): void => {
+    this.#downSince = Math.min(this.#downSince, now())
+  }
+
+  readonly #onUp = (): void => {
+    this.#pastOutages = this.outages
+    this.#downSince = Infinity
   }
 }
