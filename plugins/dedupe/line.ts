@@ -1,3 +1,4 @@
+import { copyError } from '../core/copy-error.js'
 import { type CoordinationError, Duplicate, IdReused, OutcomeUnknown, retryAfter, StoreUnavailable, TooManyWaiters } from '../core/errors.js'
 import { now } from '../store/clock.js'
 import { safetyMargin } from '../store/renewal.js'
@@ -118,7 +119,7 @@ export class Line implements ClaimSite {
         await withdraw(this, bid.token, leader.attempt.settings)
       }
     } catch (error) {
-      for (const caller of [...this.#waiting, ...this.#asking]) caller.fail(error)
+      for (const caller of [...this.#waiting, ...this.#asking]) caller.fail(copyError(error))
     } finally {
       this.#wait?.end()
     }

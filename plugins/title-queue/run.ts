@@ -116,7 +116,7 @@ export class TurnRun implements Interruptible {
   }
 
   #end (reason: NoTurnStatus['reason']): void {
-    this.#controller.abort(turnEnded(reason))
+    this.#store.background.run(() => this.#controller.abort(turnEnded(reason)))
   }
 
   /** The turn ended before its release, and the news has not arrived. */

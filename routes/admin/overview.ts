@@ -1,4 +1,5 @@
 import type { Static } from '@sinclair/typebox'
+import { copyError } from '../../plugins/core/copy-error.js'
 import { UnknownTitle } from '../../plugins/core/errors.js'
 import { ignore } from '../../plugins/core/promises.js'
 import { now } from '../../plugins/store/clock.js'
@@ -61,10 +62,11 @@ export class Overview {
   /** A listing that begins after this call, so that nobody is shown the queue as it was before their own action. */
   #list (): Promise<TitleList> {
     if (this.#next === undefined) {
-      this.#next = this.#latest.then(() => this.#rest()).then(() => this.#read())
+      const { background } = internalsOf(this.#queue).store
+      this.#next = background.run(() => this.#latest.then(() => this.#rest()).then(() => this.#read()))
       this.#latest = this.#next.then(ignore, ignore)
     }
-    return this.#next
+    return this.#next.catch((error: unknown) => Promise.reject(copyError(error)))
   }
 
   async #rest (): Promise<void> {
