@@ -112,7 +112,8 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
     this.#renewal.stop()
     this.#released = true
     this.#leases.forget(this.#ticket, this)
-    return this.#leases.backend.release(this.key, this.#ticket, this.#copied).then((held) => held && trusted, (error: unknown) => {
+    const releasing = this.#leases.backend.release(this.key, this.#ticket, this.#copied)
+    return releasing.then((held) => held && trusted, (error: unknown) => {
       this.#released = false
       this.#leases.withdraw(this.key, this.#ticket, this.#renewal.lapsesAt - now(), this.#copied)
       throw error

@@ -60,7 +60,7 @@ export class Store {
     return attempt()
   }
 
-  /** Makes `app.close()` wait for the changes that are on their way. A grant among them could not be given back later. */
+  /** Makes `app.close()` wait for the changes on their way. A grant among them could not be given back later. */
   awaitCallsInFlight (): void {
     if (this.redis !== undefined) void this.lifecycle.during(this.redis.settled())
   }

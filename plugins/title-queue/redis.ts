@@ -181,7 +181,9 @@ export class RedisQueue implements QueueBackend {
     void this.#store.insist(async () => ran || this.#step(withdraw, args, () => { ran = true }), WITHDRAW_MS)
   }
 
-  #step<Result> (operation: Operation<Step<Result>>, args: Argument[], undo?: (result: Result) => void): Promise<Result> {
+  #step<Result> (
+    operation: Operation<Step<Result>>, args: Argument[], undo?: (result: Result) => void
+  ): Promise<Result> {
     const { lifecycle } = this.#store
     const step = this.#send(operation, args, undo)
     // Closing waits anyway for the steps that were on their way when it began.
@@ -198,7 +200,9 @@ export class RedisQueue implements QueueBackend {
     const { news, changes, result } = await this.#redis.call(operation, this.#tag, this.#stepKeys, [...context, ...args], (late) => {
       this.#observer.onNews(late.news)
       // No replica has confirmed a late reply, so a failover could still take back its turns and grants.
-      for (const change of late.changes ?? []) if (!this.#redis.replicated || change.type === 'ended') onChange?.(change)
+      for (const change of late.changes ?? []) {
+        if (!this.#redis.replicated || change.type === 'ended') onChange?.(change)
+      }
       undo?.(late.result)
     }).catch(this.#fail)
     if (absences > this.#absencesReported) {

@@ -16,7 +16,7 @@ function slowListener (events: string[]) {
 }
 
 eachBackend((t, backend) => {
-  t.test('closing awaits onChange before the app\'s other plugins close, also for a turn that it cancels', async (t) => {
+  t.test('closing awaits onChange before other plugins close, also for a turn that it cancels', async (t) => {
     const events: string[] = []
     const app = await backend.app(t, { titleQueue: { onChange: slowListener(events) } }, (app) => {
       app.addHook('onClose', async () => void events.push('database closed'))

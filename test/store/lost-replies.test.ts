@@ -17,7 +17,7 @@ async function start (t: Test, repeat: 'refused' | 'unanswered', options: Option
   const server = await startRedis()
   const proxy = await startProxy(server)
   const operator = server.client()
-  const redis = server.client({ port: proxy.port, lazyConnect: true, maxRetriesPerRequest: 0, retryStrategy: () => 100 })
+  const redis = server.client({ port: proxy.port, maxRetriesPerRequest: 0, retryStrategy: () => 100 })
   const duplicate = redis.duplicate.bind(redis)
   redis.duplicate = ((override: object) => duplicate({ ...override, port: server.port })) as typeof redis.duplicate
   t.teardown(() => proxy.stop().then(server.stop))

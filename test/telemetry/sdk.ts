@@ -1,6 +1,8 @@
 import { metrics, trace } from '@opentelemetry/api'
 import { AggregationTemporality, MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics'
-import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor, type SpanProcessor } from '@opentelemetry/sdk-trace-node'
+import {
+  InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor, type SpanProcessor
+} from '@opentelemetry/sdk-trace-node'
 
 class Reader extends MetricReader {
   protected async onForceFlush (): Promise<void> {}

@@ -154,7 +154,7 @@ export class Courier {
       .catch((error: unknown) => this.#onError(flight, error))
   }
 
-  /** A batch that failed is still sent while its receipt may exist. It cannot run any more, but the reply tells if it did. */
+  /** A failed batch is still sent while its receipt may exist. It can no longer run, but the reply tells if it did. */
   #mayNeedUndoing ({ written, deadline, batch }: Flight): boolean {
     return written && !this.#closed && now() < deadline + 2 * this.#storeTimeout && batch.calls.some((call) => call.undo !== undefined)
   }

@@ -8,7 +8,7 @@ const RETRY_MS = 250
 
 /**
  * A reply carries the wake-ups of the instance that sent the batch. When one is lost for good, this has all waiters ask
- * the store, as soon as the batch's server answers again. Any sooner, their own questions would fail and end their waits.
+ * the store, as soon as the batch's server answers again. Any sooner, their calls would fail and end their waits.
  */
 export function resyncAfterLostReplies (redis: RedisEngine, clock: Clock, wakeups: Wakeups): void {
   const probed = new Set<Tag>()

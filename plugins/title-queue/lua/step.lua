@@ -34,7 +34,8 @@ local function sweep()
       call('ZREM', keys.idle, member)
     elseif state.graceFrom + turn.idleTimeout > now then
       -- While the grace can be revoked, the turn is put off only until that is settled.
-      local grace = now < state.graceFrom + REVOCABLE_MS and math.min(REVOCABLE_MS, turn.idleTimeout) or turn.idleTimeout
+      local revocable = now < state.graceFrom + REVOCABLE_MS
+      local grace = revocable and math.min(REVOCABLE_MS, turn.idleTimeout) or turn.idleTimeout
       call('ZADD', keys.idle, state.graceFrom + grace, member)
     else
       endTurn(turn, 'idle')
@@ -82,11 +83,12 @@ end
 -- Makes an operation of `body`, which may give a function that describes the queue once it has settled.
 --
 -- keys       the queue's, in the order of format.lua
--- arguments  the topic; 'boot' or 'outage' if the sender is just back from one, else false; whether it wants the changes;
---            then the arguments of `body`
+-- arguments  the topic; 'boot' or 'outage' if the sender is just back from one, else false;
+--            whether it wants the changes; then the arguments of `body`
 -- reply      { news, changes, result }
 local function step(body)
-  return function(stateKey, turns, lines, idle, ready, reasons, deadlines, stalled, data, endings, backlogs, topic, absence, wantsChanges, ...)
+  return function(stateKey, turns, lines, idle, ready, reasons, deadlines, stalled, data, endings, backlogs,
+                  topic, absence, wantsChanges, ...)
     keys = {
       state = stateKey, turns = turns, lines = lines, idle = idle, ready = ready, reasons = reasons,
       deadlines = deadlines, stalled = stalled, data = data, endings = endings, backlogs = backlogs
