@@ -17,6 +17,23 @@ export class ScriptCall extends Command {
   #hidden: string[]
   readonly #keyCount: number
   #reply: unknown
+  /** Set while the base class is constructed, when private fields do not exist yet. */
+  declare private redactingResolve: Resolve
+
+  // Tracers wrap `resolve` each time that the command is sent. This takes the reply out before any of them gets it.
+  static {
+    Object.defineProperty(this.prototype, 'resolve', {
+      get (this: ScriptCall) {
+        return this.redactingResolve
+      },
+      set (this: ScriptCall, resolve: Resolve) {
+        this.redactingResolve = (reply) => {
+          this.#reply ??= reply
+          resolve(REDACTED)
+        }
+      }
+    })
+  }
 
   /** `keys` have the `keyPrefix` already. */
   constructor (script: Script, bySource: boolean, keys: string[], argument: string) {
@@ -24,7 +41,6 @@ export class ScriptCall extends Command {
     this.args = [script.sha, REDACTED]
     this.#hidden = [bySource ? script.source : script.sha, String(keys.length), ...keys, argument]
     this.#keyCount = keys.length
-    this.#interceptReply()
   }
 
   /** Resolves with the script's reply. */
@@ -50,18 +66,5 @@ export class ScriptCall extends Command {
     } finally {
       this.args = shown
     }
-  }
-
-  /** Tracers wrap `resolve` each time that the command is sent. This takes the reply out before any of them gets it. */
-  #interceptReply (): void {
-    const redacting = (resolve: Resolve): Resolve => (reply) => {
-      this.#reply ??= reply
-      resolve(REDACTED)
-    }
-    let outermost = redacting(this.resolve)
-    Object.defineProperty(this, 'resolve', {
-      get: () => outermost,
-      set: (wrapper: Resolve) => { outermost = redacting(wrapper) }
-    })
   }
 }
