@@ -16,7 +16,7 @@ export function closingError (): CoordinationError {
  * The order of shutdown:
  * 1. `beginClosing`: waits are interrupted. Work goes on, and may still use the helpers.
  * 2. `drain`: ends when the work has, or at `closeTimeout`, when the rest of the work and new waits are interrupted.
- * 3. `finish`: the features tidy up, after which every call is refused.
+ * 3. `finish`: the features tidy up, and the work that this starts is drained too. Then every call is refused.
  */
 export class Lifecycle {
   /** Whatever waits for its turn: interrupted as soon as closing begins. */
@@ -79,7 +79,7 @@ export class Lifecycle {
       this.#phase = 'overdue'
       this.#interruptAll()
     }, true).set(now() + this.#closeTimeout)
-    interrupt(this.waits)
+    this.#interrupt(this.waits)
   }
 
   async drain (): Promise<void> {
@@ -96,17 +96,21 @@ export class Lifecycle {
     await this.drain()
     this.#interruptAll()
     await Promise.allSettled(this.#tidyUps.map((tidyUp) => tidyUp()))
+    await this.drain()
     this.#phase = 'closed'
     this.#interruptAll()
   }
 
   #interruptAll (): void {
-    interrupt(this.waits)
-    interrupt(this.#work)
+    this.#interrupt(this.waits)
+    this.#interrupt(this.#work)
     this.#drained.resolve()
   }
-}
 
-function interrupt (targets: Bag<Interruptible>): void {
-  for (const target of targets.list()) if (targets.delete(target)) target.interrupt(closingError())
+  /** In the background, since a request may be what called `app.close()`. */
+  #interrupt (targets: Bag<Interruptible>): void {
+    for (const target of targets.list()) {
+      if (targets.delete(target)) this.#clock.background.run(() => target.interrupt(closingError()))
+    }
+  }
 }

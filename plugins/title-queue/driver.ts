@@ -32,11 +32,13 @@ export class Driver {
     const { prepare, onChange, ttl } = settings
     const report = (change: Change): void => {
       timeTurn(change)
-      if (onChange !== undefined) this.#guarded('onChange', () => onChange(toTurnChange(change)))
+      if (onChange === undefined) return
+      void store.lifecycle.during(this.#guarded('onChange', () => onChange(toTurnChange(change))))
     }
     const observer: Observer = {
       onNews: (news) => this.#onNews(news),
       onGap: () => this.#catchUpAfter(RETRY_MS),
+      reportsToApp: onChange !== undefined,
       get onChange () { return (onChange ?? telemetry) && report }
     }
     this.#name = name
@@ -56,7 +58,7 @@ export class Driver {
   /** Takes up what the store holds. Until then, or until its first use, the queue leaves all work to other instances. */
   async start (): Promise<void> {
     this.#started = true
-    await this.#readAfresh()
+    await this.#store.background.run(() => this.#readAfresh())
   }
 
   /** Throws `CLOSING` once the app has closed. */
@@ -85,11 +87,13 @@ export class Driver {
     if (news.startable) this.#reminder.set(Math.min(this.#reminder.at, now() + this.#ttl))
     else if (isNewest) this.#reminder.clear()
     // In memory the news comes from within an operation, which must have ended before the next one begins.
-    queueMicrotask(() => {
-      this.#tasks?.onNews(news)
-      if (news.moved !== undefined) this.watchers.refresh(news.moved)
-      if (news.changed === true) this.#tellListeners()
-    })
+    queueMicrotask(() => this.#store.background.run(() => this.#passOn(news)))
+  }
+
+  #passOn (news: News): void {
+    this.#tasks?.onNews(news)
+    if (news.moved !== undefined) this.watchers.refresh(news.moved)
+    if (news.changed === true) this.#tellListeners()
   }
 
   #tick (rung: Alarm): void {
@@ -104,17 +108,26 @@ export class Driver {
   /** A failure is another gap, so this goes on until the store is back. */
   #readAfresh (): Promise<void> {
     return this.backend.tick().then(() => {
+      this.#tasks?.recheck()
       this.watchers.refresh()
       this.#tellListeners()
     }, ignore)
   }
 
   #tellListeners (): void {
-    for (const listener of [...this.#listeners]) this.#guarded('an activity listener', listener)
+    for (const listener of [...this.#listeners]) void this.#guarded('an activity listener', listener)
   }
 
-  #guarded (what: string, call: () => unknown): void {
-    (async () => call())().catch((err: unknown) => this.#store.log.error({ err }, `fastify-coordination: ${what} of a title queue failed`))
+  /** Calls a listener in the background, and logs its failure. */
+  #guarded (what: string, call: () => unknown): Promise<void> {
+    const { background, log } = this.#store
+    return background.run(async () => {
+      try {
+        await call()
+      } catch (err) {
+        log.error({ err }, `fastify-coordination: ${what} of a title queue failed`)
+      }
+    })
   }
 }
 

@@ -28,6 +28,7 @@ export class TaskRunner {
   readonly #retry: Alarm
   /** By the fence of their slot. */
   readonly #running = new Map<number, AbortController>()
+  readonly #renewals = new Set<Renewal>()
   #wanted = false
   #seeking = false
 
@@ -47,9 +48,16 @@ export class TaskRunner {
   }
 
   onNews ({ startable, stopped = [] }: News): void {
-    for (const { fence, reason } of stopped) this.#running.get(Number(fence))?.abort(turnEnded(reason))
+    for (const { fence, reason } of stopped) {
+      this.#store.background.run(() => this.#running.get(Number(fence))?.abort(turnEnded(reason)))
+    }
     this.#wanted ||= startable
     this.#seek()
+  }
+
+  /** Asks whether each running task is still its turn's, since the news of a turn's end may have been missed. */
+  recheck (): void {
+    for (const renewal of this.#renewals) renewal.extend(this.#settings.ttl).catch(ignore)
   }
 
   /** Lines up for one slot at a time, and only while a turn may be ready. */
@@ -86,7 +94,7 @@ export class TaskRunner {
   }
 
   async #perform (task: Task, slot: Lease, controller: AbortController, since: number): Promise<void> {
-    const { clock, lifecycle, log } = this.#store
+    const { background, clock, lifecycle, log } = this.#store
     const { ttl, prepareTimeout } = this.#settings
     const { signal } = controller
     const { fence } = slot
@@ -95,10 +103,12 @@ export class TaskRunner {
       prolong: (ms) => this.#backend.prolong(task, fence, ms),
       onLoss: () => new LockLost(`The task for title ${describe(titleId)} is no longer this instance's`)
     }, { ttl, renew: true, maxHold: Infinity }, since)
+    this.#renewals.add(renewal)
     // Both signals read the clock, so an instance that was frozen finds out here, even before its timers have run.
     const isLost = (): boolean => slot.signal.aborted || renewal.signal.aborted
     const finish = (outcome: TaskOutcome): Promise<void> => {
       renewal.stop()
+      this.#renewals.delete(renewal)
       return this.#store.insist(() => this.#backend.finish(task, fence, outcome), ttl)
     }
     if (isLost() || signal.aborted || lifecycle.closing) return finish('unstarted')
@@ -108,7 +118,10 @@ export class TaskRunner {
       controller.abort(new Timeout(`The task for title ${describe(titleId)} took longer than ${prepareTimeout} ms`))
     }).set(now() + prepareTimeout)
     const recordTask = telemetry?.preparing(this.#name)
-    const work = (async () => this.#prepare({ userId, titleId, data: decodeData(task.data), attempt }, { signal, fence }))()
+    // Closing waits for the task itself, since one that ignores its signal can outlast its slot.
+    const work = lifecycle.during(background.run(async () => {
+      return this.#prepare({ userId, titleId, data: decodeData(task.data), attempt }, { signal, fence })
+    }))
     const outcome = await unlessAborted(work, signal).then((): TaskOutcome => 'done', (err: unknown): TaskOutcome => {
       log[err === signal.reason && !(err instanceof Timeout) ? 'info' : 'warn'](
         { err, queue: this.#name, userId, titleId, attempt }, 'fastify-coordination: a prepare task did not succeed')

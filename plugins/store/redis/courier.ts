@@ -1,7 +1,8 @@
 import { Bag } from '../../core/bag.js'
+import { copyError } from '../../core/copy-error.js'
 import { retryAfter, StoreUnavailable } from '../../core/errors.js'
 import { isRecord } from '../../core/options.js'
-import { deferred, type Deferred } from '../../core/promises.js'
+import { deferred, type Deferred, ignore } from '../../core/promises.js'
 import { telemetry } from '../../core/telemetry.js'
 import { type Alarm, type Clock, now } from '../clock.js'
 import { closingError } from '../lifecycle.js'
@@ -11,6 +12,7 @@ import { type Connection, withoutSecrets } from './connection.js'
 import type { Tag } from './keyspace.js'
 import { Receipts } from './receipts.js'
 import { Replicas } from './replicas.js'
+import { ScriptCall } from './script-call.js'
 
 const RETRY_MS = 20
 
@@ -40,6 +42,10 @@ interface Flight {
   obstacle: Error | undefined
   /** Whether Redis may have run it. */
   written: boolean
+  /** Whether its reply has come, though its callers may still wait for the replicas. */
+  answered: boolean
+  /** Whether an attempt was cut off, so that a refusal of the next does not prove that it never ran. */
+  cutOff: boolean
   ended?: Deferred<void>
 }
 
@@ -50,6 +56,8 @@ function unavailable (cause: Error): Error {
 
 /** Gets each batch run exactly once and answered before `storeTimeout`, whatever happens to the connection. */
 export class Courier {
+  /** Gets the tag of each batch that may have run, and failed without a reply. */
+  onReplyLost: (tag: Tag) => void = ignore
   readonly #connection: Connection
   readonly #sender: Sender
   readonly #channels: string
@@ -65,8 +73,6 @@ export class Courier {
   #sent = 0
   #heardAt = 0
   #lastWasAlone = true
-  /** A batch that may have run went unanswered, and its reply may have held messages. */
-  #mailMissed = false
   #closed = false
 
   constructor (connection: Connection, sender: Sender, channels: string, { storeTimeout, replicas }: { storeTimeout: number, replicas: number }) {
@@ -96,7 +102,9 @@ export class Courier {
       deadline,
       unanswered: batch.calls,
       obstacle: undefined,
-      written: false
+      written: false,
+      answered: false,
+      cutOff: false
     }
     if (!batch.readOnly) batch.keys[0] = this.#receipts.take(batch.tag)
     this.#lastWasAlone = this.#flights.size === 0 && batch.calls.length === 1
@@ -104,14 +112,17 @@ export class Courier {
     // Behind any that waits to be sent again, or a release could overtake what it is meant to take back.
     const obstacle = this.#stalled.find((earlier) => earlier.batch.tag === batch.tag)?.obstacle
     if (this.#closed) this.#fail(flight, closingError())
-    else if (obstacle === undefined) this.#attempt(flight)
+    // A batch serves many callers, so it must not show in the trace of the one who happened to open or fill it.
+    else if (obstacle === undefined) this.#sender.clock.background.run(() => this.#attempt(flight))
     else this.#stall(flight, obstacle)
   }
 
-  /** Resolves once each batch that is on its way now, and may grant something, has been answered or has failed. */
+  /** Resolves once each batch that is on its way now, and may change something, has been answered or has failed. */
   settled (): Promise<unknown> {
-    const granting = this.#flights.list().filter(({ batch }) => batch.calls.some(({ operation }) => operation.durable !== undefined))
-    return Promise.all(granting.map((flight) => (flight.ended ??= deferred()).promise))
+    const changing = this.#flights.list().filter(({ batch }) => {
+      return !batch.readOnly && batch.calls.some(({ operation }) => operation.probe !== true)
+    })
+    return Promise.all(changing.map((flight) => (flight.ended ??= deferred()).promise))
   }
 
   close (): void {
@@ -129,18 +140,21 @@ export class Courier {
     const { script, keys, fenced, body, tag } = flight.batch
     body[0] = flight.number
     // With no offset yet the batch comes too late on purpose, and the reply tells the time.
-    body[1] = Math.floor(flight.deadline + (this.#offsets.get(tag) ?? -flight.deadline))
+    // So does one whose callers were told of a failure, which is sent only to read its receipt.
+    const offset = this.#flights.has(flight) ? this.#offsets.get(tag) : undefined
+    body[1] = offset === undefined ? 0 : Math.floor(flight.deadline + offset)
     body[2] = this.#receiptLife
     body[3] = this.#channels
     body[4] = this.#sender.instance
     flight.obstacle = undefined
     flight.written = true
-    this.#connection.evaluate(bySource ? 'eval' : 'evalsha', [bySource ? script.source : script.sha, String(keys.length + fenced.length), ...keys, ...fenced.map((tag) => tag.fenceCounter), JSON.stringify(body)])
-      .then((reply) => this.#onReply(flight, JSON.parse(String(reply))))
+    const allKeys = [...keys, ...fenced.map((tag) => tag.fenceCounter)]
+    this.#connection.evaluate(new ScriptCall(script, bySource, allKeys, JSON.stringify(body)))
+      .then((reply) => this.#onReply(flight, JSON.parse(reply)))
       .catch((error: unknown) => this.#onError(flight, error))
   }
 
-  /** A batch that timed out is still sent while its receipt may exist. It cannot run any more, but the reply tells if it did. */
+  /** A failed batch is still sent while its receipt may exist. It can no longer run, but the reply tells if it did. */
   #mayNeedUndoing ({ written, deadline, batch }: Flight): boolean {
     return written && !this.#closed && now() < deadline + 2 * this.#storeTimeout && batch.calls.some((call) => call.undo !== undefined)
   }
@@ -148,9 +162,11 @@ export class Courier {
   #onError (flight: Flight, error: unknown): void {
     const cause = withoutSecrets(error)
     if (cause.message.startsWith('NOSCRIPT')) return this.#attempt(flight, true)
-    const refused = error instanceof Error && error.name === 'ReplyError' && !PASSING.test(cause.message)
+    const fromRedis = error instanceof Error && error.name === 'ReplyError'
+    const refused = fromRedis && !PASSING.test(cause.message)
+    flight.cutOff ||= !fromRedis
     if (refused) this.#fail(flight, unavailable(cause))
-    else this.#stall(flight, cause)
+    if (!refused || flight.cutOff) this.#stall(flight, cause)
   }
 
   #stall (flight: Flight, obstacle: Error): void {
@@ -162,14 +178,11 @@ export class Courier {
     const { calls, tag } = flight.batch
     this.#heardAt = now()
     this.#offsets.set(tag, time - this.#heardAt)
-    if (this.#mailMissed) {
-      this.#mailMissed = false
-      this.#sender.wakeups.resync()
-    }
-    if (mail === undefined) return this.#heardAt < flight.deadline - 2 ? this.#attempt(flight) : undefined
+    const late = !this.#flights.has(flight)
+    if (mail === undefined) return !late && this.#heardAt < flight.deadline - 2 ? this.#attempt(flight) : undefined
+    flight.answered = true
     if (mail !== false) for (const [topic, message] of mail) this.#sender.wakeups.deliver(topic, message)
 
-    const late = !this.#flights.has(flight)
     const unconfirmed = new Map<Call, unknown>()
     calls.forEach((call, index) => {
       const reply = replies[index]
@@ -203,7 +216,6 @@ export class Courier {
   }
 
   #timeOut (flight: Flight): void {
-    this.#mailMissed ||= flight.written && !flight.batch.readOnly
     this.#fail(flight, unavailable(flight.obstacle ?? new Error(`Redis did not answer within ${this.#storeTimeout} ms`)))
     if (this.#heardAt < flight.deadline - this.#storeTimeout) {
       // Counts as news, so that the next connection gets a whole time-out to prove itself.
@@ -220,7 +232,10 @@ export class Courier {
   #fail (flight: Flight, error: Error): void {
     flight.timeout.clear()
     flight.ended?.resolve()
-    if (this.#flights.delete(flight)) for (const call of flight.unanswered) this.#reject(call, error)
+    if (!this.#flights.delete(flight)) return
+    for (const call of flight.unanswered) this.#reject(call, copyError(error))
+    const { readOnly, tag } = flight.batch
+    if (flight.written && !flight.answered && !readOnly && !this.#closed) this.onReplyLost(tag)
   }
 
   #reject (call: Call, error: Error): void {

@@ -55,7 +55,12 @@ export class RedisEngine {
     return this.call(operation, tag, [keyIn(tag, space, key)], args, undo)
   }
 
-  /** Resolves once the calls made so far that may grant something have been answered or have failed. */
+  /** Sets the one listener that hears of each batch which may have run, and whose reply did not come in time. */
+  onReplyLost (listener: (tag: Tag) => void): void {
+    this.#courier.onReplyLost = listener
+  }
+
+  /** Resolves once the calls made so far that may change something have been answered or have failed. */
   settled (): Promise<unknown> {
     this.#flush()
     return this.#courier.settled()
