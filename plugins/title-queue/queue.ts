@@ -20,15 +20,13 @@ export function createHelper (store: Store, driver: Driver, settings: QueueSetti
   const nameOf = (turn: TurnId): TurnName => toTurnName(turn, settings.titles)
 
   async function enter (name: TurnName, data: unknown, idleTimeout: number, onlyNew: boolean): Promise<Sighting> {
-    // These describe the title, and not the caller who happens to ask for it.
-    const hold = store.background.run(() => settings.hold(name.titleId))
-    const capacity = store.background.run(() => settings.capacity(name.titleId))
+    const hold = settings.hold(name.titleId)
     const askedAt = now()
     const result = await driver.use().request(name, {
       data: encodeData(data),
       hold,
       stretch: Math.max(0, (settings.maxHold ?? 0) - hold),
-      capacity,
+      capacity: settings.capacity(name.titleId),
       idleTimeout,
       needsTask: settings.prepare !== undefined
     }, {

@@ -31,8 +31,6 @@ function notingOptions () {
     return result
   }
   const options = {
-    capacity: noting('capacity', 1),
-    hold: noting('hold', 60_000),
     onChange: noting('onChange', 0),
     prepare: noting('prepare', 0)
   }
@@ -46,6 +44,14 @@ eachBackend((t, backend) => {
     as('admin', () => internalsOf(queue).onActivity(() => seen.add(`watch ${who()}`)))
     await Promise.all(USERS.map((user) => as(user, () => queue.run(turn(user, user), ignore))))
     t.same([...seen].sort(), [...allInBoot, 'watch boot'])
+  })
+
+  t.test('the terms of a turn are asked for in the context of the caller that requests it', async (t) => {
+    const seen: string[] = []
+    const noting = (titleId: string): number => seen.push(`${titleId} ${who()}`) * 1000
+    const { titleQueue: queue } = await boot(t, backend, { titleQueue: { hold: noting, capacity: noting } })
+    await Promise.all(USERS.map((user) => as(user, () => queue.request(turn(user, user)))))
+    t.same(seen, USERS.flatMap((user) => Array(2).fill(`${user} ${user}`)))
   })
 
   t.test('a queue that was made inside a request keeps nothing of that request', async (t) => {
