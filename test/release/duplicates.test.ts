@@ -41,7 +41,7 @@ bothWays('a waiting duplicate gets the error, and with rerun the ID is then free
   t.equal(await share(other, options), 'ran again')
 })
 
-bothWays('kept work that died is unknown until it is forgotten, and other work is taken over', async (t, fleet, a, b) => {
+bothWays('dead work is unknown until it is forgotten, or with rerun is taken over', async (t, fleet, a, b) => {
   const [{ app: dying, die }, heir] = [await fleet.startMortal(a), await fleet.start(b)]
   for (const [id, rerun] of [['id', false], ['job', true]] as const) {
     const gate = new Gate()

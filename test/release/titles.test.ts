@@ -98,7 +98,9 @@ bothWays('the versions share one task slot, and take over the task of one that d
     titleQueue: {
       ...TERMS,
       ttl: '2s',
-      prepare: ({ userId, attempt }) => void tasks.push(`${userId} ${attempt} ${firstSignal.aborted ? 'after' : 'beside'}`)
+      prepare ({ userId, attempt }) {
+        tasks.push(`${userId} ${attempt} ${firstSignal.aborted ? 'after' : 'beside'}`)
+      }
     }
   })
   await heir.titleQueue.request(turn('bob', 'tv'))
