@@ -1,6 +1,6 @@
 import type { ChildProcess } from 'node:child_process'
 
-type Handlers = Record<string, (...args: never[]) => unknown>
+export type Handlers = Record<string, (...args: never[]) => unknown>
 
 /** Calls between the harness and an app process, in both directions. A call to a process that has gone never settles. */
 export class Channel {

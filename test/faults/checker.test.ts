@@ -8,6 +8,12 @@ import { topologies } from './topologies.js'
 const hold = (at, until, fence, rest = {}) => ({ type: 'hold', key: 'k', permits: 1, askedAt: 0, at, until, fence, ...rest })
 const run = (at, name, rerun) => ({ type: 'run', id: 'id', run: name, rerun, valid: true, askedAt: at, at })
 const ran = (at, rest) => ({ type: 'ran', run: 'a', at, validUntil: at, threw: false, stored: true, ...rest })
+const step = (at, step, run = 'a') => ({ type: 'step', step, id: 'id', run, askedAt: at, at })
+const answer = (at, run?) => ({ type: 'answer', id: 'id', run, askedAt: at, at })
+const lent = { key: 'k', fence: 1, askedAt: 0 }
+const handle = (at, call, held, rest = {}) => ({ type: 'handle', ...lent, call, held, sentAt: at, at, ...rest })
+const copy = (at) => ({ type: 'copy', ...lent, at })
+const releasing = (at) => ({ type: 'releasing', ...lent, at })
 const use = (at) => ({ type: 'use', key: 'k', limit: 1, askedAt: at, at })
 const recovery = (resumedAt, oneLine) => ({ type: 'recovery', fault: 0, workload: 'w', at: 0, resumedAt, oneLine })
 const fault = (name, at) => ({ type: 'fault', fault: name, at, until: at + 1 })
@@ -19,12 +25,27 @@ const forgeries = [
   ['holders', [hold(1, 2, 2), hold(5, 6, 1)]],
   ['fences', [hold(1, undefined, 2), hold(5, 6, 1, { askedAt: 4 })]],
   ['fences', [hold(1, undefined, 1), hold(5, 6, 1)]],
+  ['handles', [hold(1, 1, 1), handle(2, 'restore', true, { found: { key: 'k', fence: 2 } })]],
+  ['handles', [hold(1, 1, 1), handle(2, 'restore', false), copy(3)]],
+  ['handles', [hold(1, 1, 1), hold(5, 5, 2), handle(6, 'restore', true, { found: lent })]],
+  ['handles', [hold(1, 1, 1), hold(5, 5, 2), handle(6, 'extend', true)]],
+  ['handles', [hold(1, 1, 1), hold(5, 5, 2), handle(6, 'release', true)]],
+  ['handles', [hold(1, 1, 1), hold(5, 5, 3), handle(6, 'release', true), hold(9, undefined, 2)]],
+  ['handles', [hold(1, 1, 1), hold(5, 5, 2), copy(6)]],
+  ['handles', [hold(1, 1, 1), hold(5, 5, 2), releasing(6), copy(7)]],
+  ['handles', [hold(1, 1, 1), releasing(4), hold(5, 5, 2), copy(1006)]],
   ['register', [{ type: 'write', key: 'k', value: 1, at: 1 }, { type: 'write', key: 'k', value: 1, at: 2 }]],
   ['order', [hold(5, 6, 1, { askedAt: 3, queuedBy: 4 }), hold(7, 8, 2, { askedAt: 1, queuedBy: 2 })]],
   ['once', [run(1, 'a', false), ran(2, { threw: true }), run(5000, 'b', false)]],
   ['once', [run(1, 'a', true), ran(2), run(5000, 'b', true)]],
   ['once', [run(1, 'a', true), run(500, 'b', true)]],
   ['once', [{ type: 'outcome', id: 'id', run: 'of another', askedAt: 1, at: 2 }]],
+  ['commit', [step(1, 'effect'), step(5000, 'effect', 'b')]],
+  ['commit', [step(1, 'began', 'b'), step(2, 'effect'), answer(3, 'b')]],
+  ['commit', [answer(3, 'of another')]],
+  ['retry', [step(1, 'began')]],
+  ['retry', [step(1, 'began'), step(2, 'committing')]],
+  ['retry', [step(1, 'began'), answer(5000)]],
   ['quota', [use(1), use(2)]],
   ['tasks', [{ type: 'task', at: 1, until: 5 }, { type: 'task', at: 2, until: 3 }]],
   ['turns', [{ type: 'queued', userId: 'u', askedAt: 1, at: 2 }, { type: 'ended', userId: 'u', reason: 'not-requested', at: 3 }]],
@@ -37,13 +58,23 @@ const forgeries = [
 t.test('a forged history breaks each documented promise, and only that one', async (t) => {
   for (const [promise, history] of forgeries) t.same(broken(history), [promise])
   const page = readFileSync(new URL('../../docs/guarantees.md', import.meta.url), 'utf8')
-  const documented = page.split('## Under faults')[0].match(/(?<=^\| )\w+/gm).slice(1)
+  const documented = page.split('### What each mode')[0].match(/(?<=^\| )\w+/gm).slice(1)
   t.same([...new Set(forgeries.map(([promise]) => promise))], documented)
 })
 
 t.test('work with rerun may follow work that threw, or whose claim lapsed', async (t) => {
   t.same(broken([run(1, 'a', true), ran(2, { threw: true }), run(3, 'b', true)]), [])
   t.same(broken([run(1, 'a', true), run(1001, 'b', true)]), [])
+})
+
+t.test('a copy of a released lease may stay valid for a ttl, and a call may cross the next grant', async (t) => {
+  t.same(broken([hold(1, 1, 1), releasing(4), handle(4, 'restore', false, { at: 5 }), hold(5, 5, 2), copy(1005)]), [])
+  t.same(broken([hold(1, 1, 1), releasing(4), hold(5, 5, 2), handle(6, 'release', true, { sentAt: 4 })]), [])
+})
+
+t.test('a run that did not get past commit() may be followed by another, or leave its ID unknown', async (t) => {
+  t.same(broken([step(1, 'began'), step(2, 'committing'), step(3, 'effect', 'b'), answer(4, 'b')]), [])
+  t.same(broken([step(1, 'began'), step(2, 'committing'), answer(5000)]), [])
 })
 
 t.test('only a loss of data that the table lists, between the two events, lets a broken promise pass', async (t) => {

@@ -1,4 +1,6 @@
+import { checkCommits } from './checks/commits.js'
 import { checkDedupe } from './checks/dedupe.js'
+import { checkHandles } from './checks/handles.js'
 import { checkLiveness } from './checks/liveness.js'
 import { checkLocks } from './checks/locks.js'
 import { checkQuotas } from './checks/quotas.js'
@@ -33,7 +35,8 @@ export function check (history: Event[], topology: string, ttl: number): Verdict
   const struck = ({ at }: EventOf<'fault'>): boolean =>
     holds.some((hold) => hold.at <= at && hold.until >= at) && holds.some((hold) => hold.askedAt < at - 10 && hold.at > at)
 
-  const broken = [checkLiveness, checkLocks, checkDedupe, checkQuotas, checkTitles].flatMap((checkOne) => [...checkOne(history, { ttl })])
+  const checks = [checkLiveness, checkLocks, checkHandles, checkDedupe, checkCommits, checkQuotas, checkTitles]
+  const broken = checks.flatMap((checkOne) => [...checkOne(history, { ttl })])
   return {
     violations: broken.filter((violation) => !isLoss(violation)),
     losses: broken.filter(isLoss),

@@ -6,16 +6,34 @@ export function time (): number {
   return Number(process.hrtime.bigint() / 1000n) / 1000
 }
 
+type HandleCall = 'restore' | 'extend' | 'release'
+
+/** A key and a fence name one grant. */
+type Named = { key: string, fence: number }
+
+/** `askedAt` is from before its first holder asked for it. */
+export type Grant = Named & { askedAt: number }
+
 /** What one process saw. `at` is when; `askedAt` is from before the call that led to it. */
 export type Event = { at: number, by?: string } & (
   /** A grant, which was valid from `at` to `until` if that is set. `queuedBy` is a moment by which it was in line. */
   | { type: 'hold', key: string, fence: number, permits: number, askedAt: number, until?: number, queuedBy?: number }
+  /** The last moment at which one copy of a lease was seen to be valid. */
+  | { type: 'copy' } & Grant
+  /** The answer to a call on a lease whose handle is out. `found` is what `restore` gave. */
+  | { type: 'handle', call: HandleCall, sentAt: number, held: boolean, found?: Named, lender?: string } & Grant
+  /** It is written before the release is sent. */
+  | { type: 'releasing' } & Named
   | { type: 'task', fence: number, until: number }
   | { type: 'write', key: string, fence: number, value: number }
   | { type: 'run', id: string, run: string, rerun: boolean, askedAt: number, valid: boolean }
   /** `stored` means that the store is known to have the outcome. */
   | { type: 'ran', run: string, threw: boolean, validUntil: number, stored: boolean }
   | { type: 'outcome', id: string, run: string, rerun: boolean, askedAt: number }
+  /** How far a run with `commit: 'manual'` has come. */
+  | { type: 'step', step: 'began' | 'committing' | 'effect', id: string, run: string, askedAt: number }
+  /** A caller got the value of `run`, or the error that it threw after its commit. Without `run`: `OUTCOME_UNKNOWN`. */
+  | { type: 'answer', id: string, run?: string, askedAt: number }
   | { type: 'use', key: string, limit: number, askedAt: number }
   | { type: 'queued', userId: string, titleId: string, askedAt: number }
   | { type: 'ended', userId: string, reason: string }

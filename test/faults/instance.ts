@@ -1,26 +1,9 @@
 import { type ChildProcess, fork } from 'node:child_process'
-import { join } from 'node:path'
-import { fileURLToPath } from 'node:url'
-import { build } from 'esbuild'
 import { end, endWithThisProcess } from '../support/children.js'
 import type { RedisProxy } from '../support/proxy.js'
 import type { AppSettings } from './app/context.js'
-import { Channel } from './channel.js'
+import { Channel, type Handlers } from './channel.js'
 import { type Event, time } from './history.js'
-
-/** Bundled, so that an app that was killed is back in a moment. */
-export async function bundleApp (folder: string): Promise<string> {
-  const outfile = join(folder, 'app.mjs')
-  await build({
-    entryPoints: [fileURLToPath(new URL('./app/main.ts', import.meta.url))],
-    outfile,
-    bundle: true,
-    platform: 'node',
-    format: 'esm',
-    banner: { js: 'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);' }
-  })
-  return outfile
-}
 
 export interface InstanceSetting {
   program: string
@@ -28,7 +11,8 @@ export interface InstanceSetting {
   clockErrorMs: number
   /** Between this app and each server. */
   proxies: RedisProxy[]
-  register (key: string, fence: number, value: number | null): number | null
+  /** What the app can call in this process. */
+  services: Handlers
   record (event: Event): void
 }
 
@@ -50,7 +34,7 @@ export class Instance {
   }
 
   start (): Promise<void> {
-    const { program, settings, clockErrorMs, register, record } = this.#setting
+    const { program, settings, clockErrorMs, services, record } = this.#setting
     const name = `${settings.name}.${++this.#lives}`
     const env = { SETTINGS: JSON.stringify({ ...settings, name, seed: `${settings.seed} ${name}` }), CLOCK_ERROR_MS: String(clockErrorMs) }
     const child = this.#child = fork(program, { execArgv: [], env, stdio: ['ignore', 'ignore', 'pipe', 'ipc'] })
@@ -59,7 +43,7 @@ export class Instance {
     child.stderr.on('data', (text) => { output += text })
 
     return new Promise((resolve, reject) => {
-      this.#channel = new Channel(child, { register, ready: () => resolve() })
+      this.#channel = new Channel(child, { ...services, ready: () => resolve() })
       child.on('close', (_code, signal) => {
         if (signal === 'SIGKILL') return
         record({ type: 'surprise', what: `${name} ended: ${output}`, at: time() })

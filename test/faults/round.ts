@@ -3,12 +3,13 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { unlessAborted } from '../../plugins/core/promises.js'
+import { bundleApp } from '../support/bundle.js'
 import { startProxy } from '../support/proxy.js'
-import { PATIENT_TTLS } from './app/context.js'
+import { type Loan, PATIENT_TTLS } from './app/context.js'
 import { check, explain, type Verdict } from './checker.js'
 import { faults } from './faults.js'
-import { type Event, only, openHistory, readHistory, time } from './history.js'
-import { bundleApp, Instance } from './instance.js'
+import { type Event, groupBy, only, openHistory, readHistory, time } from './history.js'
+import { Instance } from './instance.js'
 import { leftovers } from './leftovers.js'
 import { Random } from './random.js'
 import { type Deployment, topologies } from './topologies.js'
@@ -29,6 +30,7 @@ export interface Plan {
 }
 
 export interface Result extends Verdict {
+  history: Event[]
   operations: number
   /** The seed and the slices of history of the first violations; empty if there are none. */
   report: string
@@ -46,14 +48,29 @@ function fencedRegister (record: (event: Event) => void) {
   }
 }
 
+/** Carries handles from app to app. */
+function loanDesk () {
+  const loans: Loan[] = []
+  return {
+    lend: (loan: Loan): void => void loans.push(loan),
+    borrow: (age: number): Loan | null => loans.at(-1 - age) ?? null
+  }
+}
+
+function idsWithoutEffect (history: Event[]): string[] {
+  return groupBy(only(history, 'step'), ({ id }) => id)
+    .filter((steps) => steps.every(({ step }) => step !== 'effect'))
+    .map(([{ id }]) => id)
+}
+
 /** Starts a topology and its apps, injects the faults one after another, lets the work end, and checks the history. */
 export async function runRound (plan: Plan): Promise<Result> {
   const { seed, topology, ttl } = plan
   const random = new Random(seed)
   const folder = await mkdtemp(join(tmpdir(), 'coordination-faults-'))
   const record = openHistory(folder, 'harness')
-  const register = fencedRegister(record)
-  const program = await bundleApp(folder)
+  const services = { register: fencedRegister(record), ...loanDesk() }
+  const program = await bundleApp(new URL('app/main.ts', import.meta.url), folder)
   const deployment = await (plan.deploy ?? topologies[topology])()
   const apps: Instance[] = []
   const bounded = <T>(step: Promise<T>): Promise<T> => unlessAborted(step, AbortSignal.timeout(STEP_LIMIT_MS))
@@ -76,7 +93,7 @@ export async function runRound (plan: Plan): Promise<Result> {
     for (let i = 0; i < APPS; i++) {
       const proxies = await Promise.all(deployment.servers.map(startProxy))
       const settings = { name: `app${i}`, seed, folder, ttl, wiring: deployment.wire(proxies) }
-      apps.push(new Instance({ program, settings, proxies, register, record, clockErrorMs: (i - 1) * 300_000 }))
+      apps.push(new Instance({ program, settings, proxies, services, record, clockErrorMs: (i - 1) * 300_000 }))
     }
     await onAll((app) => app.start())
     await sleep(ttl / 2)
@@ -93,6 +110,7 @@ export async function runRound (plan: Plan): Promise<Result> {
     const soFar = readHistory(folder)
     const ended = new Set(only(soFar, 'ended').map(({ userId }) => userId))
     await bounded(apps[0].call('follow', only(soFar, 'queued').filter(({ userId }) => !ended.has(userId))))
+    await bounded(apps[0].call('retry', idsWithoutEffect(soFar)))
     for (const key of await leftovers(deployment.servers, 2 * PATIENT_TTLS * ttl)) record({ type: 'leftover', key, at: time() })
   } catch (error) {
     record({ type: 'surprise', what: `the round broke off at "${doing}": ${error.stack}`, at: time() })
@@ -107,5 +125,5 @@ export async function runRound (plan: Plan): Promise<Result> {
   const verdict = check(history, topology, ttl)
   const slices = verdict.violations.slice(0, 3).map((violation) => explain(violation, history))
   const report = slices.length === 0 ? '' : [`${verdict.violations.length} violations on ${topology}, with seed "${seed}":`, ...slices].join('\n')
-  return { ...verdict, operations, report }
+  return { ...verdict, history, operations, report }
 }

@@ -1,4 +1,5 @@
 import t from 'tap'
+import { type Event, groupBy, only } from './history.js'
 import { runRound } from './round.js'
 import { faultsOf } from './table.js'
 import { naiveDeployment } from './topologies.js'
@@ -15,11 +16,30 @@ const schedules = {
   Redlock: ['minority lost', 'app frozen', 'minority lost']
 }
 
+/** The cases without which the checks of handles and commits would have nothing to judge, and that did not occur. */
+function casesMissed (history: Event[]): string[] {
+  const calls = only(history, 'handle')
+  const answered = (name: string, answer: boolean) => calls.filter(({ call, held }) => call === name && held === answer)
+  const ids = groupBy(only(history, 'step'), ({ id }) => id)
+  const cases = {
+    'a restore in another process': answered('restore', true).some(({ lender, by }) => lender !== by),
+    ...Object.fromEntries(['restore', 'extend', 'release'].flatMap((name) => [
+      [`${name} of a valid lease`, answered(name, true).length > 0],
+      [`${name} of an ended lease`, answered(name, false).length > 0]
+    ])),
+    'an effect by a retry': ids.some((steps) =>
+      steps.some(({ step, run }) => step === 'effect' && run !== steps[0].run)),
+    'two runs that call commit()': ids.some((steps) => steps.filter(({ step }) => step === 'committing').length > 1)
+  }
+  return Object.keys(cases).filter((name) => !cases[name])
+}
+
 for (const [topology, schedule] of Object.entries(schedules)) {
   t.test(`no promise is broken on ${topology}`, async (t) => {
-    const { report, operations, strikes } = await runRound({ seed, topology, schedule, ttl })
+    const { report, history, operations, strikes } = await runRound({ seed, topology, schedule, ttl })
     t.equal(report, '')
     t.ok(operations > 100 && strikes.length > 0, `${operations} operations under ${strikes.length} faults`)
+    if (topology !== 'Redlock') t.same(casesMissed(history), [])
   })
 }
 

@@ -18,7 +18,7 @@ export class AppProcess {
 
   constructor (file: string | URL, env: Record<string, string>) {
     this.child = fork(file, {
-      execArgv: ['--import', import.meta.resolve('tsx')],
+      execArgv: String(file).endsWith('.mjs') ? [] : ['--import', import.meta.resolve('tsx')],
       // The test runner's own loaders come through NODE_OPTIONS, and an app must reach no Redis but the test's.
       env: { ...process.env, NODE_OPTIONS: '', REDIS_URL: undefined, PORT: '0', ...env },
       stdio: ['ignore', 'pipe', 'pipe', 'ipc']
@@ -77,8 +77,8 @@ export class AppProcess {
 }
 
 /**
- * Runs the TypeScript `file` until `t` ends. The app is ready once it prints its URL, as `console.log(await listen(app))`
- * does, or sends its first message.
+ * Runs `file`, TypeScript or a bundle, until `t` ends. The app is ready once it prints its URL, as
+ * `console.log(await listen(app))` does, or sends its first message.
  */
 export async function startProcess (t: Test, file: string | URL, env: Record<string, string> = {}): Promise<AppProcess> {
   const app = new AppProcess(file, env)

@@ -22,8 +22,8 @@ function assertInHistory (commit: string): void {
   const { status, error, stderr } = spawnSync('git', ['cat-file', '-e', `${commit}^{commit}`], { cwd: root })
   if (status === 0) return
   throw new Error(
-    `The release is built from commit ${commit}, which git cannot find here. These tests need a clone with its ` +
-    'history: in a shallow one, run `git fetch --unshallow`.',
+    `The release is built from commit ${commit}, which git cannot find here. These tests need a clone with its `
+    + 'history: in a shallow one, run `git fetch --unshallow`.',
     { cause: error ?? stderr.toString() }
   )
 }

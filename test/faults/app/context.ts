@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { FastifyInstance } from 'fastify'
 import type { Locks } from '../../../index.js'
-import { type Event, time } from '../history.js'
+import { type Event, type Grant, time } from '../history.js'
 import type { Random } from '../random.js'
 
 /** How to reach the store. It travels to the app as JSON. */
@@ -22,8 +22,16 @@ export interface AppSettings {
   wiring: Wiring
 }
 
+/** A lease's handle on its way to other apps. */
+export interface Loan extends Grant {
+  handle: string
+  lender: string
+}
+
 /** What a workload has at hand. */
 export interface Context {
+  /** The name of this process in the history. */
+  name: string
   app: FastifyInstance
   locks: Pick<Locks, 'run'>
   ttl: number
@@ -33,6 +41,10 @@ export interface Context {
   unique (): string
   /** The register, which lives in the parent and refuses a fence below one that it has seen. Gives the value, or null. */
   register (key: string, fence: number, value?: number): Promise<number | null>
+  /** Leaves a handle with the parent, for any app to borrow. */
+  lend (loan: Loan): void
+  /** The latest loan, or the one `age` loans before it. */
+  borrow (age: number): Promise<Loan | null>
   stopping: AbortSignal
 }
 

@@ -4,10 +4,16 @@ import { type Context, KEEP_MS, type Workload, workWhileValid } from './context.
 const NEW_ID_EVERY_MS = 20
 
 /** All apps ask for the ID of the moment, or of one shortly before, so every ID has duplicates in flight and retries. */
-async function runOnce ({ app, random, record, unique, ttl, stopping }: Context, rerun: boolean): Promise<void> {
-  const askedAt = time()
+export function recentId ({ random, ttl }: Context, kind: string): string {
   const age = random.chance(0.5) ? 0 : random.between(0, 4 * ttl)
-  const id = `${rerun ? 'job' : 'payment'} ${Math.floor((askedAt - age) / NEW_ID_EVERY_MS)}`
+  return `${kind} ${Math.floor((time() - age) / NEW_ID_EVERY_MS)}`
+}
+
+async function runOnce (context: Context, kind: string, mode: { rerun: boolean } | { commit: 'start' }): Promise<void> {
+  const { app, random, record, unique, ttl, stopping } = context
+  const rerun = 'rerun' in mode && mode.rerun
+  const askedAt = time()
+  const id = recentId(context, kind)
   const run = unique()
   let succeededAt: number | undefined
 
@@ -19,11 +25,12 @@ async function runOnce ({ app, random, record, unique, ttl, stopping }: Context,
       if (random.chance(0.2)) {
         // Before the throw frees the ID, since this process can be killed right after that.
         record({ type: 'ran', run, threw: true, validUntil, at: time(), stored: false })
-        throw new Error('planned')
+        // Without `commit`, this status would free the ID.
+        throw Object.assign(new Error('planned'), 'commit' in mode ? { statusCode: 409 } : {})
       }
       succeededAt = validUntil
       return run
-    }, { onDuplicate: random.pick(['share', 'share', 'reject'] as const), keep: KEEP_MS, rerun, signal: stopping })
+    }, { onDuplicate: random.pick(['share', 'share', 'reject'] as const), keep: KEEP_MS, ...mode, signal: stopping })
     record({ type: 'outcome', id, run: outcome, rerun, askedAt, at: time() })
   } catch (error) {
     if (error.message !== 'planned' && !/_(DUPLICATE|OUTCOME_UNKNOWN)$/.test(error.code)) throw error
@@ -34,6 +41,7 @@ async function runOnce ({ app, random, record, unique, ttl, stopping }: Context,
 }
 
 export const dedupeWorkloads: Record<string, Workload> = {
-  'at most once': { callers: 3, step: (context) => runOnce(context, false) },
-  rerun: { callers: 3, step: (context) => runOnce(context, true) }
+  'at most once': { callers: 3, step: (context) => runOnce(context, 'payment', { rerun: false }) },
+  'commit at the start': { callers: 2, step: (context) => runOnce(context, 'charge', { commit: 'start' }) },
+  rerun: { callers: 3, step: (context) => runOnce(context, 'job', { rerun: true }) }
 }

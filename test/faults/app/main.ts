@@ -8,8 +8,10 @@ import coordination, { redlockPlugin } from '../../../index.js'
 import { Channel } from '../channel.js'
 import { openHistory, time } from '../history.js'
 import { Random } from '../random.js'
+import { commitWorkloads, retryLast } from './commit-workloads.js'
 import type { AppSettings, Context, Workload } from './context.js'
 import { dedupeWorkloads } from './dedupe-workloads.js'
+import { handleWorkloads } from './handle-workloads.js'
 import { exclusiveWorkloads, lineWorkloads } from './lock-workloads.js'
 import { naiveLock } from './naive-lock.js'
 import { quotaWorkloads } from './quota-workloads.js'
@@ -38,7 +40,10 @@ if (wiring.naive !== undefined) {
   const titleQueue = queueOptions({ ttl, random, record })
   await app.register(coordination, { redis, replicas: wiring.replicas, storeTimeout, locks: { ttl }, dedupe: { ttl }, titleQueue })
   locks = app.locks
-  workloads = { ...workloads, ...lineWorkloads, ...dedupeWorkloads, ...quotaWorkloads, ...titleWorkloads }
+  workloads = {
+    ...workloads, ...lineWorkloads, ...handleWorkloads, ...dedupeWorkloads, ...commitWorkloads, ...quotaWorkloads,
+    ...titleWorkloads
+  }
 }
 await app.ready()
 
@@ -47,9 +52,11 @@ let operations = 0
 /** When each workload last completed an operation. */
 const progress = new Map<string, number>()
 const context: Context = {
-  app, locks, ttl, random, record,
+  name, app, locks, ttl, random, record,
   stopping: stop.signal,
   unique: () => `${name} ${named++}`,
+  lend: (loan) => void parent.call('lend', loan),
+  borrow: (age) => parent.call('borrow', age),
   register: (key, fence, value) => parent.call('register', key, fence, value)
 }
 
@@ -93,6 +100,11 @@ const parent = new Channel(process, {
   async stop () {
     stop.abort()
     await Promise.all(callers)
+  },
+
+  /** For the IDs whose work has had no effect. */
+  async retry (ids) {
+    await Promise.all(ids.map((id) => retryLast(context, id)))
   },
 
   /** For the turns of apps that were killed. */
