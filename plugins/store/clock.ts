@@ -1,8 +1,8 @@
 import { performance } from 'node:perf_hooks'
+import { LONGEST_TIMER } from '../core/durations.js'
 import { Heap, type Ranked } from './heap.js'
 
 const origin = performance.timeOrigin
-const LONGEST_TIMER = 2 ** 31 - 1
 
 /** Monotonic milliseconds, on a scale that matched the wall clock when the process started. */
 export function now (): number {

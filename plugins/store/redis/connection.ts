@@ -1,5 +1,6 @@
 import slotOf from 'cluster-key-slot'
 import { type Cluster, Command, Redis, type RedisOptions } from 'ioredis'
+import { LONGEST_TIMER } from '../../core/durations.js'
 import { InvalidOption } from '../../core/errors.js'
 import { ignore } from '../../core/promises.js'
 import { type Check, isRecord, refuse } from '../../core/options.js'
@@ -164,7 +165,8 @@ export class Connection {
   }
 
   /** A second connection to a primary's server, not opened yet. It has one socket for life, and never sends anything twice. */
-  beside (primary: Redis, commandTimeout: number): Redis {
+  beside (primary: Redis, timeout: number): Redis {
+    const commandTimeout = Math.min(timeout, LONGEST_TIMER)
     return primary.duplicate({
       lazyConnect: true,
       retryStrategy: null,
