@@ -48,7 +48,23 @@ export interface HoldView {
   expiresAt: number
 }
 
-export type TurnView = LineView | HoldView | { stage: 'none', reason: NoTurnStatus['reason'] }
+export interface NoTurnView {
+  stage: 'none'
+  reason: NoTurnStatus['reason']
+  /** Unset if no turn is remembered. */
+  endedAt?: number | undefined
+}
+
+export type TurnView = LineView | HoldView | NoTurnView
+
+/** The hold that an extension is meant for. */
+export interface ExpectedHold {
+  fence?: number | undefined
+  expiresAt?: number | undefined
+}
+
+/** `'already-extended'` if the hold ends later than expected, and nothing if the user has no such hold. */
+export type ExtendResult = Hold | 'already-extended' | undefined
 
 /** A turn that takes up room in its title. A holder's `mark` is the end of the hold. */
 export type Seat = { stage: 'granted', userId: string, mark: number } | { stage: 'ready' | 'preparing', mark: number, hold: number }
@@ -192,8 +208,8 @@ export interface QueueBackend {
   /** Counts as the check of at least one turn. */
   touch (titleId: string, turns: [ticket: string, idleTimeout: number][]): Promise<unknown>
   release (turn: TurnName, terms: ReleaseTerms): Promise<TurnReleaseResult>
-  /** Adds `by`, or else the turn's hold. Gives nothing unless the user holds the title. */
-  extend (turn: TurnName, by: number | undefined): Promise<Hold | undefined>
+  /** Adds `by`, or else the turn's hold. Changes nothing unless the user's hold is the expected one. */
+  extend (turn: TurnName, by: number | undefined, expected?: ExpectedHold): Promise<ExtendResult>
   /** Takes the turn that has been ready longest, unless the queue is paused. */
   start (terms: TaskTerms): Promise<Task | undefined>
   /** False once the task is no longer the turn's. */

@@ -8,6 +8,7 @@ import { toTitle } from './input.js'
 import { setInternals } from './internals.js'
 import { queueChecks, readQueueOptions } from './options.js'
 import { createHelper } from './queue.js'
+import { repeatableCalls } from './repeats.js'
 import type { TitleQueue, TitleQueueOptions } from './types.js'
 
 declare module 'fastify' {
@@ -33,6 +34,7 @@ export const titleQueuePlugin: FastifyPluginAsync<TitleQueueOptions> = fp(async 
     const driver = new Driver(store, name, settings)
     const queue = createHelper(store, driver, settings)
     setInternals(queue, {
+      ...repeatableCalls(driver, settings),
       name,
       store,
       extendable: settings.maxHold !== undefined,

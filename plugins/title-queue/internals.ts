@@ -1,9 +1,10 @@
 import { refuse } from '../core/options.js'
 import type { Store } from '../store/store.js'
+import type { RepeatableCalls } from './repeats.js'
 import type { TitleQueue } from './types.js'
 
 /** What the routes need of a queue beyond its public methods. */
-export interface QueueInternals {
+export interface QueueInternals extends RepeatableCalls {
   readonly name: string
   readonly store: Store
   /** Whether `maxHold` is set. */

@@ -1,7 +1,8 @@
 import type { Clock } from '../store/clock.js'
 import { ExpiringMap, memoryTime, nextFence } from '../store/memory.js'
 import type {
-  Change, Hold, Limits, Listing, News, Observer, Place, QueueBackend, Refusal, ReleaseTerms, Sight, Task, TaskOutcome, TaskTerms, Terms, TurnName, TurnView
+  Change, ExpectedHold, ExtendResult, Limits, Listing, News, Observer, Place, QueueBackend, Refusal, ReleaseTerms,
+  Sight, Task, TaskOutcome, TaskTerms, Terms, TurnName, TurnView
 } from './backend.js'
 import { sceneOf, summariesOf, viewOf } from './memory-sight.js'
 import { MemoryState, NO_TITLE, type Turn } from './memory-state.js'
@@ -20,7 +21,7 @@ export class MemoryQueue implements QueueBackend {
   readonly #state = new MemoryState()
   /** Titles whose line has room, but was stopped by a pause or by the bound on one operation's work. */
   readonly #stalled = new Set<string>()
-  readonly #reasons: ExpiringMap<TurnEndReason>
+  readonly #reasons: ExpiringMap<{ reason: TurnEndReason, endedAt: number }>
   readonly #observer: Observer
   #paused = false
   #failures = 0
@@ -80,10 +81,11 @@ export class MemoryQueue implements QueueBackend {
     })
   }
 
-  extend (name: TurnName, by: number | undefined): Promise<Hold | undefined> {
+  extend (name: TurnName, by: number | undefined, { fence, expiresAt }: ExpectedHold = {}): Promise<ExtendResult> {
     return this.#step(() => {
       const turn = this.#current(name)
-      if (turn?.stage !== 'granted') return undefined
+      if (turn?.stage !== 'granted' || (fence !== undefined && turn.fence !== fence)) return undefined
+      if (expiresAt !== undefined && turn.deadline > expiresAt) return 'already-extended'
       const deadline = Math.min(turn.deadline + (by ?? turn.hold), turn.since + turn.hold + turn.stretch)
       if (deadline > turn.deadline) {
         this.#state.update(turn, { deadline })
@@ -282,7 +284,7 @@ export class MemoryQueue implements QueueBackend {
     this.#report('ended', turn, { reason })
     if (turn.stage === 'preparing') (this.#news.stopped ??= []).push({ fence: String(turn.fence), reason })
     this.#state.remove(turn)
-    this.#reasons.set(nameOf(turn), reason, this.#now + REMEMBER_MS)
+    this.#reasons.set(nameOf(turn), { reason, endedAt: this.#now }, this.#now + REMEMBER_MS)
     this.#moved(turn)
     this.#advance(turn.titleId)
   }
@@ -313,7 +315,9 @@ export class MemoryQueue implements QueueBackend {
     const title = this.#state.titles.get(titleId) ?? NO_TITLE
     const turns = userIds.map((userId): TurnView => {
       const turn = title.turns.get(userId)
-      if (turn === undefined) return { stage: 'none', reason: this.#reasons.get(nameOf({ titleId, userId })) ?? 'not-requested' }
+      if (turn === undefined) {
+        return { stage: 'none', ...this.#reasons.get(nameOf({ titleId, userId })) ?? { reason: 'not-requested' } }
+      }
       this.#keepTurn(turn)
       return viewOf(this.#state, title, turn)
     })

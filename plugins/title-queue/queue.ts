@@ -61,7 +61,7 @@ export function createHelper (store: Store, driver: Driver, settings: QueueSetti
     async extend (turn, by) {
       const name = nameOf(turn)
       const hold = await driver.use().extend(name, by === undefined ? undefined : extension(by, 'by'))
-      if (hold === undefined) throw notHolder(name)
+      if (typeof hold !== 'object') throw notHolder(name)
       return grantedStatus(name.titleId, hold)
     },
 

@@ -5,7 +5,8 @@ import { keyIn, type Tag } from '../store/redis/keyspace.js'
 import { type Operation, Script } from '../store/redis/script.js'
 import type { Store } from '../store/store.js'
 import type {
-  Change, Hold, Limits, Listing, News, Observer, Place, QueueBackend, Refusal, ReleaseTerms, Sight, Task, TaskOutcome, TaskTerms, Terms, TurnName
+  Change, ExpectedHold, ExtendResult, Limits, Listing, News, Observer, Place, QueueBackend, Refusal, ReleaseTerms,
+  Sight, Task, TaskOutcome, TaskTerms, Terms, TurnName
 } from './backend.js'
 import lua from './lua.generated.js'
 import type { TurnReleaseResult } from './types.js'
@@ -34,7 +35,7 @@ const request = step<Sight | Refusal | 'no-room'>('request', (result) => typeof 
 const withdraw = step<undefined>('withdraw')
 const look = step<Sight>('look', showsGrant)
 const release = step<TurnReleaseResult>('release')
-const extend = step<Hold | undefined>('extend', (hold) => hold !== undefined)
+const extend = step<ExtendResult>('extend', (result) => result !== undefined)
 const start = step<Task | undefined>('start', (task) => task !== undefined)
 const prolong = step<boolean>('prolong', (prolonged) => prolonged)
 const finish = step<undefined>('finish')
@@ -109,8 +110,8 @@ export class RedisQueue implements QueueBackend {
     return this.#step(release, [titleId, userId, terms.reason ?? false, terms.fence ?? false, terms.ticket ?? false])
   }
 
-  extend ({ titleId, userId }: TurnName, by: number | undefined): Promise<Hold | undefined> {
-    return this.#step(extend, [titleId, userId, by ?? false])
+  extend ({ titleId, userId }: TurnName, by: number | undefined, expected: ExpectedHold = {}): Promise<ExtendResult> {
+    return this.#step(extend, [titleId, userId, by ?? false, expected.fence ?? false, expected.expiresAt ?? false])
   }
 
   start ({ fence, ttl, attempts, pauseAfter, concurrency }: TaskTerms): Promise<Task | undefined> {

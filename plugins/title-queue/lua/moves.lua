@@ -1,6 +1,5 @@
 -- The steps of a turn's life. memory.ts has the same steps under the same names.
 
-local REMEMBER_MS = 600000
 -- Lines whose depths differ by less than this may be summed up, so that a few sums cover any number of lines.
 local DEPTH_RATIO = 1.25
 

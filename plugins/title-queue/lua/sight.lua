@@ -2,6 +2,7 @@
 
 local STAGES = { [WAITING] = 'waiting', [READY] = 'ready', [PREPARING] = 'preparing', [GRANTED] = 'granted' }
 local SEATS_SHOWN = 16
+local REMEMBER_MS = 600000
 
 -- Restarts the idle time of a turn that waits. This runs without a receipt too, so it gets past a full Redis by itself.
 local function keepTurn(turn)
@@ -50,14 +51,15 @@ local function sceneOf(title)
   return scene
 end
 
-local function reasonOf(name)
+local function noTurnView(name)
   local reason, remembered = string.match(call('HGET', keys.reasons, name) or '', '(%a+) (%d+)')
-  return reason and tonumber(remembered) > now and reason or 'not-requested'
+  if not reason or tonumber(remembered) <= now then return { stage = 'none', reason = 'not-requested' } end
+  return { stage = 'none', reason = reason, endedAt = tonumber(remembered) - REMEMBER_MS }
 end
 
 -- Looking at a turn counts as its user's check.
 local function viewOf(title, user, turn)
-  if not turn then return { stage = 'none', reason = reasonOf(nameOf(title, user)) } end
+  if not turn then return noTurnView(nameOf(title, user)) end
   local ticket = digits(fromBytes(turn.ticket))
   if turn.stage == GRANTED then return { stage = 'granted', ticket = ticket, fence = digits(turn.fence), expiresAt = turn.deadline } end
   keepTurn(turn)

@@ -58,9 +58,10 @@ ops.release = step(function(title, user, reason, fence, ticket)
   return result
 end)
 
-ops.extend = step(function(title, user, by)
+ops.extend = step(function(title, user, by, fence, expiresAt)
   local turn = current(title, user)
-  if not turn or turn.stage ~= GRANTED then return end
+  if not turn or turn.stage ~= GRANTED or (fence and turn.fence ~= fence) then return end
+  if expiresAt and turn.deadline > expiresAt then return 'already-extended' end
   local deadline = math.min(turn.deadline + (by or turn.hold), turn.since + turn.hold + turn.stretch)
   if deadline > turn.deadline then
     update(turn, { deadline = deadline })
