@@ -12,7 +12,9 @@ export function shown (turn: TurnStatus, { showHolder }: TitleRoutesSettings): T
 }
 
 export function requestAnswer (turn: TurnStatus, settings: TitleRoutesSettings): Static<typeof RequestTitleResponseSchema> {
-  return { status: 'queued', message: `Your request for title ${turn.titleId} has been queued.`, turn: shown(turn, settings) }
+  const outcome = turn.status === 'none' ? 'was queued, and its turn has ended' : 'has been queued'
+  const message = `Your request for title ${turn.titleId} ${outcome}.`
+  return { status: 'queued', message, turn: shown(turn, settings) }
 }
 
 /** A user whose grant is near is asked back sooner, since the hold runs whether they know of it or not. */

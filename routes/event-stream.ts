@@ -4,6 +4,10 @@ import { ignore } from '../plugins/core/promises.js'
 import { isGone, onClose } from '../plugins/core/replies.js'
 import { now } from '../plugins/store/clock.js'
 import type { Store } from '../plugins/store/store.js'
+import { LONGEST_RESPONSE_MS, preventIdleTimeout } from './time-limits.js'
+
+/** Route options for an event stream. @fastify/compress would hold its events back until it had a block of them. */
+export const EVENT_STREAM_ROUTE = { exposeHeadRoute: false, compress: false } as const
 
 export interface EventStreamOptions<Data> {
   store: Store
@@ -17,6 +21,7 @@ export interface EventStreamOptions<Data> {
  * `events` must end when the client hangs up and when the app closes.
  */
 export async function eventStream<Data> (reply: FastifyReply, events: AsyncIterable<Data>, options: EventStreamOptions<Data>): Promise<Readable> {
+  preventIdleTimeout(reply, options.store.clock)
   const source = events[Symbol.asyncIterator]()
   const stream = new EventStream(reply, source, await source.next(), options)
   reply.type('text/event-stream; charset=utf-8').header('x-accel-buffering', 'no')
@@ -46,11 +51,13 @@ class EventStream<Data> extends Readable {
       alarm.set(now() + heartbeat)
       this.#beat()
     }).set(now() + heartbeat)
+    const tooOld = store.clock.alarm(() => this.destroy()).set(now() + LONGEST_RESPONSE_MS)
     // A client that does not read would never take the end of the stream.
     const closing = { interrupt: () => this.#stuck && this.destroy() }
     store.lifecycle.waits.add(closing)
     this.#stop = () => {
       alarm.clear()
+      tooOld.clear()
       store.lifecycle.waits.delete(closing)
     }
     // One of the app's hooks may send something else, and then nobody reads or destroys this stream.

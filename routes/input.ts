@@ -7,6 +7,12 @@ import { httpError } from './refusals.js'
 
 const checkWait = duration({ zero: true })
 
+const NUMBERS = {
+  fence: 'the fence of a grant',
+  expiresAt: 'the end of a hold, in epoch milliseconds',
+  sinceFirstTryMs: 'a number of milliseconds'
+}
+
 /** Where a request names its turn. */
 export function inputOf (request: FastifyRequest): Record<string, unknown> {
   const input = request.method === 'POST' ? request.body : request.query
@@ -18,15 +24,16 @@ export function isBlank (value: unknown): boolean {
 }
 
 /**
- * Checks a request's IDs and fence, and leaves the IDs as strings. It must come before validation, since Ajv would turn
- * `true` into `'true'`, `['a']` into `'a'`, and two numbers too large to be exact into the same user.
+ * Checks a request's IDs and numbers, and leaves the IDs as strings. It must come before validation, since Ajv would
+ * turn `true` into `'true'`, `['a']` into `'a'`, and two numbers too large to be exact into the same user.
  */
 export function checkTurnInput (request: FastifyRequest, { userOptional }: { userOptional: boolean }): void {
   const input = inputOf(request)
-  const { userId, titleId, fence } = input
+  const { userId, titleId } = input
   if (isBlank(titleId) || (isBlank(userId) && !userOptional)) throw new InvalidId('User ID and Title ID are required.')
-  if (fence !== undefined && typeof fence !== 'number' && typeof fence !== 'string') {
-    throw httpError(400, `fence must be the fence of a grant, not ${describe(fence)}`)
+  for (const [name, meaning] of Object.entries(NUMBERS)) {
+    if (['undefined', 'number', 'string'].includes(typeof input[name])) continue
+    throw httpError(400, `${name} must be ${meaning}, not ${describe(input[name])}`)
   }
 
   if (isBlank(userId)) delete input.userId
@@ -37,7 +44,7 @@ export function checkTurnInput (request: FastifyRequest, { userOptional }: { use
 /** The `wait` of a query, in milliseconds. */
 export function toWait (wait: string | undefined): number {
   try {
-    return wait === undefined ? 0 : checkWait(wait, 'wait')
+    return wait === undefined ? 0 : checkWait(wait, '?wait')
   } catch {
     throw httpError(400, `wait must be milliseconds or a duration such as 20s, not ${describe(wait)}`)
   }

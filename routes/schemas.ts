@@ -7,10 +7,18 @@ const queryId = (what: string): TString => Type.String({ minLength: 1, descripti
 const bodyId = (what: string): TUnion<[TString, TInteger]> =>
   Type.Union([Type.String({ minLength: 1 }), Type.Integer()], { description: `${what} ${ID_RULES} A safe integer counts as its decimal string.` })
 
+const POSITIVE = { minimum: 1, maximum: Number.MAX_SAFE_INTEGER }
+
 const turn = { userId: bodyId('The user.'), titleId: bodyId('The title.') }
 
 /** The body of `POST /request-title`, to which the `data` option adds its schema. */
-export const RequestTitleBodySchema = Type.Object(turn)
+export const RequestTitleBodySchema = Type.Object({
+  ...turn,
+  sinceFirstTryMs: Type.Optional(Type.Integer({
+    minimum: 0,
+    description: 'For a retry: the time since the first try. A turn that was kicked or failed in that time stays ended.'
+  }))
+})
 
 /** The query of `GET /check-access`. */
 export const CheckAccessQuerySchema = Type.Object({
@@ -25,11 +33,18 @@ export const TitleEventsQuerySchema = Type.Omit(CheckAccessQuerySchema, ['wait']
 /** The body of `POST /abort-title`. */
 export const AbortTitleBodySchema = Type.Object({
   ...turn,
-  fence: Type.Optional(Type.Integer({ minimum: 1, maximum: Number.MAX_SAFE_INTEGER, description: 'Ends only the grant with this fence.' }))
+  fence: Type.Optional(Type.Integer({ ...POSITIVE, description: 'Ends only the grant with this fence.' }))
 })
 
 /** The body of `POST /extend-title`. */
-export const ExtendTitleBodySchema = Type.Object(turn)
+export const ExtendTitleBodySchema = Type.Object({
+  ...turn,
+  fence: Type.Optional(Type.Integer({ ...POSITIVE, description: 'Extends only the grant with this fence.' })),
+  expiresAt: Type.Optional(Type.Integer({
+    ...POSITIVE,
+    description: 'The end of the hold, as last seen. A hold that ends later is not extended, so a retry adds nothing.'
+  }))
+})
 
 /** A turn that is in line. */
 export const WaitingStatusSchema = Type.Object({

@@ -3,33 +3,45 @@ import { type Static, Type } from '@sinclair/typebox'
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
 import { internalsOf } from '../plugins/title-queue/internals.js'
-import type { TitleData } from '../plugins/title-queue/types.js'
+import type { TitleData, TurnId, TurnStatus } from '../plugins/title-queue/types.js'
 import { abortAnswer, checkAnswer, requestAnswer, shown } from './answers.js'
 import { authenticatedUser, claimedUser } from './caller.js'
 import { RouteDescriber } from './describe.js'
-import { eventStream } from './event-stream.js'
+import { EVENT_STREAM_ROUTE, eventStream } from './event-stream.js'
 import { hangUpSignal } from './hang-up.js'
 import { addAnswerHeaders } from './headers.js'
+import { refuseIgnoredInput } from './ignored-input.js'
 import { checkTurnInput, toWait } from './input.js'
+import { isolateRoutes } from './isolation.js'
 import { readRouteOptions, type TitleRoutesOptions } from './options.js'
 import { limitRate } from './rate-limit.js'
 import { httpError } from './refusals.js'
 import * as schemas from './schemas.js'
+import { LONGEST_RESPONSE_MS, preventIdleTimeout } from './time-limits.js'
 
 async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions): Promise<void> {
   const settings = readRouteOptions(scope, options)
-  const { queue, user, data, maxWait, heartbeat } = settings
-  const { store, extendable } = internalsOf(queue)
+  const { queue, user, data, heartbeat } = settings
+  const { store, extendable, extendHold, endedWithin } = internalsOf(queue)
+  const maxWait = Math.min(settings.maxWait, LONGEST_RESPONSE_MS)
   const userOf = user === undefined ? claimedUser : authenticatedUser(user)
   const describe = new RouteDescriber(scope, settings)
   const app = scope.withTypeProvider<TypeBoxTypeProvider>()
 
   if (user === undefined) app.log.warn('titleRoutes has no "user" option, so any caller can act as any user')
+  const route = await isolateRoutes(scope)
   addAnswerHeaders(scope)
   app.addHook('preValidation', async (request) => checkTurnInput(request, { userOptional: user !== undefined }))
   await limitRate(scope, settings, userOf)
 
-  app.post('/request-title', {
+  /** The turn that the first try of a repeated request made, if an operator or a failed task has ended it since. */
+  async function endedSinceFirstTry (turn: TurnId, ms: number | undefined): Promise<TurnStatus | undefined> {
+    const ended = ms === undefined ? undefined : await endedWithin(turn, ms)
+    return ended?.reason === 'kicked' || ended?.reason === 'failed' ? ended : undefined
+  }
+
+  app.post('/request-title', route({
+    preValidation: refuseIgnoredInput(['hold', 'idleTimeout']),
     schema: {
       ...describe.operation('requestTitle', 'Join the line for a title'),
       body: describe.input({ ...schemas.RequestTitleBodySchema.properties, ...data && { data: Type.Optional(Type.Unsafe<TitleData>(data)) } }),
@@ -38,40 +50,43 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
         ...describe.refusals({ 409: 'The user has too many turns.', 503: 'The queue is full, the store is unavailable, or the app is closing.' })
       }
     }
-  }, async (request, reply) => {
-    const userId = await userOf(request)
+  }, { hasAppSchema: data !== undefined }), async (request, reply) => {
+    const turn = { userId: await userOf(request), titleId: request.body.titleId }
     if (data === undefined && request.body.data !== undefined) throw httpError(400, 'data is not accepted here')
-    const turn = await queue.request({ userId, titleId: request.body.titleId, data: request.body.data })
+    const status = await endedSinceFirstTry(turn, request.body.sinceFirstTryMs)
+      ?? await queue.request({ ...turn, data: request.body.data })
     reply.code(202)
-    return requestAnswer(turn, settings)
+    return requestAnswer(status, settings)
   })
 
-  app.get('/check-access', {
+  app.get('/check-access', route({
     schema: {
       ...describe.operation('checkAccess', 'Get the status of a turn, or wait for its grant'),
       querystring: describe.input(schemas.CheckAccessQuerySchema.properties),
       response: { 200: schemas.CheckAccessResponseSchema, ...describe.refusals() }
     }
-  }, async (request, reply) => {
+  }, { waitsFor: maxWait }), async (request, reply) => {
     const turn = { userId: await userOf(request), titleId: request.query.titleId }
     const wait = Math.min(toWait(request.query.wait), maxWait)
+    if (wait > 0) preventIdleTimeout(reply, store.clock)
     return checkAnswer(await queue.check(turn, wait > 0 ? { wait, signal: hangUpSignal(reply) } : undefined), settings)
   })
 
-  app.post('/abort-title', {
+  app.post('/abort-title', route({
+    preValidation: refuseIgnoredInput(),
     schema: {
       ...describe.operation('abortTitle', 'Give a title back, or leave its line'),
       body: describe.input(schemas.AbortTitleBodySchema.properties),
       response: { 200: schemas.AbortTitleResponseSchema, ...describe.refusals() }
     }
-  }, async (request) => {
+  }), async (request) => {
     const { titleId, fence } = request.body
     return abortAnswer(await queue.release({ userId: await userOf(request), titleId, fence }), String(titleId))
   })
 
   // Not on the typed `app`, since the 200's schema is that of each event and not of what the handler returns.
-  scope.get<{ Querystring: Static<typeof schemas.TitleEventsQuerySchema> }>('/title-events', {
-    exposeHeadRoute: false,
+  scope.get<{ Querystring: Static<typeof schemas.TitleEventsQuerySchema> }>('/title-events', route({
+    ...EVENT_STREAM_ROUTE,
     schema: {
       ...describe.operation('titleEvents', 'Follow the status of a turn'),
       querystring: describe.input(schemas.TitleEventsQuerySchema.properties),
@@ -83,19 +98,28 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
         ...describe.refusals()
       }
     }
-  }, async (request, reply) => {
+  }, { waitsFor: Infinity }), async (request, reply) => {
     const statuses = queue.watch({ userId: await userOf(request), titleId: request.query.titleId }, { signal: hangUpSignal(reply) })
     return eventStream(reply, statuses, { store, heartbeat, show: (status) => shown(status, settings) })
   })
 
   if (extendable) {
-    app.post('/extend-title', {
+    app.post('/extend-title', route({
+      preValidation: refuseIgnoredInput(['by', 'duration', 'hold']),
       schema: {
         ...describe.operation('extendTitle', 'Hold a title for longer'),
         body: describe.input(schemas.ExtendTitleBodySchema.properties),
-        response: { 200: schemas.ExtendTitleResponseSchema, ...describe.refusals({ 403: 'The caller does not hold the title.' }) }
+        response: {
+          200: schemas.ExtendTitleResponseSchema,
+          ...describe.refusals({ 403: 'The caller does not hold the title.', 409: 'The hold ends after expiresAt.' })
+        }
       }
-    }, async (request) => queue.extend({ userId: await userOf(request), titleId: request.body.titleId }))
+    }), async (request) => {
+      const { titleId, fence, expiresAt } = request.body
+      const status = await extendHold({ userId: await userOf(request), titleId }, { fence, expiresAt })
+      if (status === 'already-extended') throw httpError(409, 'The hold has been extended past expiresAt already.')
+      return status
+    })
   }
 }
 

@@ -4,16 +4,20 @@ import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
 import { internalsOf } from '../../plugins/title-queue/internals.js'
 import { operationSuffix } from '../describe.js'
-import { eventStream } from '../event-stream.js'
+import { EVENT_STREAM_ROUTE, eventStream } from '../event-stream.js'
 import { hangUpSignal } from '../hang-up.js'
 import { addAnswerHeaders } from '../headers.js'
+import { type InputCheck, refuseIgnoredInput } from '../ignored-input.js'
+import { checkTurnInput } from '../input.js'
+import { isolateRoutes } from '../isolation.js'
 import { refusalSchemas } from '../refusals.js'
-import { checkTurn, restrictAccess } from './access.js'
+import { checkInput, restrictAccess } from './access.js'
 import { changes } from './changes.js'
 import { html, pageHeaders } from './document.js'
 import { readAdminOptions, type TitleAdminRoutesOptions } from './options.js'
 import { Overview } from './overview.js'
 import * as schemas from './schemas.js'
+import { refuseNarrowing } from './whole-queue.js'
 
 const HEARTBEAT_MS = 15_000
 
@@ -23,6 +27,8 @@ const TITLE = { ...INPUT, 404: 'The title is not known.' }
 const CHANGE = { ...INPUT, 403: 'The caller is not an operator, or the request comes from another origin.', 415: 'The body is not JSON.' }
 
 const text = (type: string, description: string): TSchema => Type.Unsafe({ description, content: { [type]: { schema: Type.String() } } })
+
+const checkTurn: InputCheck = async (request) => checkTurnInput(request, { userOptional: false })
 
 async function serveAdmin (scope: FastifyInstance, options: TitleAdminRoutesOptions): Promise<void> {
   const { authorize, queue } = readAdminOptions(scope, options)
@@ -38,68 +44,77 @@ async function serveAdmin (scope: FastifyInstance, options: TitleAdminRoutesOpti
     response: { 200: answer, ...refusalSchemas({ ...ANY, ...refusals }) }
   })
 
+  const route = await isolateRoutes(scope)
   addAnswerHeaders(scope)
   restrictAccess(scope, authorize)
 
-  app.get('/', {
+  app.get('/', route({
     schema: describe('showTitleAdminPage', 'Show the operators\' page', text('text/html', 'The page.'))
-  }, async (_request, reply) => {
+  }), async (_request, reply) => {
     reply.headers(pageHeaders)
     return html
   })
 
-  app.get('/events', {
-    exposeHeadRoute: false,
+  app.get('/events', route({
+    ...EVENT_STREAM_ROUTE,
     schema: describe('titleAdminEvents', 'Hear when the queue changes', text('text/event-stream', 'Server-sent events: one now, and one after changes.'))
-  }, async (_request, reply) => {
+  }, { waitsFor: Infinity }), async (_request, reply) => {
     return eventStream(reply, changes(internals, hangUpSignal(reply)), { store: internals.store, heartbeat: HEARTBEAT_MS, show: (change) => change })
   })
 
-  app.get('/titles', {
+  app.get('/titles', route({
     attachValidation: true,
+    preValidation: checkInput(refuseIgnoredInput(['titleId', 'userId'])),
     schema: {
       ...describe('listTitles', 'List the titles with their holders', schemas.AdminTitlesResponseSchema, INPUT),
       querystring: schemas.AdminTitlesQuerySchema
     }
-  }, async (request) => overview.titles(request.query))
+  }), async (request) => overview.titles(request.query))
 
-  app.get('/titles/:titleId', {
+  app.get('/titles/:titleId', route({
     attachValidation: true,
+    preValidation: checkInput(refuseIgnoredInput(['userId'])),
     schema: {
       ...describe('getTitle', 'Get a title with its holders and its line', schemas.AdminTitleResponseSchema, TITLE),
       params: schemas.AdminTitleParamsSchema,
       querystring: schemas.AdminTitleQuerySchema
     }
-  }, async ({ params, query: { offset, limit } }) => overview.title(params.titleId, { offset, limit }))
+  }), async ({ params, query: { offset, limit } }) => overview.title(params.titleId, { offset, limit }))
 
   // Not every ID fits in a path: the router limits a parameter's length, and clients resolve "..".
-  app.get('/line', {
+  app.get('/line', route({
     attachValidation: true,
+    preValidation: checkInput(refuseIgnoredInput(['userId'])),
     schema: {
       ...describe('getTitleLine', 'Get a page of a title\'s line', schemas.AdminLineResponseSchema, TITLE),
       querystring: schemas.AdminLineQuerySchema
     }
-  }, async ({ query: { titleId, offset, limit } }) => ({ line: await queue.line(titleId, { offset, limit }) }))
+  }), async ({ query: { titleId, offset, limit } }) => ({ line: await queue.line(titleId, { offset, limit }) }))
 
-  app.post('/kick', {
+  app.post('/kick', route({
     attachValidation: true,
-    preValidation: checkTurn,
+    preValidation: checkInput(checkTurn, refuseIgnoredInput()),
     schema: {
       ...describe('kickTurn', 'End a user\'s hold, or take them out of the line', schemas.AdminKickResponseSchema, { ...TITLE, ...CHANGE }),
       body: schemas.AdminKickBodySchema
     }
-  }, async ({ body: { userId, titleId } }) => ({ status: await queue.kick({ userId, titleId }) }))
+  }), async ({ body: { userId, titleId, fence } }) => {
+    const turn = { userId, titleId }
+    return { status: await (fence === undefined ? queue.kick(turn) : internals.kickGrant(turn, fence)) }
+  })
 
-  app.post('/pause', {
+  app.post('/pause', route({
+    preValidation: checkInput(refuseNarrowing),
     schema: describe('pauseTitleQueue', 'Start no task and make no grant', schemas.AdminPauseResponseSchema, CHANGE)
-  }, async () => {
+  }), async () => {
     await queue.pause()
     return { paused: true }
   })
 
-  app.post('/resume', {
+  app.post('/resume', route({
+    preValidation: checkInput(refuseNarrowing),
     schema: describe('resumeTitleQueue', 'Let a paused queue move again', schemas.AdminPauseResponseSchema, CHANGE)
-  }, async () => {
+  }), async () => {
     await queue.resume()
     return { paused: false }
   })

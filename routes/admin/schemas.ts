@@ -1,5 +1,5 @@
 import { Type } from '@sinclair/typebox'
-import { RequestTitleBodySchema } from '../schemas.js'
+import { AbortTitleBodySchema } from '../schemas.js'
 
 const titleId = Type.String({ minLength: 1, description: 'The title.' })
 
@@ -31,7 +31,7 @@ export const AdminTitleQuerySchema = Type.Object(paging)
 export const AdminLineQuerySchema = Type.Object({ titleId, ...paging })
 
 /** The body of the admin's `POST /kick`. */
-export const AdminKickBodySchema = Type.Object(RequestTitleBodySchema.properties)
+export const AdminKickBodySchema = Type.Object(AbortTitleBodySchema.properties)
 
 /** The 200 of the admin's `GET /titles/:titleId`. */
 export const AdminTitleResponseSchema = Type.Object({

@@ -102,10 +102,14 @@ function drawRows (list, titleId, turns, draw) {
     const row = copyOf('#row')
     write($('bdi', row), userId)
     $('button', row).ariaLabel = `Kick ${userId} from ${titleId}`
-    $('button', row).onclick = ({ currentTarget }) => askToKick({ userId, titleId }, currentTarget)
     return row
   })
-  rows.forEach((row, i) => draw(row, turns[i]))
+  rows.forEach((row, i) => {
+    // With a holder's fence, a kick that is confirmed late or sent twice cannot end the user's next turn.
+    const { userId, fence } = turns[i]
+    $('button', row).onclick = ({ currentTarget }) => askToKick({ userId, titleId, fence }, currentTarget)
+    draw(row, turns[i])
+  })
 }
 
 const titlePager = new Pager('Pages of titles', TITLES_PER_PAGE)

@@ -1,0 +1,54 @@
+import type { FastifyInstance, RouteOptions } from 'fastify'
+
+type MakeDocument = (...args: unknown[]) => unknown
+
+/** The suite's routes in each app that has `swagger()`, by the scope that @fastify/swagger decorated. */
+const routesByOwner = new WeakMap<object, RouteOptions[]>()
+
+/**
+ * Keeps a Swagger transform that cannot read JSON Schema, such as Zod's, away from the routes of `scope`. Any other
+ * transform still applies, since apps use one to hide routes or to add their security scheme.
+ */
+export function protectSwagger (scope: FastifyInstance, { appReadsJsonSchema }: { appReadsJsonSchema: boolean }): void {
+  let owner: object | null = scope
+  while (owner !== null && !Object.hasOwn(owner, 'swagger')) owner = Object.getPrototypeOf(owner)
+  const routes = owner === null ? [] : routesByOwner.get(owner) ?? retryWithoutTransform(owner)
+
+  scope.addHook('onRoute', (route) => {
+    if (appReadsJsonSchema) routes.push(route)
+    else skipTransform(route)
+  })
+}
+
+/**
+ * Makes `owner.swagger()` try again after a failure, without the transform for the routes in the list that this gives.
+ * @fastify/swagger does not show its transform to a route, so nothing else tells whether that can read the route.
+ */
+function retryWithoutTransform (owner: { swagger?: MakeDocument }): RouteOptions[] {
+  const routes: RouteOptions[] = []
+  const makeDocument = owner.swagger
+  if (typeof makeDocument !== 'function') return routes
+  routesByOwner.set(owner, routes)
+
+  owner.swagger = function (...args) {
+    try {
+      return makeDocument.apply(this, args)
+    } catch {
+      const undos = routes.map(skipTransform)
+      try {
+        return makeDocument.apply(this, args)
+      } finally {
+        for (const undo of undos) undo()
+      }
+    }
+  }
+  return routes
+}
+
+/** Leaves a transform that the app has set for this very route. Returns the function that undoes the change. */
+function skipTransform (route: RouteOptions): () => void {
+  const config: object & { swaggerTransform?: unknown } = route.config ??= {}
+  const before = config.swaggerTransform
+  config.swaggerTransform ??= false
+  return () => { config.swaggerTransform = before }
+}
