@@ -41,7 +41,14 @@ function wasForgotten (status: TurnStatus): boolean {
 }
 
 /** A request under way gets time to finish after an abort, or it could arrive after the one that leaves the line. */
-async function join (transport: Transport, input: TitleRequest, signal: AbortSignal | undefined): Promise<TurnStatus> {
+async function join (transport: Transport, turn: TitleRequest, signal: AbortSignal | undefined): Promise<TurnStatus> {
+  let firstTryAt: number | undefined
+  // A retry tells its age, so that it does not join again if the first try arrived and its turn was kicked or failed.
+  const input = (): object => {
+    if (firstTryAt !== undefined) return { ...turn, sinceFirstTryMs: Math.floor(performance.now() - firstTryAt) }
+    firstTryAt = performance.now()
+    return turn
+  }
   const cut = new AbortController()
   let cancelCut: (() => void) | undefined
   const stopListening = onAbort(signal, () => { cancelCut = after(LEAVE_MS, () => cut.abort()) })

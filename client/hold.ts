@@ -19,6 +19,7 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
   const remainingMs = (): number => expiresAt - clockOffset - performance.now()
   const planExpiry = (): (() => void) => after(remainingMs(), () => end('expired'))
   let cancelExpiry = planExpiry()
+  let lastExtension = Promise.resolve()
 
   function end (reason: NoTurnStatus['reason']): void {
     cancelExpiry()
@@ -37,6 +38,36 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
     cancelExpiry = planExpiry()
   }
 
+  async function check (): Promise<TurnStatus> {
+    const status = await transport.call<TurnStatus>({ method: 'GET', path: 'check-access', input: turn }, signal)
+    see(status)
+    return status
+  }
+
+  /** Sends the known end of the hold. The server answers 409 if that has moved, so a repeat adds nothing. */
+  async function extendOnce (): Promise<void> {
+    const from = expiresAt
+    let repeated = false
+    // Older routes ignore `expiresAt`, so the client also looks for itself whether the last try took effect.
+    const beforeRepeat = async (): Promise<TurnStatus | undefined> => {
+      repeated = true
+      const status = await check()
+      return expiresAt > from ? status : undefined
+    }
+    try {
+      const input = { ...turn, fence, expiresAt: from }
+      see(await transport.call({ method: 'POST', path: 'extend-title', input, beforeRepeat }, signal))
+    } catch (error) {
+      if (!(error instanceof TitleClientError)) throw error
+      if (error.code !== 'FST_COORD_NOT_HOLDER' && error.statusCode !== 409) throw error
+      await check()
+      if (signal.aborted) return
+      if (expiresAt === from) throw error
+      // Someone else has extended the hold, and this call's extension is still to be made.
+      if (!repeated) await extendOnce()
+    }
+  }
+
   void transport.follow({ method: 'GET', path: 'title-events', input: turn }, signal, see)
 
   return {
@@ -47,14 +78,12 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
       return expiresAt
     },
 
-    async extend () {
-      try {
-        see(await transport.call({ method: 'POST', path: 'extend-title', input: turn }, signal))
-      } catch (error) {
-        if (!(error instanceof TitleClientError) || error.code !== 'FST_COORD_NOT_HOLDER') throw error
-        see(await transport.call({ method: 'GET', path: 'check-access', input: turn }, signal))
-        if (!signal.aborted) throw error
-      }
+    async extend (by?: unknown) {
+      if (typeof by === 'number' || typeof by === 'string') throw new TypeError('extend() takes no duration')
+      // One at a time, since each extension starts from the end that the one before it set.
+      const extension = lastExtension.then(extendOnce)
+      lastExtension = extension.catch(() => {})
+      await extension
       signal.throwIfAborted()
     },
 

@@ -5,13 +5,17 @@ import type { TitleClient, TitleClientOptions } from './types.js'
 export { TitleClientError } from './errors.js'
 export type * from './types.js'
 
+const ACQUIRE_OPTIONS = ['signal', 'onUpdate']
+
 /** A client of `titleRoutes`, for browsers and Node. */
 export function createTitleClient (options: TitleClientOptions): TitleClient {
   assertKnown(options, ['baseUrl', 'headers', 'fetch'])
   const transport = new Transport(options)
   return {
     async acquire (turn, acquireOptions = {}) {
-      assertKnown(acquireOptions, ['signal', 'onUpdate'])
+      assertKnown(acquireOptions, ACQUIRE_OPTIONS)
+      const misplaced = ACQUIRE_OPTIONS.find((name) => Reflect.get(turn, name) && !(name in acquireOptions))
+      if (misplaced !== undefined) throw new TypeError(`Option "${misplaced}" belongs in acquire's second argument`)
       return acquire(transport, turn, acquireOptions)
     }
   }

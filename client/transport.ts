@@ -12,10 +12,12 @@ const PASSING = new Set([408, 429, 502, 503, 504])
 export interface Call {
   method: 'GET' | 'POST'
   path: string
-  /** The query or the body. */
-  input: object
+  /** The query or the body, or a function that gives it for each try. */
+  input: object | (() => object)
   /** How long the server is asked to hold its answer back. */
   waitMs?: number
+  /** Runs before a try that follows one which may have taken effect. If it gives an answer, the trying ends. */
+  beforeRepeat?: () => Promise<object | undefined>
 }
 
 /** Speaks HTTP to the title routes, and tries again after failures that pass. */
@@ -44,6 +46,8 @@ export class Transport {
       }).catch(() => undefined)
       if (result !== undefined && !PASSING.has(result.response.status)) return readAnswer(call, result.response, result.text) as Answer
       await pause(retryAfter(result?.response) + backoff(failures), signal)
+      const answer = result?.response.status === 429 ? undefined : await call.beforeRepeat?.()
+      if (answer !== undefined) return answer as Answer
     }
   }
 
@@ -65,9 +69,10 @@ export class Transport {
     }
   }
 
-  async #describe ({ method, path, input }: Call, accept: string): Promise<[string, RequestInit]> {
+  async #describe ({ method, path, input: given }: Call, accept: string): Promise<[string, RequestInit]> {
     const url = new URL(path, this.#base)
     const headers = new Headers(typeof this.#headers === 'function' ? await this.#headers() : this.#headers)
+    const input: object = typeof given === 'function' ? given() : given
     headers.set('accept', accept)
     if (method === 'POST') {
       headers.set('content-type', 'application/json')

@@ -38,7 +38,7 @@ export interface TitleHold {
   readonly expiresAt: number
   /** Aborts when the hold ends, with a `TitleClientError` whose `reason` says why. */
   readonly signal: AbortSignal
-  /** Adds one more hold, as far as the queue's `maxHold` allows. */
+  /** Adds one more hold, as far as the queue's `maxHold` allows, and only one however often it has to retry. */
   extend (): Promise<void>
   /** Gives the title back. False if it was no longer held; safe to repeat. */
   release (): Promise<boolean>

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import Fastify, { type FastifyInstance } from 'fastify'
 import tap, { type Test } from 'tap'
 import { createTitleClient, TitleClientError, type TurnStatus } from '../../client/index.js'
@@ -85,6 +86,103 @@ tap.test('an extension moves the end of the hold, whoever made it', async (t) =>
 
   await queue.kick(ada)
   await t.rejects(hold.extend(), { ...code('TURN_ENDED'), reason: 'kicked' })
+})
+
+const HOUR = 3_600_000
+const extendable = { hold: '1h', maxHold: '9h' }
+
+/** A client that hears no events, and whose first call of `path` goes through `fault` in place of `fetch`. */
+function faultyClient (baseUrl: string, path: string, fault: (send: () => Promise<Response>) => Promise<Response>) {
+  let failed = false
+  return createTitleClient({
+    baseUrl,
+    async fetch (url, init) {
+      if (String(url).includes('title-events')) throw new TypeError('fetch failed')
+      if (failed || !String(url).endsWith(path)) return fetch(url, init)
+      failed = true
+      return fault(() => fetch(url, init))
+    }
+  })
+}
+
+const badGateway = (): Response => new Response('', { status: 502 })
+
+/** Routes of the first release do not know these members. */
+const routesOf = {
+  'today\'s routes': undefined,
+  'routes that ignore fence and expiresAt': (app: FastifyInstance) => app.addHook('preValidation', async (request) => {
+    if (request.url === '/extend-title') request.body = ada
+  })
+}
+
+for (const [name, setup] of Object.entries(routesOf)) {
+  for (const [fault, arrives] of [['answer', true], ['request', false]] as const) {
+    tap.test(`an extension whose ${fault} is lost extends once, on ${name}`, async (t) => {
+      const { baseUrl, queue } = await serve(t, { queue: extendable, ...setup && { setup } })
+      const hold = await faultyClient(baseUrl, 'extend-title', async (send) => {
+        if (arrives) await send()
+        throw new TypeError('fetch failed')
+      }).acquire(ada)
+      t.teardown(() => hold.release())
+      const expiresAt = hold.expiresAt + HOUR
+      await hold.extend()
+      t.equal(hold.expiresAt, expiresAt)
+      t.has(await queue.check(ada), { expiresAt })
+    })
+  }
+}
+
+tap.test('an extension that arrives after its own retry adds nothing', async (t) => {
+  const { baseUrl, queue } = await serve(t, { queue: extendable })
+  let sendLate: (() => Promise<Response>) | undefined
+  const hold = await faultyClient(baseUrl, 'extend-title', async (send) => {
+    sendLate = send
+    return badGateway()
+  }).acquire(ada)
+  t.teardown(() => hold.release())
+  const expiresAt = hold.expiresAt + HOUR
+  await hold.extend()
+  t.equal((await sendLate?.())?.status, 409)
+  t.has(await queue.check(ada), { expiresAt })
+})
+
+tap.test('each call of extend adds a hold, also at once or after an extension that it has not heard of', async (t) => {
+  const { baseUrl, queue } = await serve(t, { queue: extendable })
+  const hold = await faultyClient(baseUrl, 'extend-title', (send) => send()).acquire(ada)
+  t.teardown(() => hold.release())
+  const { expiresAt } = await queue.extend(ada)
+  await Promise.all([hold.extend(), hold.extend()])
+  t.equal(hold.expiresAt, expiresAt + 2 * HOUR)
+})
+
+tap.test('an old hold cannot extend the user\'s next one', async (t) => {
+  const { baseUrl, queue } = await serve(t, { queue: extendable })
+  const hold = await faultyClient(baseUrl, 'extend-title', (send) => send()).acquire(ada)
+  await queue.kick(ada)
+  const next = await queue.request(ada)
+  await t.rejects(hold.extend(), code('TURN_ENDED'))
+  t.has(await queue.check(ada), { expiresAt: next.status === 'granted' && next.expiresAt })
+})
+
+tap.test('a request whose answer is lost does not join again after a kick', async (t) => {
+  const { baseUrl, queue } = await serve(t)
+  const client = faultyClient(baseUrl, 'request-title', async (send) => {
+    await send()
+    // The kick is told from an earlier one by its time, which must differ by more than the retry's way to the server.
+    await sleep(500)
+    await queue.kick(ada)
+    return badGateway()
+  })
+  await t.rejects(client.acquire(ada).then((hold) => hold.release()), { ...code('TURN_ENDED'), reason: 'kicked' })
+  t.has(await queue.check(ada), { reason: 'kicked' })
+})
+
+tap.test('a request that is lost joins, whatever ended the turn before it', async (t) => {
+  const { baseUrl, queue } = await serve(t)
+  await queue.request(ada)
+  await queue.kick(ada)
+  const hold = await faultyClient(baseUrl, 'request-title', async () => badGateway()).acquire(ada)
+  t.equal(await hold.release(), true)
 })
 
 tap.test('a kick rejects a wait and aborts a hold', async (t) => {
@@ -186,4 +284,9 @@ tap.test('a bad option is named', async (t) => {
   t.throws(() => createTitleClient({ baseUrl, fetch: true as never }), /"fetch"/)
   t.throws(() => createTitleClient({ baseURL: baseUrl } as never), /"baseURL"/)
   await t.rejects(client.acquire(ada, { timeout: 5 } as never), /"timeout"/)
+  const misplaced = { ...ada, signal: AbortSignal.abort() }
+  await t.rejects(client.acquire(misplaced).then((hold) => hold.release()), /"signal"/)
+  const hold = await client.acquire(ada)
+  await t.rejects(Reflect.apply(hold.extend, hold, ['10s']), /no duration/)
+  await hold.release()
 })
