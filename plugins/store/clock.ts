@@ -1,9 +1,9 @@
 import { performance } from 'node:perf_hooks'
 import { Background } from './background.js'
+import { LONGEST_TIMER } from '../core/durations.js'
 import { Heap, type Ranked } from './heap.js'
 
 const origin = performance.timeOrigin
-const LONGEST_TIMER = 2 ** 31 - 1
 
 /** Monotonic milliseconds, on a scale that matched the wall clock when the process started. */
 export function now (): number {
