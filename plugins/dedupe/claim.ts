@@ -4,7 +4,7 @@ import { telemetry } from '../core/telemetry.js'
 import { type Loss, type Renewable, Renewal } from '../store/renewal.js'
 import type { Store } from '../store/store.js'
 import { type DedupeBackend, IF_WANTED, type Report } from './backend.js'
-import { isFailure, keepAfter, keepAfterFailure } from './keeping.js'
+import { keepAfter, keepAfterFailure, wasCutShort } from './keeping.js'
 import type { WorkSettings } from './options.js'
 import { type Ending, Kind } from './outcomes.js'
 
@@ -68,17 +68,13 @@ export class Claim implements Renewable {
     return this.#committed
   }
 
-  /** Makes the ID stay taken however the work ends. The store decides whether this run is the one that may. */
-  async commit (): Promise<void> {
-    if (this.#committed) return
-    const { backend, key } = this.#site
-    if (this.#renewal.reason === undefined && !this.#ended && !this.#freed) {
-      const stands = await backend.commit(key, this.#token, this.settings.keep)
-      if (!stands) this.#renewal.lose('gone')
-      // A time-out or an answer may have freed the ID while the store was being asked.
-      if (stands && !this.#freed) this.#committed = true
-    }
-    if (!this.#committed) throw new LockLost('The claim on this ID is gone, so this run cannot commit', { cause: this.#renewal.reason })
+  /** Makes each ID stay taken however the work ends. If the store does not confirm them all, none counts as committed. */
+  static async commit (claims: readonly Claim[]): Promise<void> {
+    const uncommitted = claims.filter((claim) => !claim.#committed)
+    for (const claim of uncommitted) await claim.#storeCommit()
+    // A time-out or an answer may have freed an ID while the store was being asked.
+    for (const claim of uncommitted) if (claim.#freed) throw claim.#cannotCommit()
+    for (const claim of uncommitted) claim.#committed = true
   }
 
   /**
@@ -91,8 +87,8 @@ export class Claim implements Renewable {
       if (keep === 0) this.#keep = 0
       return undefined
     }
-    // Nobody else should pay for one caller's leaving, so a duplicate takes over if the work may run again.
-    if (keep === 0 && ending.callerLeft === true && isFailure(ending)) return this.#decide(undefined, 0, ended)
+    // Nobody else should pay for the leaving of one caller or one instance, so a duplicate takes over if it may.
+    if (keep === 0 && wasCutShort(ending)) return this.#decide(undefined, 0, ended)
     const fate = keep === 0 ? 'freed' : this.#committed ? 'committed' : 'kept'
     let outcome: string | undefined
     return this.#decide(() => outcome ??= ending.encode(fate), keep, ended)
@@ -103,6 +99,14 @@ export class Claim implements Renewable {
     if (this.#ended) return undefined
     if (this.open) return this.#decide(undefined, this.#committed ? this.settings.keep : 0, true)
     this.#end()
+    return this.#report()
+  }
+
+  /** As `release`, for work that never began. That frees the ID even if the claim has timed out meanwhile. */
+  releaseUnused (): Promise<void> | undefined {
+    if (!this.#ended || this.#committed || this.#freed) return this.release()
+    this.#keep = 0
+    this.#unreported = undefined
     return this.#report()
   }
 
@@ -124,6 +128,18 @@ export class Claim implements Renewable {
     }
     void (this.open ? this.#timeOut() : this.release())
     return new Timeout(`The work ran for longer than its timeout of ${this.settings.timeout} ms`)
+  }
+
+  /** The store decides whether this run is the one that may commit. */
+  async #storeCommit (): Promise<void> {
+    if (this.#renewal.reason !== undefined || this.#ended || this.#freed) throw this.#cannotCommit()
+    if (await this.#site.backend.commit(this.#site.key, this.#token, this.settings.keep)) return
+    this.#renewal.lose('gone')
+    throw this.#cannotCommit()
+  }
+
+  #cannotCommit (): Error {
+    return new LockLost('The claim on this ID is gone, so this run cannot commit', { cause: this.#renewal.reason })
   }
 
   get #freed (): boolean {

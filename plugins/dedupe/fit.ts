@@ -3,14 +3,15 @@ import { promisify } from 'node:util'
 import zlib from 'node:zlib'
 import { negotiate } from '@fastify/accept-negotiator'
 import type { FastifyRequest } from 'fastify'
-import { describesBody, type RecordedResponse, type ResponseHeaders } from '../core/guard/response.js'
+import { describesBody } from '../core/guard/replay.js'
+import type { RecordedResponse, ResponseHeaders } from '../core/guard/response.js'
 import { LARGEST_OUTCOME } from './options.js'
 import type { Fate } from './outcomes.js'
 
 // A response can depend on its request's headers, as a 304, a range or a translation does. This file finds out which,
 // and whether a duplicate may have it.
 
-/** Stored with a response that may not fit every duplicate. The first release ignores it, and stored none. */
+/** Stored with a response that may not fit every duplicate. */
 export interface Conditions {
   /** The request headers that the response depends on, and a digest of their values. */
   headers: string[]
@@ -111,5 +112,5 @@ async function decode (response: RecordedResponse, encoding: string): Promise<Re
   if (decoder === undefined || statusCode === 206 || !Buffer.isBuffer(body)) return undefined
   const headers = Object.entries(response.headers).filter(([name]) => describesBody(name) !== 'bytes')
   return decoder(body, { maxOutputLength: LARGEST_OUTCOME })
-    .then((plain) => ({ statusCode, headers: Object.fromEntries(headers), body: plain }), () => undefined)
+    .then((plain) => ({ ...response, headers: Object.fromEntries(headers), body: plain }), () => undefined)
 }

@@ -92,7 +92,7 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
 /** For a duplicate that the outcome does not fit: how it can have the work done for itself. Throws if that is not safe. */
 function askAgain (request: FastifyRequest, [key, attempt]: Ask, conditions: Conditions | undefined): Ask {
   const { settings } = attempt
-  if (settings.keep === 0 || conditions?.fate === 'freed') return [key, attempt]
+  if (conditions?.fate === 'freed') return [key, attempt]
   if (!isSafe(request) || settings.commit !== undefined || conditions?.fate === 'committed') throw errorFor(UNFIT)
   // The ID stays taken, so requests with the same headers share a run under a key beside it, which keeps nothing.
   return [`${key} ${digestOf(request, conditions?.headers ?? [])}`, { ...attempt, settings: { ...settings, keep: 0 } }]

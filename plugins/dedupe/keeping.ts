@@ -1,4 +1,4 @@
-import { followedWork, isOwnError } from '../core/errors.js'
+import { Closing, followedWork, isOwnError } from '../core/errors.js'
 import type { WorkSettings } from './options.js'
 import type { Ending } from './outcomes.js'
 
@@ -7,8 +7,13 @@ import type { Ending } from './outcomes.js'
 /** Statuses which usually say that the work was not done and that the same request may yet succeed. */
 const NOT_DONE: ReadonlySet<unknown> = new Set([401, 403, 408, 409, 425, 429])
 
-export function isFailure ({ failed, statusCode }: Ending): boolean {
+function isFailure ({ failed, statusCode }: Ending): boolean {
   return failed || (typeof statusCode === 'number' && statusCode >= 400)
+}
+
+/** Whether it failed only because its caller left or its app is closing, for all that can be known. */
+export function wasCutShort (ending: Ending): boolean {
+  return (ending.callerLeft === true && isFailure(ending)) || ending.error instanceof Closing
 }
 
 /** For work that has not called `commit()`, and then fails, times out or dies. */

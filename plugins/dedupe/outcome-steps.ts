@@ -44,7 +44,7 @@ export class OutcomeSteps implements GuardSteps {
   }
 
   onEnd (): Promise<void> | undefined {
-    return this.#claim.release()
+    return this.#guarded.handlerRan ? this.#claim.release() : this.#claim.releaseUnused()
   }
 
   interrupt (reason: CoordinationError): void {
@@ -56,9 +56,11 @@ export class OutcomeSteps implements GuardSteps {
     const { error, clientLeft } = this.#guarded
     const { statusCode } = typeof recording === 'string' ? this.#reply : recording
     const source = { request, headersBefore: this.#headersBefore, maxBytes: this.#claim.settings.maxBytes }
+    // Before a manual commit nothing has been done, so an answer that nobody gave is not worth keeping.
+    const gaveUp = this.#guarded.returnedInSilence && this.#claim.settings.commit === 'manual'
     return {
       encode: (fate) => encodeResponse(recording, source, fate),
-      failed: statusCode >= 500 || this.#guarded.threw || recording === 'broken',
+      failed: statusCode >= 500 || this.#guarded.threw || recording === 'broken' || gaveUp,
       statusCode,
       error,
       callerLeft: clientLeft,

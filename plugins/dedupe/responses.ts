@@ -4,7 +4,12 @@ import { type Conditions, conditionsOf } from './fit.js'
 import { errorFor, type Fate, Kind, TOO_LARGE, unreplayable } from './outcomes.js'
 
 type Form = 'text' | 'base64' | 'none' | 'unsent'
-type Head = [statusCode: number, headers: ResponseHeaders, body: Form, conditions?: Conditions]
+type Head = [statusCode: number, headers: ResponseHeaders, body: Form, notes?: Notes]
+
+/** Stored only for a response that has any. The first release ignores them, and stored none. */
+interface Notes extends Pick<RecordedResponse, 'beforeHooks'> {
+  conditions?: Conditions | undefined
+}
 
 /** The request whose response is to be an outcome. */
 interface Source {
@@ -35,6 +40,16 @@ function bodyOf (form: Form, text: string): RecordedResponse['body'] {
   return form === 'text' ? text : Buffer.from(text, form)
 }
 
+/** For the stored `headers` only. What was there before the guard was the first caller's own. */
+function beforeHooksOf (
+  { beforeHooks }: RecordedResponse, headers: ResponseHeaders, beforeGuard: ResponseHeaders
+): Notes['beforeHooks'] {
+  if (beforeHooks === undefined) return undefined
+  const stored = Object.entries(beforeHooks).filter(([name]) => name in headers)
+  if (stored.length === 0) return undefined
+  return Object.fromEntries(stored.map(([name, value]) => [name, value === beforeGuard[name] ? null : value]))
+}
+
 /** The outcome for a response: a line of JSON, then the body. */
 export function encodeResponse (recording: Recording, { request, headersBefore, maxBytes }: Source, fate: Fate): string {
   if (typeof recording === 'string') return WITHOUT_RESPONSE[recording]
@@ -44,12 +59,12 @@ export function encodeResponse (recording: Recording, { request, headersBefore, 
   const headers: ResponseHeaders = {}
   for (const name in recording.headers) {
     const value = recording.headers[name]
-    if (value === undefined || PERSONAL.test(name)) continue
-    if (value !== headersBefore[name] || name === 'content-type') headers[name] = value
+    if ((value !== headersBefore[name] || name === 'content-type') && !PERSONAL.test(name)) headers[name] = value
   }
   const head: Head = [statusCode, headers, formOf(body)]
   const conditions = conditionsOf(request, recording, fate)
-  if (conditions !== undefined) head.push(conditions)
+  const beforeHooks = beforeHooksOf(recording, headers, headersBefore)
+  if (conditions !== undefined || beforeHooks !== undefined) head.push({ conditions, beforeHooks })
   const text = typeof body === 'string' ? body.toWellFormed() : body?.toString('base64') ?? ''
   return `${Kind.response}${JSON.stringify(head)}\n${text}`
 }
@@ -58,8 +73,8 @@ export function encodeResponse (recording: Recording, { request, headersBefore, 
 export function responseOf (outcome: string): { response: RecordedResponse, conditions: Conditions | undefined } {
   if (!outcome.startsWith(Kind.response)) throw errorFor(outcome)
   const headEnd = outcome.indexOf('\n')
-  const [statusCode, headers, form, conditions] = JSON.parse(outcome.slice(1, headEnd)) as Head
+  const [statusCode, headers, form, { conditions, beforeHooks } = {}] = JSON.parse(outcome.slice(1, headEnd)) as Head
   const text = outcome.slice(headEnd + 1)
   headers['idempotent-replayed'] = 'true'
-  return { response: { statusCode, headers, body: bodyOf(form, text) }, conditions }
+  return { response: { statusCode, headers, beforeHooks, body: bodyOf(form, text) }, conditions }
 }

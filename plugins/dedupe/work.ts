@@ -1,5 +1,5 @@
 import { InvalidOption, retryAfter, StoreUnavailable } from '../core/errors.js'
-import type { Claim } from './claim.js'
+import { Claim } from './claim.js'
 import type { DedupeWork } from './types.js'
 
 /** What the work for an ID is given. Under `skipOnError` it may have no claim, and then nothing aborts its signal. */
@@ -32,7 +32,7 @@ export class Work implements DedupeWork {
       if (!claims.every((claim) => claim !== undefined)) {
         throw retryAfter(1000, new StoreUnavailable('This work runs without a claim on its ID, so it cannot commit'))
       }
-      for (const claim of claims) await claim.commit()
+      await Claim.commit(claims)
     }
   }
 

@@ -159,6 +159,27 @@ eachBackend((t, backend) => {
     t.same([verdicts, runs], [['409', '409', '409', '409 OUTCOME_UNKNOWN'], 2])
   })
 
+  t.test('a commit that fails for one guard of a request counts for none', async (t) => {
+    let runs = 0
+    const app = await backend.app(t, {}, (app) => {
+      const preHandler = [{}, { timeout: 300 }].map((options) => app.dedupe.share({ ...kept, ...manual, ...options }))
+      app.post('/', { preHandler }, async ({ dedupe }) => {
+        if (++runs === 1) await aborted(dedupe.signal)
+        await dedupe.commit()
+        return 'paid'
+      })
+    })
+    t.same([verdict(await post(app, 'id')), (await post(app, 'id')).body], ['500 LOCK_LOST', 'paid'])
+  })
+
+  t.test('a refusal before the handler frees the ID even after the claim has timed out', async (t) => {
+    const app = await backend.app(t, {}, (app) => {
+      const slowRefusal = async ({ dedupe, headers }) => headers.refuse && await aborted(dedupe.signal).then(() => fail(403))
+      app.post('/', { preHandler: [app.dedupe.idempotent({ scope: 'public', timeout: 300 }), slowRefusal] }, async () => 'paid')
+    })
+    t.same([verdict(await post(app, 'id', { headers: { refuse: '1' } })), (await post(app, 'id')).body], ['403', 'paid'])
+  })
+
   t.test('work that outlasts its title is kept, and work that never got the title is not', async (t) => {
     let runs = 0
     const turn = { userId: 'ann', titleId: 'phone' }
@@ -195,7 +216,7 @@ eachBackend((t, backend) => {
 
   if (backend.kind === 'memory') return
 
-  t.test('a retry pays for a request that a closing app turned away before its commit', async (t) => {
+  t.test('a duplicate pays for a request that a closing app turned away before its commit', async (t) => {
     const [a, b] = await backend.apps(t, 2, {}, (app) => {
       const preHandler = app.dedupe.idempotent({ scope: 'public', commit: 'manual' })
       app.post('/', { preHandler }, ({ dedupe }) => app.locks.run('account', () => dedupe.commit().then(() => 'paid')))
@@ -203,9 +224,11 @@ eachBackend((t, backend) => {
     const lease = await b.locks.acquire('account')
     const first = post(a, 'id')
     await until(async () => (await b.locks.inspect('account')).waiting === 1)
+    const duplicate = post(b, 'id')
+    await duplicatesWait(b, a, 1)
     await a.close()
     await lease.release()
-    t.same([verdict(await first), (await post(b, 'id')).body], ['503 CLOSING', 'paid'])
+    t.same([verdict(await first), (await duplicate).body], ['503 CLOSING', 'paid'])
   })
 })
 

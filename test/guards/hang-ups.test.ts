@@ -80,6 +80,33 @@ for (const protocol of protocols) {
     })
   }
 
+  tap.test(`${protocol}: a retry pays for work that returned nothing before its commit, once its client had left`, async (t) => {
+    const { app, call, leaver } = await site(t, protocol)
+    let runs = 0
+    const preHandler = app.dedupe.idempotent({ scope: 'public', commit: 'manual' })
+    app.get('/', { preHandler }, async (request) => ++runs === 1 ? void await left(request) : 'paid')
+    const hangUp = await leaver({ method: 'GET' })
+    await until(() => runs === 1)
+    await hangUp()
+    t.equal((await call({ method: 'GET' })).body, 'paid')
+  })
+
+  tap.test(`${protocol}: a handler does not start once a hang-up has ended its guards`, async (t) => {
+    const { app, leaver } = await site(t, protocol)
+    const gate = new Gate()
+    const sendHead = async (_request, reply) => {
+      reply.raw.writeHead(200).write('head')
+      await gate.pass()
+    }
+    app.post('/', { preHandler: [guards.lock(app), sendHead] }, async () => t.fail('the handler ran unguarded'))
+    const hangUp = await leaver()
+    await gate.entered()
+    await hangUp()
+    await until(() => lockIsFree(app))
+    gate.open()
+    await new Promise(setImmediate)
+  })
+
   /** Asks, and reads nothing of the body. */
   async function stall (t: Test, origin: string): Promise<void> {
     const headers = { 'idempotency-key': 'id' }

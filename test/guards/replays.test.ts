@@ -120,6 +120,30 @@ for (const protocol of protocols) {
     })
   }
 
+  for (const [what, seal] of Object.entries({
+    signs: (reply, payload, nonce) => void reply.header('x-signature', `${nonce} ${payload}`),
+    encrypts: (_reply, payload, nonce) => `${nonce} ${payload}`
+  })) {
+    tap.test(`${protocol}: where a hook ${what} the body, a replay has the same nonce and its own request ID`, async (t) => {
+      const { app, call } = await siteBeside(t, 'before', (app) => app.addHook('onSend', async ({ id }, reply, payload) => {
+        return seal(reply.header('x-request-id', id).header('x-nonce', id), payload, id)
+      }), protocol)
+      app.post('/', { preHandler: app.dedupe.share(kept) }, async () => 'body')
+      await call()
+      const { headers, body } = await call()
+      t.same([headers['x-signature'] ?? body, headers['x-nonce'], headers['x-request-id']], ['req-1 body', 'req-1', 'req-2'])
+    })
+  }
+
+  tap.test(`${protocol}: a guard that keeps nothing deals with an unfit outcome that another has kept`, async (t) => {
+    const { app, call } = await site(t, protocol)
+    const [keeping, plain] = [app.dedupe.share(kept), app.dedupe.share({ scope: 'public' })]
+    const preHandler = (request, reply, done) => (request.headers.accept === 'a/b' ? keeping : plain)(request, reply, done)
+    app.route({ method: ['GET', 'POST'], url: '/', preHandler, handler: ({ headers }, reply) => reply.header('vary', 'accept').send(headers.accept) })
+    const ask = (method: string) => call({ method, headers: { accept: 'a/b' } }).then(() => call({ method, headers: { accept: 'c/d' } }))
+    t.same([(await ask('GET')).body, verdict(await ask('POST'))], ['c/d', '409 NOT_REPLAYABLE'])
+  })
+
   tap.test(`${protocol}: a kept POST is neither run again nor replayed for a request that its response does not fit`, async (t) => {
     const { app, call } = await site(t, protocol)
     let runs = 0

@@ -37,14 +37,14 @@ tap.test('leases and work have exactly their public members, however they were c
     has(one, 'key fence signal expiresAt handle extend release')
   }
   has(set, 'leases signal extend release')
-  await app.dedupe.run('id', (work) => has(work, 'id signal'))
+  await app.dedupe.run('id', (work) => has(work, 'id signal commit'))
 })
 
 tap.test('the helpers have exactly their public members', async (t) => {
   const app = await startApp(t, { redis: false })
   t.equal(names(app.coordination), 'health kind')
   t.equal(names(app.locks), list('run acquire tryAcquire restore inspect lead guard'))
-  t.equal(names(app.dedupe), list('reject share run forget'))
+  t.equal(names(app.dedupe), list('idempotent reject share run forget'))
   t.equal(names(app.quotas), list('take peek reset guard'))
   t.equal(names(app.titleQueue), list('request check release extend run watch guard list line kick pause resume'))
   t.equal(names(await app.quotas.take('key', { limit: 1, window: '1s' })), list('allowed remaining resetAt refund'))

@@ -25,6 +25,8 @@ export function warnUnwatched ({ is404, log, method, routeOptions, server }: Fas
 export class HandlerWatch {
   /** Called once, when a handler that was `running` after its response was decided has ended. */
   onEnd: (() => void) | undefined
+  /** The handler returned nothing after its client had left, so its empty response may mean that it gave up. */
+  returnedInSilence = false
   /** A `replying` handler has returned no promise or awaits `reply`, and so ends when it sends. */
   #state: 'pending' | 'running' | 'replying' | 'ended' = 'pending'
   /** Inner layers whose promise has not settled. */
@@ -44,6 +46,11 @@ export class HandlerWatch {
     return this.#state !== 'pending'
   }
 
+  /** A hook has answered without Fastify noticing, so the guards have ended or are about to. The handler must not run. */
+  get tooLate (): boolean {
+    return this.#watch.sendCalled || this.#watch.decided
+  }
+
   get running (): boolean {
     if (this.#state === 'running' || (this.#innerLayers > 0 && !this.#replyAwaited)) return true
     return this.#state === 'replying' && !this.#watch.sendCalled && !this.#watch.decided
@@ -52,8 +59,7 @@ export class HandlerWatch {
   /** Calls `handler`, and gives what Fastify is to take for its result. */
   run (handler: () => unknown): unknown {
     if (this.started) return this.#runInner(handler)
-    // A hook has answered, and Fastify has not noticed because the response is still on its way.
-    if (this.#watch.sendCalled) return undefined
+    if (this.tooLate) return undefined
 
     this.#state = 'running'
     let result: unknown
@@ -92,8 +98,8 @@ export class HandlerWatch {
     // Handing Fastify the reply keeps it from sending a second time.
     if (this.#watch.sendCalled) return value === undefined || !reply.sent ? reply : value
     // Fastify sends no empty response to a client that has left, and no hook would tell of the end.
-    if (value === undefined && this.#watch.gone && !this.#watch.begun) return reply.send()
-    return value
+    this.returnedInSilence = value === undefined && this.#watch.gone && !this.#watch.begun
+    return this.returnedInSilence ? reply.send() : value
   }
 
   #rethrow (error: unknown): never {

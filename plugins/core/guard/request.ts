@@ -5,10 +5,8 @@ import { ignore } from '../promises.js'
 import { HandlerWatch, isWatched, warnUnwatched } from './handler.js'
 import { Relay } from './relay.js'
 import { ReplyWatch, type SendDone } from './reply.js'
-import {
-  hasNoBody, headersToRecord, isWebResponse, type RecordedResponse, type Recording, type ResponseHeaders,
-  restoreBodyHeaders, setHead
-} from './response.js'
+import { hasNoBody, isWebResponse, type RecordedResponse, type Recording } from './response.js'
+import { finishReplay, type RecordedHead, recordHead, startReplay } from './replay.js'
 import { type GuardSteps, type Step, unwind } from './steps.js'
 
 export const kGuarded = Symbol('fastify-coordination.guarded')
@@ -72,6 +70,11 @@ export class GuardedRequest {
     return this.#handler.running
   }
 
+  /** Whether the handler returned nothing after its client had left. */
+  get returnedInSilence (): boolean {
+    return this.#handler.returnedInSilence
+  }
+
   /** Whether the response was made from an error, whatever status the error handler gave it. */
   get threw (): boolean {
     return this.#response.threw
@@ -101,8 +104,7 @@ export class GuardedRequest {
     this.#turnedAway = true
     this.#replayed = response
     this.#response.notesHeaders = true
-    setHead(this.#reply, response)
-    this.#reply.send(response.body ?? undefined)
+    startReplay(this.#reply, response)
   }
 
   /** For `createGuard`. False if it is too late for a guard. */
@@ -129,7 +131,7 @@ export class GuardedRequest {
 
   /** For the handler's wrapper. */
   runHandler (handler: () => unknown): unknown {
-    if (!this.#handler.started && !this.#response.sendCalled) for (const steps of this.#steps) steps.onStart?.()
+    if (!this.#handler.started && !this.#handler.tooLate) for (const steps of this.#steps) steps.onStart?.()
     return this.#handler.run(handler)
   }
 
@@ -142,7 +144,9 @@ export class GuardedRequest {
   onSend (sent: unknown, done: SendDone): void {
     if (this.#response.decided) return done(null, sent)
     const reply = this.#reply
-    const payload = this.#replayed === undefined ? sent : this.#restore(this.#replayed) ?? sent
+    const payload = this.#replayed === undefined
+      ? sent
+      : finishReplay(reply, this.#replayed, sent, this.#response.headersBeforeHooks ?? {})
 
     let body: RecordedResponse['body']
     if (typeof payload === 'string' || Buffer.isBuffer(payload)) {
@@ -159,7 +163,7 @@ export class GuardedRequest {
       }
     }
 
-    const recording = this.#recordUpTo() > 0 ? { statusCode: reply.statusCode, headers: this.#headers(payload), body } : 'unrecorded'
+    const recording = this.#recordUpTo() > 0 ? { ...this.#head(payload), body } : 'unrecorded'
     this.#response.holdDuring((flush) => this.#finish(recording, flush), payload, done)
   }
 
@@ -171,14 +175,8 @@ export class GuardedRequest {
     this.#response.onClose(() => clearTimeout(cutOff))
   }
 
-  /** Undoes what earlier `onSend` hooks did to a replay, and gives its payload. */
-  #restore (response: RecordedResponse): unknown {
-    restoreBodyHeaders(this.#reply.code(response.statusCode), this.#response.headersBeforeHooks ?? {})
-    return response.body === null ? Readable.from([]) : response.body
-  }
-
-  #headers (payload: unknown): ResponseHeaders {
-    return headersToRecord(this.#reply, payload, this.#response.headersBeforeHooks ?? {})
+  #head (payload: unknown): RecordedHead {
+    return recordHead(this.#reply, payload, this.#response.headersBeforeHooks)
   }
 
   #recordUpTo (): number {
@@ -189,17 +187,16 @@ export class GuardedRequest {
 
   #startRelay (payload: object): Relay | undefined {
     const response = this.#response
-    const { statusCode } = this.#reply
-    const headers = this.#headers(payload)
-    this.#relay = Relay.for(payload, Number(headers['content-length']), {
+    const head = this.#head(payload)
+    this.#relay = Relay.for(payload, Number(head.headers['content-length']), {
       recordUpTo: () => this.#recordUpTo(),
       onProgress: (bytes) => {
         for (const steps of this.#steps) if (steps.recordUpTo && bytes > steps.recordUpTo) steps.onTooLarge?.()
       },
       onComplete: (body, flush) => {
         // Fastify answers a hang-up before the first byte with a 500, which is not what the handler said.
-        if (response.closed) this.#reply.code(statusCode)
-        this.#finish(body === undefined ? 'unrecorded' : { statusCode, headers, body }, flush)
+        if (response.closed) this.#reply.code(head.statusCode)
+        this.#finish(body === undefined ? 'unrecorded' : { ...head, body }, flush)
       },
       // Fastify now either sends an error response, which then counts, or closes the connection.
       onBroken: () => {
