@@ -18,7 +18,7 @@ export default defineConfig(
     }
   },
   {
-    files: ['index.ts', '{plugins,routes,client,examples}/**/*.ts'],
+    files: ['index.ts', '{core,plugins,routes,client,examples}/**/*.ts'],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
       '@typescript-eslint/explicit-module-boundary-types': 'error',

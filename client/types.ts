@@ -1,6 +1,6 @@
-import type { TurnStatus } from '../plugins/title-queue/status-types.js'
+import type { TurnStatus } from '../core/title-queue/status-types.js'
 
-export type * from '../plugins/title-queue/status-types.js'
+export type * from '../core/title-queue/status-types.js'
 
 export interface TitleClientOptions {
   /** Where `titleRoutes` is served, with its prefix. In a browser it may be relative to the page. */

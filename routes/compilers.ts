@@ -2,7 +2,7 @@ import { AjvCompiler } from '@fastify/ajv-compiler'
 import { SerializerSelector } from '@fastify/fast-json-stringify-compiler'
 import { Type } from '@sinclair/typebox'
 import type { FastifyInstance, FastifySchema, RouteOptions } from 'fastify'
-import { isRecord } from '../plugins/core/options.js'
+import { isRecord } from '../core/common/options.js'
 
 type Compiler<Definition, Compiled> = (definition: Definition) => Compiled
 type ValidatorCompiler = NonNullable<RouteOptions['validatorCompiler']>

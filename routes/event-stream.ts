@@ -1,9 +1,9 @@
 import { Readable } from 'node:stream'
 import type { FastifyReply } from 'fastify'
-import { ignore } from '../plugins/core/promises.js'
-import { isGone, onClose } from '../plugins/core/replies.js'
-import { now } from '../plugins/store/clock.js'
-import type { Store } from '../plugins/store/store.js'
+import { ignore } from '../core/common/promises.js'
+import { isGone, onClose } from '../plugins/guard/connection.js'
+import { now } from '../core/runtime/clock.js'
+import type { Store } from '../core/runtime/runtime.js'
 import { LONGEST_RESPONSE_MS, preventIdleTimeout } from './time-limits.js'
 
 /** Route options for an event stream. @fastify/compress would hold its events back until it had a block of them. */

@@ -1,5 +1,5 @@
 import type { FastifyReply } from 'fastify'
-import { onClose } from '../plugins/core/replies.js'
+import { onClose } from '../plugins/guard/connection.js'
 import { httpError } from './refusals.js'
 
 /** Aborts when the client leaves before its answer. The reason is a 4xx, so that Fastify does not log it as a fault. */

@@ -1,5 +1,5 @@
 import type { FastifyInstance } from 'fastify'
-import { setRetryAfter } from '../plugins/core/guard/index.js'
+import { setRetryAfter } from '../plugins/guard/index.js'
 
 /** Keeps every answer in the scope of `app` out of caches, and passes on when a refused request can be retried. */
 export function addAnswerHeaders (app: FastifyInstance): void {

@@ -1,5 +1,5 @@
 import type { FastifyRequest } from 'fastify'
-import { tidy } from '../plugins/title-queue/input.js'
+import { tidy } from '../core/title-queue/input.js'
 import { inputOf } from './input.js'
 import { declaredNames, queryInUrl } from './parsers.js'
 import { httpError } from './refusals.js'

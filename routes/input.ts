@@ -1,8 +1,8 @@
 import type { FastifyRequest } from 'fastify'
-import { duration } from '../plugins/core/durations.js'
-import { describe, InvalidId } from '../plugins/core/errors.js'
-import { isRecord } from '../plugins/core/options.js'
-import { toId } from '../plugins/title-queue/input.js'
+import { duration } from '../core/common/durations.js'
+import { describe, InvalidId } from '../core/common/errors.js'
+import { isRecord } from '../core/common/options.js'
+import { toId } from '../core/title-queue/input.js'
 import { httpError } from './refusals.js'
 
 const checkWait = duration({ zero: true })

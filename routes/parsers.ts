@@ -1,7 +1,7 @@
 import { parse, type ParsedUrlQuery } from 'node:querystring'
 import { isDeepStrictEqual } from 'node:util'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
-import { isRecord } from '../plugins/core/options.js'
+import { isRecord } from '../core/common/options.js'
 
 /** The query as the URL has it, whatever the app's parser makes of it. */
 export function queryInUrl ({ url }: FastifyRequest): ParsedUrlQuery {

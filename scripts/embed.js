@@ -16,7 +16,7 @@ function embed (folder) {
   if (!existsSync(target) || readFileSync(target, 'utf8') !== source) writeFileSync(target, source)
 }
 
-for (const top of ['plugins', 'routes'].filter((name) => existsSync(join(root, name)))) {
+for (const top of ['core', 'routes'].filter((name) => existsSync(join(root, name)))) {
   for (const path of readdirSync(join(root, top), { recursive: true })) {
     if (['lua', 'page'].includes(basename(path))) embed(join(root, top, path))
   }

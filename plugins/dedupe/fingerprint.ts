@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto'
 import type { FastifyRequest } from 'fastify'
-import { isRecord } from '../core/options.js'
+import { isRecord } from '../../core/common/options.js'
 
 /** Marks, on the stack of `fingerprintOf`, where the members of `container` end. */
 class EndOf {

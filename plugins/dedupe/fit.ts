@@ -3,10 +3,10 @@ import { promisify } from 'node:util'
 import zlib from 'node:zlib'
 import { negotiate } from '@fastify/accept-negotiator'
 import type { FastifyRequest } from 'fastify'
-import { describesBody } from '../core/guard/replay.js'
-import type { RecordedResponse, ResponseHeaders } from '../core/guard/response.js'
-import { LARGEST_OUTCOME } from './options.js'
-import type { Fate } from './outcomes.js'
+import { describesBody } from '../guard/replay.js'
+import type { RecordedResponse, ResponseHeaders } from '../guard/response.js'
+import { LARGEST_OUTCOME } from '../../core/dedupe/options.js'
+import type { Fate } from '../../core/dedupe/outcomes.js'
 
 // A response can depend on its request's headers, as a 304, a range or a translation does. This file finds out which,
 // and whether a duplicate may have it.

@@ -1,6 +1,6 @@
 import type { FastifyRequest } from 'fastify'
 import { parseList } from 'structured-headers'
-import { InvalidId } from '../core/errors.js'
+import { InvalidId } from '../../core/common/errors.js'
 
 /** Wider than a structured field's string, which has only ASCII. */
 const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/

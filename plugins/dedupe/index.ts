@@ -1,13 +1,13 @@
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
-import { readPluginOptions } from '../core/options.js'
-import { storeOf } from '../store/index.js'
-import { Deduplicator } from './dedupe.js'
+import { readPluginOptions } from '../../core/common/options.js'
+import { storeOf } from '../store.js'
+import { Deduplicator } from '../../core/dedupe/dedupe.js'
 import { decorateDedupe, dedupeGuard } from './guard.js'
-import { MemoryDedupe } from './memory.js'
-import { dedupeDefaults, guardChecks, idempotentDefaults, pluginChecks, readWorkOptions } from './options.js'
-import { RedisDedupe } from './redis.js'
-import type { Dedupe, DedupeOptions, DedupeWork } from './types.js'
+import { MemoryDedupe } from '../../core/dedupe/memory.js'
+import { dedupeDefaults, guardChecks, idempotentDefaults, pluginChecks, readWorkOptions } from '../../core/dedupe/options.js'
+import { RedisDedupe } from '../../core/dedupe/redis.js'
+import type { Dedupe, DedupeOptions, DedupeWork } from '../../core/dedupe/types.js'
 
 declare module 'fastify' {
   interface FastifyInstance {

@@ -1,11 +1,11 @@
 import type { FastifyReply } from 'fastify'
-import type { CoordinationError } from '../core/errors.js'
-import type { GuardedRequest, GuardSteps } from '../core/guard/index.js'
-import type { Recording, ResponseHeaders } from '../core/guard/response.js'
-import type { Claim } from './claim.js'
-import type { Deduplicator } from './dedupe.js'
+import type { CoordinationError } from '../../core/common/errors.js'
+import type { GuardedRequest, GuardSteps } from '../guard/index.js'
+import type { Recording, ResponseHeaders } from '../guard/response.js'
+import type { Claim } from '../../core/dedupe/claim.js'
+import type { Deduplicator } from '../../core/dedupe/dedupe.js'
 import { isConditional, isSafe } from './fit.js'
-import type { Ending } from './outcomes.js'
+import type { Ending } from '../../core/dedupe/outcomes.js'
 import { encodeResponse } from './responses.js'
 
 /** Turns the response of a request that holds a claim into the claim's outcome. */

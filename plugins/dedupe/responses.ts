@@ -1,7 +1,7 @@
 import type { FastifyRequest } from 'fastify'
-import type { RecordedResponse, Recording, ResponseHeaders } from '../core/guard/response.js'
+import type { RecordedResponse, Recording, ResponseHeaders } from '../guard/response.js'
 import { type Conditions, conditionsOf } from './fit.js'
-import { errorFor, type Fate, Kind, TOO_LARGE, unreplayable } from './outcomes.js'
+import { errorFor, type Fate, Kind, TOO_LARGE, unreplayable } from '../../core/dedupe/outcomes.js'
 
 type Form = 'text' | 'base64' | 'none' | 'unsent'
 type Head = [statusCode: number, headers: ResponseHeaders, body: Form, notes?: Notes]

@@ -1,6 +1,6 @@
-import { now } from '../../plugins/store/clock.js'
-import { Wait } from '../../plugins/store/wait.js'
-import type { QueueInternals } from '../../plugins/title-queue/internals.js'
+import { now } from '../../core/runtime/clock.js'
+import { Wait } from '../../core/runtime/wait.js'
+import type { QueueInternals } from '../../core/title-queue/internals.js'
 
 /** The least time between two events, however busy the queue is. */
 export const CHANGE_GAP_MS = 250

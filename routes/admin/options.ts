@@ -1,8 +1,8 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify'
-import { InvalidOption } from '../../plugins/core/errors.js'
-import { callback, type Checks, readPluginOptions } from '../../plugins/core/options.js'
-import type { TitleQueue } from '../../plugins/title-queue/types.js'
-import { titleQueue } from '../options.js'
+import { InvalidOption } from '../../core/common/errors.js'
+import { callback, type Checks, readPluginOptions } from '../../core/common/options.js'
+import type { TitleQueue } from '../../core/title-queue/types.js'
+import { titleQueue } from '../titles/options.js'
 
 type Authorize = (request: FastifyRequest) => boolean | Promise<boolean>
 

@@ -1,6 +1,6 @@
 import type { FastifyRequest } from 'fastify'
-import { describe } from '../../plugins/core/errors.js'
-import { isRecord } from '../../plugins/core/options.js'
+import { describe } from '../../core/common/errors.js'
+import { isRecord } from '../../core/common/options.js'
 import { queryInUrl } from '../parsers.js'
 import { httpError } from '../refusals.js'
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { FastifyInstance, LightMyRequestResponse } from 'fastify'
-import { deferred } from '../../plugins/core/promises.js'
-import { storeOf } from '../../plugins/store/index.js'
+import { deferred } from '../../core/common/promises.js'
+import { storeOf } from '../../plugins/store.js'
 import { until } from '../support/until.js'
 
 /** Work that counts its runs and ends when the test says so. */

@@ -1,5 +1,5 @@
 import tap from 'tap'
-import { valueEnding, valueOf } from '../../plugins/dedupe/values.js'
+import { valueEnding, valueOf } from '../../core/dedupe/values.js'
 import { code } from './helpers.js'
 
 // Outcomes outlive deployments. These are as the first release stores them, so add to them and never regenerate them.

@@ -1,7 +1,7 @@
 // An instance whose handlers never end, for tests to kill.
 import Fastify from 'fastify'
 import coordination from '../../index.js'
-import { ignore } from '../../plugins/core/promises.js'
+import { ignore } from '../../core/common/promises.js'
 import { listen } from '../support/listen.js'
 
 const app = Fastify()

@@ -1,7 +1,7 @@
 // What the faults do to Redis servers.
 import { setTimeout as sleep } from 'node:timers/promises'
 import slotOf from 'cluster-key-slot'
-import { Keyspace } from '../../plugins/store/redis/keyspace.js'
+import { Keyspace } from '../../core/store/redis/keyspace.js'
 import { ask, HOST, type RedisServer } from '../support/redis.js'
 import { until } from '../support/until.js'
 import type { Random } from './random.js'

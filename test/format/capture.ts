@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict'
 import { existsSync, writeFileSync } from 'node:fs'
 import type { Lease } from '../../index.js'
-import { ignore } from '../../plugins/core/promises.js'
+import { ignore } from '../../core/common/promises.js'
 import { startRedis } from '../support/redis.js'
 import { until } from '../support/until.js'
 import { AHEAD, boot, ERROR, LONG, LONG_VALUE, ODD_KEYS, ODD_TURN, PAYMENT, POLL, UPLOAD, VALUE } from './scenario.js'

@@ -3,7 +3,7 @@
 import { readFileSync } from 'node:fs'
 import tap, { type Test } from 'tap'
 import type { TitleQueue } from '../../index.js'
-import { ignore } from '../../plugins/core/promises.js'
+import { ignore } from '../../core/common/promises.js'
 import { code } from '../support/apps.js'
 import { startRedis } from '../support/redis.js'
 import { until } from '../support/until.js'

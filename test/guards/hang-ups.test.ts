@@ -5,7 +5,7 @@ import { connect } from 'node:net'
 import { PassThrough, Readable } from 'node:stream'
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import tap, { type Test } from 'tap'
-import { ignore } from '../../plugins/core/promises.js'
+import { ignore } from '../../core/common/promises.js'
 import { Gate, until, verdict, waits } from '../dedupe/helpers.js'
 import { guards, kept, lockIsFree, protocols, site } from './support.js'
 

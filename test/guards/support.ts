@@ -6,7 +6,7 @@ import { buffer } from 'node:stream/consumers'
 import Fastify, { type FastifyInstance, type FastifyServerOptions } from 'fastify'
 import type { Test } from 'tap'
 import coordination, { type CoordinationOptions, type Guard } from '../../index.js'
-import { ignore } from '../../plugins/core/promises.js'
+import { ignore } from '../../core/common/promises.js'
 import { listen } from '../support/listen.js'
 
 export const protocols = ['HTTP/1', 'HTTP/2'] as const

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { deferred } from '../../plugins/core/promises.js'
+import { deferred } from '../../core/common/promises.js'
 import { aborted, code } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'

@@ -1,4 +1,4 @@
-import { deferred } from '../../plugins/core/promises.js'
+import { deferred } from '../../core/common/promises.js'
 import { code } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
 import { listen } from '../support/listen.js'

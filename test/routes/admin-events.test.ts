@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { FastifyInstance } from 'fastify'
 import { titleAdminRoutes } from '../../index.js'
-import { internalsOf } from '../../plugins/title-queue/internals.js'
+import { internalsOf } from '../../core/title-queue/internals.js'
 import { CHANGE_GAP_MS } from '../../routes/admin/changes.js'
 import { eachBackend } from '../support/backends.js'
 import { listen } from '../support/listen.js'

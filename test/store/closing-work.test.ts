@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import tap from 'tap'
 import type { TurnChange } from '../../index.js'
-import { ignore } from '../../plugins/core/promises.js'
+import { ignore } from '../../core/common/promises.js'
 import { code, startRivals } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
 import { ask } from '../support/redis.js'

@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import t from 'tap'
-import { Heap } from '../../plugins/store/heap.js'
+import { Heap } from '../../core/runtime/heap.js'
 
 t.test('after any additions and removals, items come out in order', async (t) => {
   const { failed, counterexample } = fc.check(fc.property(fc.array(fc.tuple(fc.nat(50), fc.boolean()), { size: 'large' }), (plan) => {

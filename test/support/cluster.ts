@@ -1,5 +1,5 @@
 import { Cluster, type ClusterOptions } from 'ioredis'
-import { ignore } from '../../plugins/core/promises.js'
+import { ignore } from '../../core/common/promises.js'
 import { ask, HOST, type RedisServer, startRedis } from './redis.js'
 import { until } from './until.js'
 

@@ -1,6 +1,6 @@
 import { once } from 'node:events'
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net'
-import { deferred, type Deferred, ignore } from '../../plugins/core/promises.js'
+import { deferred, type Deferred, ignore } from '../../core/common/promises.js'
 import { HOST } from './redis.js'
 import { firstWord, splitFrames } from './resp.js'
 

@@ -1,8 +1,8 @@
 import Fastify from 'fastify'
 import tap from 'tap'
 import coordination from '../../index.js'
-import { fromHandle } from '../../plugins/locks/ticket.js'
-import { withoutSecrets } from '../../plugins/store/redis/connection.js'
+import { fromHandle } from '../../core/locks/ticket.js'
+import { withoutSecrets } from '../../core/store/redis/connection.js'
 import { aborted } from '../support/apps.js'
 import { ask, startRedis } from '../support/redis.js'
 

@@ -1,8 +1,8 @@
-import { ignore } from '../../plugins/core/promises.js'
-import type { QueueBackend } from '../../plugins/title-queue/backend.js'
-import { internalsOf } from '../../plugins/title-queue/internals.js'
-import { MemoryQueue } from '../../plugins/title-queue/memory.js'
-import { RedisQueue } from '../../plugins/title-queue/redis.js'
+import { ignore } from '../../core/common/promises.js'
+import type { QueueBackend } from '../../core/title-queue/backend.js'
+import { internalsOf } from '../../core/title-queue/internals.js'
+import { MemoryQueue } from '../../core/title-queue/memory.js'
+import { RedisQueue } from '../../core/title-queue/redis.js'
 import { eachBackend } from '../support/backends.js'
 
 const terms = { data: '', hold: 60_000, stretch: 0, capacity: 2, idleTimeout: 0, needsTask: true }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import tap from 'tap'
-import type { LineView, Pace, Scene, Seat } from '../../plugins/title-queue/backend.js'
-import { estimateWait } from '../../plugins/title-queue/estimates.js'
+import type { LineView, Pace, Scene, Seat } from '../../core/title-queue/backend.js'
+import { estimateWait } from '../../core/title-queue/estimates.js'
 import { eachBackend } from '../support/backends.js'
 import { granted, requestAll, Tasks, turn } from './support.js'
 

@@ -1,9 +1,9 @@
 import tap from 'tap'
-import { ignore } from '../../plugins/core/promises.js'
-import { Clock } from '../../plugins/store/clock.js'
-import type { Task } from '../../plugins/title-queue/backend.js'
-import { MemoryQueue } from '../../plugins/title-queue/memory.js'
-import { sightingOf, statusOf } from '../../plugins/title-queue/status.js'
+import { ignore } from '../../core/common/promises.js'
+import { Clock } from '../../core/runtime/clock.js'
+import type { Task } from '../../core/title-queue/backend.js'
+import { MemoryQueue } from '../../core/title-queue/memory.js'
+import { sightingOf, statusOf } from '../../core/title-queue/status.js'
 
 // Whole queues are played out on a clock that the test moves, so the real waits are exact however busy the machine is.
 

@@ -1,4 +1,4 @@
-import { deferred, type Deferred } from '../../plugins/core/promises.js'
+import { deferred, type Deferred } from '../../core/common/promises.js'
 import type { GrantedStatus, PrepareContext, PreparingTurn, TitleQueue, TurnId, TurnStatus } from '../../index.js'
 import { until } from '../support/until.js'
 

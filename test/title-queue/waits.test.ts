@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { TitleQueue, TurnStatus } from '../../index.js'
-import { internalsOf } from '../../plugins/title-queue/internals.js'
+import { internalsOf } from '../../core/title-queue/internals.js'
 import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
 import { brief, briefs, code, granted, requestAll, turn } from './support.js'

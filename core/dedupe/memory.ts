@@ -1,0 +1,88 @@
+import { now } from '../runtime/clock.js'
+import { ExpiringMap } from '../runtime/expiring-map.js'
+import type { Store } from '../runtime/runtime.js'
+import { type Bid, type DedupeBackend, IF_WANTED, type Report, type Standing, topicOf } from './backend.js'
+
+interface Entry {
+  token: string
+  fingerprint: string
+  /** When the claim lapses, or when it ended. */
+  until: number
+  keep: number
+  watched: boolean
+  outcome: string | undefined
+}
+
+export class MemoryDedupe implements DedupeBackend {
+  readonly #store: Store
+  readonly #entries: ExpiringMap<Entry>
+  /** Outcomes for waiters, by the token of their claim. */
+  readonly #shared: ExpiringMap<{ outcome: string, at: number }>
+
+  constructor (store: Store) {
+    this.#store = store
+    this.#entries = new ExpiringMap(store.clock)
+    this.#shared = new ExpiringMap(store.clock)
+  }
+
+  async claim (key: string, { token, fingerprint, ttl, keep, watch, awaited }: Bid): Promise<Standing> {
+    const shared = awaited === undefined ? undefined : this.#shared.get(awaited)
+    if (shared !== undefined) return { state: 'shared', ...shared }
+
+    const time = now()
+    const entry = this.#entries.get(key)
+    if (entry === undefined) {
+      this.#save(key, { token, fingerprint, until: time + ttl, keep, watched: false, outcome: undefined })
+      return { state: 'claimed' }
+    }
+    if (entry.outcome !== undefined || entry.until <= time) return { state: 'kept', fingerprint: entry.fingerprint, outcome: entry.outcome }
+    entry.watched ||= watch
+    return { state: 'running', token: entry.token, fingerprint: entry.fingerprint, lapsesAt: entry.until }
+  }
+
+  async renew (key: string, token: string, ttl: number): Promise<boolean> {
+    const entry = this.#entries.get(key)
+    if (entry?.token !== token || entry.until <= now()) return false
+    entry.until = now() + ttl
+    this.#save(key, entry)
+    return true
+  }
+
+  async commit (key: string, token: string, keep: number): Promise<boolean> {
+    const entry = this.#entries.get(key)
+    if (entry?.token !== token || entry.until <= now()) return false
+    entry.keep = keep
+    this.#save(key, entry)
+    return true
+  }
+
+  async report (key: string, token: string, { outcome, keep, ended, linger }: Report): Promise<boolean> {
+    const entry = this.#entries.get(key)
+    if (entry?.token !== token) return false
+    if (entry.watched) {
+      if (outcome === IF_WANTED) return true
+      if (outcome !== false) this.#shared.set(token, { outcome, at: now() }, now() + linger)
+      this.#store.wakeups.wake(topicOf(token), true)
+    }
+
+    if (keep !== false) entry.keep = keep
+    if (ended) entry.until = now()
+    if (entry.keep > 0 && typeof outcome === 'string') entry.outcome = outcome
+    if (ended && entry.keep === 0) this.#entries.delete(key)
+    else this.#save(key, entry)
+    return false
+  }
+
+  async forget (key: string): Promise<boolean> {
+    const entry = this.#entries.get(key)
+    if (entry === undefined) return false
+    if (entry.until <= now()) this.#entries.delete(key)
+    else if (entry.outcome !== undefined) this.#save(key, { ...entry, keep: 0, outcome: undefined })
+    else return false
+    return true
+  }
+
+  #save (key: string, entry: Entry): void {
+    this.#entries.set(key, entry, entry.until + entry.keep)
+  }
+}

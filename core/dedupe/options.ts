@@ -1,0 +1,116 @@
+import { duration } from '../common/durations.js'
+import { InvalidOption } from '../common/errors.js'
+import type { GuardRequest } from '../../plugins/guard/index.js'
+import { abortSignal, boolean, callback, type Check, type Checks, integer, isRecord, oneOf, readOptions, refuse } from '../common/options.js'
+
+export interface WorkSettings {
+  keep: number
+  rerun: boolean
+  commit: 'start' | 'manual' | undefined
+  timeout: number
+  wait: number | undefined
+  maxWaiters: number
+  ttl: number
+  maxBytes: number
+  skipOnError: boolean
+}
+
+export interface RunSettings extends WorkSettings {
+  onDuplicate: 'reject' | 'share'
+  signal: AbortSignal | undefined
+}
+
+type RequestCallback = (request: GuardRequest) => unknown
+
+export interface GuardSettings extends WorkSettings {
+  id: string | RequestCallback
+  required: boolean
+  scope: 'public' | RequestCallback | undefined
+  fingerprint: false | RequestCallback | undefined
+  statusCode: number | undefined
+}
+
+export const IDEMPOTENCY_KEY = 'idempotency-key'
+
+export const LARGEST_OUTCOME = 256 * 1024 * 1024
+
+const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/
+const ROUTE = /^[A-Z-]+ [/*]/
+
+function callbackOr<T> (expected: string, read: (value: unknown) => T | undefined): Check<T | RequestCallback> {
+  return (value, name) => typeof value === 'function'
+    ? callback<RequestCallback>()(value, name)
+    : read(value) ?? refuse(name, `a function or ${expected}`, value)
+}
+
+const workChecks: Checks<WorkSettings> = {
+  keep: duration({ zero: true }),
+  rerun: boolean,
+  commit: oneOf('start', 'manual'),
+  timeout: duration({ infinite: true }),
+  wait: duration({ zero: true, infinite: true }),
+  maxWaiters: integer({ min: 0, infinite: true }),
+  ttl: duration(),
+  maxBytes: integer({ max: LARGEST_OUTCOME }),
+  skipOnError: boolean
+}
+
+export const runChecks: Checks<RunSettings> = { ...workChecks, onDuplicate: oneOf('reject', 'share'), signal: abortSignal }
+
+export const guardChecks: Checks<GuardSettings> = {
+  ...workChecks,
+  id: callbackOr('a header name', (value) => typeof value === 'string' && HEADER_NAME.test(value) ? value.toLowerCase() : undefined),
+  required: boolean,
+  scope: callbackOr('"public"', (value) => value === 'public' ? value : undefined),
+  fingerprint: callbackOr('false', (value) => value === false ? value : undefined),
+  statusCode: integer({ min: 400, max: 599 })
+}
+
+/** As a default, `commit` would change what every guard and `run` in the app promises. */
+export const pluginChecks: Checks<GuardSettings> = {
+  ...guardChecks,
+  commit () {
+    throw new InvalidOption('Option "commit" cannot be a default of the plugin. Give it to a guard or to run.')
+  }
+}
+
+export const forgetChecks: Checks<{ route: string | undefined, scope: unknown }> = {
+  route: (value, name) => typeof value === 'string' && ROUTE.test(value) ? value : refuse(name, 'a method and a path, such as "POST /pay"', value),
+  scope: (value) => value
+}
+
+export const dedupeDefaults: GuardSettings = {
+  keep: 0,
+  rerun: false,
+  commit: undefined,
+  timeout: 30 * 60_000,
+  wait: undefined,
+  maxWaiters: 1000,
+  ttl: 10_000,
+  maxBytes: 1024 * 1024,
+  skipOnError: false,
+  id: IDEMPOTENCY_KEY,
+  required: false,
+  scope: undefined,
+  fingerprint: undefined,
+  statusCode: undefined
+}
+
+export function idempotentDefaults (plugin: GuardSettings): GuardSettings {
+  return { ...plugin, required: true, keep: 24 * 3_600_000, wait: plugin.wait ?? 30_000, commit: 'start' }
+}
+
+/** Lays a call's options over `defaults`. With `commit`, no default may weaken its promise. */
+export function readWorkOptions<Settings extends WorkSettings> (
+  given: unknown, checks: Checks<Settings>, defaults: Settings
+): Settings {
+  const commit = (isRecord(given) ? given.commit : undefined) ?? defaults.commit
+  if (commit === undefined) return readOptions(given, checks, defaults)
+
+  const settings = readOptions(given, checks, { ...defaults, rerun: false, skipOnError: false })
+  if (settings.keep === 0) throw new InvalidOption('Option "commit" needs option "keep", which is how long a commit lasts')
+  if (settings.rerun) {
+    throw new InvalidOption('Option "rerun" cannot go with "commit". With `commit: \'manual\'`, work that fails before commit() runs again.')
+  }
+  return settings
+}

@@ -1,0 +1,76 @@
+import { now } from '../runtime/clock.js'
+import type { RedisEngine } from '../store/redis/engine.js'
+import { keyIn } from '../store/redis/keyspace.js'
+import { Script } from '../store/redis/script.js'
+import type { Bid, DedupeBackend, Report, Standing } from './backend.js'
+import lua from './lua.generated.js'
+
+/** An outcome that is `true` was too long to come with the reply. */
+type ClaimReply
+  = | true
+    | [state: 'running', token: string, fingerprint: string, msLeft: number]
+    | [state: 'kept', token: string, fingerprint: string, outcome: string | boolean]
+    | [state: 'shared', outcome: string | true, age: number]
+
+const script = new Script(lua.entry, lua.claim, lua.read, lua.renew, lua.commit, lua.report, lua.forget)
+const claim = script.operation<ClaimReply>('claim', { durable: (reply) => reply === true || reply[0] !== 'running' })
+const claimAfterWait = script.operation<ClaimReply>('claimAfterWait', claim)
+const readKept = script.operation<string | false>('readKept', { readOnly: true })
+const readShared = script.operation<string | false>('readShared', { readOnly: true })
+const renew = script.operation<boolean>('renew', { durable: (renewed) => renewed })
+const commit = script.operation<boolean>('commit', { durable: (committed) => committed })
+const report = script.operation<boolean>('report', { durable: (wanted) => !wanted })
+const forget = script.operation<boolean>('forget', { durable: (dropped) => dropped })
+
+const SPACE = 'dedupe'
+const OUTCOME_SPACE = 'dedupe-outcome'
+
+export class RedisDedupe implements DedupeBackend {
+  readonly #redis: RedisEngine
+
+  constructor (redis: RedisEngine) {
+    this.#redis = redis
+  }
+
+  async claim (key: string, bid: Bid): Promise<Standing> {
+    const tag = this.#redis.keyspace.tagOf(key)
+    const entry = keyIn(tag, SPACE, key)
+    const operation = bid.awaited === undefined ? claim : claimAfterWait
+    const shared = bid.awaited === undefined ? [] : [keyIn(tag, OUTCOME_SPACE, bid.awaited)]
+    for (;;) {
+      const reply = await this.#redis.call(operation, tag, [...shared, entry], [bid.token, bid.fingerprint, String(bid.ttl + bid.keep), String(bid.keep), bid.watch])
+      if (reply === true) return { state: 'claimed' }
+      if (reply[0] === 'running') return { state: 'running', token: reply[1], fingerprint: reply[2], lapsesAt: now() + reply[3] }
+
+      if (reply[0] === 'kept') {
+        const [state, token, fingerprint, inline] = reply
+        if (inline === false) return { state, fingerprint, outcome: undefined }
+        const outcome = inline === true ? await this.#redis.call(readKept, tag, [entry], [token]) : inline
+        if (outcome !== false) return { state, fingerprint, outcome }
+      } else {
+        const [state, inline, age] = reply
+        const at = now() - age
+        const outcome = inline === true ? await this.#redis.call(readShared, tag, shared, []) : inline
+        if (outcome !== false) return { state, outcome, at }
+      }
+      // A long outcome went away before it was fetched, so the ID stands differently now.
+    }
+  }
+
+  renew (key: string, token: string, ttl: number): Promise<boolean> {
+    return this.#redis.callOn(renew, SPACE, key, [token, ttl])
+  }
+
+  commit (key: string, token: string, keep: number): Promise<boolean> {
+    return this.#redis.callOn(commit, SPACE, key, [token, String(keep)])
+  }
+
+  report (key: string, token: string, { outcome, keep, ended, linger }: Report): Promise<boolean> {
+    const tag = this.#redis.keyspace.tagOf(key)
+    return this.#redis.call(report, tag, [keyIn(tag, SPACE, key), keyIn(tag, OUTCOME_SPACE, token)], [token, outcome, keep !== false && String(keep), ended, linger])
+  }
+
+  forget (key: string): Promise<boolean> {
+    return this.#redis.callOn(forget, SPACE, key, [])
+  }
+}

@@ -1,0 +1,78 @@
+import { type Alarm, now } from '../runtime/clock.js'
+import type { Store } from '../runtime/runtime.js'
+import type { LockBackend } from '../locks/backend.js'
+import { RELEASED, type Ticket } from '../locks/ticket.js'
+
+const CHECK_EVERY_MS = 250
+/** Bounds the load: more tickets than this take turns. */
+const TICKETS_PER_CHECK = 250
+
+export interface Copy {
+  readonly key: string
+  lose (): void
+}
+
+/**
+ * The leases of this instance that can be released elsewhere: those whose handle was read, and those restored from one.
+ * A release announces itself, but the next holder is already in, so a lost message cannot be left to the next renewal.
+ * The store is therefore also asked, after a reconnect and at short intervals.
+ */
+export class Copies {
+  readonly #byTicket = new Map<Ticket, Set<Copy>>()
+  readonly #backend: LockBackend
+  readonly #nextCheck: Alarm
+  /** The tickets whose turn is still to come in this round of checks. */
+  #unchecked: Ticket[] = []
+  #checking = false
+
+  constructor (store: Store, backend: LockBackend) {
+    this.#backend = backend
+    this.#nextCheck = store.clock.alarm(() => void this.#checkSome())
+    store.wakeups.listen(RELEASED, (ticket) => {
+      if (ticket === undefined) void this.#check([...this.#byTicket.keys()])
+      else this.#lose(String(ticket))
+    })
+  }
+
+  add (ticket: Ticket, copy: Copy): void {
+    this.#byTicket.set(ticket, (this.#byTicket.get(ticket) ?? new Set<Copy>()).add(copy))
+    if (!this.#checking) this.#schedule()
+  }
+
+  delete (ticket: Ticket, copy: Copy): void {
+    // Every release comes here, and a look-up would have to hash its ticket.
+    if (this.#byTicket.size === 0) return
+    const copies = this.#byTicket.get(ticket)
+    if (copies?.delete(copy) === true && copies.size === 0) this.#byTicket.delete(ticket)
+  }
+
+  #schedule (): void {
+    this.#checking = this.#byTicket.size > 0
+    if (this.#checking) this.#nextCheck.set(now() + CHECK_EVERY_MS)
+    else this.#unchecked = []
+  }
+
+  async #checkSome (): Promise<void> {
+    this.#unchecked = this.#unchecked.length > 0 ? this.#unchecked : [...this.#byTicket.keys()]
+    const tickets: Ticket[] = []
+    while (tickets.length < TICKETS_PER_CHECK) {
+      const ticket = this.#unchecked.pop()
+      if (ticket === undefined) break
+      if (this.#byTicket.has(ticket)) tickets.push(ticket)
+    }
+    await this.#check(tickets)
+    this.#schedule()
+  }
+
+  /** A check that fails says nothing: the lease's own deadline covers a silent store. */
+  #check (tickets: Ticket[]): Promise<unknown> {
+    return Promise.allSettled(tickets.map(async (ticket) => {
+      const [copy] = this.#byTicket.get(ticket) ?? []
+      if (copy !== undefined && !await this.#backend.holds(copy.key, ticket)) this.#lose(ticket)
+    }))
+  }
+
+  #lose (ticket: Ticket): void {
+    for (const copy of [...this.#byTicket.get(ticket) ?? []]) copy.lose()
+  }
+}

@@ -1,0 +1,181 @@
+import type { FastifyBaseLogger } from 'fastify'
+import type { Duration } from '../common/durations.js'
+import { describe, LockLost } from '../common/errors.js'
+import { type Resource, telemetry } from '../common/telemetry.js'
+import { now } from '../runtime/clock.js'
+import { type Loss, type Renewable, Renewal, type RenewalSettings } from '../runtime/renewal.js'
+import type { Store } from '../runtime/runtime.js'
+import type { LeaseBackend } from '../locks/backend.js'
+import { leaseChecks } from '../locks/options.js'
+import { type Ticket, toHandle } from '../locks/ticket.js'
+import type { Lease } from '../locks/types.js'
+import { LeaseView } from './views.js'
+
+const LOSSES: Record<Loss, string> = {
+  lapsed: 'it was not renewed in time',
+  gone: 'the store no longer has it',
+  maxHold: 'it was held for longer than maxHold'
+}
+
+/** What `run` and the guard need of a lease or a set of them. */
+export interface Held<View> {
+  /** What users get. */
+  readonly view: View
+  /** Why it can no longer be trusted, if so. */
+  readonly loss: Error | undefined
+  /** Aborts the signal, stops renewing and leaves it to lapse. */
+  interrupt (reason: Error): void
+  /** Releases it and logs a failure. Afterwards `loss` also tells if the store turned out not to have it. */
+  finish (): Promise<void>
+}
+
+export interface Granted {
+  key: string
+  ticket: Ticket
+  fence: number
+  /** A moment of `now()` no later than the one from which the store counts the `ttl`. */
+  since: number
+  /** It came from a handle, so another copy may exist. */
+  restored: boolean
+}
+
+/** Whatever keeps track of a lease from its grant to its end. */
+export interface LeaseRegistry {
+  readonly store: Store
+  readonly backend: LeaseBackend
+  readonly resource: Resource
+  forget (ticket: Ticket, lease: HeldLease): void
+  /** The lease has given out its handle. */
+  noteLent (ticket: Ticket, lease: HeldLease): void
+  withdraw (key: string, ticket: Ticket, forMs: number, copied: boolean): void
+}
+
+export class HeldLease implements Lease, Held<Lease>, Renewable {
+  readonly key: string
+  readonly fence: number
+  readonly view: Lease
+  /** Unset without telemetry. */
+  readonly recordHold: (() => void) | undefined
+  readonly #leases: LeaseRegistry
+  readonly #ticket: Ticket
+  /** It came from a handle or has given out its own, so it may have copies. */
+  #copied: boolean
+  #settings: RenewalSettings
+  #renewal: Renewal
+  #log: FastifyBaseLogger
+  #released = false
+
+  constructor (leases: LeaseRegistry, { key, ticket, fence, since, restored }: Granted, settings: RenewalSettings) {
+    this.key = key
+    this.fence = fence
+    this.view = new LeaseView(this)
+    this.recordHold = telemetry?.holding(leases.resource)
+    this.#leases = leases
+    this.#log = leases.store.log
+    this.#ticket = ticket
+    this.#copied = restored
+    this.#settings = settings
+    this.#renewal = new Renewal(leases.store.clock, this, settings, since)
+  }
+
+  get signal (): AbortSignal {
+    return this.#renewal.signal
+  }
+
+  get expiresAt (): number {
+    return Math.round(Date.now() + this.#renewal.lapsesAt - now())
+  }
+
+  get handle (): string {
+    this.#copied = true
+    this.#leases.noteLent(this.#ticket, this)
+    return toHandle(this.key, this.#ticket)
+  }
+
+  get loss (): Error | undefined {
+    return this.#renewal.reason
+  }
+
+  get renewed (): boolean {
+    return this.#settings.renew
+  }
+
+  async extend (ttl?: Duration): Promise<void> {
+    const ms = ttl === undefined ? this.#settings.ttl : leaseChecks.ttl(ttl, 'ttl')
+    if (await this.#renewal.extend(ms)) return
+    throw this.loss instanceof LockLost ? this.loss : this.#lost(this.loss?.message ?? 'it was released')
+  }
+
+  release (): Promise<boolean> {
+    if (this.#released) return Promise.resolve(false)
+    const trusted = this.#renewal.reason === undefined
+    this.#renewal.stop()
+    this.#released = true
+    this.#leases.forget(this.#ticket, this)
+    const releasing = this.#leases.backend.release(this.key, this.#ticket, this.#copied)
+    return releasing.then((held) => held && trusted, (error: unknown) => {
+      this.#released = false
+      this.#leases.withdraw(this.key, this.#ticket, this.#renewal.lapsesAt - now(), this.#copied)
+      throw error
+    })
+  }
+
+  async [Symbol.asyncDispose] (): Promise<void> {
+    await this.finish()
+  }
+
+  async finish (): Promise<void> {
+    if (this.#released || this.#leases.store.lifecycle.closed) return
+    try {
+      // A release that arrives after the lease would have lapsed says nothing about the time before it.
+      if (!await this.release() && this.loss === undefined && now() < this.#renewal.lapsesAt) this.#renewal.abort(this.onLoss('gone'))
+    } catch (err) {
+      this.#log.warn({ err, key: this.key }, 'fastify-coordination: could not release a lock, which will lapse')
+    }
+  }
+
+  interrupt (reason: Error): void {
+    this.#leases.forget(this.#ticket, this)
+    this.#renewal.interrupt(reason)
+  }
+
+  /** For a lease that a request holds. */
+  logTo (log: FastifyBaseLogger): void {
+    this.#log = log
+  }
+
+  askToStop (reason: Error): void {
+    this.#renewal.askToStop(reason)
+  }
+
+  lose (): void {
+    this.#renewal.lose('gone')
+  }
+
+  /** Starts a whole `ttl` under other settings. Only before anyone has the signal. */
+  async restart (settings: RenewalSettings): Promise<void> {
+    const since = now()
+    await this.extend(settings.ttl)
+    this.#renewal.stop()
+    this.#settings = settings
+    this.#renewal = new Renewal(this.#leases.store.clock, this, settings, since)
+  }
+
+  prolong (ttl: number): Promise<boolean> {
+    return this.#leases.backend.renew(this.key, this.#ticket, ttl)
+  }
+
+  onLoss (loss: Loss): Error {
+    this.#leases.forget(this.#ticket, this)
+    const error = this.#lost(LOSSES[loss])
+    if (this.renewed) {
+      telemetry?.lost(this.#leases.resource, loss)
+      this.#log.warn({ key: this.key, fence: this.fence, loss }, 'fastify-coordination: a lease was lost')
+    }
+    return error
+  }
+
+  #lost (why: string): Error {
+    return new LockLost(`The lease on ${describe(this.key)} is lost: ${why}`)
+  }
+}

@@ -1,0 +1,106 @@
+import { describe, InvalidId, LockBusy, LockLost, retryAfter } from '../common/errors.js'
+import { type Key, toKey } from '../common/keys.js'
+import { assertFunction } from '../common/options.js'
+import { type Resource, telemetry } from '../common/telemetry.js'
+import { now } from '../runtime/clock.js'
+import type { Store } from '../runtime/runtime.js'
+import { HeldLeaseSet } from './lease-set.js'
+import type { Held, HeldLease } from './lease.js'
+import type { LeaseSettings } from '../locks/options.js'
+import type { LeaseOf, LeaseTaker } from '../locks/types.js'
+
+const MAX_KEYS = 1000
+
+/** Whatever grants leases: the store's line, or a majority of servers. */
+export interface LeaseSource<Settings extends LeaseSettings> {
+  readonly store: Store
+  readonly resource: Resource
+  /** `null` if the key was still busy after `settings.wait`. */
+  take (key: string, settings: Settings): Promise<HeldLease | null>
+}
+
+export function lockBusy (keys: unknown): Error {
+  return retryAfter(1000, new LockBusy(Array.isArray(keys) ? 'One of the locks is busy' : `The lock ${describe(keys)} is busy`))
+}
+
+/** Takes a key or an array of keys. */
+export function takeAny<Settings extends LeaseSettings> (
+  source: LeaseSource<Settings>, keys: unknown, settings: Settings
+): Promise<HeldLease | HeldLeaseSet | null> {
+  source.store.lifecycle.assertUsable()
+  settings.signal?.throwIfAborted()
+  const taking = Array.isArray(keys) ? takeSet(source, keys, settings) : source.take(toKey(keys, 'The lock key'), settings)
+  telemetry?.asking(source.resource, taking)
+  return taking
+}
+
+/** One order for everyone rules out a deadlock. The wait is for the whole set. */
+async function takeSet<Settings extends LeaseSettings> (source: LeaseSource<Settings>, keys: unknown[], settings: Settings): Promise<HeldLeaseSet | null> {
+  if (keys.length === 0 || keys.length > MAX_KEYS) throw new InvalidId(`An array of lock keys must have 1 to ${MAX_KEYS} keys, not ${keys.length}`)
+  const sorted = [...new Set(Array.from(keys, (key) => toKey(key, 'A lock key')))].sort()
+  const deadline = now() + settings.wait
+  const leases: HeldLease[] = []
+  let complete = false
+  try {
+    for (const key of sorted) {
+      // Renewed in any case, or the first keys could lapse during the wait for the last.
+      const lease = await source.take(key, { ...settings, renew: true, wait: Math.max(0, deadline - now()) })
+      if (lease === null) return null
+      leases.push(lease)
+    }
+    if (!settings.renew) await Promise.all(leases.map((lease) => lease.restart(settings)))
+    const set = new HeldLeaseSet(leases)
+    if (set.loss !== undefined) throw set.loss
+    settings.signal?.throwIfAborted()
+    complete = true
+    return set
+  } finally {
+    // Not awaited, so that a silent store costs one time-out and not two. Later calls still queue up behind it.
+    if (!complete) for (const lease of leases) void lease.finish()
+  }
+}
+
+/** Calls `fn` as work that `app.close()` waits for, and then releases. */
+export async function runHolding<View, T> ({ lifecycle }: Store, held: Held<View>, fn: (lease: View) => T): Promise<Awaited<T>> {
+  let outcome: { value: Awaited<T> } | { error: unknown }
+  lifecycle.beginWork(held)
+  try {
+    outcome = { value: await fn(held.view) }
+  } catch (error) {
+    outcome = { error }
+  }
+  await held.finish()
+  lifecycle.endWork(held)
+
+  const { loss } = held
+  if (loss !== undefined) throw new LockLost(loss.message, { cause: 'error' in outcome ? outcome.error : undefined })
+  if ('error' in outcome) throw outcome.error
+  return outcome.value
+}
+
+/** The public ways to take a lease from `source`. `read` checks a call's options and fills in the defaults. */
+export function createTaker<Options, Settings extends LeaseSettings> (
+  source: LeaseSource<Settings>, read: (options: Options | undefined) => Settings
+): LeaseTaker<Options> {
+  const take = <Keys>(keys: Keys, settings: Settings): Promise<Held<LeaseOf<Keys>> | null> =>
+    takeAny(source, keys, settings) as Promise<Held<LeaseOf<Keys>> | null>
+
+  return {
+    async acquire (keys, options) {
+      const held = await take(keys, read(options))
+      if (held === null) throw lockBusy(keys)
+      return held.view
+    },
+
+    async tryAcquire (keys, options) {
+      return (await take(keys, { ...read(options), wait: 0 }))?.view ?? null
+    },
+
+    async run<Keys extends Key | readonly Key[], T> (keys: Keys, fn: (lease: LeaseOf<Keys>) => T, options?: Options): Promise<Awaited<T>> {
+      assertFunction(fn)
+      const held = await take(keys, read(options))
+      if (held === null) throw lockBusy(keys)
+      return await runHolding(source.store, held, fn)
+    }
+  }
+}

@@ -1,0 +1,49 @@
+import { describe, InvalidId, InvalidOption } from '../common/errors.js'
+import { toKey } from '../common/keys.js'
+import { assertFunction } from '../common/options.js'
+import { now } from '../runtime/clock.js'
+import type { LockBackend } from './backend.js'
+import { lead } from './lead.js'
+import type { Line } from './line.js'
+import { type LockSettings, readLockOptions } from './options.js'
+import { createTaker } from '../lease/taker.js'
+import { fromHandle, termsOf } from './ticket.js'
+import type { LockOptions, Locks } from './types.js'
+
+/** The helper, less its guard. */
+export function createHelper (line: Line, backend: LockBackend, defaults: LockSettings): Omit<Locks, 'guard'> {
+  const { lifecycle } = line.store
+  const read = (options: LockOptions | undefined): LockSettings => readLockOptions(options, defaults)
+
+  return {
+    ...createTaker(line, read),
+
+    async restore (handle) {
+      lifecycle.assertUsable()
+      if (typeof handle !== 'string') throw new InvalidId(`A handle must be a string, not ${describe(handle)}`)
+      const named = fromHandle(handle)
+      const askedAt = now()
+      const found = named !== undefined && await backend.find(named.key, named.ticket)
+      if (found === false || named === undefined) return null
+      const [fence, remainingMs] = found
+      const { ttl } = termsOf(named.ticket)
+      const since = askedAt + remainingMs - ttl
+      return line.leases.open({ ...named, fence: Number(fence), since, restored: true }, { ttl, renew: false, maxHold: Infinity }).view
+    },
+
+    async inspect (key) {
+      lifecycle.assertUsable()
+      const [waiting, ...holdings] = await backend.inspect(toKey(key, 'The lock key'))
+      const holders = holdings.map(([ticket, fence, expiresAt]) => ({ fence: Number(fence), expiresAt, owner: termsOf(ticket).owner ?? null }))
+      return { holders: holders.sort((a, b) => a.fence - b.fence), waiting }
+    },
+
+    lead (key, fn, options) {
+      lifecycle.assertUsable()
+      assertFunction(fn)
+      const settings = read(options)
+      if (options !== undefined && 'wait' in options) throw new InvalidOption('Option "wait" does not apply to lead(), which waits until it is stopped')
+      return lead(line, toKey(key, 'The lock key'), fn, settings)
+    }
+  }
+}

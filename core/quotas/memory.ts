@@ -1,0 +1,47 @@
+import { ExpiringMap, memoryTime } from '../runtime/expiring-map.js'
+import type { Store } from '../runtime/runtime.js'
+import type { QuotaBackend, Taken, Use } from './backend.js'
+
+interface Window {
+  used: number
+  readonly endsAt: number
+  readonly id: string
+}
+
+export class MemoryQuotas implements QuotaBackend {
+  readonly #windows: ExpiringMap<Window>
+  #opened = 0
+
+  constructor (store: Store) {
+    this.#windows = new ExpiringMap(store.clock)
+  }
+
+  async take (key: string, { cost, limit, window: length }: Use): Promise<Taken> {
+    const time = memoryTime()
+    let window = this.#windows.get(key)
+    const used = window?.used ?? 0
+    const allowed = used + cost <= limit
+    if (allowed && cost > 0) {
+      if (window === undefined) this.#windows.set(key, window = { used, endsAt: time + length, id: String(++this.#opened) }, window.endsAt)
+      window.used += cost
+    }
+    const endsAt = window?.endsAt ?? time
+    return [allowed, used, endsAt, endsAt - time, window?.id ?? '']
+  }
+
+  async refund (key: string, cost: number, windowId: string): Promise<void> {
+    const window = this.#windows.get(key)
+    if (window?.id !== windowId) return
+    window.used -= cost
+    if (window.used <= 0) this.#windows.delete(key)
+  }
+
+  async peek (key: string): Promise<[number, number] | false> {
+    const window = this.#windows.get(key)
+    return window !== undefined && [window.used, window.endsAt]
+  }
+
+  async reset (key: string): Promise<void> {
+    this.#windows.delete(key)
+  }
+}

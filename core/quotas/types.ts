@@ -1,0 +1,56 @@
+import type { FastifyReply, RouteGenericInterface } from 'fastify'
+import type { Duration } from '../common/durations.js'
+import type { Guard, GuardRequest } from '../../plugins/guard/index.js'
+import type { Key } from '../common/keys.js'
+
+export interface QuotaOptions {
+  /** How much may be used in one window. */
+  limit: number
+  /** How long a window lasts, from the first use that is allowed. It does not slide. */
+  window: Duration
+  /** How much this use counts. Default: 1. */
+  cost?: number | undefined
+}
+
+export interface QuotaResult {
+  allowed: boolean
+  /** What is left in the window, after this use if it was allowed. */
+  remaining: number
+  /** When the window ends, in epoch milliseconds; now, if none is open. */
+  resetAt: number
+  /** Gives this use back. It counts once, and only in its own window. */
+  refund (): Promise<void>
+}
+
+export interface QuotaState {
+  remaining: number
+  /** `null` while no window is open. */
+  resetAt: number | null
+}
+
+export interface QuotaGuardOptions<Route extends RouteGenericInterface = RouteGenericInterface> {
+  /** One budget across all routes and instances. */
+  key: (request: GuardRequest<Route>) => Key | Promise<Key>
+  /** How much may be used in one window. */
+  limit: number | ((request: GuardRequest<Route>) => number | Promise<number>)
+  /** How long a window lasts, from the first use that is allowed. */
+  window: Duration
+  /** Default: 1. */
+  cost?: number | ((request: GuardRequest<Route>) => number | Promise<number>) | undefined
+  /** Whether to give the use back after the handler has run. Default: after a 5xx. */
+  refundIf?: ((reply: FastifyReply) => boolean | Promise<boolean>) | undefined
+  /** With the store down, let requests through uncounted and log, instead of 503. Default: `false`. */
+  skipOnError?: boolean | undefined
+}
+
+/** Budgets that count only what was allowed. */
+export interface Quotas {
+  /** Counts a use if it fits. A refusal is never counted and never moves the window. */
+  take (key: Key, options: QuotaOptions): Promise<QuotaResult>
+  /** What is left, without counting anything. */
+  peek (key: Key, options: { limit: number }): Promise<QuotaState>
+  /** Closes the key's window. */
+  reset (key: Key): Promise<void>
+  /** A `preHandler` that refuses with `QUOTA_EXCEEDED`, and refunds a request whose handler never ran. */
+  guard<Route extends RouteGenericInterface = RouteGenericInterface> (options: QuotaGuardOptions<Route>): Guard
+}

@@ -1,0 +1,54 @@
+import { type Clock, now } from '../runtime/clock.js'
+
+/** The least that a split vote waits for the servers that have not answered. */
+const GRACE_MS = 25
+
+export function majorityOf (servers: number): number {
+  return Math.floor(servers / 2) + 1
+}
+
+export interface Tally<Yes> {
+  yes: Yes[]
+  /** The servers that said no are so many that the rest cannot make a majority. */
+  refused: boolean
+  /** Why some server gave no answer, if one failed. */
+  error: unknown
+}
+
+/**
+ * Counts votes, where `false` is no, and resolves as soon as the rest cannot change the result. It rejects if no majority
+ * can answer at all. With a `clock`, a majority that is split waits only briefly for the others, who may be silent.
+ */
+export function tally<Yes> (votes: Promise<Yes | false>[], clock?: Clock): Promise<Tally<Yes>> {
+  const needed = majorityOf(votes.length)
+  const spare = votes.length - needed
+  const start = now()
+  const result: Tally<Yes> = { yes: [], refused: false, error: undefined }
+  let no = 0
+  let failed = 0
+  let decided = false
+
+  return new Promise((resolve, reject) => {
+    const grace = clock?.alarm(() => decide(), true)
+    function decide (): void {
+      decided = true
+      grace?.clear()
+      result.refused = no > spare
+      if (failed > spare) reject(result.error)
+      else resolve(result)
+    }
+    function count (record: () => unknown): void {
+      if (decided) return
+      record()
+      const answered = result.yes.length + no
+      if (result.yes.length >= needed || no > spare || failed > spare || answered + failed === votes.length) decide()
+      else if (answered === needed) grace?.set(now() + Math.max(GRACE_MS, now() - start))
+    }
+    for (const vote of votes) {
+      vote.then((answer) => count(() => answer === false ? no++ : result.yes.push(answer)), (error: unknown) => count(() => {
+        failed++
+        result.error = error
+      }))
+    }
+  })
+}

@@ -1,0 +1,104 @@
+import { StoreUnavailable } from '../common/errors.js'
+import { unlessAborted } from '../common/promises.js'
+import type { LeaseBackend } from '../locks/backend.js'
+import type { HeldLease } from '../lease/lease.js'
+import { Leases } from '../lease/leases.js'
+import type { LeaseSettings } from '../locks/options.js'
+import type { LeaseSource } from '../lease/taker.js'
+import type { Ticket } from '../locks/ticket.js'
+import { now } from '../runtime/clock.js'
+import { safetyMargin } from '../runtime/renewal.js'
+import type { Store } from '../runtime/runtime.js'
+import { Wait } from '../runtime/wait.js'
+import type { Voter } from './backend.js'
+import { majorityOf, tally } from './majority.js'
+
+const FIRST_PAUSE_MS = 10
+const LONGEST_PAUSE_MS = 200
+
+/** Grants exclusive leases that a majority of independent servers hold. */
+export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
+  readonly store: Store
+  readonly resource = 'redlock'
+  readonly #voters: Voter[]
+  readonly #needed: number
+  readonly #leases: Leases
+  /** Tickets with a renewal on its way and no release behind it. */
+  readonly #renewing = new Set<Ticket>()
+
+  constructor (store: Store, voters: Voter[]) {
+    this.store = store
+    this.#voters = voters
+    this.#needed = majorityOf(voters.length)
+    this.#leases = new Leases(store, this, this.resource)
+  }
+
+  async take (key: string, settings: LeaseSettings): Promise<HeldLease | null> {
+    const deadline = now() + settings.wait
+    const wait = new Wait(this.store, { signal: settings.signal, resource: this.resource })
+    try {
+      for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
+        const lease = await this.store.lifecycle.during(this.#attempt(key, settings))
+        if (lease !== null || now() >= deadline) return lease
+        // Random, so that rivals who split the vote do not meet again.
+        await wait.sleep(Math.min(now() + Math.random() * pause, deadline))
+      }
+    } finally {
+      wait.end()
+    }
+  }
+
+  async renew (key: string, ticket: Ticket, ttl: number): Promise<boolean> {
+    this.#renewing.add(ticket)
+    const votes = this.#voters.map((voter) => voter.renew(key, ticket, ttl))
+    const held = this.#isHeld(votes)
+    // A lease that still stands spreads to servers that lack it, so that it outlasts the loss of any minority.
+    const spreading = this.#voters.map(async (voter, index) => {
+      if (await votes[index] === false && await held && this.#renewing.has(ticket)) await voter.confirm(key, ticket, ttl, 0)
+    })
+    void Promise.allSettled(spreading).then(() => this.#renewing.delete(ticket))
+    return held
+  }
+
+  release (key: string, ticket: Ticket): Promise<boolean> {
+    this.#renewing.delete(ticket)
+    // A split says nothing against the lease: servers that have gone silent may hold the rest of it.
+    const votes = tally(this.#voters.map((voter) => voter.release(key, ticket)), this.store.clock)
+    return this.store.lifecycle.during(votes).then(({ refused }) => !refused)
+  }
+
+  async #isHeld (votes: Promise<boolean>[]): Promise<boolean> {
+    const { yes, refused, error } = await tally(votes)
+    if (yes.length < this.#needed && !refused) throw error
+    return !refused
+  }
+
+  /**
+   * Two rounds. The first wins a majority, whose highest proposal is the fence. The second stores that fence on a majority,
+   * which shares a server with that of any later holder.
+   */
+  async #attempt (key: string, settings: LeaseSettings): Promise<HeldLease | null> {
+    const { ttl, signal } = settings
+    const ticket = this.store.newToken()
+    const askedAt = now()
+    const ask = async <Yes> (question: (voter: Voter) => Promise<Yes | false>): Promise<Yes[] | undefined> => {
+      const { yes } = await unlessAborted(tally(this.#voters.map(question), this.store.clock), signal)
+      return yes.length >= this.#needed ? yes : undefined
+    }
+
+    let lease: HeldLease | null = null
+    try {
+      const proposals = await ask((voter) => voter.propose(key, ticket, ttl))
+      if (proposals === undefined) return null
+      const fence = Math.max(...proposals.map(Number))
+      if (await ask((voter) => voter.confirm(key, ticket, ttl, fence)) === undefined) return null
+
+      // The servers' clocks may run faster than this one.
+      const since = askedAt - safetyMargin(ttl)
+      if (now() - since >= ttl - safetyMargin(ttl)) throw new StoreUnavailable(`The servers took longer to grant a lease than its ttl of ${ttl} ms`)
+      return lease = this.#leases.open({ key, ticket, fence, since, restored: false }, settings)
+    } finally {
+      if (lease === null) this.#leases.withdraw(key, ticket, ttl)
+    }
+  }
+}

@@ -1,0 +1,153 @@
+import { checkedController } from '../common/signals.js'
+import type { Background } from './background.js'
+import { type Alarm, type Clock, now } from './clock.js'
+
+/** Why something held can no longer be trusted. */
+export type Loss = 'lapsed' | 'gone' | 'maxHold'
+
+/** Something that the store holds for a limited time. */
+export interface Renewable {
+  /** Makes it last at least `ttl` from now. False if the store no longer has it. Never takes it anew. */
+  prolong (ttl: number): Promise<boolean>
+  /** Called once, when it is lost. Gives the reason for the signal. */
+  onLoss (loss: Loss): Error
+}
+
+export interface RenewalSettings {
+  ttl: number
+  renew: boolean
+  maxHold: number
+}
+
+/** How long before the store a holder gives up, for clock drift and a late timer. */
+export function safetyMargin (ttl: number): number {
+  return Math.min(ttl / 10, 10 + ttl / 100)
+}
+
+/** At most a third of `ttl` after `since`, on a coarse grid, so that neighbours renew in one batch. */
+export function renewalTime (since: number, ttl: number): number {
+  const step = ttl / 9
+  return Math.floor((since + ttl / 3) / step) * step
+}
+
+/**
+ * The one way to keep something alive in the store and to learn that it was lost. Time is monotonic and counted from
+ * before each request was sent, so the holder gives up before the store does. Renewals never overlap.
+ */
+export class Renewal {
+  readonly #subject: Renewable
+  readonly #settings: RenewalSettings
+  readonly #background: Background
+  readonly #alarm: Alarm
+  readonly #endsAt: number
+  #lapsesAt: number
+  #trustedUntil: number
+  #renewAt: number
+  #controller: AbortController | undefined
+  #reason: Error | undefined
+  #stopped = false
+
+  /** `since` is a moment of `now()` no later than the one from which the store counts `ttl`. */
+  constructor (clock: Clock, subject: Renewable, settings: RenewalSettings, since: number) {
+    this.#subject = subject
+    this.#settings = settings
+    this.#background = clock.background
+    this.#endsAt = since + settings.maxHold
+    this.#lapsesAt = since + settings.ttl
+    this.#trustedUntil = this.#lapsesAt - safetyMargin(settings.ttl)
+    this.#renewAt = settings.renew ? renewalTime(since, settings.ttl) : Infinity
+    this.#alarm = clock.alarm(() => this.#tick())
+    this.#schedule()
+  }
+
+  /** When the store lets go at the earliest, on the scale of `now()`. */
+  get lapsesAt (): number {
+    return this.#lapsesAt
+  }
+
+  /** Why it was lost, if it was. Reads the clock, so it is right even before a late timer has fired. */
+  get reason (): Error | undefined {
+    if (!this.#stopped) {
+      const time = now()
+      if (time >= this.#endsAt) this.lose('maxHold')
+      else if (time >= this.#trustedUntil) this.lose('lapsed')
+    }
+    return this.#reason
+  }
+
+  /** Made on first use, since most holders never look. */
+  get signal (): AbortSignal {
+    return this.#ownController.signal
+  }
+
+  /** Prolongs it now. False if it is lost or stopped; rejects if the store does not answer. */
+  async extend (ttl: number): Promise<boolean> {
+    if (!this.#active) return false
+    const since = now()
+    if (!await this.#subject.prolong(ttl)) this.lose('gone')
+    if (!this.#active) return false
+    this.#lapsesAt = Math.max(this.#lapsesAt, since + ttl)
+    this.#trustedUntil = Math.max(this.#trustedUntil, since + ttl - safetyMargin(ttl))
+    this.#schedule()
+    return true
+  }
+
+  lose (loss: Loss): void {
+    if (!this.#stopped) this.abort(this.#subject.onLoss(loss))
+  }
+
+  /** Aborts the signal with `reason` and stops renewing, which leaves the store to let it lapse. */
+  interrupt (reason: Error): void {
+    if (!this.#stopped) this.abort(reason)
+  }
+
+  /** As `interrupt`, but also after `stop`. */
+  abort (reason: Error): void {
+    this.stop()
+    this.#reason = reason
+    if (this.#controller !== undefined) this.#signalAbort(this.#controller, reason)
+  }
+
+  /** Aborts the signal but goes on renewing, so that the work can wind down while still protected. */
+  askToStop (reason: Error): void {
+    this.#signalAbort(this.#ownController, reason)
+  }
+
+  /** Stops renewing and watching. The signal stays as it is. */
+  stop (): void {
+    this.#stopped = true
+    this.#alarm.clear()
+  }
+
+  /** Listeners run in the background, since anyone's call can be what finds the loss. */
+  #signalAbort (controller: AbortController, reason: Error): void {
+    this.#background.run(() => controller.abort(reason))
+  }
+
+  get #ownController (): AbortController {
+    const reason = this.reason
+    this.#controller ??= checkedController(() => this.reason)
+    if (reason !== undefined) this.#controller.abort(reason)
+    return this.#controller
+  }
+
+  get #active (): boolean {
+    return this.reason === undefined && !this.#stopped
+  }
+
+  #schedule (): void {
+    if (!this.#stopped) this.#alarm.set(Math.min(this.#renewAt, this.#trustedUntil, this.#endsAt))
+  }
+
+  #tick (): void {
+    if (!this.#active) return
+    const { ttl } = this.#settings
+    const since = now()
+    const again = (at: number): void => {
+      this.#renewAt = at
+      this.#schedule()
+    }
+    again(Infinity)
+    this.extend(ttl).then(() => again(renewalTime(since, ttl)), () => again(now() + Math.min(ttl / 10, 1000)))
+  }
+}

@@ -1,0 +1,72 @@
+import type { Background } from './background.js'
+import { type Clock, now } from './clock.js'
+import { ExpiringMap } from './expiring-map.js'
+
+/** Gets a message, or `undefined` when messages may have been lost and the store must be asked. */
+export type Listener = (message: unknown) => void
+
+/** How long a message waits for a listener that it overtook. */
+const EARLY_MS = 5000
+
+/** Hands the store's messages to whoever listens in this process. Messages only speed things up: any may be lost. */
+export class Wakeups {
+  readonly #listeners = new Map<string, Set<Listener>>()
+  readonly #early: ExpiringMap<{ message: unknown }>
+  readonly #background: Background
+  readonly #onError: (error: unknown) => void
+
+  constructor (clock: Clock, onError: (error: unknown) => void) {
+    this.#early = new ExpiringMap(clock)
+    this.#background = clock.background
+    this.#onError = onError
+  }
+
+  /** Returns the function that stops listening. Topics start with their feature's name. Listeners have no caller. */
+  listen (topic: string, listener: Listener): () => void {
+    const listeners = this.#listeners.get(topic) ?? new Set()
+    this.#listeners.set(topic, listeners.add(listener))
+    const early = this.#early.get(topic)
+    if (early !== undefined) {
+      this.#early.delete(topic)
+      this.wake(topic, early.message)
+    }
+    return () => {
+      if (listeners.delete(listener) && listeners.size === 0) this.#listeners.delete(topic)
+    }
+  }
+
+  /**
+   * What `wake` is in Lua. A message can overtake the reply that tells its receiver to wait, so the last one of a topic
+   * that has no listener is kept for a moment.
+   */
+  wake (topic: string, message?: unknown): void {
+    queueMicrotask(() => this.deliver(topic, message))
+  }
+
+  /** As `wake`, but at once, for a message that comes from Redis and so not in the middle of a listener's own step. */
+  deliver (topic: string, message?: unknown): void {
+    if (!this.#tell(topic, message)) this.#early.set(topic, { message }, now() + EARLY_MS)
+  }
+
+  /** What `publish` to all is in Lua. Only those who listen already are told. */
+  broadcast (topic: string, message?: unknown): void {
+    queueMicrotask(() => this.#tell(topic, message))
+  }
+
+  /** Tells every listener to ask the store, after messages may have been lost. */
+  resync (): void {
+    for (const topic of [...this.#listeners.keys()]) this.#tell(topic, undefined)
+  }
+
+  #tell (topic: string, message: unknown): boolean {
+    const listeners = this.#listeners.get(topic)
+    for (const listener of [...listeners ?? []]) {
+      try {
+        this.#background.run(() => listener(message))
+      } catch (error) {
+        this.#onError(error)
+      }
+    }
+    return listeners !== undefined
+  }
+}

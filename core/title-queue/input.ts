@@ -1,0 +1,59 @@
+import { describe, InvalidId, UnknownTitle } from '../common/errors.js'
+import { toKey } from '../common/keys.js'
+import { isRecord } from '../common/options.js'
+import type { TurnName } from './backend.js'
+import type { TitleData } from './types.js'
+
+const MAX_DATA_BYTES = 4096
+
+/** The form in which an ID is stored and compared. */
+export function tidy (id: string): string {
+  return id.trim().normalize('NFC')
+}
+
+/** By way of upper case, so that ß and ss, or σ and ς, are alike too. */
+export function foldCase (id: string): string {
+  return id.toUpperCase().toLowerCase().normalize('NFC')
+}
+
+/** An ID in the form in which the queue compares it. */
+export function toId (value: unknown, name: string): string {
+  return toKey(typeof value === 'string' ? tidy(value) : value, name)
+}
+
+/** `known` maps each folded title to its own spelling. */
+export function toTitle (value: unknown, known: Map<string, string> | undefined): string {
+  const id = toId(value, 'titleId')
+  const title = known === undefined ? id : known.get(foldCase(id))
+  if (title === undefined) throw new UnknownTitle(`There is no title ${describe(id)}`)
+  return title
+}
+
+export function toTurnName (turn: unknown, known: Map<string, string> | undefined): TurnName {
+  if (!isRecord(turn)) throw new InvalidId(`A turn must be an object with userId and titleId, not ${describe(turn)}`)
+  return { userId: toId(turn.userId, 'userId'), titleId: toTitle(turn.titleId, known) }
+}
+
+export function toFence (fence: unknown): number | undefined {
+  if (fence === undefined || (typeof fence === 'number' && Number.isSafeInteger(fence))) return fence
+  throw new InvalidId(`fence must be a safe integer, not ${describe(fence)}`)
+}
+
+/** Gives JSON, or `''` for no data. Data usually comes from a client, so a fault is a 400 as for an ID. */
+export function encodeData (data: unknown): string {
+  if (data === undefined) return ''
+  let json: string | undefined
+  try {
+    json = JSON.stringify(data)
+  } catch (cause) {
+    throw new InvalidId('data must be JSON, so it cannot hold a cycle or a BigInt', { cause })
+  }
+  if (json === undefined) throw new InvalidId(`data must be JSON, not ${describe(data)}`)
+  const bytes = Buffer.byteLength(json)
+  if (bytes > MAX_DATA_BYTES) throw new InvalidId(`data must be at most ${MAX_DATA_BYTES} bytes of JSON, not ${bytes}`)
+  return json
+}
+
+export function decodeData (json: string): TitleData | undefined {
+  return json === '' ? undefined : JSON.parse(json)
+}

@@ -1,0 +1,131 @@
+import { duration } from '../common/durations.js'
+import { describe, QueueFull, retryAfter, TooManyTurns } from '../common/errors.js'
+import { assertFunction, readOptions } from '../common/options.js'
+import { unlessAborted } from '../common/promises.js'
+import { now } from '../runtime/clock.js'
+import type { Store } from '../runtime/runtime.js'
+import type { Listing, Refusal, TurnName } from './backend.js'
+import type { Driver } from './driver.js'
+import { titleGuard } from '../../plugins/title-guard.js'
+import { encodeData, toFence, toTitle, toTurnName } from './input.js'
+import { lineChecks, type QueueSettings, requestChecks, waitChecks, watchChecks } from './options.js'
+import { TurnRun } from './run.js'
+import { grantedStatus, notHolder, type Sighting, sightingOf, statusOf } from './status.js'
+import type { TitleList, TitleQueue, TitleSummary, TurnId } from './types.js'
+import { longPoll, look, statuses } from './waits.js'
+
+const extension = duration()
+
+export function createHelper (store: Store, driver: Driver, settings: QueueSettings): TitleQueue {
+  const nameOf = (turn: TurnId): TurnName => toTurnName(turn, settings.titles)
+
+  async function enter (name: TurnName, data: unknown, idleTimeout: number, onlyNew: boolean): Promise<Sighting> {
+    const hold = settings.hold(name.titleId)
+    const askedAt = now()
+    const result = await driver.use().request(name, {
+      data: encodeData(data),
+      hold,
+      stretch: Math.max(0, (settings.maxHold ?? 0) - hold),
+      capacity: settings.capacity(name.titleId),
+      idleTimeout,
+      needsTask: settings.prepare !== undefined
+    }, {
+      maxWaiters: Math.min(settings.maxWaiters, Number.MAX_SAFE_INTEGER),
+      maxPerUser: settings.maxPerUser === Infinity ? 0 : settings.maxPerUser,
+      onlyNew
+    })
+    if (typeof result === 'string') throw refusalError(result, name, settings)
+    return sightingOf(result, 0, askedAt)
+  }
+
+  return {
+    async request (turn, options) {
+      const name = nameOf(turn)
+      const { idleTimeout } = readOptions(options, requestChecks, { idleTimeout: settings.idleTimeout })
+      return statusOf(name.titleId, await enter(name, turn.data, idleTimeout, false))
+    },
+
+    async check (turn, options) {
+      const name = nameOf(turn)
+      if (options === undefined) return statusOf(name.titleId, await look(driver, name))
+      const { wait, signal } = readOptions(options, waitChecks, { wait: 0, signal: undefined })
+      signal?.throwIfAborted()
+      const waits = wait > 0 && !store.lifecycle.closing
+      return statusOf(name.titleId, await (waits ? longPoll(store, driver, name, { wait, signal }) : unlessAborted(look(driver, name), signal)))
+    },
+
+    async release (turn) {
+      return driver.use().release(nameOf(turn), { fence: toFence(turn.fence) })
+    },
+
+    async extend (turn, by) {
+      const name = nameOf(turn)
+      const hold = await driver.use().extend(name, by === undefined ? undefined : extension(by, 'by'))
+      if (typeof hold !== 'object') throw notHolder(name)
+      return grantedStatus(name.titleId, hold)
+    },
+
+    async run (turn, fn, options) {
+      const name = nameOf(turn)
+      assertFunction(fn)
+      const waitSettings = readOptions(options, waitChecks, { wait: Infinity, signal: undefined })
+      waitSettings.signal?.throwIfAborted()
+      return new TurnRun(store, driver, name).perform(() => enter(name, turn.data, settings.idleTimeout, true), fn, waitSettings)
+    },
+
+    watch (turn, options) {
+      const name = nameOf(turn)
+      const { signal } = readOptions(options, watchChecks, { signal: undefined })
+      store.lifecycle.assertUsable()
+      return statuses(store, driver, name, signal)
+    },
+
+    guard: (options) => titleGuard(store, async (turn) => {
+      const name = nameOf(turn)
+      if ((await look(driver, name)).turn.stage !== 'granted') throw notHolder(name)
+    }, options),
+
+    async list () {
+      return toTitleList(await driver.use().list(), settings.titles?.values() ?? [])
+    },
+
+    async line (titleId, options) {
+      const { offset, limit } = readOptions(options, lineChecks, { offset: 0, limit: 100 })
+      const places = await driver.use().line(toTitle(titleId, settings.titles), offset, limit) ?? []
+      return places.map(({ userId, ticket }, i) => ({ userId, position: offset + i + 1, requestedAt: Math.floor(Number(ticket) / 1000) }))
+    },
+
+    async kick (turn) {
+      return driver.use().release(nameOf(turn), { reason: 'kicked' })
+    },
+
+    async pause () {
+      await driver.use().setPaused(true)
+    },
+
+    async resume () {
+      await driver.use().setPaused(false)
+    }
+  }
+}
+
+function refusalError (refusal: Refusal, { userId, titleId }: TurnName, { maxWaiters, maxPerUser }: QueueSettings): Error {
+  if (refusal === 'full') return retryAfter(5000, new QueueFull(`The queue is full: ${maxWaiters} turns are waiting`))
+  return new TooManyTurns(refusal === 'exists'
+    ? `User ${describe(userId)} already has a turn for title ${describe(titleId)}`
+    : `User ${describe(userId)} already has as many turns as one user may have, which is ${maxPerUser}`)
+}
+
+function toTitleList ({ now, paused, titles = [] }: Listing, known: Iterable<string>): TitleList {
+  const summaries = new Map<string, TitleSummary>()
+  for (const titleId of known) summaries.set(titleId, { titleId, holders: [], preparing: [], waiting: 0 })
+  for (const { titleId, holders = [], preparing = [], waiting } of titles) {
+    summaries.set(titleId, {
+      titleId,
+      holders: holders.map(({ userId, fence, expiresAt }) => ({ userId, fence: Number(fence), expiresAt, remainingMs: expiresAt - now })),
+      preparing,
+      waiting
+    })
+  }
+  return { paused, titles: [...summaries.values()].sort((a, b) => a.titleId < b.titleId ? -1 : 1) }
+}

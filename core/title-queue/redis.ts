@@ -1,0 +1,223 @@
+import { StoreUnavailable } from '../common/errors.js'
+import { ignore } from '../common/promises.js'
+import type { Argument } from '../store/redis/batch.js'
+import type { RedisEngine } from '../store/redis/engine.js'
+import { keyIn, type Tag } from '../store/redis/keyspace.js'
+import { type Operation, Script } from '../store/redis/script.js'
+import type { Store } from '../runtime/runtime.js'
+import type {
+  Change, ExpectedHold, ExtendResult, Limits, Listing, News, Observer, Place, QueueBackend, Refusal, ReleaseTerms,
+  Sight, Task, TaskOutcome, TaskTerms, Terms, TurnName
+} from './backend.js'
+import lua from './lua.generated.js'
+import type { TurnReleaseResult } from './types.js'
+
+/** The reply of lua/step.lua. */
+interface Step<Result> {
+  news: News
+  changes?: Change[]
+  result: Result
+}
+
+/** A grace for idle users that another instance has started, as lua/step.lua announces it. Times are the store's. */
+interface Grace {
+  from: number
+  previous: number
+  /** Since when, for all that instance knows, nobody was serving. */
+  breakFrom: number
+}
+
+// Polls get a script of their own, since Redis defines all of a script's functions anew on every call.
+const polls = new Script(lua.format, lua.sight, lua.peek)
+const steps = new Script(lua.format, lua.sight, lua.moves, lua.step, lua.turns, lua.tasks, lua.listing)
+
+/** Any step can make a grant while it sweeps, and is then durable whatever its result. */
+function step<Result> (name: string, reliedOn: (result: Result) => boolean = () => false): Operation<Step<Result>> {
+  return steps.operation<Step<Result>>(name, { fenced: true, durable: ({ news, result }) => news.granted === true || reliedOn(result) })
+}
+
+const showsGrant = (sight: Sight): boolean => sight.turns.some((turn) => turn.stage === 'granted')
+
+const peek = polls.operation<Sight | false>('peek', { readOnly: true })
+const touch = polls.operation<true>('touch', { readOnly: true })
+const request = step<Sight | Refusal | 'no-room'>('request', (result) => typeof result === 'object')
+const withdraw = step<undefined>('withdraw')
+const look = step<Sight>('look', showsGrant)
+const release = step<TurnReleaseResult>('release')
+const extend = step<ExtendResult>('extend', (result) => result !== undefined)
+const start = step<Task | undefined>('start', (task) => task !== undefined)
+const prolong = step<boolean>('prolong', (prolonged) => prolonged)
+const finish = step<undefined>('finish')
+const setPaused = step<undefined>('setPaused')
+const tick = step<undefined>('tick')
+const revokeGrace = step<undefined>('revokeGrace')
+const list = step<Listing & { more?: true }>('list', (page) => page.titles?.some((title) => title.holders !== undefined) === true)
+const line = step<Place[] | undefined>('line')
+
+/** In the order of lua/format.lua. Polls need only the first six. */
+const PARTS = ['state', 'turns', 'lines', 'idle', 'ready', 'reasons', 'deadlines', 'stalled', 'data', 'endings', 'backlogs']
+
+/** How long to keep trying to take back a request that was reported as failed. */
+const WITHDRAW_MS = 600_000
+
+/** A queue in a fixed set of keys under one tag. */
+export class RedisQueue implements QueueBackend {
+  readonly #store: Store
+  readonly #redis: RedisEngine
+  readonly #observer: Observer
+  readonly #topic: string
+  readonly #tag: Tag
+  readonly #stepKeys: string[]
+  readonly #peekKeys: string[]
+  readonly #touchKeys: string[]
+  #failures = 0
+  /** How many of this instance's absences the store has been told of. */
+  #absencesReported = 0
+  /** The store's time when the last of them was reported. */
+  #servingSince = Infinity
+
+  constructor (store: Store, redis: RedisEngine, name: string, observer: Observer) {
+    this.#store = store
+    this.#redis = redis
+    this.#observer = observer
+    this.#topic = `title-queue:${name}`
+    this.#tag = redis.keyspace.tagOf(name)
+    const keyOf = (part: string): string => keyIn(this.#tag, `title-queue:${part}`, name)
+    this.#stepKeys = PARTS.map(keyOf)
+    this.#peekKeys = PARTS.slice(0, 6).map(keyOf)
+    this.#touchKeys = [keyOf('idle')]
+    store.wakeups.listen(this.#topic, (message) => {
+      const news = message as (News & { from: string, grace?: Grace }) | undefined
+      // Users can check without the subscriber, so a gap in the messages is no absence.
+      if (news === undefined) return observer.onGap()
+      if (news.from === store.instance) return
+      observer.onNews(news)
+      if (news.grace !== undefined) this.#revokeIfServing(news.grace)
+    })
+  }
+
+  async request ({ titleId, userId }: TurnName, terms: Terms, limits: Limits): Promise<Sight | Refusal> {
+    const result = await this.#step(request, [
+      titleId, userId, terms.data, terms.hold, terms.stretch, terms.capacity, terms.idleTimeout, terms.needsTask,
+      limits.maxWaiters, limits.maxPerUser, limits.onlyNew
+    ], (late) => {
+      const turn = typeof late === 'object' ? late.turns[0] : undefined
+      if (turn !== undefined && turn.stage !== 'none') this.#withdraw([titleId, userId, turn.ticket])
+    })
+    if (result === 'no-room') throw new StoreUnavailable('Redis has reached its maxmemory, so no turn can be added')
+    return result
+  }
+
+  async look (titleId: string, userIds: string[]): Promise<Sight> {
+    const args = [titleId, userIds]
+    if (this.#absencesReported === this.#absences) {
+      const sight = await this.#redis.call(peek, this.#tag, this.#peekKeys, args).catch(this.#fail)
+      if (sight !== false && !(this.#redis.replicated && showsGrant(sight))) return sight
+    }
+    return this.#step(look, args)
+  }
+
+  touch (titleId: string, turns: [string, number][]): Promise<unknown> {
+    return this.#redis.call(touch, this.#tag, this.#touchKeys, [titleId, turns]).catch(this.#fail)
+  }
+
+  release ({ titleId, userId }: TurnName, terms: ReleaseTerms): Promise<TurnReleaseResult> {
+    return this.#step(release, [titleId, userId, terms.reason ?? false, terms.fence ?? false, terms.ticket ?? false])
+  }
+
+  extend ({ titleId, userId }: TurnName, by: number | undefined, expected: ExpectedHold = {}): Promise<ExtendResult> {
+    return this.#step(extend, [titleId, userId, by ?? false, expected.fence ?? false, expected.expiresAt ?? false])
+  }
+
+  start ({ fence, ttl, attempts, pauseAfter, concurrency }: TaskTerms): Promise<Task | undefined> {
+    return this.#step(start, [fence, ttl, attempts, pauseAfter, concurrency], (task) => {
+      if (task !== undefined) void this.#store.insist(() => this.finish(task, fence, 'unstarted'), ttl)
+    })
+  }
+
+  prolong ({ titleId, userId }: TurnName, fence: number, ttl: number): Promise<boolean> {
+    return this.#step(prolong, [titleId, userId, fence, ttl])
+  }
+
+  finish ({ titleId, userId }: TurnName, fence: number, outcome: TaskOutcome): Promise<unknown> {
+    return this.#step(finish, [titleId, userId, fence, outcome])
+  }
+
+  setPaused (paused: boolean): Promise<unknown> {
+    return this.#step(setPaused, [paused])
+  }
+
+  tick (): Promise<unknown> {
+    return this.#step(tick, [])
+  }
+
+  /** Page by page, so that many titles do not block Redis. */
+  async list (): Promise<Listing> {
+    const titles: NonNullable<Listing['titles']> = []
+    for (;;) {
+      const page = await this.#step(list, [titles.at(-1)?.titleId ?? false])
+      titles.push(...page.titles ?? [])
+      if (page.more === undefined) return { now: page.now, paused: page.paused, titles }
+    }
+  }
+
+  line (titleId: string, offset: number, limit: number): Promise<Place[] | undefined> {
+    return this.#step(line, [titleId, offset, limit])
+  }
+
+  /** The times when users could not check through this instance: before its boot, and each time that it lost Redis. */
+  get #absences (): number {
+    return 1 + this.#failures + this.#redis.connection.outages
+  }
+
+  /** If this is lost the grace stands, which errs on the side of the users. */
+  #revokeIfServing ({ from, previous, breakFrom }: Grace): void {
+    const serving = this.#absencesReported === this.#absences && !this.#store.lifecycle.closing
+    if (serving && this.#servingSince <= breakFrom) this.#step(revokeGrace, [from, previous]).catch(ignore)
+  }
+
+  #withdraw (args: Argument[]): void {
+    // A second withdrawal would take back someone else's request, so a try that ran late ends the retries.
+    let ran = false
+    void this.#store.insist(async () => ran || this.#step(withdraw, args, () => { ran = true }), WITHDRAW_MS)
+  }
+
+  #step<Result> (
+    operation: Operation<Step<Result>>, args: Argument[], undo?: (result: Result) => void
+  ): Promise<Result> {
+    const { lifecycle } = this.#store
+    const step = this.#send(operation, args, undo)
+    // Closing waits anyway for the steps that were on their way when it began.
+    return lifecycle.closing && this.#observer.reportsToApp === true ? lifecycle.during(step) : step
+  }
+
+  async #send<Result> (
+    operation: Operation<Step<Result>>, args: Argument[], undo?: (result: Result) => void
+  ): Promise<Result> {
+    const absences = this.#absences
+    const { onChange } = this.#observer
+    const absence = absences > this.#absencesReported && (absences === 1 ? 'boot' : 'outage')
+    const context = [this.#topic, absence, onChange !== undefined]
+    const { news, changes, result } = await this.#redis.call(operation, this.#tag, this.#stepKeys, [...context, ...args], (late) => {
+      this.#observer.onNews(late.news)
+      // No replica has confirmed a late reply, so a failover could still take back its turns and grants.
+      for (const change of late.changes ?? []) {
+        if (!this.#redis.replicated || change.type === 'ended') onChange?.(change)
+      }
+      undo?.(late.result)
+    }).catch(this.#fail)
+    if (absences > this.#absencesReported) {
+      this.#absencesReported = absences
+      this.#servingSince = Math.floor(Number(news.at) / 1000)
+    }
+    this.#observer.onNews(news)
+    for (const change of changes ?? []) onChange?.(change)
+    return result
+  }
+
+  readonly #fail = (error: unknown): never => {
+    this.#failures++
+    this.#observer.onGap()
+    throw error
+  }
+}

@@ -1,0 +1,71 @@
+import { Closing } from '../common/errors.js'
+import { onAbort, unlessAborted } from '../common/promises.js'
+import { now } from '../runtime/clock.js'
+import type { Store } from '../runtime/runtime.js'
+import { Wait } from '../runtime/wait.js'
+import type { TurnName } from './backend.js'
+import type { Driver } from './driver.js'
+import type { WaitSettings } from './options.js'
+import { isInLine, isNews, type Sighting, sightingOf, statusOf } from './status.js'
+import type { TurnStatus } from './types.js'
+
+export async function look (driver: Driver, { titleId, userId }: TurnName): Promise<Sighting> {
+  const askedAt = now()
+  return sightingOf(await driver.use().look(titleId, [userId]), 0, askedAt)
+}
+
+/** Gives the turn once it is out of the line, or as it is when the wait is over or the app closes. */
+export async function longPoll (store: Store, driver: Driver, name: TurnName, settings: WaitSettings): Promise<Sighting> {
+  const until = now() + settings.wait
+  const wait = new Wait(store, { signal: settings.signal, resource: 'title' })
+  const watcher = driver.watchers.add(name, (sighting) => {
+    if (!isInLine(sighting)) wait.wake()
+  })
+  const first = look(driver, name)
+  try {
+    await wait.during(watcher.start(first))
+    await wait.sleep(until)
+    const { latest } = watcher
+    return latest !== undefined && !isInLine(latest) ? latest : await wait.during(look(driver, name))
+  } catch (error) {
+    if (error instanceof Closing && error !== settings.signal?.reason) return watcher.latest ?? await first
+    throw error
+  } finally {
+    watcher.close()
+    wait.end()
+  }
+}
+
+/** Yields the status now and after each change, until the turn has ended or the app closes. */
+export async function* statuses (store: Store, driver: Driver, name: TurnName, signal: AbortSignal | undefined): AsyncGenerator<TurnStatus> {
+  signal?.throwIfAborted()
+  const wait = new Wait(store, { signal, resource: 'title' })
+  const watcher = driver.watchers.add(name, () => wait.wake())
+  // The consumer may never ask for another status, and then `finally` does not run.
+  const stopListening = onAbort(signal, () => {
+    watcher.close()
+    wait.end()
+  })
+  let last: { status: TurnStatus, at: number } | undefined
+  try {
+    // Closing does not cut this short, so there is always a first status.
+    await unlessAborted(watcher.start(look(driver, name)), signal)
+    while (watcher.latest !== undefined) {
+      const status = statusOf(name.titleId, watcher.latest)
+      const at = watcher.latest.scene.now
+      if (last === undefined || isNews(last.status, status, at - last.at)) {
+        last = { status, at }
+        yield { ...status }
+      }
+      signal?.throwIfAborted()
+      if (status.status === 'none' || store.lifecycle.closing) return
+      await wait.sleep(Infinity)
+    }
+  } catch (error) {
+    if (!(error instanceof Closing) || error === signal?.reason) throw error
+  } finally {
+    stopListening()
+    watcher.close()
+    wait.end()
+  }
+}

@@ -1,0 +1,63 @@
+import type { Static, TSchema } from '@sinclair/typebox'
+import type { FastifyReply, FastifyRequest, RouteGenericInterface } from 'fastify'
+import { isRecord } from '../../core/common/options.js'
+import { GuardedRequest, type WorkTracker } from './request.js'
+
+export { installGuardHooks } from './hooks.js'
+export type { GuardSteps } from './steps.js'
+export type { GuardedRequest } from './request.js'
+
+/** A `preHandler` hook, for a route or for `addHook`. Its loose parameters leave the route's own types alone. */
+export type Guard = (request: unknown, reply: unknown, done: (error?: Error) => void) => void
+
+/** The request that a guard's callbacks get. */
+export type GuardRequest<Route extends RouteGenericInterface = RouteGenericInterface> = FastifyRequest<Route>
+
+type PartOf<Schema, Name extends string> = Schema extends Record<Name, infer Part extends TSchema> ? Static<Part> : unknown
+
+/** Types a guard's request from a TypeBox route schema: `guard<RouteOf<typeof schema>>(…)`. */
+export interface RouteOf<Schema> {
+  Body: PartOf<Schema, 'body'>
+  Querystring: PartOf<Schema, 'querystring'>
+  Params: PartOf<Schema, 'params'>
+  Headers: PartOf<Schema, 'headers'>
+}
+
+/** Lets a request in by returning, or refuses it by throwing. What it takes, it gives back in steps passed to `guarded.add`. */
+export type Admit<Route extends RouteGenericInterface>
+  = (request: GuardRequest<Route>, reply: FastifyReply, guarded: GuardedRequest) => void | Promise<void>
+
+/** Passes on when a retry can help, if `error` knows. */
+export function setRetryAfter (reply: FastifyReply, error: unknown): void {
+  if (isRecord(error) && typeof error.retryAfterMs === 'number') reply.header('retry-after', Math.max(1, Math.ceil(error.retryAfterMs / 1000)))
+}
+
+/** Makes a guard. The hook takes a callback, since only such a hook can answer a request and be sure that nothing else runs. */
+export function createGuard<Route extends RouteGenericInterface = RouteGenericInterface> (work: WorkTracker, admit: Admit<Route>): Guard {
+  return function guard (anyRequest, anyReply, done) {
+    const request = anyRequest as GuardRequest<Route>
+    const reply = anyReply as FastifyReply
+    const guarded = GuardedRequest.of(reply)
+    // `reply.callNotFound()` runs the instance's hooks once more, and a request must not wait for itself.
+    if (!guarded.enterGuard(work)) return done()
+
+    const pass = (): void => {
+      if (guarded.leaveGuard(true)) done()
+    }
+    const refuse = (error: unknown): void => {
+      if (!guarded.leaveGuard(false)) return
+      setRetryAfter(reply, error)
+      // Fastify takes a falsy error for permission.
+      done((error || new Error('A guard was refused without a reason')) as Error)
+    }
+
+    let admission: void | Promise<void>
+    try {
+      admission = admit(request, reply, guarded)
+    } catch (error) {
+      return refuse(error)
+    }
+    if (admission instanceof Promise) admission.then(pass, refuse)
+    else pass()
+  }
+}

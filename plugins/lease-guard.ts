@@ -1,0 +1,55 @@
+import type { FastifyInstance, RouteGenericInterface } from 'fastify'
+import { InvalidOption } from '../core/common/errors.js'
+import { createGuard } from './guard/index.js'
+import { callback, isRecord } from '../core/common/options.js'
+import { isFirstInScope } from './scope.js'
+import { closingError } from '../core/runtime/lifecycle.js'
+import { HeldLease } from '../core/lease/lease.js'
+import { LeasesByKey } from '../core/lease/lease-set.js'
+import type { LeaseSettings } from '../core/locks/options.js'
+import { type LeaseSource, lockBusy, takeAny } from '../core/lease/taker.js'
+import type { KeyOption, LeaseGuards } from '../core/locks/types.js'
+
+const kLeases = Symbol('fastify-coordination.leases')
+const leasesOfRequests = new WeakMap<object, LeasesByKey>()
+
+function leasesOf (request: object): LeasesByKey {
+  const leases = leasesOfRequests.get(request) ?? new LeasesByKey()
+  leasesOfRequests.set(request, leases)
+  return leases
+}
+
+/** A getter, so that a request without a lock guard pays nothing. */
+export function decorateLeases (app: FastifyInstance): void {
+  if (isFirstInScope(app, kLeases)) app.decorateRequest('leases', { getter () { return leasesOf(this) } })
+}
+
+/** `read` checks the options other than `key`, and fills in the defaults. */
+export function leaseGuards<Options, Settings extends LeaseSettings> (source: LeaseSource<Settings>, read: (options: unknown) => Settings): LeaseGuards<Options> {
+  const { lifecycle } = source.store
+
+  return {
+    guard<Route extends RouteGenericInterface> (options: KeyOption<Route> & Options) {
+      if (!isRecord(options)) throw new InvalidOption('A lock guard needs options with a "key" function')
+      const { key, ...rest } = options
+      const keyOf = callback<KeyOption<Route>['key']>()(key, 'key')
+      const settings = read(rest)
+
+      return createGuard<Route>(lifecycle, async (request, _reply, guarded) => {
+        const keys = await keyOf(request)
+        const wait = lifecycle.closing ? 0 : settings.wait
+        const signal = wait === 0 ? settings.signal : either(guarded.signal, settings.signal)
+        const held = await takeAny(source, keys, { ...settings, wait, signal })
+        if (held === null) throw wait < settings.wait ? closingError() : lockBusy(keys)
+
+        guarded.add({ onEnd: () => held.finish(), interrupt: (reason) => held.interrupt(reason) })
+        held.logTo(request.log)
+        for (const lease of held instanceof HeldLease ? [held.view] : held.leases.values()) leasesOf(request).set(lease.key, lease)
+      })
+    }
+  }
+}
+
+function either (hangUp: AbortSignal, given: AbortSignal | undefined): AbortSignal {
+  return given === undefined ? hangUp : AbortSignal.any([hangUp, given])
+}

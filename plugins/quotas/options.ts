@@ -1,5 +1,0 @@
-import { duration } from '../core/durations.js'
-import { type Checks, integer } from '../core/options.js'
-import type { Use } from './backend.js'
-
-export const useChecks: Checks<Use> = { limit: integer({ min: 0 }), window: duration(), cost: integer({ min: 0 }) }

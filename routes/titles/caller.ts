@@ -1,0 +1,41 @@
+import type { FastifyRequest } from 'fastify'
+import { InvalidOption } from '../../core/common/errors.js'
+import { toId } from '../../core/title-queue/input.js'
+import { inputOf, isBlank } from '../input.js'
+import type { UserCallback } from './options.js'
+import { httpError } from '../refusals.js'
+
+/** Gives the user for whom a request acts, or refuses the request. Its input must have passed `checkTurnInput`. */
+export type UserOf = (request: FastifyRequest) => string | Promise<string>
+
+/** Takes the caller's word. */
+export const claimedUser: UserOf = (request) => String(inputOf(request).userId)
+
+/** Asks the app's authentication, once for each request. */
+export function authenticatedUser (user: UserCallback): UserOf {
+  const answers = new WeakMap<FastifyRequest, Promise<string>>()
+  return (request) => {
+    const answer = answers.get(request) ?? authenticate(request, user)
+    answers.set(request, answer)
+    return answer
+  }
+}
+
+async function authenticate (request: FastifyRequest, user: UserCallback): Promise<string> {
+  const answer = await user(request)
+  if (isBlank(answer)) throw httpError(401, 'Authentication is required.')
+
+  const userId = toUserId(answer)
+  const claimed = inputOf(request).userId
+  if (claimed !== undefined && claimed !== userId) throw httpError(403, 'You cannot act for another user.')
+  return userId
+}
+
+/** A bad ID from the app's own callback is the app's fault, not the client's. */
+function toUserId (answer: unknown): string {
+  try {
+    return toId(answer, 'its answer')
+  } catch (cause) {
+    throw new InvalidOption(`Option "user" must give a user ID: ${cause instanceof Error ? cause.message : cause}`, { cause })
+  }
+}

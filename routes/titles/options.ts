@@ -1,0 +1,78 @@
+import type { RateLimitPluginOptions } from '@fastify/rate-limit'
+import type { TSchema } from '@sinclair/typebox'
+import type { FastifyInstance, FastifyRequest } from 'fastify'
+import { type Duration, duration } from '../../core/common/durations.js'
+import { InvalidOption } from '../../core/common/errors.js'
+import type { Key } from '../../core/common/keys.js'
+import { boolean, callback, type Check, type Checks, isRecord, readPluginOptions, refuse } from '../../core/common/options.js'
+import { internalsOf } from '../../core/title-queue/internals.js'
+import type { TitleQueue } from '../../core/title-queue/types.js'
+import { rateLimitOptions } from './rate-limit-options.js'
+
+export type UserCallback = (request: FastifyRequest) => Key | null | undefined | Promise<Key | null | undefined>
+
+export interface TitleRoutesOptions {
+  /** Put before each route's path. Default: none. */
+  prefix?: string
+  /** The queue to serve. Default: `app.titleQueue`. */
+  queue?: TitleQueue | undefined
+  /** The authenticated user's ID, or nothing for a 401. Default: none, so callers can act as anyone. */
+  user?: UserCallback | undefined
+  /** The schema of a request's `data`. Default: `data` is refused. */
+  data?: TSchema | undefined
+  /** Whether waiting users see `currentHolder`. Default: `true`, but `false` with `user`. */
+  showHolder?: boolean | undefined
+  /** The usual `pollAfterMs`. Default: 5 s. */
+  pollInterval?: Duration | undefined
+  /** The cap on a check's `wait`. Default: 25 s. */
+  maxWait?: Duration | undefined
+  /** How often an event stream shows that it is alive. Default: 15 s. */
+  heartbeat?: Duration | undefined
+  /** Options of @fastify/rate-limit, or `false`. Default: 120 requests a minute for each user, across instances. */
+  rateLimit?: Omit<RateLimitPluginOptions, 'global'> | false | undefined
+}
+
+export interface TitleRoutesSettings {
+  queue: TitleQueue
+  user: UserCallback | undefined
+  data: TSchema | undefined
+  showHolder: boolean
+  pollInterval: number
+  maxWait: number
+  heartbeat: number
+  rateLimit: RateLimitPluginOptions | false
+}
+
+/** A queue of this suite, which `internalsOf` tells from anything else. */
+export const titleQueue: Check<TitleQueue> = (value) => {
+  if (value === undefined) {
+    throw new InvalidOption('The title routes need a queue. Register the default plugin or titleQueuePlugin before them, or pass "queue".')
+  }
+  const queue = value as TitleQueue
+  internalsOf(queue)
+  return queue
+}
+
+const checks: Checks<TitleRoutesSettings> = {
+  queue: titleQueue,
+  user: callback<UserCallback>(),
+  data: (value, name) => isRecord(value) ? value as TSchema : refuse(name, 'a TypeBox schema', value),
+  showHolder: boolean,
+  pollInterval: duration(),
+  maxWait: duration({ zero: true }),
+  heartbeat: duration(),
+  rateLimit: rateLimitOptions
+}
+
+export function readRouteOptions (app: FastifyInstance, options: TitleRoutesOptions): TitleRoutesSettings {
+  return readPluginOptions(app.log, options, checks, {
+    ...app.hasDecorator('titleQueue') && { queue: app.titleQueue },
+    user: undefined,
+    data: undefined,
+    showHolder: options.user === undefined,
+    pollInterval: 5000,
+    maxWait: 25_000,
+    heartbeat: 15_000,
+    rateLimit: {}
+  })
+}

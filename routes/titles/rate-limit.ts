@@ -1,0 +1,51 @@
+import { createHash } from 'node:crypto'
+import rateLimit, { type FastifyRateLimitStore, type FastifyRateLimitStoreCtor, normalizeIP, type RateLimitPluginOptions } from '@fastify/rate-limit'
+import type { FastifyInstance, FastifyRequest } from 'fastify'
+import { quotaBackend } from '../../plugins/quotas.js'
+import { useChecks } from '../../core/quotas/options.js'
+import { charge } from '../../core/quotas/quotas.js'
+import { internalsOf, type QueueInternals } from '../../core/title-queue/internals.js'
+import type { UserOf } from './caller.js'
+import type { TitleRoutesSettings } from './options.js'
+
+/** @fastify/rate-limit decides by itself and wants refusals counted too, so the quota behind it must never refuse. */
+const NEVER_REACHED = 1e9
+
+/** Limits the routes that are added to the scope of `app` from now on, leaving the app's own limit as it is. */
+export async function limitRate (app: FastifyInstance, { queue, user, rateLimit: options }: TitleRoutesSettings, userOf: UserOf): Promise<void> {
+  if (options === false) return
+  const { allowList, ipv6Subnet, redis } = options
+  // Without authentication, the address keeps one caller from using up another's budget by naming them.
+  const addressAndUser = async (request: FastifyRequest): Promise<string> => `${normalizeIP(request.ip ?? '', ipv6Subnet)} ${await userOf(request)}`
+
+  const settings: RateLimitPluginOptions = {
+    max: 120,
+    timeWindow: 60_000,
+    hook: 'preHandler',
+    keyGenerator: user === undefined ? addressAndUser : userOf,
+    store: redis === undefined ? quotaStore(internalsOf(queue), app.prefix) : undefined,
+    ...options,
+    global: true
+  }
+  // Such a list usually holds addresses, which the default keys are not.
+  if (Array.isArray(allowList)) settings.allowList = (request, key) => allowList.includes(key) || allowList.includes(request.ip)
+  await app.register(rateLimit, settings)
+}
+
+/** Counts in the queue's store, so that instances share the count and `storeTimeout` covers it. */
+function quotaStore ({ store, name }: QueueInternals, prefix: string): FastifyRateLimitStoreCtor {
+  const backend = quotaBackend(store, 'rate')
+
+  return class implements FastifyRateLimitStore {
+    incr (key: string, done: Parameters<FastifyRateLimitStore['incr']>[1], timeWindow: number): void {
+      // A user ID alone can be as long as a key may be.
+      const digest = createHash('sha256').update(JSON.stringify([name, prefix, key])).digest('base64url')
+      charge(store, backend, digest, { limit: NEVER_REACHED, window: useChecks.window(timeWindow, 'rateLimit.timeWindow'), cost: 1 })
+        .then(({ remaining, resetInMs }) => done(null, { current: NEVER_REACHED - remaining, ttl: resetInMs }), done)
+    }
+
+    child (): FastifyRateLimitStore {
+      return this
+    }
+  }
+}
