@@ -4,6 +4,40 @@ import { defineConfig, globalIgnores } from 'eslint/config'
 import globals from 'globals'
 import typescript from 'typescript-eslint'
 
+const FEATURES = ['locks', 'dedupe', 'quotas', 'title-queue', 'redlock']
+
+/** The parts of core/ from the bottom up. Each imports only those before it. */
+const LAYERS = [['common'], ['runtime'], ['store'], ['lease'], FEATURES]
+
+const FASTIFY = { regex: '^(fastify|fastify-plugin|@fastify/(?!error$).*)$', message: 'core/ knows nothing of Fastify.' }
+const HTTP = { regex: '^(node:)?http[2s]?$', message: 'core/ knows nothing of HTTP.' }
+const BACKEND = { regex: '/(memory|redis)(-store)?\\.js$', message: 'Only core/backends.ts chooses a backend.' }
+
+const notFrom = (names, message) => ({ regex: `^(\\.\\.?/)+(core/)?(${names.join('|')})(/|\\.js$)`, message })
+const upwards = (...names) => notFrom(names, 'Imports run routes → plugins → features → store → runtime → common.')
+const forbid = (files, ...patterns) => ({ files, rules: { 'no-restricted-imports': ['error', { patterns }] } })
+
+/** The title queue runs its tasks under locks, and may use that feature's helper. */
+function otherFeatures (name) {
+  const others = FEATURES.filter((other) => other !== name)
+  const helper = name === 'title-queue' ? '(?!locks/(locks|types|backend)\\.js$)' : ''
+  return { regex: `^\\.\\./${helper}(${others.join('|')})/`, message: 'A feature uses only the helper of another.' }
+}
+
+const importRules = [
+  forbid(['core/*.ts'], FASTIFY, HTTP, upwards('plugins', 'routes')),
+  ...LAYERS.flatMap((names, level) => names.map((name) => forbid(
+    [`core/${name}/**/*.ts`],
+    FASTIFY,
+    HTTP,
+    upwards('plugins', 'routes', 'backends', 'index', ...LAYERS.slice(level + 1).flat()),
+    ...names === FEATURES ? [otherFeatures(name)] : [],
+    ...names === FEATURES && name !== 'redlock' ? [{ ...BACKEND, regex: '^\\./(memory|redis)\\.js$' }] : []
+  ))),
+  forbid(['plugins/**/*.ts'], upwards('routes'), { ...BACKEND, regex: `core/.*${BACKEND.regex}` }),
+  forbid(['routes/**/*.ts'], { ...BACKEND, regex: `core/.*${BACKEND.regex}` })
+]
+
 export default defineConfig(
   globalIgnores(['dist', '.tap', '.tools', '**/*.generated.ts']),
   js.configs.recommended,
@@ -14,6 +48,7 @@ export default defineConfig(
     rules: {
       '@stylistic/space-before-function-paren': ['error', 'always'],
       '@stylistic/max-statements-per-line': 'off',
+      '@stylistic/max-len': ['error', { code: 120 }],
       '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreRestSiblings: true }]
     }
   },
@@ -28,5 +63,6 @@ export default defineConfig(
       '@typescript-eslint/no-unnecessary-type-assertion': 'error'
     }
   },
+  importRules,
   { files: ['**/page/*.js'], languageOptions: { globals: globals.browser } }
 )

@@ -1,18 +1,19 @@
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
-import { assertKnownOptions, knownOptions } from './core/common/options.js'
-import { dedupePlugin } from './plugins/dedupe/index.js'
-import { pluginChecks as dedupeChecks } from './core/dedupe/options.js'
-import type { DedupeOptions } from './core/dedupe/types.js'
-import { lockPlugin } from './plugins/locks.js'
+import { nested } from './core/common/options.js'
 import { lockPluginChecks } from './core/locks/options.js'
 import type { LockPluginOptions } from './core/locks/types.js'
-import { quotaPlugin } from './plugins/quotas.js'
-import { storePlugin } from './plugins/store.js'
 import { storeChecks, type StoreOptions } from './core/store/options.js'
-import { titleQueuePlugin } from './plugins/title-queue.js'
 import { queueChecks } from './core/title-queue/options.js'
 import type { TitleQueueOptions } from './core/title-queue/types.js'
+import { dedupePlugin } from './plugins/dedupe/index.js'
+import { pluginChecks as dedupeChecks } from './plugins/dedupe/options.js'
+import type { DedupeOptions } from './plugins/dedupe/types.js'
+import { lockPlugin } from './plugins/locks.js'
+import { knownOptions } from './plugins/options.js'
+import { quotaPlugin } from './plugins/quotas.js'
+import { storePlugin } from './plugins/store.js'
+import { titleQueuePlugin } from './plugins/title-queue.js'
 
 /** The store's options, and each other plugin's under its name. */
 export interface CoordinationOptions extends StoreOptions {
@@ -24,49 +25,60 @@ export interface CoordinationOptions extends StoreOptions {
   titleQueue?: TitleQueueOptions | undefined
 }
 
-/** Registers the store, locks, duplicate requests, quotas and the title queue. It adds no route. */
-const coordination: FastifyPluginAsync<CoordinationOptions> = fp(async (app: FastifyInstance, options: CoordinationOptions) => {
-  const known: CoordinationOptions = knownOptions(app.log, options, { ...storeChecks, locks: true, dedupe: true, titleQueue: true })
-  const { locks = {}, dedupe = {}, titleQueue = {}, ...store } = known
-  assertKnownOptions(locks, 'locks', lockPluginChecks)
-  assertKnownOptions(dedupe, 'dedupe', dedupeChecks)
-  assertKnownOptions(titleQueue, 'titleQueue', queueChecks)
+async function addSuite (app: FastifyInstance, options: CoordinationOptions): Promise<void> {
+  const names = { ...storeChecks, locks: true, dedupe: true, titleQueue: true }
+  const { locks = {}, dedupe = {}, titleQueue = {}, ...store } = knownOptions(app.log, options, names)
+  const lockOptions = nested<LockPluginOptions>(lockPluginChecks)(locks, 'locks')
+  const dedupeOptions = nested<DedupeOptions>(dedupeChecks)(dedupe, 'dedupe')
+  const queueOptions = nested<TitleQueueOptions>(queueChecks)(titleQueue, 'titleQueue')
 
   await app.register(storePlugin, store)
-  await app.register(dedupePlugin, dedupe)
-  await app.register(lockPlugin, locks)
+  await app.register(dedupePlugin, dedupeOptions)
+  await app.register(lockPlugin, lockOptions)
   await app.register(quotaPlugin)
-  await app.register(titleQueuePlugin, titleQueue)
-}, { name: 'fastify-coordination', fastify: '5.x' })
+  await app.register(titleQueuePlugin, queueOptions)
+}
+
+/** Registers the store, locks, duplicate requests, quotas and the title queue. It adds no route. */
+const coordination: FastifyPluginAsync<CoordinationOptions> = fp(addSuite, {
+  name: 'fastify-coordination',
+  fastify: '5.x'
+})
 
 export default coordination
 
 export type { Duration } from './core/common/durations.js'
 export { type CoordinationError, errorCodes } from './core/common/errors.js'
-export type { Guard, GuardRequest, RouteOf } from './plugins/guard/index.js'
 export type { Key } from './core/common/keys.js'
+export type { Guard, GuardRequest, RouteOf } from './plugins/guard/index.js'
 
-export { type Coordination, type Health, storePlugin } from './plugins/store.js'
+export { createMemoryStore, type MemoryStore } from './core/store/memory/memory-store.js'
 export type { StoreOptions } from './core/store/options.js'
+export type { Coordination, Health } from './core/store/store.js'
+export { storePlugin } from './plugins/store.js'
 
-export { lockPlugin } from './plugins/locks.js'
-export type { Leadership, Lease, LeaseMap, LeaseOptions, LeaseSet, LockOptions, LockPluginOptions, Locks, LockState } from './core/locks/types.js'
+export type { Lease, LeaseMap, LeaseOptions, LeaseSet } from './core/lease/types.js'
+export type { Leadership, LockOptions, LockPluginOptions, LockState } from './core/locks/types.js'
+export { lockPlugin, type Locks } from './plugins/locks.js'
 
-export { redlockPlugin } from './plugins/redlock.js'
-export type { Redlock, RedlockOptions } from './core/redlock/types.js'
+export type { RedlockOptions } from './core/redlock/types.js'
+export { type Redlock, redlockPlugin } from './plugins/redlock.js'
 
-export { quotaPlugin } from './plugins/quotas.js'
-export type { QuotaGuardOptions, QuotaOptions, QuotaResult, Quotas, QuotaState } from './core/quotas/types.js'
+export type { QuotaOptions, QuotaResult, QuotaState } from './core/quotas/types.js'
+export type { QuotaGuardOptions } from './plugins/quota-guard.js'
+export { quotaPlugin, type Quotas } from './plugins/quotas.js'
 
+export type { DedupeForgetOptions, DedupeRunOptions, DedupeWork } from './core/dedupe/types.js'
 export { dedupePlugin } from './plugins/dedupe/index.js'
-export type { Dedupe, DedupeForgetOptions, DedupeGuardOptions, DedupeOptions, DedupeRunOptions, DedupeWork } from './core/dedupe/types.js'
+export type { Dedupe, DedupeGuardOptions, DedupeOptions } from './plugins/dedupe/types.js'
 
 export { titleAdminRoutes } from './routes/admin/admin-routes.js'
 export type { TitleAdminRoutesOptions } from './routes/admin/options.js'
 export * from './routes/admin/schemas.js'
-export type { TitleRoutesOptions } from './routes/titles/options.js'
 export * from './routes/schemas.js'
+export type { TitleRoutesOptions } from './routes/titles/options.js'
 export { titleRoutes } from './routes/titles/title-routes.js'
 
-export { titleQueuePlugin } from './plugins/title-queue.js'
+// The plugin's `TitleQueue`, which has a guard, takes the place of the core's.
 export type * from './core/title-queue/types.js'
+export { type TitleGuardOptions, type TitleQueue, titleQueuePlugin } from './plugins/title-queue.js'

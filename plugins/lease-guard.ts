@@ -1,14 +1,35 @@
 import type { FastifyInstance, RouteGenericInterface } from 'fastify'
 import { InvalidOption } from '../core/common/errors.js'
-import { createGuard } from './guard/index.js'
+import type { Key } from '../core/common/keys.js'
+import { createGuard, type Guard, type GuardRequest } from './guard/index.js'
 import { callback, isRecord } from '../core/common/options.js'
 import { isFirstInScope } from './scope.js'
 import { closingError } from '../core/runtime/lifecycle.js'
 import { HeldLease } from '../core/lease/lease.js'
 import { LeasesByKey } from '../core/lease/lease-set.js'
-import type { LeaseSettings } from '../core/locks/options.js'
+import type { LeaseSettings } from '../core/lease/options.js'
 import { type LeaseSource, lockBusy, takeAny } from '../core/lease/taker.js'
-import type { KeyOption, LeaseGuards } from '../core/locks/types.js'
+import type { LeaseMap } from '../core/lease/types.js'
+
+export interface KeyOption<Route extends RouteGenericInterface> {
+  /** The key, or the keys, to hold until the handler has ended. */
+  key: (request: GuardRequest<Route>) => Key | readonly Key[] | Promise<Key | readonly Key[]>
+}
+
+export interface LeaseGuards<Options> {
+  /** A `preHandler` that holds a key for the request, or refuses it with `LOCK_BUSY`. */
+  guard<Route extends RouteGenericInterface = RouteGenericInterface> (options: KeyOption<Route> & Options): Guard
+}
+
+declare module 'fastify' {
+  interface FastifyRequest {
+    /** The lease of each key that a lock guard holds for this request. */
+    readonly leases: LeaseMap
+  }
+}
+
+/** Where a guard's defaults differ. A request should not wait unasked, nor hold a lock for ever if its handler hangs. */
+export const guardDefaults = { wait: 0, maxHold: 300_000 }
 
 const kLeases = Symbol('fastify-coordination.leases')
 const leasesOfRequests = new WeakMap<object, LeasesByKey>()
@@ -26,7 +47,7 @@ export function decorateLeases (app: FastifyInstance): void {
 
 /** `read` checks the options other than `key`, and fills in the defaults. */
 export function leaseGuards<Options, Settings extends LeaseSettings> (source: LeaseSource<Settings>, read: (options: unknown) => Settings): LeaseGuards<Options> {
-  const { lifecycle } = source.store
+  const { lifecycle } = source.runtime
 
   return {
     guard<Route extends RouteGenericInterface> (options: KeyOption<Route> & Options) {

@@ -2,12 +2,28 @@ import type { FastifyReply, RouteGenericInterface } from 'fastify'
 import { QuotaExceeded, retryAfter, StoreUnavailable } from '../core/common/errors.js'
 import { createGuard, type Guard, type GuardRequest } from './guard/index.js'
 import { boolean, callback, readOptions, valueOrCallback } from '../core/common/options.js'
-import type { Store } from '../core/runtime/runtime.js'
+import type { Store } from '../core/store/store.js'
 import type { QuotaBackend } from '../core/quotas/backend.js'
 import { showIfTightest } from './quota-headers.js'
 import { useChecks } from '../core/quotas/options.js'
 import { type Charge, charge } from '../core/quotas/quotas.js'
-import type { QuotaGuardOptions } from '../core/quotas/types.js'
+import type { Duration } from '../core/common/durations.js'
+import type { Key } from '../core/common/keys.js'
+
+export interface QuotaGuardOptions<Route extends RouteGenericInterface = RouteGenericInterface> {
+  /** One budget across all routes and instances. */
+  key: (request: GuardRequest<Route>) => Key | Promise<Key>
+  /** How much may be used in one window. */
+  limit: number | ((request: GuardRequest<Route>) => number | Promise<number>)
+  /** How long a window lasts, from the first use that is allowed. */
+  window: Duration
+  /** Default: 1. */
+  cost?: number | ((request: GuardRequest<Route>) => number | Promise<number>) | undefined
+  /** Whether to give the use back after the handler has run. Default: after a 5xx. */
+  refundIf?: ((reply: FastifyReply) => boolean | Promise<boolean>) | undefined
+  /** With the store down, let requests through uncounted and log, instead of 503. Default: `false`. */
+  skipOnError?: boolean | undefined
+}
 
 type RefundIf = NonNullable<QuotaGuardOptions['refundIf']>
 

@@ -1,14 +1,17 @@
-import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
+import type { FastifyInstance, FastifyPluginAsync, RouteGenericInterface } from 'fastify'
 import fp from 'fastify-plugin'
-import { knownOptions } from '../core/common/options.js'
+import { createQuotas } from '../core/quotas/quotas.js'
+import type { Quotas as CoreQuotas } from '../core/quotas/types.js'
+import type { Guard } from './guard/index.js'
+import { knownOptions } from './options.js'
+import { quotaGuard, type QuotaGuardOptions } from './quota-guard.js'
 import { storeOf } from './store.js'
-import type { Store } from '../core/runtime/runtime.js'
-import type { QuotaBackend } from '../core/quotas/backend.js'
-import { quotaGuard } from './quota-guard.js'
-import { MemoryQuotas } from '../core/quotas/memory.js'
-import { createHelper } from '../core/quotas/quotas.js'
-import { RedisQuotas } from '../core/quotas/redis.js'
-import type { Quotas } from '../core/quotas/types.js'
+
+/** Budgets that count only what was allowed. */
+export interface Quotas extends CoreQuotas {
+  /** A `preHandler` that refuses with `QUOTA_EXCEEDED`, and refunds a request whose handler never ran. */
+  guard<Route extends RouteGenericInterface = RouteGenericInterface> (options: QuotaGuardOptions<Route>): Guard
+}
 
 declare module 'fastify' {
   interface FastifyInstance {
@@ -16,16 +19,13 @@ declare module 'fastify' {
   }
 }
 
-/** Windows whose keys are apart from those of every other `space`. */
-export function quotaBackend (store: Store, space: 'quota' | 'rate'): QuotaBackend {
-  return store.redis === undefined ? new MemoryQuotas(store) : new RedisQuotas(store.redis, space)
+async function addQuotas (app: FastifyInstance, options: object): Promise<void> {
+  knownOptions(app.log, options, {})
+  const { store, backends } = storeOf(app, 'quotaPlugin')
+  const backend = backends.quotas('quota')
+  const quotas: Quotas = { ...createQuotas(store, backend), guard: (given) => quotaGuard(store, backend, given) }
+  app.decorate('quotas', quotas)
 }
 
 /** Adds `app.quotas`. */
-export const quotaPlugin: FastifyPluginAsync = fp(async (app: FastifyInstance, options: object) => {
-  knownOptions(app.log, options, {})
-  const store = storeOf(app, 'quotaPlugin')
-  const backend = quotaBackend(store, 'quota')
-  const quotas: Quotas = { ...createHelper(store, backend), guard: (given) => quotaGuard(store, backend, given) }
-  app.decorate('quotas', quotas)
-}, { name: 'fastify-coordination-quotas', fastify: '5.x' })
+export const quotaPlugin: FastifyPluginAsync = fp(addQuotas, { name: 'fastify-coordination-quotas', fastify: '5.x' })

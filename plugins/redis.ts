@@ -1,6 +1,7 @@
+import fastifyRedis from '@fastify/redis'
 import type { FastifyInstance } from 'fastify'
 import { InvalidOption } from '../core/common/errors.js'
-import { isClient, type RedisSource } from '../core/store/redis/connection.js'
+import { type Connection, isClient, type RedisSource } from '../core/store/redis/connection.js'
 
 const CHOICES = 'Pass a URL or a client as "redis", or `redis: false` if one process is all there is.'
 
@@ -24,4 +25,18 @@ export function defaultSource (app: FastifyInstance, options: object): RedisSour
   })
   app.log.warn(`fastify-coordination keeps its state in memory, which covers a single process. ${CHOICES}`)
   return false
+}
+
+/**
+ * Registers the clients that the suite opened, each in a scope of its own, where @fastify/redis cannot write onto the
+ * app's `redis`. The store ends them itself, since QUIT can hang.
+ */
+export async function registerClients (app: FastifyInstance, connections: readonly Connection[]): Promise<void> {
+  for (const { client, owned } of connections) {
+    if (!owned || client.status !== 'ready') continue
+    await app.register(async function coordinationRedis (scope) {
+      scope.decorate('redis', Object.create(null))
+      await scope.register(fastifyRedis, { client, namespace: 'coordination', closeClient: false })
+    })
+  }
 }

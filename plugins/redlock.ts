@@ -1,18 +1,19 @@
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
-import { installGuardHooks } from './guard/index.js'
-import { readOptions } from '../core/common/options.js'
-import { detectTelemetry } from '../core/common/telemetry.js'
-import { decorateLeases, leaseGuards } from './lease-guard.js'
-import { leaseChecks } from '../core/locks/options.js'
 import { createTaker } from '../core/lease/taker.js'
-import { closeWithApp } from './shutdown.js'
-import { Store } from '../core/runtime/runtime.js'
-import { readRedlockOptions } from '../core/redlock/options.js'
-import { RedisVoter } from '../core/redlock/redis.js'
-import { Quorum } from '../core/redlock/redlock.js'
-import { connectServers } from '../core/redlock/servers.js'
-import type { Redlock, RedlockOptions } from '../core/redlock/types.js'
+import type { LeaseOptions } from '../core/lease/types.js'
+import { readLeaseOptions, redlockChecks, redlockDefaults } from '../core/redlock/options.js'
+import { connectQuorum } from '../core/redlock/servers.js'
+import type { Redlock as CoreRedlock, RedlockOptions } from '../core/redlock/types.js'
+import { Runtime } from '../core/runtime/runtime.js'
+import { installGuardHooks } from './guard/index.js'
+import { decorateLeases, guardDefaults, type LeaseGuards, leaseGuards } from './lease-guard.js'
+import { bootLimitOf, closeWithApp, watchForTelemetry } from './lifecycle.js'
+import { readPluginOptions } from './options.js'
+import { registerClients } from './redis.js'
+
+/** Exclusive leases that a majority of independent servers hold. Waiters are not ordered. */
+export interface Redlock extends CoreRedlock, LeaseGuards<LeaseOptions> {}
 
 declare module 'fastify' {
   interface FastifyInstance {
@@ -20,22 +21,30 @@ declare module 'fastify' {
   }
 }
 
-/** Adds `app.redlock`. It needs no other plugin. */
-export const redlockPlugin: FastifyPluginAsync<RedlockOptions> = fp(async (app: FastifyInstance, options: RedlockOptions) => {
-  const { servers, namespace, storeTimeout, closeTimeout, forCalls, forGuards } = readRedlockOptions(app.log, options)
-  if (servers.length < 3) app.log.warn(`fastify-coordination: Redlock has ${servers.length} of the three servers that it needs to outlast the loss of one`)
+async function addRedlock (app: FastifyInstance, options: RedlockOptions): Promise<void> {
+  const settings = readPluginOptions(app.log, options, redlockChecks, redlockDefaults)
+  const forGuards = {
+    ...settings,
+    wait: options.wait === undefined ? guardDefaults.wait : settings.wait,
+    maxHold: options.maxHold === undefined ? guardDefaults.maxHold : settings.maxHold
+  }
 
-  detectTelemetry(app)
-  const store = new Store(app.log, closeTimeout)
-  closeWithApp(app, store)
-  // Its fences follow the fastest server's clock, so they must not raise those of a store on one of the servers.
-  const engines = await connectServers(app, store, servers, { namespace, storeTimeout, replicas: 0, counter: 'redlock-fence' })
-  const quorum = new Quorum(store, engines.map((engine, index) => new RedisVoter(engine, index)))
+  watchForTelemetry(app)
+  const runtime = new Runtime(app.log, settings.closeTimeout)
+  closeWithApp(app, runtime)
+  const { quorum, connections } = await connectQuorum(runtime, settings, bootLimitOf(app))
+  await registerClients(app, connections)
 
   installGuardHooks(app)
   decorateLeases(app)
   app.decorate('redlock', {
-    ...createTaker(quorum, (call) => readOptions(call, leaseChecks, forCalls)),
-    ...leaseGuards(quorum, (guard) => readOptions(guard, leaseChecks, forGuards))
+    ...createTaker(quorum, readLeaseOptions(settings)),
+    ...leaseGuards(quorum, readLeaseOptions(forGuards))
   })
-}, { name: 'fastify-coordination-redlock', fastify: '5.x' })
+}
+
+/** Adds `app.redlock`. It needs no other plugin. */
+export const redlockPlugin: FastifyPluginAsync<RedlockOptions> = fp(addRedlock, {
+  name: 'fastify-coordination-redlock',
+  fastify: '5.x'
+})

@@ -1,15 +1,27 @@
-import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
+import type { FastifyInstance, FastifyPluginAsync, RouteGenericInterface } from 'fastify'
 import fp from 'fastify-plugin'
-import { describe, InvalidOption } from '../core/common/errors.js'
-import { knownOptions, label } from '../core/common/options.js'
+import type { OpenStore } from '../core/backends.js'
+import { describe } from '../core/common/errors.js'
+import { callback, readOptions, refuse } from '../core/common/options.js'
+import { now } from '../core/runtime/time.js'
+import { internalsOf } from '../core/title-queue/internals.js'
+import { queueChecks } from '../core/title-queue/options.js'
+import { DEFAULT_QUEUE, TitleQueues } from '../core/title-queue/queues.js'
+import type { TitleQueue as CoreTitleQueue, TitleQueueOptions, TurnId } from '../core/title-queue/types.js'
+import { createGuard, type Guard, type GuardRequest } from './guard/index.js'
+import { knownOptions } from './options.js'
 import { storeOf } from './store.js'
-import { Driver } from '../core/title-queue/driver.js'
-import { toTitle } from '../core/title-queue/input.js'
-import { setInternals } from '../core/title-queue/internals.js'
-import { queueChecks, readQueueOptions } from '../core/title-queue/options.js'
-import { createHelper } from '../core/title-queue/queue.js'
-import { repeatableCalls } from '../core/title-queue/repeats.js'
-import type { TitleQueue, TitleQueueOptions } from '../core/title-queue/types.js'
+
+export interface TitleGuardOptions<Route extends RouteGenericInterface = RouteGenericInterface> {
+  /** Who must be holding which title. */
+  turn: (request: GuardRequest<Route>) => TurnId | Promise<TurnId>
+}
+
+/** Lines of users who each hold a title for a while. */
+export interface TitleQueue extends CoreTitleQueue {
+  /** A `preHandler` that refuses with `NOT_HOLDER` unless that user holds the title now. */
+  guard<Route extends RouteGenericInterface = RouteGenericInterface> (options: TitleGuardOptions<Route>): Guard
+}
 
 declare module 'fastify' {
   interface FastifyInstance {
@@ -19,38 +31,59 @@ declare module 'fastify' {
   }
 }
 
-/** The name of `app.titleQueue` in the store. */
-const DEFAULT_NAME = 'default'
+/** How long an app that has tasks to run may take to get ready before it is warned. */
+const READY_WITHIN_MS = 5000
 
-/** Adds `app.titleQueue` with these options, and `app.createTitleQueue`. */
-export const titleQueuePlugin: FastifyPluginAsync<TitleQueueOptions> = fp(async (app: FastifyInstance, options: TitleQueueOptions) => {
-  const store = storeOf(app, 'titleQueuePlugin')
-  const drivers = new Map<string, Driver>()
+const stores = new WeakMap<TitleQueue, OpenStore>()
+
+/** The store of a queue that this plugin made. Throws `INVALID_OPTION` for anything else. */
+export function storeOfQueue (queue: TitleQueue): OpenStore {
+  return stores.get(queue) ?? refuse('queue', 'app.titleQueue or a queue from app.createTitleQueue', queue)
+}
+
+/** It takes nothing, so it has nothing to give back: the hold may end while the handler runs. */
+function titleGuard<Route extends RouteGenericInterface> (
+  queue: CoreTitleQueue, options: TitleGuardOptions<Route>
+): Guard {
+  const { store, assertHolder } = internalsOf(queue)
+  const { turn } = readOptions(options, { turn: callback<TitleGuardOptions<Route>['turn']>() }, {})
+  return createGuard<Route>(store.lifecycle, async (request) => assertHolder(await turn(request)))
+}
+
+async function addTitleQueue (app: FastifyInstance, options: TitleQueueOptions): Promise<void> {
+  const open = storeOf(app, 'titleQueuePlugin')
+  const queues = new TitleQueues(open.store, open.backends)
   let ready = false
 
+  function warnUnlessReady (name: string): void {
+    if (ready) return
+    app.log.warn(`fastify-coordination: title queue ${describe(name)} has a "prepare", but the app is not ready after `
+      + `${READY_WITHIN_MS} ms and so may run no task. Call app.ready() or app.listen(), or in a worker use `
+      + 'createCoordination from fastify-coordination/core.')
+  }
+
   function createTitleQueue (name: string, given?: TitleQueueOptions): TitleQueue {
-    if (drivers.has(label(name, 'name'))) throw new InvalidOption(`There is already a title queue named ${describe(name)}`)
-    const settings = readQueueOptions(given)
-    const driver = new Driver(store, name, settings)
-    const queue = createHelper(store, driver, settings)
-    setInternals(queue, {
-      ...repeatableCalls(driver, settings),
-      name,
-      store,
-      extendable: settings.maxHold !== undefined,
-      toTitle: (titleId) => toTitle(titleId, settings.titles),
-      onActivity: (listener) => driver.onActivity(listener)
-    })
-    drivers.set(name, driver)
-    if (ready) void driver.start()
+    const core = queues.create(name, given)
+    const guard: TitleQueue['guard'] = (guardOptions) => titleGuard(core, guardOptions)
+    const queue = Object.assign(core, { guard })
+    stores.set(queue, open)
+    if (typeof given?.prepare === 'function' && !ready) {
+      open.store.clock.alarm(() => warnUnlessReady(name)).set(now() + READY_WITHIN_MS)
+    }
     return queue
   }
 
-  app.decorate('titleQueue', createTitleQueue(DEFAULT_NAME, knownOptions(app.log, options, queueChecks)))
+  app.decorate('titleQueue', createTitleQueue(DEFAULT_QUEUE, knownOptions(app.log, options, queueChecks)))
   app.decorate('createTitleQueue', createTitleQueue)
   // Not sooner, since `prepare` and `onChange` may rely on plugins that are still loading.
   app.addHook('onReady', async () => {
     ready = true
-    await Promise.all(Array.from(drivers.values(), (driver) => driver.start()))
+    await queues.start()
   })
-}, { name: 'fastify-coordination-title-queue', fastify: '5.x' })
+}
+
+/** Adds `app.titleQueue` with these options, and `app.createTitleQueue`. */
+export const titleQueuePlugin: FastifyPluginAsync<TitleQueueOptions> = fp(addTitleQueue, {
+  name: 'fastify-coordination-title-queue',
+  fastify: '5.x'
+})

@@ -2,8 +2,8 @@ import { Readable } from 'node:stream'
 import type { FastifyReply } from 'fastify'
 import { ignore } from '../core/common/promises.js'
 import { isGone, onClose } from '../plugins/guard/connection.js'
-import { now } from '../core/runtime/clock.js'
-import type { Store } from '../core/runtime/runtime.js'
+import { now } from '../core/runtime/time.js'
+import type { Store } from '../core/store/store.js'
 import { LONGEST_RESPONSE_MS, preventIdleTimeout } from './time-limits.js'
 
 /** Route options for an event stream. @fastify/compress would hold its events back until it had a block of them. */

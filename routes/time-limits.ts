@@ -1,7 +1,8 @@
 import type { FastifyInstance, FastifyReply } from 'fastify'
 import { LONGEST_TIMER } from '../core/common/durations.js'
 import { onClose } from '../plugins/guard/connection.js'
-import { type Clock, now } from '../core/runtime/clock.js'
+import type { Clock } from '../core/runtime/clock.js'
+import { now } from '../core/runtime/time.js'
 
 /** A stream or long poll ends after 24 days, since `handlerTimeout` cannot be much longer, nor be turned off. */
 export const LONGEST_RESPONSE_MS = 24 * 24 * 60 * 60 * 1000

@@ -13,12 +13,15 @@ const dist = join(root, 'dist')
 const declarations = join(dist, 'declarations')
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc')
 
+const DISPOSABLE = '/// <reference lib="esnext.disposable" />'
+
 /** Users augment this interface, so a program that has both forms of the declarations must still see only one. */
 const TITLE_DATA = 'title-data.cjs'
 
 /** Only what the entry point's exports reach, so that users' editors and compilers see no internals. */
 async function bundleDeclarations (entry, banner) {
-  const shared = { name: 'shared', resolveId: (id) => id.endsWith('/title-data.js') ? { id: `./${TITLE_DATA}`, external: true } : null }
+  const titleData = { id: `${entry.includes('/') ? '..' : '.'}/${TITLE_DATA}`, external: true }
+  const shared = { name: 'shared', resolveId: (id) => id.endsWith('/title-data.js') ? titleData : null }
   const bundle = await rollup({ input: join(declarations, `${entry}.d.ts`), external: /^[@a-z][^:]*$|^node:/, plugins: [shared, dts()] })
   const { output: [{ code }] } = await bundle.generate({ banner })
   await bundle.close()
@@ -58,7 +61,8 @@ async function writeEntry (entry, { banner, forRequire = (code) => code } = {}) 
 
 rmSync(dist, { recursive: true, force: true })
 execFileSync(process.execPath, [tsc, '-p', 'tsconfig.build.json', '--declarationDir', declarations], { cwd: root, stdio: 'inherit' })
-await writeEntry('index', { banner: '/// <reference lib="esnext.disposable" />', forRequire: asExportedPlugin })
+await writeEntry('index', { banner: DISPOSABLE, forRequire: asExportedPlugin })
+await writeEntry('core/index', { banner: DISPOSABLE })
 await writeEntry('client/index')
 copyFileSync(join(declarations, 'core/title-queue/title-data.d.ts'), join(dist, TITLE_DATA.replace('.cjs', '.d.cts')))
 rmSync(declarations, { recursive: true })

@@ -1,6 +1,6 @@
-import type { FastifyBaseLogger } from 'fastify'
 import { describe, InvalidOption } from './errors.js'
 import { keyFault } from './keys.js'
+import type { Logger } from './logger.js'
 
 /** Gives an option's value in the form that the code uses, or throws `INVALID_OPTION` naming it. */
 export type Check<T> = (value: unknown, name: string) => T
@@ -33,29 +33,14 @@ export function readOptions<Settings extends object> (given: unknown, checks: Ch
   return settings as Settings
 }
 
-/** What Fastify and @fastify/autoload put among a plugin's options. */
-const REGISTER_OPTIONS = new Set(['prefix', 'logLevel', 'logSerializers', 'name', 'dependencies', 'encapsulate'])
-
-/** For the top level of `register`, where an unknown name only warns: the options that `checks` has a name for. */
-export function knownOptions (log: FastifyBaseLogger, given: object, checks: object): Record<string, unknown> {
-  return Object.fromEntries(Object.entries(given).filter(([name]) => {
-    if (!Object.hasOwn(checks, name) && !REGISTER_OPTIONS.has(name)) log.warn(unknownName(name, checks))
-    return Object.hasOwn(checks, name)
-  }))
-}
-
-/** As `readOptions`, for the top level of `register`. */
-export function readPluginOptions<Settings extends object> (
-  log: FastifyBaseLogger, given: object, checks: Checks<Settings>, defaults: NoInfer<Partial<Settings>>
-): Settings {
-  return readOptions(knownOptions(log, given, checks), checks, defaults)
-}
-
-/** Throws unless `given` is an object of names that `checks` has. For one plugin's options inside another's. */
-export function assertKnownOptions (given: unknown, name: string, checks: object): void {
-  if (!isRecord(given)) refuse(name, 'an object', given)
-  const unknown = Object.keys(given).find((key) => !Object.hasOwn(checks, key))
-  if (unknown !== undefined) throw new InvalidOption(unknownName(unknown, checks))
+/** One feature's options inside the suite's. This checks their names, and leaves the values to the feature. */
+export function nested<Options> (checks: object): Check<Options> {
+  return (value, name) => {
+    if (!isRecord(value)) refuse(name, 'an object', value)
+    const unknown = Object.keys(value).find((key) => !Object.hasOwn(checks, key))
+    if (unknown !== undefined) throw new InvalidOption(unknownName(unknown, checks))
+    return value as Options
+  }
 }
 
 /** For the work that `run` and `lead` take. */
@@ -67,13 +52,20 @@ function isNameOf<T extends object> (checks: T, name: string): name is keyof T &
   return Object.hasOwn(checks, name)
 }
 
-function unknownName (name: string, checks: object): string {
+export function unknownName (name: string, checks: object): string {
   return `Unknown option ${describe(name)}; the options are: ${Object.keys(checks).join(', ') || 'none'}`
 }
 
 export const boolean: Check<boolean> = (value, name) => typeof value === 'boolean' ? value : refuse(name, 'true or false', value)
 
 export const abortSignal: Check<AbortSignal> = (value, name) => value instanceof AbortSignal ? value : refuse(name, 'an AbortSignal', value)
+
+function isLogger (value: unknown): value is Logger {
+  return isRecord(value) && typeof value.warn === 'function' && typeof value.error === 'function'
+}
+
+export const logger: Check<Logger> = (value, name) =>
+  isLogger(value) ? value : refuse(name, 'a logger with the methods warn and error', value)
 
 /** Text with the limits of a key. */
 export const label: Check<string> = (value, name) =>

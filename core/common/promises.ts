@@ -1,4 +1,16 @@
+import { setImmediate } from 'node:timers'
+
 export function ignore (): void {}
+
+/** Calls `step` once the running code has returned. Unlike `queueMicrotask`, a test's faked timers do not hold it up. */
+export function soon (step: () => void): void {
+  void Promise.resolve().then(step)
+}
+
+/** Resolves in the next turn of the event loop, also while a test has faked the global timers. */
+export function nextTurn (): Promise<void> {
+  return new Promise((resolve) => setImmediate(resolve))
+}
 
 export interface Deferred<T> {
   promise: Promise<T>

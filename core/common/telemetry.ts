@@ -2,7 +2,6 @@ import { AsyncResource } from 'node:async_hooks'
 import {
   type Attributes, createNoopMeter, type Meter, metrics, ProxyTracer, SpanStatusCode, trace, type Tracer
 } from '@opentelemetry/api'
-import type { FastifyInstance } from 'fastify'
 import { Duplicate, IdReused, OutcomeUnknown } from './errors.js'
 import { isRecord } from './options.js'
 
@@ -125,14 +124,9 @@ class Telemetry {
 /** Unset without an OpenTelemetry SDK, so that `telemetry?.report(...)` costs one check and does not even evaluate its arguments. */
 export let telemetry: Telemetry | undefined
 
-function detect (): void {
+/** Looks for an SDK. */
+export function detectTelemetry (): void {
   const meter = metrics.getMeter(SCOPE)
   const tracer = trace.getTracer(SCOPE)
   telemetry = meter === createNoopMeter() && tracer instanceof ProxyTracer ? undefined : new Telemetry(meter, tracer)
-}
-
-/** Looks for an SDK now, and again when `app` gets ready: a meter that is taken before its SDK starts stays mute. */
-export function detectTelemetry (app: FastifyInstance): void {
-  detect()
-  app.addHook('onReady', async () => detect())
 }

@@ -1,3 +1,5 @@
+import type { Prolonged } from '../runtime/renewal.js'
+
 /** What a claim is asked for with. */
 export interface Bid {
   token: string
@@ -47,7 +49,7 @@ export interface DedupeBackend {
   /** Gives the awaited claim's outcome if there is one. Otherwise claims the ID, or tells what stands in the way. */
   claim (key: string, bid: Bid): Promise<Standing>
   /** Makes the claim last `ttl` from now. False if it has lapsed or ended. */
-  renew (key: string, token: string, ttl: number): Promise<boolean>
+  renew (key: string, token: string, ttl: number): Prolonged
   /** Makes the ID stay taken for `keep` after the claim, should no report say otherwise. False if it has lapsed or ended. */
   commit (key: string, token: string, keep: number): Promise<boolean>
   /**

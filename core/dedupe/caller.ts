@@ -1,10 +1,10 @@
-import type { FastifyBaseLogger } from 'fastify'
+import type { Logger } from '../common/logger.js'
 import { Timeout } from '../common/errors.js'
 import { ignore, onAbort } from '../common/promises.js'
 import { telemetry } from '../common/telemetry.js'
-import { now } from '../runtime/clock.js'
+import { now } from '../runtime/time.js'
 import { closingError } from '../runtime/lifecycle.js'
-import type { Store } from '../runtime/runtime.js'
+import type { Store } from '../store/store.js'
 import { Wait } from '../runtime/wait.js'
 import type { Claim } from './claim.js'
 import type { WorkSettings } from './options.js'
@@ -21,7 +21,7 @@ export interface Attempt {
   /** Its signal cancels a wait, and is not read before one begins. */
   client?: { readonly signal: AbortSignal }
   /** The request's logger, if there is a request. */
-  log?: FastifyBaseLogger
+  log?: Logger
 }
 
 /** An attempt that has no answer yet. */

@@ -1,8 +1,8 @@
-import type { FastifyBaseLogger } from 'fastify'
+import type { Logger } from '../common/logger.js'
 import { LockLost, Timeout } from '../common/errors.js'
 import { telemetry } from '../common/telemetry.js'
-import { type Loss, type Renewable, Renewal } from '../runtime/renewal.js'
-import type { Store } from '../runtime/runtime.js'
+import { type Loss, type Prolonged, type Renewable, Renewal } from '../runtime/renewal.js'
+import type { Store } from '../store/store.js'
 import { type DedupeBackend, IF_WANTED, type Report } from './backend.js'
 import { keepAfter, keepAfterFailure, wasCutShort } from './keeping.js'
 import type { WorkSettings } from './options.js'
@@ -22,7 +22,7 @@ export interface ClaimSite {
 
 /** Tells the store what `report` gives, again and again if the store is away. Resolves after the first try. */
 function insist ({ store }: ClaimSite, settings: WorkSettings, report: () => Promise<unknown>): Promise<void> {
-  return store.insist(report, settings.ttl + Math.min(settings.keep, LONGEST_INSISTENCE))
+  return store.retryInBackground(report, settings.ttl + Math.min(settings.keep, LONGEST_INSISTENCE))
 }
 
 /** Frees an ID that may have been claimed for work that never started. */
@@ -33,7 +33,7 @@ export function withdraw (site: ClaimSite, token: string, settings: WorkSettings
 /** The right to do the work for one ID, renewed until the work ends. */
 export class Claim implements Renewable {
   readonly settings: WorkSettings
-  readonly log: FastifyBaseLogger
+  readonly log: Logger
   readonly #site: ClaimSite
   readonly #token: string
   readonly #renewal: Renewal
@@ -45,7 +45,7 @@ export class Claim implements Renewable {
   #ended = false
 
   /** `since` is a moment of `now()` from before the claim was asked for. */
-  constructor (site: ClaimSite, token: string, settings: WorkSettings, since: number, log: FastifyBaseLogger) {
+  constructor (site: ClaimSite, token: string, settings: WorkSettings, since: number, log: Logger) {
     this.settings = settings
     this.log = log
     this.#site = site
@@ -116,7 +116,7 @@ export class Claim implements Renewable {
     this.#site.onDecided(Promise.resolve(), undefined)
   }
 
-  prolong (ttl: number): Promise<boolean> {
+  prolong (ttl: number): Prolonged {
     return this.#site.backend.renew(this.#site.key, this.#token, ttl)
   }
 

@@ -2,7 +2,7 @@ import { InvalidOption, StoreUnavailable } from '../common/errors.js'
 import { type Key, toKey } from '../common/keys.js'
 import { assertFunction, readOptions } from '../common/options.js'
 import { telemetry } from '../common/telemetry.js'
-import type { Store } from '../runtime/runtime.js'
+import type { Store } from '../store/store.js'
 import type { DedupeBackend } from './backend.js'
 import { type Attempt, Caller } from './caller.js'
 import type { Claim } from './claim.js'
@@ -10,7 +10,7 @@ import { warningFor } from './keeping.js'
 import { Line, type Lines } from './line.js'
 import { forgetChecks, readWorkOptions, runChecks, type RunSettings, type WorkSettings } from './options.js'
 import type { Ending } from './outcomes.js'
-import type { DedupeForgetOptions, DedupeRunOptions, DedupeWork } from './types.js'
+import type { Dedupe, DedupeForgetOptions, DedupeRunOptions, DedupeWork } from './types.js'
 import { errorEnding, valueEnding, valueOf } from './values.js'
 import { Work } from './work.js'
 
@@ -31,6 +31,11 @@ export class Deduplicator implements Lines {
     this.store = store
     this.backend = backend
     this.#runDefaults = { ...defaults, onDuplicate: 'reject', signal: undefined }
+  }
+
+  /** The methods that users get. */
+  get helper (): Dedupe {
+    return { run: (id, fn, options) => this.run(id, fn, options), forget: (id, options) => this.forget(id, options) }
   }
 
   /** Gives the claim on `key`, or the outcome of the work that had it, or nothing if the work is to run unprotected. */

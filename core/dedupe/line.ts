@@ -1,13 +1,12 @@
 import { copyError } from '../common/copy-error.js'
 import { type CoordinationError, Duplicate, IdReused, OutcomeUnknown, retryAfter, StoreUnavailable, TooManyWaiters } from '../common/errors.js'
-import { now } from '../runtime/clock.js'
+import { now } from '../runtime/time.js'
 import { safetyMargin } from '../runtime/renewal.js'
-import type { Store } from '../runtime/runtime.js'
+import type { Store } from '../store/store.js'
 import { Wait } from '../runtime/wait.js'
 import { type Bid, type DedupeBackend, type Running, topicOf } from './backend.js'
 import type { Caller } from './caller.js'
 import { Claim, type ClaimSite, withdraw } from './claim.js'
-import { matches } from '../../plugins/dedupe/fingerprint.js'
 import { keepAfterFailure } from './keeping.js'
 import { Kind } from './outcomes.js'
 
@@ -20,6 +19,11 @@ export interface Lines {
   join (key: string, caller: Caller): void
   /** From now on, callers for `key` start a new line. */
   close (key: string): void
+}
+
+/** Whether two fingerprints may be of one request. An empty one stands for `fingerprint: false`. */
+function matches (one: string, other: string): boolean {
+  return one === other || one === '' || other === ''
 }
 
 function reused (): CoordinationError {

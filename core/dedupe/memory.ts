@@ -1,6 +1,7 @@
-import { now } from '../runtime/clock.js'
+import { now } from '../runtime/time.js'
 import { ExpiringMap } from '../runtime/expiring-map.js'
-import type { Store } from '../runtime/runtime.js'
+import { INSTANCE_LENGTH } from '../runtime/runtime.js'
+import type { Namespace } from '../store/memory/namespace.js'
 import { type Bid, type DedupeBackend, IF_WANTED, type Report, type Standing, topicOf } from './backend.js'
 
 interface Entry {
@@ -9,20 +10,21 @@ interface Entry {
   /** When the claim lapses, or when it ended. */
   until: number
   keep: number
-  watched: boolean
+  /** The IDs of the instances that wait. */
+  waiters: string[]
   outcome: string | undefined
 }
 
 export class MemoryDedupe implements DedupeBackend {
-  readonly #store: Store
+  readonly #namespace: Namespace
   readonly #entries: ExpiringMap<Entry>
   /** Outcomes for waiters, by the token of their claim. */
   readonly #shared: ExpiringMap<{ outcome: string, at: number }>
 
-  constructor (store: Store) {
-    this.#store = store
-    this.#entries = new ExpiringMap(store.clock)
-    this.#shared = new ExpiringMap(store.clock)
+  constructor (namespace: Namespace) {
+    this.#namespace = namespace
+    this.#entries = namespace.table('dedupe', () => new ExpiringMap(namespace.clock))
+    this.#shared = namespace.table('dedupe-outcome', () => new ExpiringMap(namespace.clock))
   }
 
   async claim (key: string, { token, fingerprint, ttl, keep, watch, awaited }: Bid): Promise<Standing> {
@@ -32,15 +34,16 @@ export class MemoryDedupe implements DedupeBackend {
     const time = now()
     const entry = this.#entries.get(key)
     if (entry === undefined) {
-      this.#save(key, { token, fingerprint, until: time + ttl, keep, watched: false, outcome: undefined })
+      this.#save(key, { token, fingerprint, until: time + ttl, keep, waiters: [], outcome: undefined })
       return { state: 'claimed' }
     }
     if (entry.outcome !== undefined || entry.until <= time) return { state: 'kept', fingerprint: entry.fingerprint, outcome: entry.outcome }
-    entry.watched ||= watch
+    const instance = token.slice(0, INSTANCE_LENGTH)
+    if (watch && !entry.waiters.includes(instance)) entry.waiters.push(instance)
     return { state: 'running', token: entry.token, fingerprint: entry.fingerprint, lapsesAt: entry.until }
   }
 
-  async renew (key: string, token: string, ttl: number): Promise<boolean> {
+  renew (key: string, token: string, ttl: number): boolean {
     const entry = this.#entries.get(key)
     if (entry?.token !== token || entry.until <= now()) return false
     entry.until = now() + ttl
@@ -59,10 +62,10 @@ export class MemoryDedupe implements DedupeBackend {
   async report (key: string, token: string, { outcome, keep, ended, linger }: Report): Promise<boolean> {
     const entry = this.#entries.get(key)
     if (entry?.token !== token) return false
-    if (entry.watched) {
+    if (entry.waiters.length > 0) {
       if (outcome === IF_WANTED) return true
       if (outcome !== false) this.#shared.set(token, { outcome, at: now() }, now() + linger)
-      this.#store.wakeups.wake(topicOf(token), true)
+      for (const instance of entry.waiters) this.#namespace.wake(instance, topicOf(token), true)
     }
 
     if (keep !== false) entry.keep = keep

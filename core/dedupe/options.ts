@@ -1,7 +1,6 @@
 import { duration } from '../common/durations.js'
 import { InvalidOption } from '../common/errors.js'
-import type { GuardRequest } from '../../plugins/guard/index.js'
-import { abortSignal, boolean, callback, type Check, type Checks, integer, isRecord, oneOf, readOptions, refuse } from '../common/options.js'
+import { abortSignal, boolean, type Checks, integer, isRecord, oneOf, readOptions, refuse } from '../common/options.js'
 
 export interface WorkSettings {
   keep: number
@@ -20,30 +19,11 @@ export interface RunSettings extends WorkSettings {
   signal: AbortSignal | undefined
 }
 
-type RequestCallback = (request: GuardRequest) => unknown
-
-export interface GuardSettings extends WorkSettings {
-  id: string | RequestCallback
-  required: boolean
-  scope: 'public' | RequestCallback | undefined
-  fingerprint: false | RequestCallback | undefined
-  statusCode: number | undefined
-}
-
-export const IDEMPOTENCY_KEY = 'idempotency-key'
-
 export const LARGEST_OUTCOME = 256 * 1024 * 1024
 
-const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/
 const ROUTE = /^[A-Z-]+ [/*]/
 
-function callbackOr<T> (expected: string, read: (value: unknown) => T | undefined): Check<T | RequestCallback> {
-  return (value, name) => typeof value === 'function'
-    ? callback<RequestCallback>()(value, name)
-    : read(value) ?? refuse(name, `a function or ${expected}`, value)
-}
-
-const workChecks: Checks<WorkSettings> = {
+export const workChecks: Checks<WorkSettings> = {
   keep: duration({ zero: true }),
   rerun: boolean,
   commit: oneOf('start', 'manual'),
@@ -57,20 +37,11 @@ const workChecks: Checks<WorkSettings> = {
 
 export const runChecks: Checks<RunSettings> = { ...workChecks, onDuplicate: oneOf('reject', 'share'), signal: abortSignal }
 
-export const guardChecks: Checks<GuardSettings> = {
-  ...workChecks,
-  id: callbackOr('a header name', (value) => typeof value === 'string' && HEADER_NAME.test(value) ? value.toLowerCase() : undefined),
-  required: boolean,
-  scope: callbackOr('"public"', (value) => value === 'public' ? value : undefined),
-  fingerprint: callbackOr('false', (value) => value === false ? value : undefined),
-  statusCode: integer({ min: 400, max: 599 })
-}
-
 /** As a default, `commit` would change what every guard and `run` in the app promises. */
-export const pluginChecks: Checks<GuardSettings> = {
-  ...guardChecks,
+export const defaultChecks: Checks<WorkSettings> = {
+  ...workChecks,
   commit () {
-    throw new InvalidOption('Option "commit" cannot be a default of the plugin. Give it to a guard or to run.')
+    throw new InvalidOption('Option "commit" cannot be a default. Give it to a guard or to run.')
   }
 }
 
@@ -79,7 +50,7 @@ export const forgetChecks: Checks<{ route: string | undefined, scope: unknown }>
   scope: (value) => value
 }
 
-export const dedupeDefaults: GuardSettings = {
+export const workDefaults: WorkSettings = {
   keep: 0,
   rerun: false,
   commit: undefined,
@@ -88,16 +59,7 @@ export const dedupeDefaults: GuardSettings = {
   maxWaiters: 1000,
   ttl: 10_000,
   maxBytes: 1024 * 1024,
-  skipOnError: false,
-  id: IDEMPOTENCY_KEY,
-  required: false,
-  scope: undefined,
-  fingerprint: undefined,
-  statusCode: undefined
-}
-
-export function idempotentDefaults (plugin: GuardSettings): GuardSettings {
-  return { ...plugin, required: true, keep: 24 * 3_600_000, wait: plugin.wait ?? 30_000, commit: 'start' }
+  skipOnError: false
 }
 
 /** Lays a call's options over `defaults`. With `commit`, no default may weaken its promise. */

@@ -1,4 +1,4 @@
-import { now } from '../runtime/clock.js'
+import { now } from '../runtime/time.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { keyIn } from '../store/redis/keyspace.js'
 import { Script } from '../store/redis/script.js'

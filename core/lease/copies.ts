@@ -1,11 +1,16 @@
-import { type Alarm, now } from '../runtime/clock.js'
-import type { Store } from '../runtime/runtime.js'
-import type { LockBackend } from '../locks/backend.js'
-import { RELEASED, type Ticket } from '../locks/ticket.js'
+import type { Alarm } from '../runtime/clock.js'
+import { now } from '../runtime/time.js'
+import type { Runtime } from '../runtime/runtime.js'
+import type { Ticket } from './backend.js'
+import { RELEASED } from './handle.js'
 
 const CHECK_EVERY_MS = 250
 /** Bounds the load: more tickets than this take turns. */
 const TICKETS_PER_CHECK = 250
+
+interface Lookup {
+  holds (key: string, ticket: Ticket): Promise<boolean>
+}
 
 export interface Copy {
   readonly key: string
@@ -19,16 +24,16 @@ export interface Copy {
  */
 export class Copies {
   readonly #byTicket = new Map<Ticket, Set<Copy>>()
-  readonly #backend: LockBackend
+  readonly #backend: Lookup
   readonly #nextCheck: Alarm
   /** The tickets whose turn is still to come in this round of checks. */
   #unchecked: Ticket[] = []
   #checking = false
 
-  constructor (store: Store, backend: LockBackend) {
+  constructor (runtime: Runtime, backend: Lookup) {
     this.#backend = backend
-    this.#nextCheck = store.clock.alarm(() => void this.#checkSome())
-    store.wakeups.listen(RELEASED, (ticket) => {
+    this.#nextCheck = runtime.clock.alarm(() => void this.#checkSome())
+    runtime.wakeups.listen(RELEASED, (ticket) => {
       if (ticket === undefined) void this.#check([...this.#byTicket.keys()])
       else this.#lose(String(ticket))
     })

@@ -1,10 +1,10 @@
-import type { FastifyBaseLogger } from 'fastify'
+import type { Logger } from '../common/logger.js'
 import type { Duration } from '../common/durations.js'
 import type { Key } from '../common/keys.js'
 import { onAbort } from '../common/promises.js'
 import { checkedController } from '../common/signals.js'
 import type { Held, HeldLease } from './lease.js'
-import type { Lease, LeaseMap, LeaseSet } from '../locks/types.js'
+import type { Lease, LeaseMap, LeaseSet } from './types.js'
 import { LeaseSetView } from './views.js'
 
 export class LeasesByKey extends Map<string, Lease> implements LeaseMap {
@@ -60,7 +60,7 @@ export class HeldLeaseSet implements LeaseSet, Held<LeaseSet> {
     for (const lease of this.#members) lease.interrupt(reason)
   }
 
-  logTo (log: FastifyBaseLogger): void {
+  logTo (log: Logger): void {
     for (const lease of this.#members) lease.logTo(log)
   }
 }

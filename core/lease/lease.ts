@@ -1,14 +1,14 @@
-import type { FastifyBaseLogger } from 'fastify'
+import type { Logger } from '../common/logger.js'
 import type { Duration } from '../common/durations.js'
 import { describe, LockLost } from '../common/errors.js'
 import { type Resource, telemetry } from '../common/telemetry.js'
-import { now } from '../runtime/clock.js'
-import { type Loss, type Renewable, Renewal, type RenewalSettings } from '../runtime/renewal.js'
-import type { Store } from '../runtime/runtime.js'
-import type { LeaseBackend } from '../locks/backend.js'
-import { leaseChecks } from '../locks/options.js'
-import { type Ticket, toHandle } from '../locks/ticket.js'
-import type { Lease } from '../locks/types.js'
+import { now } from '../runtime/time.js'
+import { type Loss, type Prolonged, type Renewable, Renewal, type RenewalSettings } from '../runtime/renewal.js'
+import type { Runtime } from '../runtime/runtime.js'
+import type { LeaseBackend, Ticket } from './backend.js'
+import { leaseChecks } from './options.js'
+import { toHandle } from './handle.js'
+import type { Lease } from './types.js'
 import { LeaseView } from './views.js'
 
 const LOSSES: Record<Loss, string> = {
@@ -41,7 +41,7 @@ export interface Granted {
 
 /** Whatever keeps track of a lease from its grant to its end. */
 export interface LeaseRegistry {
-  readonly store: Store
+  readonly runtime: Runtime
   readonly backend: LeaseBackend
   readonly resource: Resource
   forget (ticket: Ticket, lease: HeldLease): void
@@ -62,7 +62,7 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
   #copied: boolean
   #settings: RenewalSettings
   #renewal: Renewal
-  #log: FastifyBaseLogger
+  #log: Logger
   #released = false
 
   constructor (leases: LeaseRegistry, { key, ticket, fence, since, restored }: Granted, settings: RenewalSettings) {
@@ -71,11 +71,11 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
     this.view = new LeaseView(this)
     this.recordHold = telemetry?.holding(leases.resource)
     this.#leases = leases
-    this.#log = leases.store.log
+    this.#log = leases.runtime.log
     this.#ticket = ticket
     this.#copied = restored
     this.#settings = settings
-    this.#renewal = new Renewal(leases.store.clock, this, settings, since)
+    this.#renewal = new Renewal(leases.runtime.clock, this, settings, since)
   }
 
   get signal (): AbortSignal {
@@ -125,7 +125,7 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
   }
 
   async finish (): Promise<void> {
-    if (this.#released || this.#leases.store.lifecycle.closed) return
+    if (this.#released || this.#leases.runtime.lifecycle.closed) return
     try {
       // A release that arrives after the lease would have lapsed says nothing about the time before it.
       if (!await this.release() && this.loss === undefined && now() < this.#renewal.lapsesAt) this.#renewal.abort(this.onLoss('gone'))
@@ -140,7 +140,7 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
   }
 
   /** For a lease that a request holds. */
-  logTo (log: FastifyBaseLogger): void {
+  logTo (log: Logger): void {
     this.#log = log
   }
 
@@ -158,10 +158,10 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
     await this.extend(settings.ttl)
     this.#renewal.stop()
     this.#settings = settings
-    this.#renewal = new Renewal(this.#leases.store.clock, this, settings, since)
+    this.#renewal = new Renewal(this.#leases.runtime.clock, this, settings, since)
   }
 
-  prolong (ttl: number): Promise<boolean> {
+  prolong (ttl: number): Prolonged {
     return this.#leases.backend.renew(this.key, this.#ticket, ttl)
   }
 

@@ -2,27 +2,26 @@ import { Bag } from '../common/bag.js'
 import type { Resource } from '../common/telemetry.js'
 import { closingError } from '../runtime/lifecycle.js'
 import type { RenewalSettings } from '../runtime/renewal.js'
-import type { Store } from '../runtime/runtime.js'
-import type { LeaseBackend } from '../locks/backend.js'
+import type { Runtime } from '../runtime/runtime.js'
+import type { LeaseBackend, Ticket } from './backend.js'
 import type { Copies } from './copies.js'
 import { type Granted, HeldLease, type LeaseRegistry } from './lease.js'
-import type { Ticket } from '../locks/ticket.js'
 
 /** The leases that this instance was granted by one backend. */
 export class Leases implements LeaseRegistry {
-  readonly store: Store
+  readonly runtime: Runtime
   readonly backend: LeaseBackend
   readonly resource: Resource
   readonly #held = new Bag<HeldLease>()
   /** Unset if the backend's leases cannot be restored. */
   readonly #copies: Copies | undefined
 
-  constructor (store: Store, backend: LeaseBackend, resource: Resource, copies?: Copies) {
-    this.store = store
+  constructor (runtime: Runtime, backend: LeaseBackend, resource: Resource, copies?: Copies) {
+    this.runtime = runtime
     this.backend = backend
     this.resource = resource
     this.#copies = copies
-    store.lifecycle.onFinish(() => this.#close())
+    runtime.lifecycle.onFinish(() => this.#close())
   }
 
   open (granted: Granted, settings: RenewalSettings): HeldLease {
@@ -43,7 +42,7 @@ export class Leases implements LeaseRegistry {
 
   /** Takes a ticket out of the store in the background, which may have it for `forMs` more. */
   withdraw (key: string, ticket: Ticket, forMs: number, copied = false): void {
-    if (!this.store.lifecycle.closed) void this.store.insist(() => this.backend.release(key, ticket, copied), forMs)
+    if (!this.runtime.lifecycle.closed) void this.runtime.retryInBackground(() => this.backend.release(key, ticket, copied), forMs)
   }
 
   /** Nobody would renew them any more. A lease with `renew: false` is meant to outlive its request, and stays. */

@@ -2,18 +2,18 @@ import { describe, InvalidId, LockBusy, LockLost, retryAfter } from '../common/e
 import { type Key, toKey } from '../common/keys.js'
 import { assertFunction } from '../common/options.js'
 import { type Resource, telemetry } from '../common/telemetry.js'
-import { now } from '../runtime/clock.js'
-import type { Store } from '../runtime/runtime.js'
+import { now } from '../runtime/time.js'
+import type { Runtime } from '../runtime/runtime.js'
 import { HeldLeaseSet } from './lease-set.js'
 import type { Held, HeldLease } from './lease.js'
-import type { LeaseSettings } from '../locks/options.js'
-import type { LeaseOf, LeaseTaker } from '../locks/types.js'
+import type { LeaseSettings } from './options.js'
+import type { LeaseOf, LeaseTaker } from './types.js'
 
 const MAX_KEYS = 1000
 
 /** Whatever grants leases: the store's line, or a majority of servers. */
 export interface LeaseSource<Settings extends LeaseSettings> {
-  readonly store: Store
+  readonly runtime: Runtime
   readonly resource: Resource
   /** `null` if the key was still busy after `settings.wait`. */
   take (key: string, settings: Settings): Promise<HeldLease | null>
@@ -27,7 +27,7 @@ export function lockBusy (keys: unknown): Error {
 export function takeAny<Settings extends LeaseSettings> (
   source: LeaseSource<Settings>, keys: unknown, settings: Settings
 ): Promise<HeldLease | HeldLeaseSet | null> {
-  source.store.lifecycle.assertUsable()
+  source.runtime.lifecycle.assertUsable()
   settings.signal?.throwIfAborted()
   const taking = Array.isArray(keys) ? takeSet(source, keys, settings) : source.take(toKey(keys, 'The lock key'), settings)
   telemetry?.asking(source.resource, taking)
@@ -61,7 +61,7 @@ async function takeSet<Settings extends LeaseSettings> (source: LeaseSource<Sett
 }
 
 /** Calls `fn` as work that `app.close()` waits for, and then releases. */
-export async function runHolding<View, T> ({ lifecycle }: Store, held: Held<View>, fn: (lease: View) => T): Promise<Awaited<T>> {
+export async function runHolding<View, T> ({ lifecycle }: Runtime, held: Held<View>, fn: (lease: View) => T): Promise<Awaited<T>> {
   let outcome: { value: Awaited<T> } | { error: unknown }
   lifecycle.beginWork(held)
   try {
@@ -100,7 +100,7 @@ export function createTaker<Options, Settings extends LeaseSettings> (
       assertFunction(fn)
       const held = await take(keys, read(options))
       if (held === null) throw lockBusy(keys)
-      return await runHolding(source.store, held, fn)
+      return await runHolding(source.runtime, held, fn)
     }
   }
 }

@@ -1,5 +1,5 @@
 import type { Duration } from '../common/durations.js'
-import type { Lease, LeaseMap, LeaseSet } from '../locks/types.js'
+import type { Lease, LeaseMap, LeaseSet } from './types.js'
 
 // What users get in place of a `HeldLease` or a `HeldLeaseSet`, so that nobody comes to rely on their other members.
 

@@ -1,4 +1,5 @@
-import type { Terms, Ticket } from './ticket.js'
+import type { LeaseBackend, Ticket } from '../lease/backend.js'
+import type { Terms } from './ticket.js'
 
 /**
  * A string is the fence of a grant, which lasts the ticket's `ttl`. A number is how many milliseconds a waiter may sleep
@@ -13,17 +14,6 @@ export type Answer = string | number | false
 export type Grant = [fence: string, afterMs: number]
 
 export type Holding = [ticket: Ticket, fence: string, expiresAt: number]
-
-/** What a lease needs, whoever granted it. */
-export interface LeaseBackend {
-  /** Makes the lease last at least `ttl` from now. False if it has ended. */
-  renew (key: string, ticket: Ticket, ttl: number): Promise<boolean>
-  /**
-   * Takes the ticket out, as a holder or a waiter, and hands the lock on. True if it held the lock. If the lease may
-   * have been `copied` through its handle, every instance is told.
-   */
-  release (key: string, ticket: Ticket, copied: boolean): Promise<boolean>
-}
 
 /** The atomic operations of a lock. Holders and waiters both lapse one `ttl` after they were last heard from. */
 export interface LockBackend extends LeaseBackend {

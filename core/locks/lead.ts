@@ -1,12 +1,13 @@
 import { Closing } from '../common/errors.js'
 import { ignore, onAbort } from '../common/promises.js'
-import { now } from '../runtime/clock.js'
+import { now } from '../runtime/time.js'
 import type { Interruptible } from '../runtime/lifecycle.js'
 import { Wait } from '../runtime/wait.js'
 import type { Line } from './line.js'
 import type { LockSettings } from './options.js'
 import { runHolding } from '../lease/taker.js'
-import type { Leadership, Lease } from './types.js'
+import type { Lease } from '../lease/types.js'
+import type { Leadership } from './types.js'
 
 const LONGEST_PAUSE_MS = 1000
 

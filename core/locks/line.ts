@@ -1,28 +1,30 @@
 import { describe, retryAfter, StoreUnavailable, TooManyWaiters } from '../common/errors.js'
 import { unlessAborted } from '../common/promises.js'
 import type { Resource } from '../common/telemetry.js'
-import { now } from '../runtime/clock.js'
+import { now } from '../runtime/time.js'
 import { closingError } from '../runtime/lifecycle.js'
 import { renewalTime, safetyMargin } from '../runtime/renewal.js'
-import type { Store } from '../runtime/runtime.js'
+import type { Store } from '../store/store.js'
 import { Wait } from '../runtime/wait.js'
 import type { Answer, Grant, LockBackend } from './backend.js'
+import type { Ticket } from '../lease/backend.js'
 import { Copies } from '../lease/copies.js'
 import type { HeldLease } from '../lease/lease.js'
 import { Leases } from '../lease/leases.js'
 import type { LockSettings } from './options.js'
 import type { LeaseSource } from '../lease/taker.js'
-import { makeTicket, type Ticket, topicOf } from './ticket.js'
+import { makeTicket, topicOf } from './ticket.js'
 
 /** Gets leases by standing in a key's line. */
 export class Line implements LeaseSource<LockSettings> {
   readonly store: Store
+  readonly runtime: Store
   readonly resource: Resource
   readonly leases: Leases
   readonly #backend: LockBackend
 
   constructor (store: Store, backend: LockBackend, resource: Resource) {
-    this.store = store
+    this.store = this.runtime = store
     this.resource = resource
     this.leases = new Leases(store, backend, resource, new Copies(store, backend))
     this.#backend = backend
@@ -66,7 +68,7 @@ export class Line implements LeaseSource<LockSettings> {
           wait ??= new Wait(store, { topic: topicOf(ticket), signal, resource: this.resource === 'slot' ? undefined : this.resource })
           const grant = await wait.sleep(Math.min(now() + answer, renewalTime(askedAt, ttl), deadline)) as Grant | undefined
           // A message that was long on its way, or that replicas may not have yet, is only a hint to ask.
-          if (grant !== undefined && store.redis?.replicated === false && now() - askedAt - grant[1] < ttl / 10) {
+          if (grant !== undefined && !store.replicated && now() - askedAt - grant[1] < ttl / 10) {
             return this.#open(key, ticket, grant[0], askedAt + grant[1], settings)
           }
           if (grant === undefined && now() >= deadline) {

@@ -1,17 +1,27 @@
 import { describe, InvalidId, InvalidOption } from '../common/errors.js'
 import { toKey } from '../common/keys.js'
 import { assertFunction } from '../common/options.js'
-import { now } from '../runtime/clock.js'
+import { now } from '../runtime/time.js'
+import { fromHandle } from '../lease/handle.js'
+import { createTaker, type LeaseSource } from '../lease/taker.js'
+import type { Store } from '../store/store.js'
 import type { LockBackend } from './backend.js'
 import { lead } from './lead.js'
-import type { Line } from './line.js'
-import { type LockSettings, readLockOptions } from './options.js'
-import { createTaker } from '../lease/taker.js'
-import { fromHandle, termsOf } from './ticket.js'
-import type { LockOptions, Locks } from './types.js'
+import { Line } from './line.js'
+import { lockDefaults, type LockSettings, readLockOptions } from './options.js'
+import { isTicket, termsOf } from './ticket.js'
+import type { LockOptions, LockPluginOptions, Locks } from './types.js'
 
-/** The helper, less its guard. */
-export function createHelper (line: Line, backend: LockBackend, defaults: LockSettings): Omit<Locks, 'guard'> {
+/** Gives the helper, and the source of its leases, from which a guard takes them too. */
+export function createLocks (
+  store: Store, backend: LockBackend, resource: 'lock' | 'slot', options: LockPluginOptions = {}
+): { locks: Locks, source: LeaseSource<LockSettings> } {
+  const defaults = readLockOptions(options, lockDefaults)
+  const source = new Line(store, backend, resource)
+  return { locks: createHelper(source, backend, defaults), source }
+}
+
+function createHelper (line: Line, backend: LockBackend, defaults: LockSettings): Locks {
   const { lifecycle } = line.store
   const read = (options: LockOptions | undefined): LockSettings => readLockOptions(options, defaults)
 
@@ -23,7 +33,7 @@ export function createHelper (line: Line, backend: LockBackend, defaults: LockSe
       if (typeof handle !== 'string') throw new InvalidId(`A handle must be a string, not ${describe(handle)}`)
       const named = fromHandle(handle)
       const askedAt = now()
-      const found = named !== undefined && await backend.find(named.key, named.ticket)
+      const found = named !== undefined && isTicket(named.ticket) && await backend.find(named.key, named.ticket)
       if (found === false || named === undefined) return null
       const [fence, remainingMs] = found
       const { ttl } = termsOf(named.ticket)

@@ -1,9 +1,11 @@
+import type { Ticket } from '../lease/backend.js'
+import { RELEASED } from '../lease/handle.js'
 import type { Alarm } from '../runtime/clock.js'
-import { memoryTime, nextFence } from '../runtime/expiring-map.js'
-import type { Store } from '../runtime/runtime.js'
+import { toEpoch } from '../runtime/time.js'
+import { memoryTime, type Namespace, type Table } from '../store/memory/namespace.js'
 import type { Answer, Holding, LockBackend } from './backend.js'
 import { Roster } from './roster.js'
-import { RELEASED, type Terms, type Ticket, topicOf } from './ticket.js'
+import { type Terms, topicOf } from './ticket.js'
 
 interface Lock {
   readonly holders: Roster
@@ -13,13 +15,17 @@ interface Lock {
 }
 
 /** Locks in this process. Unlike Redis it has a timer of its own, so it moves the line itself when someone lapses. */
-export class MemoryLocks implements LockBackend {
+export class MemoryLocks implements LockBackend, Table {
   readonly #locks = new Map<string, Lock>()
-  readonly #store: Store
+  readonly #namespace: Namespace
   #arrivals = 0
 
-  constructor (store: Store) {
-    this.#store = store
+  constructor (namespace: Namespace) {
+    this.#namespace = namespace
+  }
+
+  keys (): Iterable<string> {
+    return this.#locks.keys()
   }
 
   async acquire (key: string, ticket: Ticket, { permits, ttl, owner }: Terms, maxWaiters: number): Promise<Answer> {
@@ -39,7 +45,7 @@ export class MemoryLocks implements LockBackend {
     })
   }
 
-  async renew (key: string, ticket: Ticket, ttl: number): Promise<boolean> {
+  renew (key: string, ticket: Ticket, ttl: number): boolean {
     return this.#change(key, ({ holders }, time) => holders.prolong(ticket, time + ttl))
   }
 
@@ -47,7 +53,7 @@ export class MemoryLocks implements LockBackend {
     return this.#change(key, ({ holders, line }) => {
       line.delete(ticket)
       const held = holders.delete(ticket)
-      if (held && copied) this.#store.wakeups.broadcast(RELEASED, ticket)
+      if (held && copied) this.#namespace.publish(RELEASED, ticket)
       return held
     })
   }
@@ -64,13 +70,13 @@ export class MemoryLocks implements LockBackend {
   }
 
   async inspect (key: string): Promise<[number, ...Holding[]]> {
-    return this.#change(key, ({ holders, line }) => [line.size, ...holders.entries().map(({ ticket, fence, expiresAt }): Holding => [ticket, fence, expiresAt])])
+    return this.#change(key, ({ holders, line }) => [line.size, ...holders.entries().map(({ ticket, fence, expiresAt }): Holding => [ticket, fence, toEpoch(expiresAt)])])
   }
 
   /** Runs `step` on a lock from which the lapsed are gone, then moves its line, and forgets it if nobody is left. */
   #change<T> (key: string, step: (lock: Lock, time: number) => T): T {
     const time = memoryTime()
-    const lock = this.#locks.get(key) ?? { holders: new Roster(), line: new Roster(), lapse: this.#store.clock.alarm(() => this.#change(key, () => {})) }
+    const lock = this.#locks.get(key) ?? { holders: new Roster(), line: new Roster(), lapse: this.#namespace.clock.alarm(() => this.#change(key, () => {})) }
     lock.holders.dropLapsed(time)
     lock.line.dropLapsed(time)
     const result = step(lock, time)
@@ -87,8 +93,8 @@ export class MemoryLocks implements LockBackend {
       if (holders.size >= Math.min(first.permits, holders.first?.permits ?? Infinity)) return
       line.delete(first.ticket)
       // Anyone but the caller holds for as long as its place would have lasted, until it polls.
-      holders.add({ ...first, fence: String(nextFence()), expiresAt: first.ticket === caller ? time + first.ttl : first.expiresAt }, first.permits)
-      if (first.ticket !== caller) this.#store.wakeups.wake(topicOf(first.ticket))
+      holders.add({ ...first, fence: String(this.#namespace.nextFence()), expiresAt: first.ticket === caller ? time + first.ttl : first.expiresAt }, first.permits)
+      if (first.ticket !== caller) this.#namespace.wake(first.ticket, topicOf(first.ticket))
     }
   }
 }

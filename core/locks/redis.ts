@@ -2,7 +2,8 @@ import type { RedisEngine } from '../store/redis/engine.js'
 import { rarely, Script } from '../store/redis/script.js'
 import type { Answer, Holding, LockBackend } from './backend.js'
 import lua from './lua.generated.js'
-import type { Terms, Ticket } from './ticket.js'
+import type { Ticket } from '../lease/backend.js'
+import type { Terms } from './ticket.js'
 
 const script = new Script(lua.alone, rarely(lua.crowd, lua.admit, lua.line, lua.inspect))
 const isGrant = (answer: Answer): boolean => typeof answer === 'string'

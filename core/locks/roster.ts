@@ -1,5 +1,6 @@
 import { Heap, type Ranked } from '../runtime/heap.js'
-import type { Terms, Ticket } from './ticket.js'
+import type { Ticket } from '../lease/backend.js'
+import type { Terms } from './ticket.js'
 
 export interface Entry extends Terms {
   readonly ticket: Ticket

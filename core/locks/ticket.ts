@@ -1,7 +1,6 @@
-import { keyFault } from '../common/keys.js'
+import type { Ticket } from '../lease/backend.js'
 
-/** One try for a lock, as `<token>:<permits>:<ttl>:<owner>`. It names a waiter and then the lease, and carries their terms. */
-export type Ticket = string
+// The ticket of a lock is `<token>:<permits>:<ttl>:<owner>`, so it carries its own terms.
 
 export interface Terms {
   permits: number
@@ -18,6 +17,10 @@ export function makeTicket (token: string, { permits, ttl, owner = '' }: Terms):
   return `${token}:${Math.min(permits, UNLIMITED)}:${ttl}:${owner}`
 }
 
+export function isTicket (text: string): boolean {
+  return text.isWellFormed() && TICKET.test(text)
+}
+
 export function termsOf (ticket: Ticket): Terms {
   const [, permits, ttl, owner] = TICKET.exec(ticket) ?? []
   return { permits: Number(permits), ttl: Number(ttl), owner: owner || undefined }
@@ -26,23 +29,4 @@ export function termsOf (ticket: Ticket): Terms {
 /** Where a waiter hears of its grant. */
 export function topicOf (ticket: Ticket): string {
   return `lock:${ticket.slice(0, 32)}`
-}
-
-/** Where instances hear that a lease which may have copies was released. The message is the ticket. */
-export const RELEASED = 'lock:released'
-
-export function toHandle (key: string, ticket: Ticket): string {
-  return Buffer.from(JSON.stringify([key, ticket])).toString('base64url')
-}
-
-/** Nothing, if `handle` is not one that `toHandle` can have made. */
-export function fromHandle (handle: string): { key: string, ticket: Ticket } | undefined {
-  if (handle.length > 10_000) return undefined
-  try {
-    const [key, ticket]: unknown[] = JSON.parse(Buffer.from(handle, 'base64url').toString())
-    if (typeof key !== 'string' || typeof ticket !== 'string' || toHandle(key, ticket) !== handle) return undefined
-    return keyFault(key) === undefined && ticket.isWellFormed() && TICKET.test(ticket) ? { key, ticket } : undefined
-  } catch {
-    return undefined
-  }
 }

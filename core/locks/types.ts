@@ -1,57 +1,5 @@
-import type { RouteGenericInterface } from 'fastify'
-import type { Duration } from '../common/durations.js'
-import type { Guard, GuardRequest } from '../../plugins/guard/index.js'
 import type { Key } from '../common/keys.js'
-
-/** The right to a key, for as long as `signal` has not aborted. */
-export interface Lease extends AsyncDisposable {
-  readonly key: string
-  /** A safe integer, greater than that of every earlier grant of this key. Send it with each write that the lock protects. */
-  readonly fence: number
-  /** Aborts with `LOCK_LOST` as soon as the lease can no longer be trusted, also when Redis is silent. */
-  readonly signal: AbortSignal
-  /** When it lapses unless renewed, in epoch milliseconds. */
-  readonly expiresAt: number
-  /** Unguessable. Whoever has it can `restore` the lease. */
-  readonly handle: string
-  /** Makes it last at least `ttl` from now, or rejects with `LOCK_LOST`. Default: the lease's own `ttl`. */
-  extend (ttl?: Duration): Promise<void>
-  /** False if it was no longer held. Safe to repeat. */
-  release (): Promise<boolean>
-}
-
-/** Leases by key. A numeric key finds the lease of its decimal string. */
-export interface LeaseMap extends ReadonlyMap<string, Lease> {
-  get (key: Key): Lease | undefined
-  has (key: Key): boolean
-}
-
-/** The leases of an array of keys. */
-export interface LeaseSet extends AsyncDisposable {
-  readonly leases: LeaseMap
-  /** Aborts as soon as any of the leases is lost. */
-  readonly signal: AbortSignal
-  extend (ttl?: Duration): Promise<void>
-  /** False if any of them was no longer held. */
-  release (): Promise<boolean>
-}
-
-/** What a key or an array of keys yields. */
-export type LeaseOf<Keys> = Keys extends readonly Key[] ? LeaseSet : Lease
-
-/** How an exclusive lease is waited for and kept. */
-export interface LeaseOptions {
-  /** How long the lock outlives a dead holder, counted from the grant. Default: 10 s. */
-  ttl?: Duration | undefined
-  /** Renew in the background, so that the work may take longer than `ttl`. Default: `true`. */
-  renew?: boolean | undefined
-  /** After this the signal aborts and the lease is left to lapse. Default: none; 5 minutes for guards. */
-  maxHold?: Duration | undefined
-  /** How long to wait before `LOCK_BUSY`; may be `Infinity`. Default: 30 s; 0 for guards. */
-  wait?: Duration | undefined
-  /** Cancels the wait. */
-  signal?: AbortSignal | undefined
-}
+import type { Lease, LeaseOptions, LeaseTaker } from '../lease/types.js'
 
 export interface LockOptions extends LeaseOptions {
   /** The most holders that this caller accepts, itself included. Default: 1. */
@@ -78,28 +26,8 @@ export interface Leadership {
   stop (): Promise<void>
 }
 
-/** The ways to take a lease. An array of keys is taken in sorted order, and given back whole on failure. */
-export interface LeaseTaker<Options> {
-  /** Acquires, calls `fn` and always releases. Rejects with `LOCK_LOST` if the lease was lost before `fn` settled. */
-  run<Keys extends Key | readonly Key[], T> (key: Keys, fn: (lease: LeaseOf<Keys>) => T, options?: Options): Promise<Awaited<T>>
-  /** Waits for the key, or rejects with `LOCK_BUSY`. */
-  acquire<Keys extends Key | readonly Key[]> (key: Keys, options?: Options): Promise<LeaseOf<Keys>>
-  /** Never waits, and never jumps the line. */
-  tryAcquire<Keys extends Key | readonly Key[]> (key: Keys, options?: Options): Promise<LeaseOf<Keys> | null>
-}
-
-export interface KeyOption<Route extends RouteGenericInterface> {
-  /** The key, or the keys, to hold until the handler has ended. */
-  key: (request: GuardRequest<Route>) => Key | readonly Key[] | Promise<Key | readonly Key[]>
-}
-
-export interface LeaseGuards<Options> {
-  /** A `preHandler` that holds a key for the request, or refuses it with `LOCK_BUSY`. */
-  guard<Route extends RouteGenericInterface = RouteGenericInterface> (options: KeyOption<Route> & Options): Guard
-}
-
 /** Mutexes, semaphores and read/write locks, served in arrival order across instances. */
-export interface Locks extends LeaseTaker<LockOptions>, LeaseGuards<LockOptions> {
+export interface Locks extends LeaseTaker<LockOptions> {
   /** The lease with this handle, in any request or instance, or `null` if it has ended. It is not renewed here. */
   restore (handle: string): Promise<Lease | null>
   inspect (key: Key): Promise<LockState>

@@ -1,5 +1,6 @@
-import { ExpiringMap, memoryTime } from '../runtime/expiring-map.js'
-import type { Store } from '../runtime/runtime.js'
+import { ExpiringMap } from '../runtime/expiring-map.js'
+import { toEpoch } from '../runtime/time.js'
+import { memoryTime, type Namespace, type Table } from '../store/memory/namespace.js'
 import type { QuotaBackend, Taken, Use } from './backend.js'
 
 interface Window {
@@ -8,12 +9,16 @@ interface Window {
   readonly id: string
 }
 
-export class MemoryQuotas implements QuotaBackend {
+export class MemoryQuotas implements QuotaBackend, Table {
   readonly #windows: ExpiringMap<Window>
   #opened = 0
 
-  constructor (store: Store) {
-    this.#windows = new ExpiringMap(store.clock)
+  constructor ({ clock }: Namespace) {
+    this.#windows = new ExpiringMap(clock)
+  }
+
+  keys (): Iterable<string> {
+    return this.#windows.keys()
   }
 
   async take (key: string, { cost, limit, window: length }: Use): Promise<Taken> {
@@ -26,7 +31,7 @@ export class MemoryQuotas implements QuotaBackend {
       window.used += cost
     }
     const endsAt = window?.endsAt ?? time
-    return [allowed, used, endsAt, endsAt - time, window?.id ?? '']
+    return [allowed, used, toEpoch(endsAt), endsAt - time, window?.id ?? '']
   }
 
   async refund (key: string, cost: number, windowId: string): Promise<void> {
@@ -38,7 +43,7 @@ export class MemoryQuotas implements QuotaBackend {
 
   async peek (key: string): Promise<[number, number] | false> {
     const window = this.#windows.get(key)
-    return window !== undefined && [window.used, window.endsAt]
+    return window !== undefined && [window.used, toEpoch(window.endsAt)]
   }
 
   async reset (key: string): Promise<void> {

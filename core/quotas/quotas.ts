@@ -2,7 +2,7 @@ import { toKey } from '../common/keys.js'
 import { readOptions } from '../common/options.js'
 import { ignore } from '../common/promises.js'
 import { telemetry } from '../common/telemetry.js'
-import type { Store } from '../runtime/runtime.js'
+import type { Store } from '../store/store.js'
 import type { QuotaBackend, Use } from './backend.js'
 import { useChecks } from './options.js'
 import type { QuotaResult, Quotas } from './types.js'
@@ -29,8 +29,7 @@ export async function charge ({ lifecycle }: Store, backend: QuotaBackend, given
   }
 }
 
-/** The helper, less its guard. */
-export function createHelper (store: Store, backend: QuotaBackend): Omit<Quotas, 'guard'> {
+export function createQuotas (store: Store, backend: QuotaBackend): Quotas {
   return {
     async take (key, options) {
       const { resetInMs, ...result } = await charge(store, backend, key, readOptions(options, useChecks, { cost: 1 }))

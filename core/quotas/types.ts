@@ -1,6 +1,4 @@
-import type { FastifyReply, RouteGenericInterface } from 'fastify'
 import type { Duration } from '../common/durations.js'
-import type { Guard, GuardRequest } from '../../plugins/guard/index.js'
 import type { Key } from '../common/keys.js'
 
 export interface QuotaOptions {
@@ -28,21 +26,6 @@ export interface QuotaState {
   resetAt: number | null
 }
 
-export interface QuotaGuardOptions<Route extends RouteGenericInterface = RouteGenericInterface> {
-  /** One budget across all routes and instances. */
-  key: (request: GuardRequest<Route>) => Key | Promise<Key>
-  /** How much may be used in one window. */
-  limit: number | ((request: GuardRequest<Route>) => number | Promise<number>)
-  /** How long a window lasts, from the first use that is allowed. */
-  window: Duration
-  /** Default: 1. */
-  cost?: number | ((request: GuardRequest<Route>) => number | Promise<number>) | undefined
-  /** Whether to give the use back after the handler has run. Default: after a 5xx. */
-  refundIf?: ((reply: FastifyReply) => boolean | Promise<boolean>) | undefined
-  /** With the store down, let requests through uncounted and log, instead of 503. Default: `false`. */
-  skipOnError?: boolean | undefined
-}
-
 /** Budgets that count only what was allowed. */
 export interface Quotas {
   /** Counts a use if it fits. A refusal is never counted and never moves the window. */
@@ -51,6 +34,4 @@ export interface Quotas {
   peek (key: Key, options: { limit: number }): Promise<QuotaState>
   /** Closes the key's window. */
   reset (key: Key): Promise<void>
-  /** A `preHandler` that refuses with `QUOTA_EXCEEDED`, and refunds a request whose handler never ran. */
-  guard<Route extends RouteGenericInterface = RouteGenericInterface> (options: QuotaGuardOptions<Route>): Guard
 }

@@ -1,4 +1,4 @@
-import type { Ticket } from '../locks/ticket.js'
+import type { Ticket } from '../lease/backend.js'
 
 /** The atomic operations on one of the independent servers. */
 export interface Voter {

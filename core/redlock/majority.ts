@@ -1,4 +1,5 @@
-import { type Clock, now } from '../runtime/clock.js'
+import type { Clock } from '../runtime/clock.js'
+import { now } from '../runtime/time.js'
 
 /** The least that a split vote waits for the servers that have not answered. */
 const GRACE_MS = 25

@@ -1,13 +1,12 @@
-import type { FastifyBaseLogger } from 'fastify'
-import { type Check, readPluginOptions, refuse } from '../common/options.js'
-import { guardDefaults, leaseChecks, leaseDefaults, type LeaseSettings } from '../locks/options.js'
+import { type Check, type Checks, readOptions, refuse } from '../common/options.js'
+import { leaseChecks, leaseDefaults, type LeaseSettings } from '../lease/options.js'
 import { storeChecks, storeDefaults, type StoreSettings } from '../store/options.js'
 import { type RedisSource, redisSource } from '../store/redis/connection.js'
 
-export interface RedlockSettings extends Pick<StoreSettings, 'namespace' | 'storeTimeout' | 'closeTimeout'> {
+type ConnectionSettings = Pick<StoreSettings, 'namespace' | 'storeTimeout' | 'closeTimeout'>
+
+export interface RedlockSettings extends ConnectionSettings, Omit<LeaseSettings, 'signal'> {
   servers: RedisSource[]
-  forCalls: LeaseSettings
-  forGuards: LeaseSettings
 }
 
 const serverList: Check<RedisSource[]> = (value, name) => Array.isArray(value) && value.length > 0
@@ -15,12 +14,15 @@ const serverList: Check<RedisSource[]> = (value, name) => Array.isArray(value) &
   : refuse(name, 'a non-empty array of URLs, ioredis options or ioredis clients', value)
 
 const { signal, ...defaultChecks } = leaseChecks
-const { redis, replicas, ...connectionChecks } = storeChecks
-const checks = { servers: serverList, ...connectionChecks, ...defaultChecks }
+const { redis, store, replicas, ...connectionChecks } = storeChecks
 
-export function readRedlockOptions (log: FastifyBaseLogger, options: Partial<Record<keyof typeof checks, unknown>>): RedlockSettings {
-  const { servers, namespace, storeTimeout, closeTimeout, ttl, renew, maxHold, wait } = readPluginOptions(log, options, checks, { ...storeDefaults, ...leaseDefaults })
-  const forCalls = { ...leaseDefaults, ttl, renew, maxHold, wait }
-  const forGuards = { ...forCalls, ...guardDefaults, ...options.wait !== undefined && { wait }, ...options.maxHold !== undefined && { maxHold } }
-  return { servers, namespace, storeTimeout, closeTimeout, forCalls, forGuards }
+export const redlockChecks: Checks<RedlockSettings> = { servers: serverList, ...connectionChecks, ...defaultChecks }
+
+export const redlockDefaults: Omit<RedlockSettings, 'servers'> = { ...storeDefaults, ...leaseDefaults }
+
+/** Gives the function that lays a call's options over the defaults in `settings`. */
+export function readLeaseOptions (settings: Omit<LeaseSettings, 'signal'>): (options: unknown) => LeaseSettings {
+  const { ttl, renew, maxHold, wait } = settings
+  const defaults = { ...leaseDefaults, ttl, renew, maxHold, wait }
+  return (options) => readOptions(options, leaseChecks, defaults)
 }

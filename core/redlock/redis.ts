@@ -1,4 +1,4 @@
-import type { Ticket } from '../locks/ticket.js'
+import type { Ticket } from '../lease/backend.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { Script } from '../store/redis/script.js'
 import type { Voter } from './backend.js'

@@ -1,14 +1,13 @@
 import { StoreUnavailable } from '../common/errors.js'
 import { unlessAborted } from '../common/promises.js'
-import type { LeaseBackend } from '../locks/backend.js'
+import type { LeaseBackend, Ticket } from '../lease/backend.js'
 import type { HeldLease } from '../lease/lease.js'
 import { Leases } from '../lease/leases.js'
-import type { LeaseSettings } from '../locks/options.js'
+import type { LeaseSettings } from '../lease/options.js'
 import type { LeaseSource } from '../lease/taker.js'
-import type { Ticket } from '../locks/ticket.js'
-import { now } from '../runtime/clock.js'
+import { now } from '../runtime/time.js'
 import { safetyMargin } from '../runtime/renewal.js'
-import type { Store } from '../runtime/runtime.js'
+import type { Runtime } from '../runtime/runtime.js'
 import { Wait } from '../runtime/wait.js'
 import type { Voter } from './backend.js'
 import { majorityOf, tally } from './majority.js'
@@ -18,7 +17,7 @@ const LONGEST_PAUSE_MS = 200
 
 /** Grants exclusive leases that a majority of independent servers hold. */
 export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
-  readonly store: Store
+  readonly runtime: Runtime
   readonly resource = 'redlock'
   readonly #voters: Voter[]
   readonly #needed: number
@@ -26,19 +25,19 @@ export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
   /** Tickets with a renewal on its way and no release behind it. */
   readonly #renewing = new Set<Ticket>()
 
-  constructor (store: Store, voters: Voter[]) {
-    this.store = store
+  constructor (runtime: Runtime, voters: Voter[]) {
+    this.runtime = runtime
     this.#voters = voters
     this.#needed = majorityOf(voters.length)
-    this.#leases = new Leases(store, this, this.resource)
+    this.#leases = new Leases(runtime, this, this.resource)
   }
 
   async take (key: string, settings: LeaseSettings): Promise<HeldLease | null> {
     const deadline = now() + settings.wait
-    const wait = new Wait(this.store, { signal: settings.signal, resource: this.resource })
+    const wait = new Wait(this.runtime, { signal: settings.signal, resource: this.resource })
     try {
       for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
-        const lease = await this.store.lifecycle.during(this.#attempt(key, settings))
+        const lease = await this.runtime.lifecycle.during(this.#attempt(key, settings))
         if (lease !== null || now() >= deadline) return lease
         // Random, so that rivals who split the vote do not meet again.
         await wait.sleep(Math.min(now() + Math.random() * pause, deadline))
@@ -63,8 +62,8 @@ export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
   release (key: string, ticket: Ticket): Promise<boolean> {
     this.#renewing.delete(ticket)
     // A split says nothing against the lease: servers that have gone silent may hold the rest of it.
-    const votes = tally(this.#voters.map((voter) => voter.release(key, ticket)), this.store.clock)
-    return this.store.lifecycle.during(votes).then(({ refused }) => !refused)
+    const votes = tally(this.#voters.map((voter) => voter.release(key, ticket)), this.runtime.clock)
+    return this.runtime.lifecycle.during(votes).then(({ refused }) => !refused)
   }
 
   async #isHeld (votes: Promise<boolean>[]): Promise<boolean> {
@@ -79,10 +78,10 @@ export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
    */
   async #attempt (key: string, settings: LeaseSettings): Promise<HeldLease | null> {
     const { ttl, signal } = settings
-    const ticket = this.store.newToken()
+    const ticket = this.runtime.newToken()
     const askedAt = now()
     const ask = async <Yes> (question: (voter: Voter) => Promise<Yes | false>): Promise<Yes[] | undefined> => {
-      const { yes } = await unlessAborted(tally(this.#voters.map(question), this.store.clock), signal)
+      const { yes } = await unlessAborted(tally(this.#voters.map(question), this.runtime.clock), signal)
       return yes.length >= this.#needed ? yes : undefined
     }
 

@@ -1,41 +1,54 @@
-import type { FastifyInstance } from 'fastify'
 import { InvalidOption } from '../common/errors.js'
-import { bootError, inspectServers, registerClient, withinBoot } from '../store/redis/boot.js'
-import { Connection, type RedisSource } from '../store/redis/connection.js'
-import { type EngineSettings, RedisEngine } from '../store/redis/engine.js'
+import type { Logger } from '../common/logger.js'
+import type { Runtime } from '../runtime/runtime.js'
+import { bootError, type BootSettings, inspectServers, withinBoot } from '../store/redis/boot.js'
+import { Connection } from '../store/redis/connection.js'
+import { RedisEngine } from '../store/redis/engine.js'
 import { pingAll } from '../store/redis/ping.js'
-import type { Store } from '../runtime/runtime.js'
 import { majorityOf } from './majority.js'
+import type { RedlockSettings } from './options.js'
+import { RedisVoter } from './redis.js'
+import { Quorum } from './redlock.js'
 
-/** Connects to every server. A minority may be away, and is then retried in the background. On failure nothing stays open. */
-export async function connectServers (app: FastifyInstance, store: Store, sources: RedisSource[], settings: EngineSettings): Promise<RedisEngine[]> {
-  const engines = sources.map((source) => new RedisEngine(new Connection(source), store, settings))
-  store.closables.push(...engines)
+/** Connects to every server. A minority may be away, and is retried in the background. A failure leaves nothing open. */
+export async function connectQuorum (
+  runtime: Runtime, settings: RedlockSettings, bootLimit = Infinity
+): Promise<{ quorum: Quorum, connections: Connection[] }> {
+  const { log } = runtime
+  const { servers } = settings
+  if (servers.length < 3) {
+    log.warn(`fastify-coordination: Redlock has ${servers.length} of the three servers that it needs to outlast the `
+      + 'loss of one')
+  }
+  // Its fences follow the fastest server's clock, so they must not raise those of a store on one of the servers.
+  const boot: BootSettings = { ...settings, bootLimit, replicas: 0, counter: 'redlock-fence' }
+  const engines = servers.map((source) => new RedisEngine(new Connection(source), runtime, boot))
+  const connections = engines.map(({ connection }) => connection)
+  runtime.closables.push(...engines)
   try {
-    assertDistinct(engines, engines.map(({ connection }) => connection.address))
+    assertDistinct(engines, connections.map(({ address }) => address))
     const failures: Error[] = []
-    const runIds = await Promise.all(engines.map((engine) => identify(app, engine, settings).catch((error: unknown) => {
+    const runIds = await Promise.all(engines.map((engine) => identify(engine, boot, log).catch((error: unknown) => {
       failures.push(bootError(engine.connection, error))
       return undefined
     })))
     if (engines.length - failures.length < majorityOf(engines.length)) throw failures[0]
     assertDistinct(engines, runIds)
-    for (const { message } of failures) app.log.warn(`fastify-coordination: Redlock starts without one of its servers. ${message}`)
+    for (const { message } of failures) {
+      log.warn(`fastify-coordination: Redlock starts without one of its servers. ${message}`)
+    }
   } catch (error) {
-    store.destroy()
+    runtime.destroy()
     throw error
   }
-  for (const { connection } of engines) {
-    if (connection.owned && connection.client.status === 'ready') await registerClient(app, connection)
-  }
-  return engines
+  return { quorum: new Quorum(runtime, engines.map((engine, index) => new RedisVoter(engine, index))), connections }
 }
 
 /** Gives the server's run ID, which is the same under any of its names. */
-function identify (app: FastifyInstance, engine: RedisEngine, { storeTimeout }: EngineSettings): Promise<string | undefined> {
-  return withinBoot(app, storeTimeout, async (signal) => {
+function identify (engine: RedisEngine, settings: BootSettings, log: Logger): Promise<string | undefined> {
+  return withinBoot(settings, async (signal) => {
     await engine.connection.connect(signal)
-    const [runIds] = await Promise.all([inspectServers(engine.connection, app.log), pingAll(engine)])
+    const [runIds] = await Promise.all([inspectServers(engine.connection, log), pingAll(engine)])
     return runIds.sort()[0]
   })
 }

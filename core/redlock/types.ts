@@ -1,4 +1,4 @@
-import type { LeaseGuards, LeaseOptions, LeaseTaker } from '../locks/types.js'
+import type { LeaseOptions, LeaseTaker } from '../lease/types.js'
 import type { StoreOptions } from '../store/options.js'
 import type { RedisSource } from '../store/redis/connection.js'
 
@@ -9,4 +9,4 @@ export interface RedlockOptions extends Omit<LeaseOptions, 'signal'>, Pick<Store
 }
 
 /** Exclusive leases that a majority of independent servers hold. Waiters are not ordered. */
-export interface Redlock extends LeaseTaker<LeaseOptions>, LeaseGuards<LeaseOptions> {}
+export type Redlock = LeaseTaker<LeaseOptions>

@@ -1,14 +1,7 @@
-import { performance } from 'node:perf_hooks'
 import { Background } from './background.js'
 import { LONGEST_TIMER } from '../common/durations.js'
 import { Heap, type Ranked } from './heap.js'
-
-const origin = performance.timeOrigin
-
-/** Monotonic milliseconds, on a scale that matched the wall clock when the process started. */
-export function now (): number {
-  return origin + performance.now()
-}
+import { advanceTo, now, runAsOf, timersAreFaked } from './time.js'
 
 /** A call at a moment of `now()`. It can be set again and again. */
 export class Alarm implements Ranked {
@@ -33,14 +26,25 @@ export class Alarm implements Ranked {
   }
 }
 
-/** Runs any number of alarms off one timer. Alarms that are due together ring in one turn, so their store calls share a batch. */
+/** A timer, with the functions that it came from. A test may have replaced those since. */
+interface Timer {
+  readonly at: number
+  readonly handle: NodeJS.Timeout
+  readonly set: typeof setTimeout
+  readonly clear: typeof clearTimeout
+}
+
+/** Runs any number of alarms off one timer. Alarms that are due together ring in one turn, and so share a batch. */
 export class Clock {
+  /** The clocks that wait for a faked timer. */
+  static readonly #faked = new Set<Clock>()
+
   /** The context in which alarms ring, whoever set them. */
   readonly background = new Background()
   readonly #heap = new Heap<Alarm>()
   readonly #onError: (error: unknown) => void
-  #timer: NodeJS.Timeout | undefined
-  #timerAt = Infinity
+  #timer: Timer | undefined
+  #ringing = false
   #keepingAlive = 0
   #stopped = false
 
@@ -57,7 +61,7 @@ export class Clock {
   stop (): void {
     this.#stopped = true
     while (this.#heap.first !== undefined) this.#remove(this.#heap.first)
-    clearTimeout(this.#timer)
+    this.#arm()
   }
 
   /** For `Alarm` alone. */
@@ -66,27 +70,52 @@ export class Clock {
     alarm.rank = at
     if (at === Infinity || this.#stopped) return
     this.#heap.add(alarm)
-    if (alarm.keepsAlive && this.#keepingAlive++ === 0) this.#timer?.ref()
-    if (at < this.#timerAt) this.#arm(at)
+    const timer = this.#timer
+    if (alarm.keepsAlive && this.#keepingAlive++ === 0) timer?.handle.ref()
+    if (!this.#ringing && (timer === undefined || at < timer.at || timer.set !== setTimeout)) this.#arm()
   }
 
-  /** Leaves the timer running: one idle tick is cheaper than re-arming on every release. */
+  get #nextAt (): number {
+    return this.#heap.first?.at ?? Infinity
+  }
+
+  /** Leaves the timer running: one idle tick is cheaper than setting it anew on every release. */
   #remove (alarm: Alarm): void {
     this.#heap.remove(alarm)
-    if (alarm.keepsAlive && --this.#keepingAlive === 0) this.#timer?.unref()
+    if (alarm.keepsAlive && --this.#keepingAlive === 0) this.#timer?.handle.unref()
   }
 
-  #arm (at: number): void {
-    clearTimeout(this.#timer)
-    this.#timerAt = at
-    const delay = Math.min(Math.max(1, Math.ceil(at - now())), LONGEST_TIMER)
-    this.#timer = this.background.run(() => setTimeout(() => this.#tick(), delay))
-    if (this.#keepingAlive === 0) this.#timer.unref()
-  }
+  /** Sets the timer for the first alarm, if there is one. */
+  #arm (): void {
+    const old = this.#timer
+    // Fakes that have been reset could take the handle for that of a newer timer.
+    if (old?.set === setTimeout) old.clear(old.handle)
+    else old?.handle.unref()
+    this.#timer = undefined
+    Clock.#faked.delete(this)
+    const next = this.#nextAt
+    if (next === Infinity) return
 
-  #tick (): void {
     const time = now()
-    for (let due = this.#heap.first; due !== undefined && due.at < time; due = this.#heap.first) {
+    const delay = Math.min(Math.max(1, Math.ceil(next - time)), LONGEST_TIMER)
+    const handle = this.background.run(() => setTimeout(() => this.#onTimer(timer), delay))
+    const timer = this.#timer = { at: Math.min(next, time + delay), handle, set: setTimeout, clear: clearTimeout }
+    if (this.#keepingAlive === 0) handle.unref()
+    if (timersAreFaked()) Clock.#faked.add(this)
+  }
+
+  #onTimer (timer: Timer): void {
+    if (timer !== this.#timer) return
+    this.#timer = undefined
+    if (timersAreFaked() && timer.set === setTimeout) return Clock.#catchUp(timer.at)
+    this.#ringing = true
+    this.#ringUntil(now())
+    this.#ringing = false
+    this.#arm()
+  }
+
+  #ringUntil (time: number): void {
+    for (let due = this.#heap.first; due !== undefined && due.at <= time; due = this.#heap.first) {
       this.#remove(due)
       try {
         due.ring()
@@ -94,7 +123,23 @@ export class Clock {
         this.#onError(error)
       }
     }
-    this.#timerAt = Infinity
-    if (this.#heap.first !== undefined) this.#arm(this.#heap.first.at)
+  }
+
+  /**
+   * A test can advance its timers by an hour in one step. The alarms of all clocks then ring in order, each at its own
+   * time, so that a lease is renewed on the way and does not take the step for a frozen process.
+   */
+  static #catchUp (firedAt: number): void {
+    advanceTo(firedAt)
+    const end = now()
+    for (let time = -Infinity; Clock.#faked.size > 0;) {
+      const clock = [...Clock.#faked].reduce((one, other) => other.#nextAt < one.#nextAt ? other : one)
+      if (clock.#nextAt > end) break
+      time = Math.max(time, Math.ceil(clock.#nextAt))
+      clock.#ringing = true
+      runAsOf(time, () => clock.background.run(() => clock.#ringUntil(time)))
+      clock.#ringing = false
+    }
+    for (const clock of [...Clock.#faked]) clock.#arm()
   }
 }

@@ -1,16 +1,5 @@
-import { type Alarm, type Clock, now } from './clock.js'
-
-/** The memory store's time: what `now` is in Lua. */
-export function memoryTime (): number {
-  return Math.floor(now())
-}
-
-let lastFence = 0
-
-/** Above every earlier fence of this process and, being at least the time in microseconds, of its predecessors. */
-export function nextFence (): number {
-  return lastFence = Math.max(lastFence + 1, Date.now() * 1000)
-}
+import type { Alarm, Clock } from './clock.js'
+import { now } from './time.js'
 
 /** A map whose entries go away by themselves, as Redis keys do. */
 export class ExpiringMap<Value> {
@@ -19,6 +8,10 @@ export class ExpiringMap<Value> {
 
   constructor (clock: Clock) {
     this.#clock = clock
+  }
+
+  keys (): Iterable<string> {
+    return this.#entries.keys()
   }
 
   get (key: string): Value | undefined {

@@ -1,7 +1,8 @@
 import { Bag } from '../common/bag.js'
 import { Closing, type CoordinationError } from '../common/errors.js'
-import { deferred, ignore } from '../common/promises.js'
-import { type Clock, now } from './clock.js'
+import { deferred, ignore, nextTurn } from '../common/promises.js'
+import type { Clock } from './clock.js'
+import { now } from './time.js'
 
 /** Something that shutdown can cut short. */
 export interface Interruptible {
@@ -88,7 +89,7 @@ export class Lifecycle {
       this.#drained = deferred()
       await this.#drained.promise
       // What follows the work's end may be more work, as in one `run` after another.
-      await new Promise(setImmediate)
+      await nextTurn()
     }
   }
 

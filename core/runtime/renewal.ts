@@ -1,14 +1,18 @@
 import { checkedController } from '../common/signals.js'
 import type { Background } from './background.js'
-import { type Alarm, type Clock, now } from './clock.js'
+import type { Alarm, Clock } from './clock.js'
+import { now } from './time.js'
 
 /** Why something held can no longer be trusted. */
 export type Loss = 'lapsed' | 'gone' | 'maxHold'
 
+/** The memory store answers at once, so that renewals keep up with a test that advances its timers in one step. */
+export type Prolonged = boolean | Promise<boolean>
+
 /** Something that the store holds for a limited time. */
 export interface Renewable {
   /** Makes it last at least `ttl` from now. False if the store no longer has it. Never takes it anew. */
-  prolong (ttl: number): Promise<boolean>
+  prolong (ttl: number): Prolonged
   /** Called once, when it is lost. Gives the reason for the signal. */
   onLoss (loss: Loss): Error
 }
@@ -84,7 +88,11 @@ export class Renewal {
   async extend (ttl: number): Promise<boolean> {
     if (!this.#active) return false
     const since = now()
-    if (!await this.#subject.prolong(ttl)) this.lose('gone')
+    return this.#onProlonged(await this.#subject.prolong(ttl), since, ttl)
+  }
+
+  #onProlonged (held: boolean, since: number, ttl: number): boolean {
+    if (!held) this.lose('gone')
     if (!this.#active) return false
     this.#lapsesAt = Math.max(this.#lapsesAt, since + ttl)
     this.#trustedUntil = Math.max(this.#trustedUntil, since + ttl - safetyMargin(ttl))
@@ -148,6 +156,12 @@ export class Renewal {
       this.#schedule()
     }
     again(Infinity)
-    this.extend(ttl).then(() => again(renewalTime(since, ttl)), () => again(now() + Math.min(ttl / 10, 1000)))
+    const onAnswer = (held: boolean): void => {
+      this.#onProlonged(held, since, ttl)
+      again(renewalTime(since, ttl))
+    }
+    const answer = this.#subject.prolong(ttl)
+    if (typeof answer === 'boolean') onAnswer(answer)
+    else answer.then(onAnswer, () => again(now() + Math.min(ttl / 10, 1000)))
   }
 }

@@ -1,36 +1,34 @@
-import type { FastifyBaseLogger } from 'fastify'
+import type { Logger } from '../common/logger.js'
 import { Bag } from '../common/bag.js'
-import { ignore } from '../common/promises.js'
+import { ignore, nextTurn } from '../common/promises.js'
 import { randomToken } from '../common/tokens.js'
 import type { Background } from './background.js'
-import { type Alarm, Clock, now } from './clock.js'
+import { type Alarm, Clock } from './clock.js'
+import { now } from './time.js'
 import { Lifecycle } from './lifecycle.js'
-import type { RedisEngine } from '../store/redis/engine.js'
 import { Wakeups } from './wakeups.js'
 
 /** An instance's ID has this many characters, which is how Lua finds it at the start of a token. */
-const INSTANCE_LENGTH = 10
+export const INSTANCE_LENGTH = 10
 
 const RETRY_MS = 250
 
-/** What every feature stands on. */
-export class Store {
-  /** Names this app in the store, for wake-ups. */
+/** What one instance has whatever its store: an ID, a log, timers, wake-ups and an orderly end. */
+export class Runtime {
+  /** Names this instance in the store, for wake-ups. */
   readonly instance = randomToken().slice(0, INSTANCE_LENGTH)
-  readonly log: FastifyBaseLogger
+  readonly log: Logger
   readonly clock: Clock
   readonly background: Background
   readonly wakeups: Wakeups
   readonly lifecycle: Lifecycle
-  /** Unset on memory. */
-  redis: RedisEngine | undefined
   /** The connections, which end last. */
   readonly closables: { close (): void }[] = []
   readonly #cleanUps = new Bag<Promise<void>>()
   /** The clean-ups that wait for their next try. */
   readonly #retries = new Map<Alarm, () => Promise<void>>()
 
-  constructor (log: FastifyBaseLogger, closeTimeout: number) {
+  constructor (log: Logger, closeTimeout: number) {
     const onError = (err: unknown): void => log.error({ err }, 'fastify-coordination: a background step failed')
     this.log = log
     this.clock = new Clock(onError)
@@ -48,7 +46,7 @@ export class Store {
    * Runs a clean-up that nobody waits for, and tries again while the store is away, for as long as there can be something
    * left to clean. Resolves after the first try, and never rejects.
    */
-  insist (cleanUp: () => Promise<unknown>, forMs: number): Promise<void> {
+  retryInBackground (cleanUp: () => Promise<unknown>, forMs: number): Promise<void> {
     const until = now() + forMs
     const attempt = (): Promise<void> => {
       const running = cleanUp().then(ignore, () => {
@@ -60,17 +58,19 @@ export class Store {
     return attempt()
   }
 
-  /** Makes `app.close()` wait for the changes on their way. A grant among them could not be given back later. */
-  awaitCallsInFlight (): void {
-    if (this.redis !== undefined) void this.lifecycle.during(this.redis.settled())
+  /** Ends the waits. Work in flight goes on. */
+  beginClosing (): void {
+    this.lifecycle.beginClosing()
+    // A grant that is on its way could not be given back later.
+    void this.lifecycle.during(this.callsInFlight())
   }
 
   async close (): Promise<void> {
-    this.awaitCallsInFlight()
+    this.beginClosing()
     for (const alarm of [...this.#retries.keys()]) void this.lifecycle.during(this.#retry(alarm))
     this.lifecycle.onFinish(async () => {
       // Waits that were just interrupted start their clean-ups in this turn.
-      await new Promise(setImmediate)
+      await nextTurn()
       await Promise.all(this.#cleanUps.list())
     })
     await this.lifecycle.finish()
@@ -81,6 +81,11 @@ export class Store {
   destroy (): void {
     for (const closable of this.closables.splice(0)) closable.close()
     this.clock.stop()
+  }
+
+  /** Resolves once the changes that are on their way to the store have been answered or have failed. */
+  protected async callsInFlight (): Promise<unknown> {
+    return undefined
   }
 
   #retryLater (attempt: () => Promise<void>): void {

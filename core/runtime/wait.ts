@@ -1,9 +1,10 @@
 import type { AsyncResource } from 'node:async_hooks'
 import { ignore, onAbort } from '../common/promises.js'
 import { type Resource, telemetry } from '../common/telemetry.js'
-import { type Alarm, now } from './clock.js'
+import type { Alarm } from './clock.js'
+import { now } from './time.js'
 import type { Interruptible } from './lifecycle.js'
-import type { Store } from './runtime.js'
+import type { Runtime } from './runtime.js'
 
 export interface WaitOptions {
   /** The topic whose messages end a `sleep`. */
@@ -23,7 +24,7 @@ export interface WaitOptions {
  * Await one at a time, and always call `end`.
  */
 export class Wait implements Interruptible {
-  readonly #store: Store
+  readonly #runtime: Runtime
   readonly #nap: Alarm
   readonly #deadline: Alarm | undefined
   readonly #stopWatchingSignal: () => void
@@ -36,14 +37,14 @@ export class Wait implements Interruptible {
   #wake: ((message: unknown) => void) | undefined
   #reject: (reason: unknown) => void = ignore
 
-  constructor (store: Store, { topic, signal, deadline, resource, context }: WaitOptions) {
-    this.#store = store
+  constructor (runtime: Runtime, { topic, signal, deadline, resource, context }: WaitOptions) {
+    this.#runtime = runtime
     this.#resource = resource
     this.#context = context
-    this.#nap = store.clock.alarm(() => this.wake(), true)
-    this.#deadline = deadline && store.clock.alarm(() => this.interrupt(deadline.error())).set(deadline.at)
+    this.#nap = runtime.clock.alarm(() => this.wake(), true)
+    this.#deadline = deadline && runtime.clock.alarm(() => this.interrupt(deadline.error())).set(deadline.at)
     this.#stopWatchingSignal = onAbort(signal, (reason) => this.interrupt(reason))
-    store.lifecycle.waits.add(this)
+    runtime.lifecycle.waits.add(this)
     if (topic !== undefined) this.listen(topic)
   }
 
@@ -51,7 +52,7 @@ export class Wait implements Interruptible {
   listen (topic: string): void {
     this.#stopListening()
     this.#unread = undefined
-    this.#stopListening = this.#store.wakeups.listen(topic, (message) => this.wake(message))
+    this.#stopListening = this.#runtime.wakeups.listen(topic, (message) => this.wake(message))
   }
 
   /** Settles as `call` does, unless the wait is interrupted first. */
@@ -99,6 +100,6 @@ export class Wait implements Interruptible {
     this.#deadline?.clear()
     this.#stopListening()
     this.#stopWatchingSignal()
-    this.#store.lifecycle.waits.delete(this)
+    this.#runtime.lifecycle.waits.delete(this)
   }
 }

@@ -1,5 +1,7 @@
+import { soon } from '../common/promises.js'
 import type { Background } from './background.js'
-import { type Clock, now } from './clock.js'
+import type { Clock } from './clock.js'
+import { now } from './time.js'
 import { ExpiringMap } from './expiring-map.js'
 
 /** Gets a message, or `undefined` when messages may have been lost and the store must be asked. */
@@ -40,7 +42,7 @@ export class Wakeups {
    * that has no listener is kept for a moment.
    */
   wake (topic: string, message?: unknown): void {
-    queueMicrotask(() => this.deliver(topic, message))
+    soon(() => this.deliver(topic, message))
   }
 
   /** As `wake`, but at once, for a message that comes from Redis and so not in the middle of a listener's own step. */
@@ -50,7 +52,7 @@ export class Wakeups {
 
   /** What `publish` to all is in Lua. Only those who listen already are told. */
   broadcast (topic: string, message?: unknown): void {
-    queueMicrotask(() => this.#tell(topic, message))
+    soon(() => this.#tell(topic, message))
   }
 
   /** Tells every listener to ask the store, after messages may have been lost. */

@@ -1,14 +1,18 @@
 import { type Duration, duration } from '../common/durations.js'
+import { InvalidOption } from '../common/errors.js'
 import { type Check, type Checks, integer, refuse } from '../common/options.js'
+import { type MemoryStore, memoryStore } from './memory/memory-store.js'
 import { type RedisSource, redisSource } from './redis/connection.js'
 
 export interface StoreOptions {
   /**
    * A URL, ioredis options, a ready ioredis `Redis` or `Cluster`, or `false` for memory.
-   * Default: `app.redis` if @fastify/redis is registered, and otherwise memory, with a warning.
+   * Default for the plugin: `app.redis` if @fastify/redis is registered, and otherwise memory, with a warning.
    */
   redis?: RedisSource | false | undefined
-  /** Separates apps that share a Redis. Default: `'coord'`. */
+  /** In place of `redis`: a store from `createMemoryStore`, on which several apps act as instances. Default: none. */
+  store?: MemoryStore | undefined
+  /** Separates apps that share a store. Default: `'coord'`. */
   namespace?: string | undefined
   /** How long one store operation may go unanswered before `STORE_UNAVAILABLE`. Default: 5 s. */
   storeTimeout?: Duration | undefined
@@ -20,6 +24,7 @@ export interface StoreOptions {
 
 export interface StoreSettings {
   redis: RedisSource | false | undefined
+  store: MemoryStore | undefined
   namespace: string
   storeTimeout: number
   closeTimeout: number
@@ -32,10 +37,24 @@ const namespace: Check<string> = (value, name) =>
 
 export const storeChecks: Checks<StoreSettings> = {
   redis: (value, name) => value === false ? false : redisSource(value, name),
+  store: memoryStore,
   namespace,
   storeTimeout: duration(),
   closeTimeout: duration({ zero: true }),
   replicas: integer({ min: 0 })
 }
 
-export const storeDefaults: StoreSettings = { redis: undefined, namespace: 'coord', storeTimeout: 5000, closeTimeout: 10_000, replicas: 0 }
+export const storeDefaults: StoreSettings = {
+  redis: undefined,
+  store: undefined,
+  namespace: 'coord',
+  storeTimeout: 5000,
+  closeTimeout: 10_000,
+  replicas: 0
+}
+
+export function assertOneStore ({ redis, store }: StoreSettings): void {
+  if (redis !== undefined && store !== undefined) {
+    throw new InvalidOption('Options "store" and "redis" each say where the state is kept, so give only one of them')
+  }
+}

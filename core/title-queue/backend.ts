@@ -1,3 +1,4 @@
+import type { Prolonged } from '../runtime/renewal.js'
 import type { NoTurnStatus, TurnChange, TurnEndReason, TurnReleaseResult } from './types.js'
 
 // Fences, tickets and versions are decimal strings here, and empty lists are left out, since that is what Lua can encode.
@@ -112,7 +113,7 @@ export interface Sight {
 
 /** What an operation did to the queue, for every instance to act on. */
 export interface News {
-  /** The store's time in microseconds, which puts news in order. */
+  /** Puts news in order. On Redis it is the time in microseconds. */
   at: string
   /** Until `tick` has something to do; unset if it never will. */
   dueIn?: number | undefined
@@ -195,7 +196,7 @@ export interface Listing {
 
 export interface Place {
   userId: string
-  ticket: string
+  requestedAt: number
 }
 
 /**
@@ -215,7 +216,7 @@ export interface QueueBackend {
   /** Takes the turn that has been ready longest, unless the queue is paused. */
   start (terms: TaskTerms): Promise<Task | undefined>
   /** False once the task is no longer the turn's. */
-  prolong (turn: TurnName, fence: number, ttl: number): Promise<boolean>
+  prolong (turn: TurnName, fence: number, ttl: number): Prolonged
   /** Does nothing once the task is no longer the turn's. */
   finish (turn: TurnName, fence: number, outcome: TaskOutcome): Promise<unknown>
   /** Resuming also forgets the failures so far. */

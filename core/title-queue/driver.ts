@@ -1,12 +1,12 @@
-import { ignore } from '../common/promises.js'
+import { ignore, soon } from '../common/promises.js'
 import { telemetry } from '../common/telemetry.js'
-import { type Alarm, now } from '../runtime/clock.js'
-import type { Store } from '../runtime/runtime.js'
+import type { Locks } from '../locks/types.js'
+import type { Alarm } from '../runtime/clock.js'
+import { now } from '../runtime/time.js'
+import type { Store } from '../store/store.js'
 import type { Change, News, Observer, QueueBackend } from './backend.js'
 import { decodeData } from './input.js'
-import { MemoryQueue } from './memory.js'
 import type { QueueSettings } from './options.js'
-import { RedisQueue } from './redis.js'
 import { TaskRunner } from './tasks.js'
 import type { TurnChange } from './types.js'
 import { Watchers } from './watchers.js'
@@ -28,7 +28,9 @@ export class Driver {
   #newest = 0
   #started = false
 
-  constructor (store: Store, name: string, settings: QueueSettings) {
+  constructor (
+    store: Store, name: string, settings: QueueSettings, slots: Locks, backendFor: (observer: Observer) => QueueBackend
+  ) {
     const { prepare, onChange, ttl } = settings
     const report = (change: Change): void => {
       timeTurn(change)
@@ -43,9 +45,9 @@ export class Driver {
     }
     this.#name = name
     this.#store = store
-    this.backend = store.redis === undefined ? new MemoryQueue(store.clock, observer) : new RedisQueue(store, store.redis, name, observer)
+    this.backend = backendFor(observer)
     this.watchers = new Watchers({ store, backend: this.backend, ttl })
-    this.#tasks = typeof prepare === 'function' ? new TaskRunner(store, this.backend, name, settings, prepare) : undefined
+    this.#tasks = typeof prepare === 'function' ? new TaskRunner(store, this.backend, slots, name, settings, prepare) : undefined
     this.#ttl = ttl
     this.#due = store.clock.alarm(() => this.#tick(this.#due))
     this.#reminder = store.clock.alarm(() => this.#tick(this.#reminder))
@@ -87,7 +89,7 @@ export class Driver {
     if (news.startable) this.#reminder.set(Math.min(this.#reminder.at, now() + this.#ttl))
     else if (isNewest) this.#reminder.clear()
     // In memory the news comes from within an operation, which must have ended before the next one begins.
-    queueMicrotask(() => this.#store.background.run(() => this.#passOn(news)))
+    soon(() => this.#store.background.run(() => this.#passOn(news)))
   }
 
   #passOn (news: News): void {

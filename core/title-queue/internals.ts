@@ -1,5 +1,4 @@
-import { refuse } from '../common/options.js'
-import type { Store } from '../runtime/runtime.js'
+import type { Store } from '../store/store.js'
 import type { RepeatableCalls } from './repeats.js'
 import type { TitleQueue } from './types.js'
 
@@ -24,7 +23,8 @@ export function setInternals (queue: TitleQueue, value: QueueInternals): void {
   internals.set(queue, value)
 }
 
-/** Throws `INVALID_OPTION` for anything but a queue of this suite. */
 export function internalsOf (queue: TitleQueue): QueueInternals {
-  return internals.get(queue) ?? refuse('queue', 'app.titleQueue or a queue from app.createTitleQueue', queue)
+  const found = internals.get(queue)
+  if (found === undefined) throw new TypeError('This is no title queue of the suite')
+  return found
 }

@@ -1,8 +1,13 @@
-import type { Backlog, Terms, TurnName } from './backend.js'
+import type { Clock } from '../runtime/clock.js'
+import { ExpiringMap } from '../runtime/expiring-map.js'
+import type { Table } from '../store/memory/namespace.js'
+import type { Backlog, Observer, Terms, TurnName } from './backend.js'
 import { Ranking } from './ranking.js'
+import type { TurnEndReason } from './types.js'
 
 export interface Turn extends TurnName, Terms {
   readonly ticket: number
+  readonly requestedAt: number
   stage: 'waiting' | 'ready' | 'preparing' | 'granted'
   /** When it is dropped unless its user checks. */
   idleAt: number
@@ -47,7 +52,12 @@ export class Title {
 export const NO_TITLE = new Title()
 
 /** A queue's turns and their indexes in memory: what lua/format.lua describes for Redis. */
-export class MemoryState {
+export class MemoryState implements Table {
+  /** The instances that serve the queue. */
+  readonly observers = new Set<Observer>()
+  /** Titles whose line has room, but was stopped by a pause or by the bound on one operation's work. */
+  readonly stalled = new Set<string>()
+  readonly reasons: ExpiringMap<{ reason: TurnEndReason, endedAt: number }>
   readonly titles = new Map<string, Title>()
   readonly turnsPerUser = new Map<string, number>()
   readonly idle = new Ranking<Turn>((a, b) => a.idleAt - b.idleAt || byTicket(a, b))
@@ -61,6 +71,24 @@ export class MemoryState {
   version = 0
   taskMs = 0
   concurrency = 1
+  paused = false
+  failures = 0
+  /** Nobody is dropped as idle for one idle timeout from then. */
+  graceFrom = -Infinity
+  /** When there is next something to sweep. */
+  due = Infinity
+  /** The time of the latest operation, and how many there have been. */
+  seenAt = 0
+  steps = 0
+
+  constructor (clock: Clock) {
+    this.reasons = new ExpiringMap(clock)
+  }
+
+  /** The titles that are in use. */
+  keys (): Iterable<string> {
+    return this.titles.keys()
+  }
 
   get seated (): number {
     return this.ready.size + this.deadlines.size

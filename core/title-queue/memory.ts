@@ -1,5 +1,7 @@
-import type { Clock } from '../runtime/clock.js'
-import { ExpiringMap, memoryTime, nextFence } from '../runtime/expiring-map.js'
+import { soon } from '../common/promises.js'
+import { toEpoch } from '../runtime/time.js'
+import type { StoreInMemory } from '../store/memory/memory-store.js'
+import { memoryTime, type Namespace } from '../store/memory/namespace.js'
 import type {
   Change, ExpectedHold, ExtendResult, Limits, Listing, News, Observer, Place, QueueBackend, Refusal, ReleaseTerms,
   Sight, Task, TaskOutcome, TaskTerms, Terms, TurnName, TurnView
@@ -11,6 +13,7 @@ import type { TurnEndReason, TurnReleaseResult } from './types.js'
 const REMEMBER_MS = 600_000
 const SWEEP_LIMIT = 64
 const UNATTENDED_MS = 2000
+const SHORT_BREAK_MS = 1000
 /** The weight of the newest task in the average. */
 const SMOOTHING = 0.25
 
@@ -18,15 +21,11 @@ const nameOf = ({ titleId, userId }: TurnName): string => `${titleId.length}:${t
 
 /** The queue in plain TypeScript. The files of lua/ have the same steps under the same names. */
 export class MemoryQueue implements QueueBackend {
-  readonly #state = new MemoryState()
-  /** Titles whose line has room, but was stopped by a pause or by the bound on one operation's work. */
-  readonly #stalled = new Set<string>()
-  readonly #reasons: ExpiringMap<{ reason: TurnEndReason, endedAt: number }>
+  readonly #namespace: Namespace
+  /** Shared with the other instances on the store. */
+  readonly #state: MemoryState
   readonly #observer: Observer
-  #paused = false
-  #failures = 0
-  #graceFrom = 0
-  #due = Infinity
+  #joined = false
 
   // These belong to the current operation.
   #now = 0
@@ -34,9 +33,11 @@ export class MemoryQueue implements QueueBackend {
   #changes: Change[] = []
   #admissionsLeft = 0
 
-  constructor (clock: Clock, observer: Observer) {
-    this.#reasons = new ExpiringMap(clock)
+  constructor ({ namespace, closables }: StoreInMemory, name: string, observer: Observer) {
+    this.#namespace = namespace
+    this.#state = namespace.table(`title-queue:${name}`, () => new MemoryState(namespace.clock))
     this.#observer = observer
+    closables.push({ close: () => this.#state.observers.delete(observer) })
   }
 
   request (name: TurnName, terms: Terms, limits: Limits): Promise<Sight | Refusal> {
@@ -85,19 +86,19 @@ export class MemoryQueue implements QueueBackend {
     return this.#step(() => {
       const turn = this.#current(name)
       if (turn?.stage !== 'granted' || (fence !== undefined && turn.fence !== fence)) return undefined
-      if (expiresAt !== undefined && turn.deadline > expiresAt) return 'already-extended'
+      if (expiresAt !== undefined && toEpoch(turn.deadline) > expiresAt) return 'already-extended'
       const deadline = Math.min(turn.deadline + (by ?? turn.hold), turn.since + turn.hold + turn.stretch)
       if (deadline > turn.deadline) {
         this.#state.update(turn, { deadline })
         this.#moved(turn)
       }
-      return { now: this.#now, fence: String(turn.fence), expiresAt: deadline }
+      return { now: toEpoch(this.#now), fence: String(turn.fence), expiresAt: toEpoch(deadline) }
     })
   }
 
   start ({ fence, ttl, attempts, pauseAfter, concurrency }: TaskTerms): Promise<Task | undefined> {
     return this.#step(() => {
-      const turn = this.#paused ? undefined : this.#state.ready.at(0)
+      const turn = this.#state.paused ? undefined : this.#state.ready.at(0)
       if (turn === undefined) return undefined
       this.#state.setIdleAt(turn, Infinity)
       this.#state.update(turn, {
@@ -109,8 +110,8 @@ export class MemoryQueue implements QueueBackend {
     })
   }
 
-  prolong (name: TurnName, fence: number, ttl: number): Promise<boolean> {
-    return this.#step(() => {
+  prolong (name: TurnName, fence: number, ttl: number): boolean {
+    return this.#stepNow(() => {
       const turn = this.#preparing(name, fence)
       if (turn !== undefined) this.#state.update(turn, { deadline: Math.max(turn.deadline, this.#now + ttl) })
       return turn !== undefined
@@ -125,7 +126,7 @@ export class MemoryQueue implements QueueBackend {
         const took = Math.max(1, this.#now - turn.since)
         const { taskMs } = this.#state
         this.#state.taskMs = taskMs === 0 ? took : Math.round(taskMs + (took - taskMs) * SMOOTHING)
-        this.#failures = 0
+        this.#state.failures = 0
         this.#grant(turn)
       } else if (outcome === 'unstarted') {
         turn.attempt--
@@ -139,9 +140,9 @@ export class MemoryQueue implements QueueBackend {
 
   setPaused (paused: boolean): Promise<void> {
     return this.#step(() => {
-      if (paused !== this.#paused) this.#news.changed = true
-      this.#paused = paused
-      if (!paused) this.#failures = 0
+      if (paused !== this.#state.paused) this.#news.changed = true
+      this.#state.paused = paused
+      if (!paused) this.#state.failures = 0
       this.#unstall()
     })
   }
@@ -151,38 +152,49 @@ export class MemoryQueue implements QueueBackend {
   }
 
   list (): Promise<Listing> {
-    return this.#step(() => ({ now: this.#now, paused: this.#paused, titles: summariesOf(this.#state, this.#now) }))
+    return this.#step(() => ({ now: toEpoch(this.#now), paused: this.#state.paused, titles: summariesOf(this.#state, this.#now) }))
   }
 
   line (titleId: string, offset: number, limit: number): Promise<Place[] | undefined> {
     return this.#step(() =>
-      this.#state.titles.get(titleId)?.line.slice(offset, limit).map(({ userId, ticket }) => ({ userId, ticket: String(ticket) })))
+      this.#state.titles.get(titleId)?.line.slice(offset, limit).map(({ userId, requestedAt }) => ({ userId, requestedAt: toEpoch(requestedAt) })))
+  }
+
+  async #step<Result> (body: () => Result): Promise<Result> {
+    return this.#stepNow(body)
   }
 
   /** Surrounds every operation: first what has come due, and afterwards the news. */
-  async #step<Result> (body: () => Result): Promise<Result> {
-    const seenAt = this.#now
-    const now = this.#now = memoryTime()
+  #stepNow<Result> (body: () => Result): Result {
+    const { seenAt, observers } = this.#state
+    const now = this.#now = this.#state.seenAt = memoryTime()
     const news: Partial<News> = this.#news = {}
     const changes: Change[] = this.#changes = []
     this.#admissionsLeft = 2 * SWEEP_LIMIT
 
     // A deadline that went unattended means that the process could not be reached by users either.
-    if (now - Math.max(this.#due, seenAt) > UNATTENDED_MS) this.#graceFrom = now
-    if (this.#state.waiting + this.#state.seated === 0 && !this.#paused && now - seenAt > REMEMBER_MS) this.#state.taskMs = this.#failures = 0
-    if (this.#due <= now) this.#sweep()
+    if (now - Math.max(this.#state.due, seenAt) > UNATTENDED_MS) this.#state.graceFrom = now
+    if (!this.#joined) {
+      // Nor could users check while no instance was on the store.
+      if (observers.size === 0 && now - seenAt > SHORT_BREAK_MS) this.#state.graceFrom = now
+      observers.add(this.#observer)
+      this.#joined = true
+    }
+    if (this.#state.waiting + this.#state.seated === 0 && !this.#state.paused && now - seenAt > REMEMBER_MS) this.#state.taskMs = this.#state.failures = 0
+    if (this.#state.due <= now) this.#sweep()
     const result = body()
-    this.#due = this.#nextDue()
+    this.#state.due = this.#nextDue()
 
-    this.#observer.onNews({
+    const told: News = {
       ...news,
-      at: String(now * 1000),
-      dueIn: this.#due === Infinity ? undefined : Math.max(0, this.#due - now),
-      startable: this.#state.ready.size > 0 && !this.#paused,
+      at: String(++this.#state.steps),
+      dueIn: this.#state.due === Infinity ? undefined : Math.max(0, this.#state.due - now),
+      startable: this.#state.ready.size > 0 && !this.#state.paused,
       waiting: this.#state.waiting
-    })
+    }
+    for (const observer of observers) observer.onNews(told)
     // As with Redis, user code never runs inside the call that caused it.
-    if (changes.length > 0) queueMicrotask(() => changes.forEach((change) => this.#observer.onChange?.(change)))
+    if (changes.length > 0) soon(() => changes.forEach((change) => this.#observer.onChange?.(change)))
     return result
   }
 
@@ -190,7 +202,7 @@ export class MemoryQueue implements QueueBackend {
   #sweep (): void {
     const { idle, deadlines } = this.#state
     for (let i = 0, turn = idle.at(0); i < SWEEP_LIMIT && turn !== undefined && turn.idleAt <= this.#now; i++, turn = idle.at(0)) {
-      if (this.#graceFrom + turn.idleTimeout > this.#now) this.#state.setIdleAt(turn, this.#graceFrom + turn.idleTimeout)
+      if (this.#state.graceFrom + turn.idleTimeout > this.#now) this.#state.setIdleAt(turn, this.#state.graceFrom + turn.idleTimeout)
       else this.#endTurn(turn, 'idle')
     }
     for (let i = 0, turn = deadlines.at(0); i < SWEEP_LIMIT && turn !== undefined && turn.deadline <= this.#now; i++, turn = deadlines.at(0)) {
@@ -200,15 +212,15 @@ export class MemoryQueue implements QueueBackend {
   }
 
   #unstall (): void {
-    let left = this.#paused ? 0 : SWEEP_LIMIT
-    for (const titleId of this.#stalled) {
+    let left = this.#state.paused ? 0 : SWEEP_LIMIT
+    for (const titleId of this.#state.stalled) {
       if (left-- === 0) return
       this.#advance(titleId)
     }
   }
 
   #nextDue (): number {
-    if (this.#stalled.size > 0 && !this.#paused) return this.#now
+    if (this.#state.stalled.size > 0 && !this.#state.paused) return this.#now
     return Math.min(this.#state.idle.at(0)?.idleAt ?? Infinity, this.#state.deadlines.at(0)?.deadline ?? Infinity)
   }
 
@@ -227,7 +239,7 @@ export class MemoryQueue implements QueueBackend {
 
   #enqueue ({ titleId, userId }: TurnName, terms: Terms): void {
     const turn: Turn = {
-      titleId, userId, ...terms, ticket: nextFence(), stage: 'waiting', idleAt: Infinity,
+      titleId, userId, ...terms, ticket: this.#namespace.nextFence(), requestedAt: this.#now, stage: 'waiting', idleAt: Infinity,
       order: 0, attempt: 0, attempts: 0, pauseAfter: 0, died: false, fence: 0, since: 0, deadline: 0
     }
     this.#state.add(turn)
@@ -239,15 +251,15 @@ export class MemoryQueue implements QueueBackend {
   #advance (titleId: string): void {
     const title = this.#state.titles.get(titleId) ?? NO_TITLE
     for (let turn = title.at(title.seated); turn !== undefined && title.seated < turn.capacity; turn = title.at(title.seated)) {
-      if (this.#admissionsLeft === 0 || (this.#paused && !turn.needsTask)) {
-        this.#stalled.add(titleId)
+      if (this.#admissionsLeft === 0 || (this.#state.paused && !turn.needsTask)) {
+        this.#state.stalled.add(titleId)
         return
       }
       this.#admissionsLeft--
-      if (turn.needsTask) this.#makeReady(turn, nextFence())
+      if (turn.needsTask) this.#makeReady(turn, this.#namespace.nextFence())
       else this.#grant(turn)
     }
-    this.#stalled.delete(titleId)
+    this.#state.stalled.delete(titleId)
   }
 
   #makeReady (turn: Turn, order: number): void {
@@ -257,9 +269,9 @@ export class MemoryQueue implements QueueBackend {
 
   #grant (turn: Turn): void {
     this.#state.setIdleAt(turn, Infinity)
-    this.#state.update(turn, { stage: 'granted', fence: nextFence(), since: this.#now, deadline: this.#now + turn.hold })
+    this.#state.update(turn, { stage: 'granted', fence: this.#namespace.nextFence(), since: this.#now, deadline: this.#now + turn.hold })
     this.#moved(turn)
-    this.#report('granted', turn, { expiresAt: turn.deadline })
+    this.#report('granted', turn, { expiresAt: toEpoch(turn.deadline) })
     this.#news.granted = true
   }
 
@@ -267,11 +279,11 @@ export class MemoryQueue implements QueueBackend {
   #failAttempt (turn: Turn, lost: boolean): void {
     turn.died ||= lost
     if (turn.attempt < turn.attempts + Number(turn.died)) {
-      this.#makeReady(turn, lost ? turn.order : nextFence())
+      this.#makeReady(turn, lost ? turn.order : this.#namespace.nextFence())
       return this.#keepTurn(turn)
     }
-    this.#failures++
-    if (turn.pauseAfter > 0 && this.#failures >= turn.pauseAfter) this.#paused = true
+    this.#state.failures++
+    if (turn.pauseAfter > 0 && this.#state.failures >= turn.pauseAfter) this.#state.paused = true
     this.#endTurn(turn, 'failed')
   }
 
@@ -284,7 +296,7 @@ export class MemoryQueue implements QueueBackend {
     this.#report('ended', turn, { reason })
     if (turn.stage === 'preparing') (this.#news.stopped ??= []).push({ fence: String(turn.fence), reason })
     this.#state.remove(turn)
-    this.#reasons.set(nameOf(turn), { reason, endedAt: this.#now }, this.#now + REMEMBER_MS)
+    this.#state.reasons.set(nameOf(turn), { reason, endedAt: this.#now }, this.#now + REMEMBER_MS)
     this.#moved(turn)
     this.#advance(turn.titleId)
   }
@@ -306,7 +318,7 @@ export class MemoryQueue implements QueueBackend {
     const { userId, titleId, data } = turn
     this.#news.changed = true
     const held = turn.stage === 'granted'
-    const since = held && type === 'ended' ? turn.since : Math.floor(turn.ticket / 1000)
+    const since = held && type === 'ended' ? turn.since : turn.requestedAt
     this.#changes.push({ type, userId, titleId, data, at: this.#now, since, ...details, ...held && { fence: String(turn.fence) } })
   }
 
@@ -316,7 +328,9 @@ export class MemoryQueue implements QueueBackend {
     const turns = userIds.map((userId): TurnView => {
       const turn = title.turns.get(userId)
       if (turn === undefined) {
-        return { stage: 'none', ...this.#reasons.get(nameOf({ titleId, userId })) ?? { reason: 'not-requested' } }
+        const ended = this.#state.reasons.get(nameOf({ titleId, userId }))
+        if (ended === undefined) return { stage: 'none', reason: 'not-requested' }
+        return { stage: 'none', reason: ended.reason, endedAt: toEpoch(ended.endedAt) }
       }
       this.#keepTurn(turn)
       return viewOf(this.#state, title, turn)

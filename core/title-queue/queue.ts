@@ -2,11 +2,10 @@ import { duration } from '../common/durations.js'
 import { describe, QueueFull, retryAfter, TooManyTurns } from '../common/errors.js'
 import { assertFunction, readOptions } from '../common/options.js'
 import { unlessAborted } from '../common/promises.js'
-import { now } from '../runtime/clock.js'
-import type { Store } from '../runtime/runtime.js'
+import { now } from '../runtime/time.js'
+import type { Store } from '../store/store.js'
 import type { Listing, Refusal, TurnName } from './backend.js'
 import type { Driver } from './driver.js'
-import { titleGuard } from '../../plugins/title-guard.js'
 import { encodeData, toFence, toTitle, toTurnName } from './input.js'
 import { lineChecks, type QueueSettings, requestChecks, waitChecks, watchChecks } from './options.js'
 import { TurnRun } from './run.js'
@@ -80,11 +79,6 @@ export function createHelper (store: Store, driver: Driver, settings: QueueSetti
       return statuses(store, driver, name, signal)
     },
 
-    guard: (options) => titleGuard(store, async (turn) => {
-      const name = nameOf(turn)
-      if ((await look(driver, name)).turn.stage !== 'granted') throw notHolder(name)
-    }, options),
-
     async list () {
       return toTitleList(await driver.use().list(), settings.titles?.values() ?? [])
     },
@@ -92,7 +86,7 @@ export function createHelper (store: Store, driver: Driver, settings: QueueSetti
     async line (titleId, options) {
       const { offset, limit } = readOptions(options, lineChecks, { offset: 0, limit: 100 })
       const places = await driver.use().line(toTitle(titleId, settings.titles), offset, limit) ?? []
-      return places.map(({ userId, ticket }, i) => ({ userId, position: offset + i + 1, requestedAt: Math.floor(Number(ticket) / 1000) }))
+      return places.map(({ userId, requestedAt }, i) => ({ userId, position: offset + i + 1, requestedAt }))
     },
 
     async kick (turn) {

@@ -4,7 +4,7 @@ import type { Argument } from '../store/redis/batch.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { keyIn, type Tag } from '../store/redis/keyspace.js'
 import { type Operation, Script } from '../store/redis/script.js'
-import type { Store } from '../runtime/runtime.js'
+import type { Store } from '../store/store.js'
 import type {
   Change, ExpectedHold, ExtendResult, Limits, Listing, News, Observer, Place, QueueBackend, Refusal, ReleaseTerms,
   Sight, Task, TaskOutcome, TaskTerms, Terms, TurnName
@@ -131,7 +131,7 @@ export class RedisQueue implements QueueBackend {
 
   start ({ fence, ttl, attempts, pauseAfter, concurrency }: TaskTerms): Promise<Task | undefined> {
     return this.#step(start, [fence, ttl, attempts, pauseAfter, concurrency], (task) => {
-      if (task !== undefined) void this.#store.insist(() => this.finish(task, fence, 'unstarted'), ttl)
+      if (task !== undefined) void this.#store.retryInBackground(() => this.finish(task, fence, 'unstarted'), ttl)
     })
   }
 
@@ -179,7 +179,7 @@ export class RedisQueue implements QueueBackend {
   #withdraw (args: Argument[]): void {
     // A second withdrawal would take back someone else's request, so a try that ran late ends the retries.
     let ran = false
-    void this.#store.insist(async () => ran || this.#step(withdraw, args, () => { ran = true }), WITHDRAW_MS)
+    void this.#store.retryInBackground(async () => ran || this.#step(withdraw, args, () => { ran = true }), WITHDRAW_MS)
   }
 
   #step<Result> (

@@ -6,8 +6,10 @@ import { grantedStatus, notHolder } from './status.js'
 import type { GrantedStatus, NoTurnStatus, TurnId, TurnReleaseResult } from './types.js'
 import { look } from './waits.js'
 
-/** What the routes need so that an HTTP request which is sent twice takes effect once. */
+/** What the guard and the routes need beyond the public methods, mostly so that a repeated request takes effect once. */
 export interface RepeatableCalls {
+  /** Rejects with `NOT_HOLDER` unless the user holds the title now. */
+  assertHolder (turn: TurnId): Promise<void>
   /** As `extend`, for the expected hold only. */
   extendHold (turn: TurnId, expected: ExpectedHold): Promise<GrantedStatus | 'already-extended'>
   /** As `kick`, for the grant with this fence only. */
@@ -18,6 +20,11 @@ export interface RepeatableCalls {
 
 export function repeatableCalls (driver: Driver, { titles }: QueueSettings): RepeatableCalls {
   return {
+    async assertHolder (turn) {
+      const name = toTurnName(turn, titles)
+      if ((await look(driver, name)).turn.stage !== 'granted') throw notHolder(name)
+    },
+
     async extendHold (turn, expected) {
       const name = toTurnName(turn, titles)
       const result = await driver.use().extend(name, undefined, expected)

@@ -1,10 +1,11 @@
 import { afterWork, describe, Timeout } from '../common/errors.js'
 import { ignore } from '../common/promises.js'
 import { checkedController } from '../common/signals.js'
-import { type Alarm, now } from '../runtime/clock.js'
+import type { Alarm } from '../runtime/clock.js'
+import { now } from '../runtime/time.js'
 import type { Interruptible } from '../runtime/lifecycle.js'
 import { safetyMargin } from '../runtime/renewal.js'
-import type { Store } from '../runtime/runtime.js'
+import type { Store } from '../store/store.js'
 import { Wait } from '../runtime/wait.js'
 import type { TurnName } from './backend.js'
 import type { Driver } from './driver.js'
@@ -131,7 +132,7 @@ export class TurnRun implements Interruptible {
     let result: TurnReleaseResult | undefined
     this.#releasing = true
     this.#expiry.clear()
-    await this.#store.insist(async () => { result = await this.#driver.backend.release(this.#name, terms) }, INSIST_MS)
+    await this.#store.retryInBackground(async () => { result = await this.#driver.backend.release(this.#name, terms) }, INSIST_MS)
     if (result === undefined) this.#store.log.warn(this.#name, 'fastify-coordination: a turn could not be ended yet')
     return result
   }

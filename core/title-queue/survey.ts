@@ -1,4 +1,4 @@
-import { now } from '../runtime/clock.js'
+import { now } from '../runtime/time.js'
 import type { LineView, QueueBackend } from './backend.js'
 import { type Sighting, sightingOf } from './status.js'
 

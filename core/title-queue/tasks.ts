@@ -2,11 +2,12 @@ import { describe, LockLost, Timeout } from '../common/errors.js'
 import { deferred, ignore, onAbort, unlessAborted } from '../common/promises.js'
 import { checkedController } from '../common/signals.js'
 import { telemetry } from '../common/telemetry.js'
-import { createLocks } from '../../plugins/locks.js'
-import type { Lease, Locks } from '../locks/types.js'
-import { type Alarm, now } from '../runtime/clock.js'
+import type { Lease } from '../lease/types.js'
+import type { Locks } from '../locks/types.js'
+import type { Alarm } from '../runtime/clock.js'
+import { now } from '../runtime/time.js'
 import { Renewal } from '../runtime/renewal.js'
-import type { Store } from '../runtime/runtime.js'
+import type { Store } from '../store/store.js'
 import type { News, QueueBackend, Task, TaskOutcome } from './backend.js'
 import { decodeData } from './input.js'
 import type { QueueSettings } from './options.js'
@@ -14,8 +15,6 @@ import { turnEnded } from './status.js'
 import type { Prepare } from './types.js'
 
 const RETRY_MS = 250
-
-const slotsOf = new WeakMap<Store, Locks>()
 
 /** Runs `prepare` for ready turns, each under a lease of the queue's task slot. */
 export class TaskRunner {
@@ -32,14 +31,13 @@ export class TaskRunner {
   #wanted = false
   #seeking = false
 
-  constructor (store: Store, backend: QueueBackend, name: string, settings: QueueSettings, prepare: Prepare) {
+  constructor (store: Store, backend: QueueBackend, slots: Locks, name: string, settings: QueueSettings, prepare: Prepare) {
     this.#store = store
     this.#backend = backend
     this.#name = name
     this.#settings = settings
     this.#prepare = prepare
-    this.#slots = slotsOf.get(store) ?? createLocks(store, 'slot')
-    slotsOf.set(store, this.#slots)
+    this.#slots = slots
     this.#retry = store.clock.alarm(() => {
       this.#seeking = false
       this.#wanted = true
@@ -109,7 +107,7 @@ export class TaskRunner {
     const finish = (outcome: TaskOutcome): Promise<void> => {
       renewal.stop()
       this.#renewals.delete(renewal)
-      return this.#store.insist(() => this.#backend.finish(task, fence, outcome), ttl)
+      return this.#store.retryInBackground(() => this.#backend.finish(task, fence, outcome), ttl)
     }
     if (isLost() || signal.aborted || lifecycle.closing) return finish('unstarted')
 
@@ -123,7 +121,7 @@ export class TaskRunner {
       return this.#prepare({ userId, titleId, data: decodeData(task.data), attempt }, { signal, fence })
     }))
     const outcome = await unlessAborted(work, signal).then((): TaskOutcome => 'done', (err: unknown): TaskOutcome => {
-      log[err === signal.reason && !(err instanceof Timeout) ? 'info' : 'warn'](
+      log[err === signal.reason && !(err instanceof Timeout) ? 'info' : 'warn']?.(
         { err, queue: this.#name, userId, titleId, attempt }, 'fastify-coordination: a prepare task did not succeed')
       return 'failed'
     })

@@ -1,7 +1,5 @@
-import type { RouteGenericInterface } from 'fastify'
 import type { Duration } from '../common/durations.js'
 import type { CoordinationError } from '../common/errors.js'
-import type { Guard, GuardRequest } from '../../plugins/guard/index.js'
 import type { Key } from '../common/keys.js'
 import type { GrantedStatus, NoTurnStatus, TurnEndReason, TurnStatus } from './status-types.js'
 import type { TitleData } from './title-data.js'
@@ -115,11 +113,6 @@ export interface TitleHold {
   signal: AbortSignal
 }
 
-export interface TitleGuardOptions<Route extends RouteGenericInterface = RouteGenericInterface> {
-  /** Who must be holding which title. */
-  turn: (request: GuardRequest<Route>) => TurnId | Promise<TurnId>
-}
-
 export interface TitleHolder {
   userId: string
   fence: number
@@ -171,8 +164,6 @@ export interface TitleQueue {
   run<T> (turn: TurnRequest, fn: (hold: TitleHold) => T | Promise<T>, options?: TurnWaitOptions): Promise<T>
   /** The status now and after each change, until it is `none` or the app closes. A slow consumer gets only the latest. */
   watch (turn: TurnId, options?: TurnWatchOptions): AsyncIterable<TurnStatus>
-  /** A `preHandler` that refuses with `NOT_HOLDER` unless that user holds the title now. */
-  guard<Route extends RouteGenericInterface = RouteGenericInterface> (options: TitleGuardOptions<Route>): Guard
   /** Every title with its holders, its running tasks and the length of its line. */
   list (): Promise<TitleList>
   /** A page of one title's line, in order. */

@@ -1,7 +1,8 @@
-import { ignore } from '../common/promises.js'
+import { ignore, soon } from '../common/promises.js'
 import type { Background } from '../runtime/background.js'
-import { type Alarm, now } from '../runtime/clock.js'
-import type { Store } from '../runtime/runtime.js'
+import type { Alarm } from '../runtime/clock.js'
+import { now } from '../runtime/time.js'
+import type { Store } from '../store/store.js'
 import type { QueueBackend, TurnName } from './backend.js'
 import type { Sighting } from './status.js'
 import { chunks, survey, type Watched } from './survey.js'
@@ -92,7 +93,7 @@ class WatchedLine {
   /** The turn's idle time starts now, and not at the last heartbeat. */
   remove (watcher: Watcher): void {
     if (!this.watchers.delete(watcher)) return
-    if (this.#leaving.length === 0) process.nextTick(() => this.#touch(this.#leaving.splice(0)))
+    if (this.#leaving.length === 0) soon(() => this.#touch(this.#leaving.splice(0)))
     this.#leaving.push(...touchOf(watcher))
     if (this.watchers.size > 0) return
     this.#heartbeat.clear()

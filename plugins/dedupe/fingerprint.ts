@@ -7,11 +7,6 @@ class EndOf {
   constructor (readonly container: object) {}
 }
 
-/** Whether two fingerprints may be of one request. An empty one stands for `fingerprint: false`. */
-export function matches (one: string, other: string): boolean {
-  return one === other || one === '' || other === ''
-}
-
 /** Whether `value` is a part that @fastify/multipart attached to a body. It is among its own `fields`, as no JSON can be. */
 function isFormPart (value: object): value is Record<string, unknown> {
   if (!('fields' in value && 'fieldname' in value) || !isRecord(value.fields) || typeof value.fieldname !== 'string') return false

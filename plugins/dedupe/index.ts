@@ -1,13 +1,13 @@
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
-import { readPluginOptions } from '../../core/common/options.js'
-import { storeOf } from '../store.js'
 import { Deduplicator } from '../../core/dedupe/dedupe.js'
+import { readWorkOptions } from '../../core/dedupe/options.js'
+import type { DedupeWork } from '../../core/dedupe/types.js'
+import { readPluginOptions } from '../options.js'
+import { storeOf } from '../store.js'
 import { decorateDedupe, dedupeGuard } from './guard.js'
-import { MemoryDedupe } from '../../core/dedupe/memory.js'
-import { dedupeDefaults, guardChecks, idempotentDefaults, pluginChecks, readWorkOptions } from '../../core/dedupe/options.js'
-import { RedisDedupe } from '../../core/dedupe/redis.js'
-import type { Dedupe, DedupeOptions, DedupeWork } from '../../core/dedupe/types.js'
+import { guardChecks, guardDefaults, idempotentDefaults, pluginChecks } from './options.js'
+import type { Dedupe, DedupeOptions } from './types.js'
 
 declare module 'fastify' {
   interface FastifyInstance {
@@ -20,19 +20,24 @@ declare module 'fastify' {
   }
 }
 
-/** Adds `app.dedupe`. Its options are the defaults of every guard and every `run`. */
-export const dedupePlugin: FastifyPluginAsync<DedupeOptions> = fp(async (app: FastifyInstance, options: DedupeOptions) => {
-  const store = storeOf(app, 'dedupePlugin')
-  const defaults = readPluginOptions(app.log, options, pluginChecks, dedupeDefaults)
-  const deduplicator = new Deduplicator(store, store.redis === undefined ? new MemoryDedupe(store) : new RedisDedupe(store.redis), defaults)
+async function addDedupe (app: FastifyInstance, options: DedupeOptions): Promise<void> {
+  const { store, backends } = storeOf(app, 'dedupePlugin')
+  const defaults = readPluginOptions(app.log, options, pluginChecks, guardDefaults)
+  const forPayments = idempotentDefaults(defaults)
+  const deduplicator = new Deduplicator(store, backends.dedupe(), defaults)
 
   const dedupe: Dedupe = {
-    idempotent: (given) => dedupeGuard(deduplicator, readWorkOptions(given, guardChecks, idempotentDefaults(defaults)), true),
+    idempotent: (given) => dedupeGuard(deduplicator, readWorkOptions(given, guardChecks, forPayments), true),
     reject: (given) => dedupeGuard(deduplicator, readWorkOptions(given, guardChecks, defaults), false),
     share: (given) => dedupeGuard(deduplicator, readWorkOptions(given, guardChecks, defaults), true),
-    run: (id, fn, given) => deduplicator.run(id, fn, given),
-    forget: (id, given) => deduplicator.forget(id, given)
+    ...deduplicator.helper
   }
   app.decorate('dedupe', dedupe)
   decorateDedupe(app)
-}, { name: 'fastify-coordination-dedupe', fastify: '5.x' })
+}
+
+/** Adds `app.dedupe`. Its options are the defaults of every guard and every `run`. */
+export const dedupePlugin: FastifyPluginAsync<DedupeOptions> = fp(addDedupe, {
+  name: 'fastify-coordination-dedupe',
+  fastify: '5.x'
+})

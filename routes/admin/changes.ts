@@ -1,4 +1,4 @@
-import { now } from '../../core/runtime/clock.js'
+import { now } from '../../core/runtime/time.js'
 import { Wait } from '../../core/runtime/wait.js'
 import type { QueueInternals } from '../../core/title-queue/internals.js'
 

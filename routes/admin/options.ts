@@ -1,7 +1,8 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { InvalidOption } from '../../core/common/errors.js'
-import { callback, type Checks, readPluginOptions } from '../../core/common/options.js'
-import type { TitleQueue } from '../../core/title-queue/types.js'
+import { callback, type Checks } from '../../core/common/options.js'
+import { readPluginOptions } from '../../plugins/options.js'
+import type { TitleQueue } from '../../plugins/title-queue.js'
 import { titleQueue } from '../titles/options.js'
 
 type Authorize = (request: FastifyRequest) => boolean | Promise<boolean>

@@ -1,7 +1,7 @@
 import { type TObject, type TOptional, type TProperties, type TSchema, Type } from '@sinclair/typebox'
 import type { FastifyInstance } from 'fastify'
 import { internalsOf } from '../../core/title-queue/internals.js'
-import type { TitleQueue } from '../../core/title-queue/types.js'
+import type { TitleQueue } from '../../plugins/title-queue.js'
 import type { TitleRoutesSettings } from './options.js'
 import { refusalSchemas } from '../refusals.js'
 

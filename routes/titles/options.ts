@@ -4,9 +4,9 @@ import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { type Duration, duration } from '../../core/common/durations.js'
 import { InvalidOption } from '../../core/common/errors.js'
 import type { Key } from '../../core/common/keys.js'
-import { boolean, callback, type Check, type Checks, isRecord, readPluginOptions, refuse } from '../../core/common/options.js'
-import { internalsOf } from '../../core/title-queue/internals.js'
-import type { TitleQueue } from '../../core/title-queue/types.js'
+import { boolean, callback, type Check, type Checks, isRecord, refuse } from '../../core/common/options.js'
+import { readPluginOptions } from '../../plugins/options.js'
+import { storeOfQueue, type TitleQueue } from '../../plugins/title-queue.js'
 import { rateLimitOptions } from './rate-limit-options.js'
 
 export type UserCallback = (request: FastifyRequest) => Key | null | undefined | Promise<Key | null | undefined>
@@ -43,13 +43,13 @@ export interface TitleRoutesSettings {
   rateLimit: RateLimitPluginOptions | false
 }
 
-/** A queue of this suite, which `internalsOf` tells from anything else. */
+/** A queue of this suite, which `storeOfQueue` tells from anything else. */
 export const titleQueue: Check<TitleQueue> = (value) => {
   if (value === undefined) {
     throw new InvalidOption('The title routes need a queue. Register the default plugin or titleQueuePlugin before them, or pass "queue".')
   }
   const queue = value as TitleQueue
-  internalsOf(queue)
+  storeOfQueue(queue)
   return queue
 }
 

@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto'
 import rateLimit, { type FastifyRateLimitStore, type FastifyRateLimitStoreCtor, normalizeIP, type RateLimitPluginOptions } from '@fastify/rate-limit'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
-import { quotaBackend } from '../../plugins/quotas.js'
+import { storeOfQueue, type TitleQueue } from '../../plugins/title-queue.js'
 import { useChecks } from '../../core/quotas/options.js'
 import { charge } from '../../core/quotas/quotas.js'
-import { internalsOf, type QueueInternals } from '../../core/title-queue/internals.js'
+import { internalsOf } from '../../core/title-queue/internals.js'
 import type { UserOf } from './caller.js'
 import type { TitleRoutesSettings } from './options.js'
 
@@ -23,7 +23,7 @@ export async function limitRate (app: FastifyInstance, { queue, user, rateLimit:
     timeWindow: 60_000,
     hook: 'preHandler',
     keyGenerator: user === undefined ? addressAndUser : userOf,
-    store: redis === undefined ? quotaStore(internalsOf(queue), app.prefix) : undefined,
+    store: redis === undefined ? quotaStore(queue, app.prefix) : undefined,
     ...options,
     global: true
   }
@@ -33,8 +33,10 @@ export async function limitRate (app: FastifyInstance, { queue, user, rateLimit:
 }
 
 /** Counts in the queue's store, so that instances share the count and `storeTimeout` covers it. */
-function quotaStore ({ store, name }: QueueInternals, prefix: string): FastifyRateLimitStoreCtor {
-  const backend = quotaBackend(store, 'rate')
+function quotaStore (queue: TitleQueue, prefix: string): FastifyRateLimitStoreCtor {
+  const { name } = internalsOf(queue)
+  const { store, backends } = storeOfQueue(queue)
+  const backend = backends.quotas('rate')
 
   return class implements FastifyRateLimitStore {
     incr (key: string, done: Parameters<FastifyRateLimitStore['incr']>[1], timeWindow: number): void {

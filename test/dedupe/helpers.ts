@@ -27,7 +27,7 @@ export class Gate {
 
 /** Waits until exactly `count` waits are open on `app`. Waiting for another instance is one more than its duplicates. */
 export async function waits (app: FastifyInstance, count: number): Promise<void> {
-  await until(() => storeOf(app, 'test').lifecycle.waits.size === count)
+  await until(() => storeOf(app, 'test').store.lifecycle.waits.size === count)
 }
 
 /** Waits until `count` duplicates wait on `app` for work that runs on `worker`. */

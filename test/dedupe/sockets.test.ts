@@ -121,7 +121,7 @@ for (const kind of ['text', 'stream', 'stream of known length']) {
     t.teardown(() => app.close())
     const events: string[] = []
     const step = (event: string) => () => sleep(30).then(() => events.push(event))
-    const guard = (name: string) => createGuard(storeOf(app, 'test').lifecycle, (_request, _reply, guarded) => {
+    const guard = (name: string) => createGuard(storeOf(app, 'test').store.lifecycle, (_request, _reply, guarded) => {
       guarded.add({ onResponse: step(`${name} response`), onEnd: step(`${name} end`) })
     })
     app.post('/', { preHandler: [guard('outer'), guard('inner')] }, async (_request, reply) => {

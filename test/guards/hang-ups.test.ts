@@ -15,7 +15,8 @@ const remaining = async (app: FastifyInstance) => (await app.quotas.peek('key', 
 const streamOf = (kib: number) => Readable.from(Array.from({ length: kib }, () => Buffer.alloc(KIB, 'x')))
 
 /** `request.signal`, where Fastify has it. */
-const left = (request: FastifyRequest) => request.signal ? once(request.signal, 'abort') : once(request.raw, 'close')
+const left = ({ signal, raw }: FastifyRequest) =>
+  signal ? once(signal, 'abort') : new Promise((resolve) => raw.on('close', resolve))
 
 /** The ways in which work gives up once its client has left. */
 const givingUp: Record<string, (request: FastifyRequest, reply: FastifyReply) => unknown> = {

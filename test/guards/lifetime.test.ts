@@ -99,7 +99,7 @@ for (const protocol of protocols) {
       const { app, call } = await site(t, protocol)
       const events: string[] = []
       const source = new PassThrough()
-      const preHandler = createGuard(storeOf(app, 'test').lifecycle, (_request, _reply, guarded) => {
+      const preHandler = createGuard(storeOf(app, 'test').store.lifecycle, (_request, _reply, guarded) => {
         guarded.add({
           async onEnd () {
             await sleep(30)

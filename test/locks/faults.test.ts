@@ -181,7 +181,7 @@ t.test('a batch over many tags gives fences above each of their counters, and ra
   const { server, rival } = await startRivals(t)
   const client = server.client()
   const keys = Array.from({ length: 30 }, (_, i) => `k${i}`)
-  const { keyspace } = storeOf(rival, 'the test').redis
+  const { keyspace } = storeOf(rival, 'the test').store.redis
   const ahead = (Date.now() + 1e9) * 1000
   for (const [i, { fenceCounter }] of keyspace.tags.entries()) await client.set(fenceCounter, ahead + i * 7 % 16)
   const counters = () => client.mget(keys.map((key) => keyspace.tagOf(key).fenceCounter))
@@ -193,7 +193,7 @@ t.test('a batch over many tags gives fences above each of their counters, and ra
 
 t.test('releases that share a batch are answered as they would be one by one', async (t) => {
   const { rival } = await startRivals(t)
-  const store = storeOf(rival, 'the test')
+  const store = storeOf(rival, 'the test').store
   const backend = new RedisLocks(store.redis, 'lock')
   const terms = { permits: 1, ttl: 10_000 }
   const [own, other] = [0, 1].map(() => makeTicket(store.newToken(), terms))
@@ -231,7 +231,7 @@ t.test('a waiter whose grant was in a reply that never came asks again when Redi
 })
 
 t.test('a line whose first waiter can get in is not full', async (t) => {
-  const store = storeOf((await startRivals(t)).rival, 'the test')
+  const store = storeOf((await startRivals(t)).rival, 'the test').store
   const backend = new RedisLocks(store.redis, 'lock')
   const join = (ttl) => backend.acquire('k', makeTicket(store.newToken(), { permits: 1, ttl }), { permits: 1, ttl }, 1)
   await Promise.all([join(50), join(60_000)])
@@ -240,7 +240,7 @@ t.test('a line whose first waiter can get in is not full', async (t) => {
 })
 
 t.test('a key that is granted again and again within one batch gets a greater fence each time', async (t) => {
-  const store = storeOf((await startRivals(t)).rival, 'the test')
+  const store = storeOf((await startRivals(t)).rival, 'the test').store
   const backend = new RedisLocks(store.redis, 'lock')
   const terms = { permits: 1, ttl: 10_000 }
   const tickets = [0, 1, 2].map(() => makeTicket(store.newToken(), terms))

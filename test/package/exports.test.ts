@@ -1,5 +1,6 @@
 import tap from 'tap'
 import * as client from '../../client/index.js'
+import * as core from '../../core/index.js'
 import * as suite from '../../index.js'
 import { startApp } from '../support/apps.js'
 
@@ -8,8 +9,10 @@ const list = (text: string) => text.trim().split(/\s+/).sort().join(' ')
 
 tap.test('the entry points export exactly the public names', async (t) => {
   t.equal(names(client), 'TitleClientError createTitleClient')
+  t.equal(names(core), list('createCoordination createMemoryStore createRedlock errorCodes'))
   t.equal(names(suite), list(`
-    default storePlugin lockPlugin redlockPlugin dedupePlugin quotaPlugin titleQueuePlugin titleRoutes titleAdminRoutes errorCodes
+    default storePlugin lockPlugin redlockPlugin dedupePlugin quotaPlugin titleQueuePlugin titleRoutes titleAdminRoutes
+    errorCodes createMemoryStore
     RequestTitleBodySchema RequestTitleResponseSchema CheckAccessQuerySchema CheckAccessResponseSchema TitleEventsQuerySchema
     AbortTitleBodySchema AbortTitleResponseSchema ExtendTitleBodySchema ExtendTitleResponseSchema ErrorResponseSchema
     TurnStatusSchema WaitingStatusSchema GrantedStatusSchema NoTurnStatusSchema

@@ -34,11 +34,11 @@ export class Backend {
     this.#topology = topology
   }
 
-  /** `count` ready apps that share a fresh namespace and close when `t` ends. On memory they are all the same app. */
+  /** `count` ready apps that share a fresh namespace and close when `t` ends. */
   async apps<Count extends number> (t: Test, count: Count, options: Options = {}, setup?: Setup): Promise<Apps<Count>> {
     const shared = { namespace: freshNamespace(), ...options }
     const apps: FastifyInstance[] = []
-    while (apps.length < count) apps.push((this.kind === 'memory' ? apps[0] : undefined) ?? await this.app(t, shared, setup))
+    while (apps.length < count) apps.push(await this.app(t, shared, setup))
     return apps as Apps<Count>
   }
 

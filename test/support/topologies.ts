@@ -1,4 +1,5 @@
 import type { Cluster, RedisOptions } from 'ioredis'
+import { createMemoryStore, type MemoryStore } from '../../index.js'
 import { startCluster } from './cluster.js'
 import { type RedisServer, startRedis } from './redis.js'
 import { RESTRICTED, startRestricted } from './restricted.js'
@@ -11,14 +12,15 @@ export interface Topology {
   /** Where on those servers the keys are, if not in database 0 without a prefix. */
   readonly place?: { db: number, keyPrefix: string }
   /** The store's options for one more app, and how to end its client once that app has closed. */
-  connect (): { redis: false | string | RedisOptions | Cluster, replicas?: number, disconnect?: () => void }
+  connect (): { redis?: string | RedisOptions | Cluster, store?: MemoryStore, replicas?: number, disconnect?: () => void }
   stop (): Promise<void>
 }
 
 /** Every conformance suite runs on each of these. */
 export const topologies = {
   async memory (): Promise<Topology> {
-    return { servers: [], connect: () => ({ redis: false }), stop: async () => {} }
+    const store = createMemoryStore()
+    return { servers: [], connect: () => ({ store }), stop: async () => {} }
   },
 
   async redis (): Promise<Topology> {

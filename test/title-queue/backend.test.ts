@@ -1,8 +1,5 @@
 import { ignore } from '../../core/common/promises.js'
-import type { QueueBackend } from '../../core/title-queue/backend.js'
-import { internalsOf } from '../../core/title-queue/internals.js'
-import { MemoryQueue } from '../../core/title-queue/memory.js'
-import { RedisQueue } from '../../core/title-queue/redis.js'
+import { storeOf } from '../../plugins/store.js'
 import { eachBackend } from '../support/backends.js'
 
 const terms = { data: '', hold: 60_000, stretch: 0, capacity: 2, idleTimeout: 0, needsTask: true }
@@ -11,9 +8,9 @@ const task = { ttl: 60_000, attempts: 1, pauseAfter: 0, concurrency: 1 }
 
 eachBackend((t, backend) => {
   t.test('only the current task can prolong or finish, and one given back keeps its place and its attempt', async (t) => {
-    const { store } = internalsOf((await backend.app(t)).titleQueue)
+    const { backends } = storeOf(await backend.app(t), 'test')
     const observer = { onNews: ignore, onGap: ignore }
-    const queue: QueueBackend = store.redis ? new RedisQueue(store, store.redis, 'bare', observer) : new MemoryQueue(store.clock, observer)
+    const queue = backends.titleQueue('bare', observer)
     const name = { titleId: 'A', userId: 'u1' }
     const stage = async (): Promise<string | undefined> => (await queue.look('A', ['u1'])).turns[0]?.stage
     await queue.request(name, terms, limits)

@@ -1,6 +1,6 @@
 import tap from 'tap'
 import { ignore } from '../../core/common/promises.js'
-import { Clock } from '../../core/runtime/clock.js'
+import { StoreInMemory } from '../../core/store/memory/memory-store.js'
 import type { Task } from '../../core/title-queue/backend.js'
 import { MemoryQueue } from '../../core/title-queue/memory.js'
 import { sightingOf, statusOf } from '../../core/title-queue/status.js'
@@ -23,9 +23,9 @@ performance.now = () => time
 
 /** Everyone asks at once, and then checks after each task. Gives each estimate with the wait that followed it. */
 async function play ({ lines, hold, capacity, concurrency }: Play): Promise<{ estimate: number, real: number }[]> {
-  const clock = new Clock(ignore)
+  const store = new StoreInMemory(console, 0, 'test', undefined)
   const grants = new Map<string, number>()
-  const queue = new MemoryQueue(clock, { onNews: ignore, onGap: ignore, onChange: ({ type, userId }) => void (type === 'granted' && grants.set(userId, time)) })
+  const queue = new MemoryQueue(store, 'test', { onNews: ignore, onGap: ignore, onChange: ({ type, userId }) => void (type === 'granted' && grants.set(userId, time)) })
   const turns = lines.flatMap((length, title) => Array.from({ length }, (_, place) => ({ place, titleId: `t${title}`, userId: `u${title}-${place}` })))
   for (const turn of turns.sort((a, b) => a.place - b.place)) {
     await queue.request(turn, { data: '', hold, stretch: 0, capacity, idleTimeout: 0, needsTask: true }, { maxWaiters: 1000, maxPerUser: 0, onlyNew: true })
@@ -46,7 +46,7 @@ async function play ({ lines, hold, capacity, concurrency }: Play): Promise<{ es
       if (status.status === 'waiting') estimates.push({ userId, at: time, estimate: status.estimatedWaitMs })
     }
   }
-  clock.stop()
+  store.destroy()
   return estimates.map(({ userId, at, estimate }) => ({ estimate, real: Number(grants.get(userId)) - at }))
 }
 

@@ -1,12 +1,10 @@
 import assert from 'node:assert/strict'
 import fc from 'fast-check'
 import tap from 'tap'
+import type { Backends } from '../../core/backends.js'
 import { ignore } from '../../core/common/promises.js'
-import type { Store } from '../../core/runtime/runtime.js'
 import type { Change, News, QueueBackend, Task, TurnName } from '../../core/title-queue/backend.js'
-import { internalsOf } from '../../core/title-queue/internals.js'
-import { MemoryQueue } from '../../core/title-queue/memory.js'
-import { RedisQueue } from '../../core/title-queue/redis.js'
+import { storeOf } from '../../plugins/store.js'
 import { Backend } from '../support/backends.js'
 import { topologies } from '../support/topologies.js'
 
@@ -51,10 +49,9 @@ class Play {
   #started = 0
   #lastFence = 0
 
-  constructor (store: Store) {
-    const { redis, clock } = store
+  constructor (backends: Backends) {
     const observer = { onNews: (news: News) => void this.#news.push(news), onGap: ignore, onChange: (change: Change) => void this.#changes.push(change) }
-    this.#queue = redis ? new RedisQueue(store, redis, crypto.randomUUID(), observer) : new MemoryQueue(clock, observer)
+    this.#queue = backends.titleQueue(crypto.randomUUID(), observer)
   }
 
   /** Gives the answer, what was reported, and all that can be seen of the queue afterwards. */
@@ -152,8 +149,8 @@ tap.test(`memory and Redis answer any sequence of queue operations alike, within
   const onRedis = await new Backend('redis', topology).app(t)
 
   await t.resolves(fc.assert(fc.asyncProperty(fc.array(operation, { maxLength: 80, size: 'max' }), async (operations) => {
-    const memory = new Play(internalsOf(inMemory.titleQueue).store)
-    const redis = new Play(internalsOf(onRedis.titleQueue).store)
+    const memory = new Play(storeOf(inMemory, 'test').backends)
+    const redis = new Play(storeOf(onRedis, 'test').backends)
     for (const operation of operations) assert.deepEqual(await redis.step(operation), await memory.step(operation))
   }), { seed, numRuns: 100, includeErrorInReport: true }))
 })

@@ -4,7 +4,7 @@ import { LONGEST_TIMER } from '../../common/durations.js'
 import { InvalidOption } from '../../common/errors.js'
 import { ignore } from '../../common/promises.js'
 import { type Check, isRecord, refuse } from '../../common/options.js'
-import { now } from '../../runtime/clock.js'
+import { now } from '../../runtime/time.js'
 import type { ScriptCall } from './script-call.js'
 
 /** A URL, ioredis options, or a ready ioredis client. */

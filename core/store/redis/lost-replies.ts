@@ -1,4 +1,5 @@
-import { type Clock, now } from '../../runtime/clock.js'
+import type { Clock } from '../../runtime/clock.js'
+import { now } from '../../runtime/time.js'
 import type { Wakeups } from '../../runtime/wakeups.js'
 import type { RedisEngine } from './engine.js'
 import type { Tag } from './keyspace.js'

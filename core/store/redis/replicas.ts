@@ -1,5 +1,6 @@
 import type { Redis } from 'ioredis'
-import { type Clock, now } from '../../runtime/clock.js'
+import type { Clock } from '../../runtime/clock.js'
+import { now } from '../../runtime/time.js'
 import lua from './lua.generated.js'
 import { type Connection, destroy } from './connection.js'
 

@@ -1,7 +1,8 @@
 import type { Redis } from 'ioredis'
 import { ignore } from '../../common/promises.js'
-import { type Alarm, now } from '../../runtime/clock.js'
-import type { Store } from '../../runtime/runtime.js'
+import type { Alarm } from '../../runtime/clock.js'
+import { now } from '../../runtime/time.js'
+import type { Runtime } from '../../runtime/runtime.js'
 import { destroy } from './connection.js'
 import type { RedisEngine } from './engine.js'
 import { ping } from './ping.js'
@@ -14,7 +15,7 @@ const ECHO = 'store:echo'
  * resubscribed, so each attempt gets a new connection, and once it is subscribed all waiters ask the store again.
  */
 export class Subscriber {
-  readonly #store: Store
+  readonly #runtime: Runtime
   readonly #redis: RedisEngine
   readonly #timeout: number
   readonly #reopen: Alarm
@@ -23,14 +24,14 @@ export class Subscriber {
   #client: Redis | undefined
   #failures = 0
 
-  constructor (store: Store, redis: RedisEngine, storeTimeout: number) {
-    this.#store = store
+  constructor (runtime: Runtime, redis: RedisEngine, storeTimeout: number) {
+    this.#runtime = runtime
     this.#redis = redis
     this.#timeout = Math.max(storeTimeout, 1000)
-    this.#reopen = store.clock.alarm(() => void this.open().catch(ignore))
-    this.#keepAlive = store.clock.alarm(this.#probe)
-    this.#echoOverdue = store.clock.alarm(() => this.#drop(this.#client))
-    store.wakeups.listen(ECHO, () => this.#echoOverdue.clear())
+    this.#reopen = runtime.clock.alarm(() => void this.open().catch(ignore))
+    this.#keepAlive = runtime.clock.alarm(this.#probe)
+    this.#echoOverdue = runtime.clock.alarm(() => this.#drop(this.#client))
+    runtime.wakeups.listen(ECHO, () => this.#echoOverdue.clear())
     // Whatever broke the main connection may have broken this one quietly.
     redis.connection.client.on('ready', this.#probe)
   }
@@ -46,14 +47,14 @@ export class Subscriber {
       client.on('end', () => this.#drop(client))
       client.on('message', (channel: string, text: string) => this.#deliver(channel, text))
       await client.connect()
-      await client.subscribe(channels + this.#store.instance, `${channels}all`)
+      await client.subscribe(channels + this.#runtime.instance, `${channels}all`)
     } catch (error) {
       this.#drop(client)
       throw error
     }
     this.#failures = 0
     this.#keepAlive.set(now() + KEEP_ALIVE_MS)
-    this.#store.wakeups.resync()
+    this.#runtime.wakeups.resync()
   }
 
   close (): void {
@@ -75,11 +76,11 @@ export class Subscriber {
   readonly #probe = (): void => {
     this.#keepAlive.set(now() + KEEP_ALIVE_MS)
     this.#echoOverdue.set(now() + this.#timeout)
-    ping(this.#redis, undefined, [this.#store.instance, ECHO]).catch(ignore)
+    ping(this.#redis, undefined, [this.#runtime.instance, ECHO]).catch(ignore)
   }
 
   #deliver (channel: string, text: string): void {
-    const { wakeups, log } = this.#store
+    const { wakeups, log } = this.#runtime
     try {
       const [topic, message] = JSON.parse(text) as [string, unknown]
       if (channel.endsWith(':all')) wakeups.broadcast(topic, message)

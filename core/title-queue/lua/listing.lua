@@ -36,7 +36,7 @@ ops.line = step(function(title, offset, limit)
   local places = {}
   for i, entry in ipairs(call('ZRANGE', keys.lines, first, first + count - 1)) do
     local user, ticket = readEntry(title, entry)
-    places[i] = { userId = user, ticket = digits(fromBytes(ticket)) }
+    places[i] = { userId = user, requestedAt = math.floor(fromBytes(ticket) / 1000) }
   end
   return places
 end)

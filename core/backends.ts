@@ -1,0 +1,64 @@
+import type { Logger } from './common/logger.js'
+import type { DedupeBackend } from './dedupe/backend.js'
+import { MemoryDedupe } from './dedupe/memory.js'
+import { RedisDedupe } from './dedupe/redis.js'
+import type { LockBackend } from './locks/backend.js'
+import { MemoryLocks } from './locks/memory.js'
+import { RedisLocks } from './locks/redis.js'
+import type { QuotaBackend } from './quotas/backend.js'
+import { MemoryQuotas } from './quotas/memory.js'
+import { RedisQuotas } from './quotas/redis.js'
+import { StoreInMemory } from './store/memory/memory-store.js'
+import type { StoreSettings } from './store/options.js'
+import type { Connection } from './store/redis/connection.js'
+import { StoreOnRedis } from './store/redis/redis-store.js'
+import type { Store } from './store/store.js'
+import type { Observer, QueueBackend } from './title-queue/backend.js'
+import { MemoryQueue } from './title-queue/memory.js'
+import { RedisQueue } from './title-queue/redis.js'
+
+// The only file that knows both kinds of store. A third kind adds its backends here, and changes no helper.
+
+/** Gives each feature its atomic operations on one store. Keys of different spaces never meet. */
+export interface Backends {
+  locks (space: 'lock' | 'slot'): LockBackend
+  dedupe (): DedupeBackend
+  quotas (space: 'quota' | 'rate'): QuotaBackend
+  titleQueue (name: string, observer: Observer): QueueBackend
+}
+
+export interface OpenStore {
+  readonly store: Store
+  readonly backends: Backends
+  /** None in memory. */
+  readonly connections: readonly Connection[]
+}
+
+/** Opens the store that `settings` name: Redis if there is one, and otherwise memory. It takes `bootLimit` at most. */
+export async function openStore (log: Logger, settings: StoreSettings, bootLimit = Infinity): Promise<OpenStore> {
+  const { redis, closeTimeout, namespace } = settings
+  if (!redis) return inMemory(new StoreInMemory(log, closeTimeout, namespace, settings.store))
+  return onRedis(await StoreOnRedis.connect(log, redis, { ...settings, bootLimit }))
+}
+
+function inMemory (store: StoreInMemory): OpenStore {
+  const { namespace } = store
+  const backends: Backends = {
+    locks: (space) => namespace.table(space, () => new MemoryLocks(namespace)),
+    dedupe: () => new MemoryDedupe(namespace),
+    quotas: (space) => namespace.table(space, () => new MemoryQuotas(namespace)),
+    titleQueue: (name, observer) => new MemoryQueue(store, name, observer)
+  }
+  return { store, backends, connections: [] }
+}
+
+function onRedis (store: StoreOnRedis): OpenStore {
+  const { redis } = store
+  const backends: Backends = {
+    locks: (space) => new RedisLocks(redis, space),
+    dedupe: () => new RedisDedupe(redis),
+    quotas: (space) => new RedisQuotas(redis, space),
+    titleQueue: (name, observer) => new RedisQueue(store, redis, name, observer)
+  }
+  return { store, backends, connections: [redis.connection] }
+}

@@ -1,0 +1,80 @@
+import { performance } from 'node:perf_hooks'
+
+// The time by which everything in this process is measured. It is monotonic, so a step of the wall clock ends nothing
+// early. Only while a test has faked the timers does it follow `Date`, which is what such tests advance.
+
+/** The wall clock is taken to have been stepped once it is this far off. Smaller differences are only jitter. */
+const STEP_MS = 1000
+
+/** The `setTimeout` that was last looked at. Every library that fakes timers replaces it. */
+let timers = setTimeout
+let faked = !setsRealTimers()
+/** What `now()` adds to its source: `performance.now()`, or `Date.now()` while timers are faked. */
+let offset = faked ? 0 : performance.timeOrigin
+/** The latest result of `now()`. */
+let latest = 0
+/** Set while `now()` stands still, so that faked time can be gone through one alarm at a time. */
+let frozenAt: number | undefined
+/** What `toEpoch` adds. */
+let epochOffset = 0
+
+/** Tracing libraries replace `setTimeout` too, so this asks Node.js whether a timer has come of it. */
+function setsRealTimers (): boolean {
+  const count = (): number => process.getActiveResourcesInfo().filter((type) => type === 'Timeout').length
+  const before = count()
+  const timer = setTimeout(() => {}, 1000)
+  const real = count() > before
+  clearTimeout(timer)
+  return real
+}
+
+/** Carries the time on from where it was, under whichever timers there are now. */
+function followTimers (): void {
+  const wasFaked = faked
+  const time = faked ? latest : offset + performance.now()
+  timers = setTimeout
+  faked = !setsRealTimers()
+  // A test may have advanced its fakes before the suite has seen them, so a date that is ahead counts as time passed.
+  latest = Math.ceil(faked && !wasFaked ? Math.max(time, Date.now() - epochOffset) : time)
+  offset = latest - (faked ? Date.now() : performance.now())
+  epochOffset = Date.now() - latest
+}
+
+/** Monotonic milliseconds. Use `toEpoch` to show one to users. */
+export function now (): number {
+  if (setTimeout !== timers) followTimers()
+  if (!faked) return offset + performance.now()
+  if (frozenAt !== undefined) return frozenAt
+  // A test may set the date back.
+  offset = Math.max(offset, latest - Date.now())
+  return latest = offset + Date.now()
+}
+
+/** A moment of `now()` in epoch milliseconds. It gives the same answer each time, until the wall clock is stepped. */
+export function toEpoch (time: number): number {
+  const difference = Date.now() - Math.floor(now())
+  if (faked) epochOffset = -offset
+  else if (Math.abs(difference - epochOffset) > STEP_MS) epochOffset = difference
+  return time + epochOffset
+}
+
+export function timersAreFaked (): boolean {
+  if (setTimeout !== timers) followTimers()
+  return faked
+}
+
+/** Under faked timers: notes that a timer for `time` has fired, which counts even if `Date` was left real. */
+export function advanceTo (time: number): void {
+  const behind = Math.ceil(time) - now()
+  if (behind > 0) offset += behind
+}
+
+/** Under faked timers: calls `work` as if it were the earlier moment `time`. */
+export function runAsOf (time: number, work: () => void): void {
+  frozenAt = time
+  try {
+    work()
+  } finally {
+    frozenAt = undefined
+  }
+}

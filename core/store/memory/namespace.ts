@@ -1,0 +1,50 @@
+import type { Clock } from '../../runtime/clock.js'
+import { INSTANCE_LENGTH } from '../../runtime/runtime.js'
+import { now } from '../../runtime/time.js'
+import type { Wakeups } from '../../runtime/wakeups.js'
+
+/** The memory store's time: what `now` is in Lua. */
+export function memoryTime (): number {
+  return Math.floor(now())
+}
+
+/** What one feature keeps in a namespace. */
+export interface Table {
+  /** The keys that it holds anything for. */
+  keys (): Iterable<string>
+}
+
+/** Everything that the instances of one namespace share in a memory store, and how they reach each other. */
+export class Namespace {
+  /** The store's own, so that state expires whichever instances come and go. */
+  readonly clock: Clock
+  /** By the name that the same state has in Redis's keys. */
+  readonly tables = new Map<string, Table>()
+  readonly instances = new Map<string, Wakeups>()
+  #lastFence = 0
+
+  constructor (clock: Clock) {
+    this.clock = clock
+  }
+
+  /** The table called `name`, which the first instance that asks for it creates. A name always has one type. */
+  table<Kind extends Table> (name: string, create: () => Kind): Kind {
+    if (!this.tables.has(name)) this.tables.set(name, create())
+    return this.tables.get(name) as Kind
+  }
+
+  /** Above every earlier fence of this store and, being at least the time in microseconds, of earlier processes. */
+  nextFence (): number {
+    return this.#lastFence = Math.max(this.#lastFence + 1, Date.now() * 1000)
+  }
+
+  /** What `wake` is in Lua: tells the instance whose ID `token` starts with, if it is still there. */
+  wake (token: string, topic: string, message?: unknown): void {
+    this.instances.get(token.slice(0, INSTANCE_LENGTH))?.wake(topic, message)
+  }
+
+  /** What `publish` is in Lua: tells every instance. */
+  publish (topic: string, message?: unknown): void {
+    for (const wakeups of this.instances.values()) wakeups.broadcast(topic, message)
+  }
+}
