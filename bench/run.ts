@@ -26,12 +26,20 @@ const ROWS: Record<string, (bench: Bench) => Promise<Line[]>> = {
   scale
 }
 
-const { values: { only, quick = false, profile = false, write = false } } = parseArgs({
-  options: { only: { type: 'string' }, quick: { type: 'boolean' }, profile: { type: 'boolean' }, write: { type: 'boolean' } }
+const {
+  values: { only, quick = false, profile = false, write = false }
+} = parseArgs({
+  options: {
+    only: { type: 'string' },
+    quick: { type: 'boolean' },
+    profile: { type: 'boolean' },
+    write: { type: 'boolean' }
+  }
 })
 const names = only?.split(',') ?? Object.keys(ROWS)
 const unknown = names.find((name) => !Object.hasOwn(ROWS, name))
-if (unknown !== undefined) throw new Error(`There is no row named "${unknown}". The rows are ${Object.keys(ROWS).join(', ')}.`)
+if (unknown !== undefined)
+  throw new Error(`There is no row named "${unknown}". The rows are ${Object.keys(ROWS).join(', ')}.`)
 if (write && (only !== undefined || quick)) throw new Error('--write needs a full run, without --only or --quick.')
 const rows = Object.entries(ROWS).filter(([name]) => names.includes(name))
 

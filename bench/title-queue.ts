@@ -38,7 +38,8 @@ class Crowd {
 
   async fill (): Promise<void> {
     const total = this.waiting + this.titles
-    while (this.#next < total) await atOnce(Math.min(FILL_BURST, total - this.#next), () => this.queue.request(this.#turn(this.#next++)))
+    while (this.#next < total)
+      await atOnce(Math.min(FILL_BURST, total - this.#next), () => this.queue.request(this.#turn(this.#next++)))
   }
 
   async request (): Promise<void> {
@@ -77,7 +78,8 @@ async function usedMemory (): Promise<number> {
 async function sample (crowd: Crowd): Promise<void> {
   const bursts: (CpuTime & { call: Call })[] = []
   for (let i = 0; i < BURSTS_PER_SAMPLE; i++) {
-    for (const call of CALLS) bursts.push({ call, ...await measureCpu(client, () => atOnce(BURST, () => crowd[call]())) })
+    for (const call of CALLS)
+      bursts.push({ call, ...(await measureCpu(client, () => atOnce(BURST, () => crowd[call]()))) })
   }
   for (const call of CALLS) {
     const mean = (part: keyof CpuTime): number =>
@@ -89,14 +91,23 @@ async function sample (crowd: Crowd): Promise<void> {
 function costOf (crowd: Crowd, call: Call): CpuTime & { total: number, spread: number } {
   const samples = crowd.samples[call].slice(WARM_UP_SAMPLES)
   const totals = samples.map(({ redis, node }) => redis + node)
-  return { redis: median(samples.map(({ redis }) => redis)), node: median(samples.map(({ node }) => node)), total: median(totals), spread: spread(totals) }
+  return {
+    redis: median(samples.map(({ redis }) => redis)),
+    node: median(samples.map(({ node }) => node)),
+    total: median(totals),
+    spread: spread(totals)
+  }
 }
 
 try {
   await app.register(coordination, { redis: server.url, storeTimeout: '1m' })
   await app.ready()
   const crowdOf = (waiting: number, titles: number): Crowd =>
-    new Crowd(app.createTitleQueue(`${waiting}-${titles}`, { hold: '1h', idleTimeout: '1h', maxWaiters: Infinity }), waiting, titles)
+    new Crowd(
+      app.createTitleQueue(`${waiting}-${titles}`, { hold: '1h', idleTimeout: '1h', maxWaiters: Infinity }),
+      waiting,
+      titles
+    )
   const small = crowdOf(100, 1)
   const large = [crowdOf(100_000, 1), crowdOf(100_000, 10_000)]
 
@@ -112,17 +123,30 @@ try {
   for (let i = 0; i < WARM_UP_SAMPLES + SAMPLES; i++) {
     for (const crowd of [small, ...large]) await sample(crowd)
   }
-  const costs = CALLS.flatMap((call) => [small, ...large].map((crowd) =>
-    ({ call, label: crowd.label, ...costOf(crowd, call), ratio: costOf(crowd, call).total / costOf(small, call).total })))
+  const costs = CALLS.flatMap((call) =>
+    [small, ...large].map((crowd) => ({
+      call,
+      label: crowd.label,
+      ...costOf(crowd, call),
+      ratio: costOf(crowd, call).total / costOf(small, call).total
+    }))
+  )
 
   console.log(table(['call', 'turns waiting', 'Redis µs', 'Node µs', 'total µs', 'spread', 'ratio'], costs.map((cost) => [
     cost.call, cost.label, cost.redis.toFixed(1), cost.node.toFixed(1), cost.total.toFixed(1), `±${Math.round(cost.spread * 100)}%`, cost.ratio.toFixed(2)
   ]), 2))
-  console.log(`\n${table(['turns waiting', 'Redis bytes for each'], sizes.map(({ label, bytes }) => [label, bytes.toFixed(0)]))}`)
+  console.log(
+    `\n${table(
+      ['turns waiting', 'Redis bytes for each'],
+      sizes.map(({ label, bytes }) => [label, bytes.toFixed(0)])
+    )}`
+  )
   console.log(`\n${await describeMachine(client)}`)
 
   const met = costs.every(({ ratio }) => ratio <= MAX_RATIO) && sizes.every(({ bytes }) => bytes < MAX_BYTES)
-  console.log(`The targets, a ratio of at most ${MAX_RATIO} and under ${MAX_BYTES} bytes, are ${met ? 'met' : 'missed'}.`)
+  console.log(
+    `The targets, a ratio of at most ${MAX_RATIO} and under ${MAX_BYTES} bytes, are ${met ? 'met' : 'missed'}.`
+  )
   if (!met) process.exitCode = 1
 } finally {
   await app.close()

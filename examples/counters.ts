@@ -33,6 +33,7 @@ const ACCESS = `
   return redis.call('HGET', KEYS[1], 'value') or 0`
 
 export function redisCounters (redis: Pick<FastifyRedis, 'eval'>, table: string): Counters {
-  const access = async (id: string, ...args: number[]): Promise<number> => Number(await redis.eval(ACCESS, 1, `example:${table}:${id}`, ...args))
+  const access = async (id: string, ...args: number[]): Promise<number> =>
+    Number(await redis.eval(ACCESS, 1, `example:${table}:${id}`, ...args))
   return { read: access, write: access }
 }

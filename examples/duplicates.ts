@@ -21,5 +21,9 @@ export async function duplicates (app: FastifyInstance): Promise<void> {
   })
 
   app.get<Route>('/process', { preHandler: app.dedupe.reject<Route>({ id, required: true }) }, work)
-  app.get<Route>('/process-shared', { preHandler: app.dedupe.share<Route>({ id, required: true, scope: 'public' }) }, work)
+  app.get<Route>(
+    '/process-shared',
+    { preHandler: app.dedupe.share<Route>({ id, required: true, scope: 'public' }) },
+    work
+  )
 }

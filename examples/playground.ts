@@ -26,7 +26,13 @@ export async function playground (app: FastifyInstance): Promise<void> {
       app.titleQueue.list(),
       Promise.all(TITLES.map((titleId) => app.titleQueue.line(titleId, { limit: 8 })))
     ])
-    const summaryOf = (titleId: string): object => titles.find((title) => title.titleId === titleId) ?? { titleId, holders: [], preparing: [], waiting: 0 }
-    return { taskMs, holdMs, paused, titles: TITLES.map((titleId, index) => ({ ...summaryOf(titleId), line: lines[index] })) }
+    const summaryOf = (titleId: string): object =>
+      titles.find((title) => title.titleId === titleId) ?? { titleId, holders: [], preparing: [], waiting: 0 }
+    return {
+      taskMs,
+      holdMs,
+      paused,
+      titles: TITLES.map((titleId, index) => ({ ...summaryOf(titleId), line: lines[index] }))
+    }
   })
 }

@@ -11,8 +11,10 @@ const key = (request: FastifyRequest<Route>): string => `scan:${request.params.a
 
 export async function scan (app: FastifyInstance): Promise<void> {
   app.setErrorHandler<FastifyError>((error, _request, reply) => {
-    if (error instanceof errorCodes.FST_COORD_LOCK_BUSY) reply.code(409).send({ code: 5001, message: 'Someone is scanning this asset.' })
-    else if (error instanceof errorCodes.FST_COORD_QUOTA_EXCEEDED) reply.code(429).send({ code: 5000, message: 'This asset has had its three scans.' })
+    if (error instanceof errorCodes.FST_COORD_LOCK_BUSY)
+      reply.code(409).send({ code: 5001, message: 'Someone is scanning this asset.' })
+    else if (error instanceof errorCodes.FST_COORD_QUOTA_EXCEEDED)
+      reply.code(429).send({ code: 5000, message: 'This asset has had its three scans.' })
     else reply.send(error)
   })
 

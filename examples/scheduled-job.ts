@@ -8,7 +8,12 @@ export async function scheduledJob (app: FastifyInstance, { intervalMs }: { inte
     timer = setTimeout(() => {
       schedule(tick + 1)
       // `keep` stops an instance whose clock is late from repeating the tick. `rerun` lets one take over from a dead one.
-      app.dedupe.run(`report:${tick}`, () => console.log(`Ran the job for tick ${tick}`), { onDuplicate: 'share', keep: '1h', rerun: true })
+      app.dedupe
+        .run(`report:${tick}`, () => console.log(`Ran the job for tick ${tick}`), {
+          onDuplicate: 'share',
+          keep: '1h',
+          rerun: true
+        })
         .catch((err: unknown) => app.log.error({ err }, 'The job failed'))
     }, Math.max(tick * intervalMs - Date.now(), 0))
   }

@@ -32,7 +32,10 @@ if (REDIS_URL) await app.register(fastifyRedis, { url: REDIS_URL })
 await app.register(openapi)
 await app.register(titleRoutes)
 // Here an operator is anyone on this machine. A real app asks its authentication, since a proxy's requests look local too.
-await app.register(titleAdminRoutes, { prefix: '/admin', authorize: ({ ip }) => ['127.0.0.1', '::1', '::ffff:127.0.0.1'].includes(ip) })
+await app.register(titleAdminRoutes, {
+  prefix: '/admin',
+  authorize: ({ ip }) => ['127.0.0.1', '::1', '::ffff:127.0.0.1'].includes(ip)
+})
 await app.register(playground)
 await app.register(duplicates)
 await app.register(payment)

@@ -1,6 +1,7 @@
 /** What `npm start` prints. */
 export function thingsToTry (url: string, store: 'memory' | 'redis'): string {
-  const post = (path: string, body: object): string => `curl ${url}${path} -H 'content-type: application/json' -d '${JSON.stringify(body)}'`
+  const post = (path: string, body: object): string =>
+    `curl ${url}${path} -H 'content-type: application/json' -d '${JSON.stringify(body)}'`
   return `
 Listening on ${url} with its state in ${store === 'redis' ? 'Redis' : 'memory; set REDIS_URL to share it between instances'}.
 

@@ -14,7 +14,8 @@ export async function transfer (app: FastifyInstance): Promise<void> {
   app.post<RouteOf<typeof schema>>('/transfer/:from/:to/:amount', { schema }, async ({ params: { from, to, amount } }, reply) => {
     const balance = await app.locks.run([`account:${from}`, `account:${to}`], async ({ leases }) => {
       const fenceOf = (account: string): number => leases.get(`account:${account}`)?.fence ?? 0
-      const balanceOf = async (account: string): Promise<number> => OPENING_BALANCE + await gains.read(account, fenceOf(account))
+      const balanceOf = async (account: string): Promise<number> =>
+        OPENING_BALANCE + (await gains.read(account, fenceOf(account)))
       const add = async (account: string, change: number): Promise<unknown> =>
         gains.write(account, fenceOf(account), await balanceOf(account) + change - OPENING_BALANCE)
 

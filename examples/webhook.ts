@@ -10,7 +10,13 @@ const schema = { body: { type: 'object', required: ['eventId'], properties: { ev
 
 export async function webhook (app: FastifyInstance): Promise<void> {
   // A real app checks the sender's signature before this guard. Deliveries of one event may differ, so none is fingerprinted.
-  const untilHandled = app.dedupe.share<Route>({ id: (request) => request.body.eventId, scope: 'public', fingerprint: false, keep: '72h', rerun: true })
+  const untilHandled = app.dedupe.share<Route>({
+    id: (request) => request.body.eventId,
+    scope: 'public',
+    fingerprint: false,
+    keep: '72h',
+    rerun: true
+  })
 
   app.post<Route>('/webhook', { schema, preHandler: untilHandled }, async (request) => {
     // If this throws, or this instance dies here, the next delivery runs it again.

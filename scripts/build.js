@@ -22,7 +22,11 @@ const TITLE_DATA = 'title-data.cjs'
 async function bundleDeclarations (entry, banner) {
   const titleData = { id: `${entry.includes('/') ? '..' : '.'}/${TITLE_DATA}`, external: true }
   const shared = { name: 'shared', resolveId: (id) => id.endsWith('/title-data.js') ? titleData : null }
-  const bundle = await rollup({ input: join(declarations, `${entry}.d.ts`), external: /^[@a-z][^:]*$|^node:/, plugins: [shared, dts()] })
+  const bundle = await rollup({
+    input: join(declarations, `${entry}.d.ts`),
+    external: /^[@a-z][^:]*$|^node:/,
+    plugins: [shared, dts()]
+  })
   const { output: [{ code }] } = await bundle.generate({ banner })
   await bundle.close()
   return code
@@ -33,7 +37,10 @@ function asExportedPlugin (code) {
   const exports = /^export (type )?\{.*\}( from '.*')?;\n/gm
   return `${code.replace(exports, '')}declare function plugin(...args: Parameters<typeof coordination>): ReturnType<typeof coordination>;
 declare namespace plugin {
-${code.match(exports).join('').replace(/ from '.*'/g, '')}}
+${code
+  .match(exports)
+  .join('')
+  .replace(/ from '.*'/g, '')}}
 export = plugin;
 `
 }
@@ -60,7 +67,10 @@ async function writeEntry (entry, { banner, forRequire = (code) => code } = {}) 
 }
 
 rmSync(dist, { recursive: true, force: true })
-execFileSync(process.execPath, [tsc, '-p', 'tsconfig.build.json', '--declarationDir', declarations], { cwd: root, stdio: 'inherit' })
+execFileSync(process.execPath, [tsc, '-p', 'tsconfig.build.json', '--declarationDir', declarations], {
+  cwd: root,
+  stdio: 'inherit'
+})
 await writeEntry('index', { banner: DISPOSABLE, forRequire: asExportedPlugin })
 await writeEntry('core/index', { banner: DISPOSABLE })
 await writeEntry('client/index')

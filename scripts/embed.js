@@ -4,7 +4,12 @@ import { basename, extname, join } from 'node:path'
 
 const root = join(import.meta.dirname, '..')
 
-const withoutComments = (lua) => lua.split('\n').map((line) => line.trim()).filter((line) => line && !line.startsWith('--')).join('\n')
+const withoutComments = (lua) =>
+  lua
+    .split('\n')
+    .map((line) => line.trim())
+    .filter((line) => line && !line.startsWith('--'))
+    .join('\n')
 
 function embed (folder) {
   const entries = readdirSync(folder).sort().map((file) => {

@@ -5,8 +5,16 @@ import { delimiter, join, resolve } from 'node:path'
 
 const REDIS_FOLDER = join(import.meta.dirname, '..', '.tools', 'redis')
 
-const conda = (tool, folder, name) => ({ steps: [[tool, 'create', '-y', '-p', folder, '--override-channels', '-c', 'conda-forge', name]] })
-const apt = (name) => ({ root: true, steps: [['apt-get', 'update'], ['apt-get', 'install', '-y', '--no-install-recommends', name]] })
+const conda = (tool, folder, name) => ({
+  steps: [[tool, 'create', '-y', '-p', folder, '--override-channels', '-c', 'conda-forge', name]]
+})
+const apt = (name) => ({
+  root: true,
+  steps: [
+    ['apt-get', 'update'],
+    ['apt-get', 'install', '-y', '--no-install-recommends', name]
+  ]
+})
 const dnf = (name) => ({ root: true, steps: [['dnf', 'install', '-y', name]] })
 const apk = (name) => ({ root: true, steps: [['apk', 'add', name]] })
 const brew = (...args) => ({ steps: [['brew', 'install', ...args]] })

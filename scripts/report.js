@@ -36,7 +36,9 @@ function conclude ({ name, parser, counts }, verdict) {
   const own = countsOf({ ok, skip: ok && verdict.includes('# SKIP') }, counts)
   const note = !ok && counts.failed === 0 ? ', did not run to a clean end' : ''
   const seconds = /# time=([\d.]+)ms/.exec(verdict)?.[1] / 1000 || 0
-  console.log(`${ok ? 'ok  ' : 'FAIL'} ${name}: ${own.passed} of ${own.passed + own.failed} in ${seconds.toFixed(1)} s${note}`)
+  console.log(
+    `${ok ? 'ok  ' : 'FAIL'} ${name}: ${own.passed} of ${own.passed + own.failed} in ${seconds.toFixed(1)} s${note}`
+  )
   return own
 }
 
@@ -64,7 +66,12 @@ function add (total, counts) {
 }
 
 function printFailure ({ fullname, diag }) {
-  const details = DETAILS.filter((name) => diag?.[name]).map((name) => `${name}: ${String(diag[name]).trimEnd().replace(/^(?=.*\n)/, '\n')}`)
+  const details = DETAILS.filter((name) => diag?.[name]).map(
+    (name) =>
+      `${name}: ${String(diag[name])
+        .trimEnd()
+        .replace(/^(?=.*\n)/, '\n')}`
+  )
   if (diag?.at?.fileName) details.unshift(`at ${diag.at.fileName}:${diag.at.lineNumber}`)
   console.log([`not ok: ${fullname}`, ...details].join('\n').replaceAll('\n', '\n    '))
 }

@@ -44,7 +44,8 @@ export async function start ({ crowd, size, ...settings }) {
     async waiters (atPeak) {
       const holder = await locks.acquire('line')
       const done = atOnce(size, () => pair('line'))
-      for (let tries = 0; (await locks.inspect('line')).waiting < size; tries++) assert.ok(tries < 10_000, 'The line never filled')
+      for (let tries = 0; (await locks.inspect('line')).waiting < size; tries++)
+        assert.ok(tries < 10_000, 'The line never filled')
       await atPeak?.()
       await release(holder)
       await done

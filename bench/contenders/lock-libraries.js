@@ -18,7 +18,13 @@ export const lockLibraries = {
   async 'redis-semaphore' ({ retry = 1, renew = false, ...settings }) {
     const { Mutex } = await import('redis-semaphore')
     const client = await connect(settings)
-    const options = { lockTimeout: TTL, acquireTimeout: WAIT, retryInterval: retry, refreshInterval: renew ? undefined : 0, onLockLost () {} }
+    const options = {
+      lockTimeout: TTL,
+      acquireTimeout: WAIT,
+      retryInterval: retry,
+      refreshInterval: renew ? undefined : 0,
+      onLockLost () {}
+    }
     return async (key, work) => {
       const mutex = new Mutex(client, key, options)
       await mutex.acquire()
@@ -31,7 +37,11 @@ export const lockLibraries = {
 
   async '@sesamecare-oss/redlock' ({ retry = 1, ...settings }) {
     const { Redlock } = await import('@sesamecare-oss/redlock')
-    const redlock = new Redlock([await connect(settings)], { retryCount: WAIT / retry, retryDelay: retry, retryJitter: 0 })
+    const redlock = new Redlock([await connect(settings)], {
+      retryCount: WAIT / retry,
+      retryDelay: retry,
+      retryJitter: 0
+    })
     return async (key, work) => {
       const lock = await redlock.acquire([key], TTL)
       if (work) await work()
@@ -43,7 +53,9 @@ export const lockLibraries = {
   async '@verrou/core' ({ retry = 1, ...settings }) {
     const { LockFactory } = await import('@verrou/core')
     const { RedisStore } = await import('@verrou/core/drivers/redis')
-    const factory = new LockFactory(new RedisStore({ connection: await connect(settings) }), { retry: { delay: retry, timeout: WAIT } })
+    const factory = new LockFactory(new RedisStore({ connection: await connect(settings) }), {
+      retry: { delay: retry, timeout: WAIT }
+    })
     return async (key, work) => {
       const lock = factory.createLock(key, TTL)
       if (!await lock.acquire()) return false

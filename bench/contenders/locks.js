@@ -48,10 +48,15 @@ export async function start (settings) {
       let letGo
       const end = new Promise((resolve) => { letGo = resolve })
       const outcomes = []
-      const take = () => new Promise((resolve) => outcomes.push(withLock(`held:${process.pid}:${outcomes.length}`, () => {
-        resolve()
-        return end
-      })))
+      const take = () =>
+        new Promise((resolve) =>
+          outcomes.push(
+            withLock(`held:${process.pid}:${outcomes.length}`, () => {
+              resolve()
+              return end
+            })
+          )
+        )
       await atOnce(64, async () => {
         while (outcomes.length < leases) await take()
       })

@@ -47,7 +47,11 @@ const servers = {
       },
       // Like ours, it stores the response before the client has it.
       async onSend (request, reply, body) {
-        if (request.claim) await idempotency.onResponse(request.claim, { body, additional: { status: reply.statusCode, type: reply.getHeader('content-type') } })
+        if (request.claim)
+          await idempotency.onResponse(request.claim, {
+            body,
+            additional: { status: reply.statusCode, type: reply.getHeader('content-type') }
+          })
         return body
       }
     }, pay)
@@ -61,17 +65,29 @@ const servers = {
   async '@fastify/rate-limit' (settings) {
     const { default: rateLimit } = await import('@fastify/rate-limit')
     const app = Fastify()
-    await app.register(rateLimit, { redis: await connect(settings), keyGenerator: userOf, max: LIMIT, timeWindow: WINDOW })
+    await app.register(rateLimit, {
+      redis: await connect(settings),
+      keyGenerator: userOf,
+      max: LIMIT,
+      timeWindow: WINDOW
+    })
     return app.get('/', hello)
   },
 
   async 'rate-limiter-flexible' (settings) {
     const { RateLimiterRedis } = await import('rate-limiter-flexible')
-    const limiter = new RateLimiterRedis({ storeClient: await connect(settings), points: LIMIT, duration: WINDOW / 1000 })
+    const limiter = new RateLimiterRedis({
+      storeClient: await connect(settings),
+      points: LIMIT,
+      duration: WINDOW / 1000
+    })
     return Fastify().get('/', {
       async preHandler (request, reply) {
         const { remainingPoints, msBeforeNext } = await limiter.consume(userOf(request))
-        reply.header('x-ratelimit-limit', LIMIT).header('x-ratelimit-remaining', remainingPoints).header('x-ratelimit-reset', Math.ceil(msBeforeNext / 1000))
+        reply
+          .header('x-ratelimit-limit', LIMIT)
+          .header('x-ratelimit-remaining', remainingPoints)
+          .header('x-ratelimit-reset', Math.ceil(msBeforeNext / 1000))
       }
     }, hello)
   },
@@ -89,8 +105,16 @@ const servers = {
     const client = await connect(settings)
     await client.multi().set('holder:A', 'holder').del('line:A').rpush('line:A', users(waiting)).exec()
     return Fastify().get('/check-access', async ({ query: { userId, titleId } }) => {
-      const [currentHolder, line] = await Promise.all([client.get(`holder:${titleId}`), client.lrange(`line:${titleId}`, 0, reach - 1)])
-      return { status: currentHolder === userId ? 'granted' : 'waiting', titleId, currentHolder, position: line.indexOf(userId) + 1 || null }
+      const [currentHolder, line] = await Promise.all([
+        client.get(`holder:${titleId}`),
+        client.lrange(`line:${titleId}`, 0, reach - 1)
+      ])
+      return {
+        status: currentHolder === userId ? 'granted' : 'waiting',
+        titleId,
+        currentHolder,
+        position: line.indexOf(userId) + 1 || null
+      }
     })
   },
 

@@ -21,12 +21,19 @@ async function pairs (bench: Bench, callers: number, work: string, atLeast: numb
     }
   })
   const finalists = await shortlist(bench, PEERS.map(contender), { warmUp: 500, ms: 500 }, highest('rate'))
-  const [ours, ...peers] = await contest(bench, contender(OURS), finalists, { warmUp: 2000, ms: 250, rounds: 6, restarts: 4 })
+  const [ours, ...peers] = await contest(bench, contender(OURS), finalists, {
+    warmUp: 2000,
+    ms: 250,
+    rounds: 6,
+    restarts: 4
+  })
   return [versus(work, 'rate', ours, highest('rate')(peers), { atLeast })]
 }
 
-export const manyCallers = (bench: Bench): Promise<Line[]> => pairs(bench, 64, 'acquire + release, 64 callers: pairs/s', 2.5)
-export const oneCaller = (bench: Bench): Promise<Line[]> => pairs(bench, 1, 'acquire + release, one caller: pairs/s', 0.85)
+export const manyCallers = (bench: Bench): Promise<Line[]> =>
+  pairs(bench, 64, 'acquire + release, 64 callers: pairs/s', 2.5)
+export const oneCaller = (bench: Bench): Promise<Line[]> =>
+  pairs(bench, 1, 'acquire + release, one caller: pairs/s', 0.85)
 
 async function contend (workers: Worker[], ms: number, pace = { hold: 2, pause: 5 }): Promise<Figures> {
   const until = Number(process.hrtime.bigint()) / 1e6 + ms
@@ -34,7 +41,10 @@ async function contend (workers: Worker[], ms: number, pace = { hold: 2, pause: 
     worker.call<{ grants: Grant[][], trips: number }>('contend', { key: 'contended', callers: 16, ...pace, until })))
   const callers = reports.flatMap(({ grants }) => grants)
   const grants = callers.flat().sort((a, b) => a.entered - b.entered)
-  assert.ok(grants.every(({ entered }, index) => entered >= (grants[index - 1]?.left ?? 0)), 'Two callers held the lock at once')
+  assert.ok(
+    grants.every(({ entered }, index) => entered >= (grants[index - 1]?.left ?? 0)),
+    'Two callers held the lock at once'
+  )
 
   const sum = (values: number[]): number => values.reduce((total, value) => total + value)
   const shares = callers.map((own) => own.filter(({ entered }) => entered < until).length)
@@ -61,7 +71,12 @@ export async function contended (bench: Bench): Promise<Line[]> {
   })
   const all = PEERS.flatMap((peer) => RETRY_INTERVALS.map((retry) => contender({ ...peer, retry })))
   const finalists = await shortlist(bench, all, { warmUp: 100, ms: 600 }, lowest('p99'), highest('rate'))
-  const [ours, ...peers] = await contest(bench, contender(OURS), finalists, { warmUp: 500, ms: 2000, rounds: 3, restarts: 2 })
+  const [ours, ...peers] = await contest(bench, contender(OURS), finalists, {
+    warmUp: 500,
+    ms: 2000,
+    rounds: 3,
+    restarts: 2
+  })
   return [
     versus('one key, 32 callers: p99 wait, ms', 'p99', ours, lowest('p99')(peers), { atMost: 0.2 }),
     versus('one key, 32 callers: grants/s', 'rate', ours, highest('rate')(peers), { atLeast: 1.1 }),
@@ -79,10 +94,18 @@ export async function leases (bench: Bench): Promise<Line[]> {
     const running: Running = { workers: [worker], sample: (ms) => worker.call('hold', 10_000, ms) }
     const work = (): Promise<Figures> => measure(bench, running, HOLD_MS)
     // Redis's CPU is that of all three, so it is left out.
-    const { operations, trips = NaN, lost = NaN, 'Node µs': node = NaN } = await (settings === OURS ? profile(bench, running, work) : work())
+    const {
+      operations,
+      trips = NaN,
+      lost = NaN,
+      'Node µs': node = NaN
+    } = await (settings === OURS ? profile(bench, running, work) : work())
     await stop(running)
     // Whoever loses leases has fewer to renew, which the table must not hide.
-    return { name: nameOf(settings) + (lost > 0 ? `, ${lost} lost` : ''), samples: [{ operations, trips, lost, 'Node µs': node }] }
+    return {
+      name: nameOf(settings) + (lost > 0 ? `, ${lost} lost` : ''),
+      samples: [{ operations, trips, lost, 'Node µs': node }]
+    }
   }
   // A profile wants Redis to itself.
   const ours = hold(OURS)

@@ -18,7 +18,9 @@ const handOver: Timing = async (first, second) => {
   const [holder, next] = [{ userId: `user-${turns++}`, titleId: 'A' }, { userId: `user-${turns++}`, titleId: 'A' }]
   await first.send(post('/request-title', holder), '"granted"')
   await second.send(post('/request-title', next), '"waiting"')
-  const told = second.send(get(`/check-access?userId=${next.userId}&titleId=A&wait=20000`), '"granted"').then(() => performance.now())
+  const told = second
+    .send(get(`/check-access?userId=${next.userId}&titleId=A&wait=20000`), '"granted"')
+    .then(() => performance.now())
   await sleep(PAUSE_MS)
   const began = performance.now()
   const [toldAt] = await Promise.all([told, first.send(post('/abort-title', holder), '"released"')])
@@ -53,7 +55,11 @@ export async function longPoll (bench: Bench): Promise<Line[]> {
       }
     }
   })
-  const [ours, ...yardstick] = await contest(bench, contender('ours', handOver), [contender('one round trip of HTTP and Redis', roundTrip)],
-    { warmUp: 3000, ms: 400, rounds: 9 })
+  const [ours, ...yardstick] = await contest(
+    bench,
+    contender('ours', handOver),
+    [contender('one round trip of HTTP and Redis', roundTrip)],
+    { warmUp: 3000, ms: 400, rounds: 9 }
+  )
   return [versus('a release reaches a long poll elsewhere: µs', 'delay', ours, yardstick, { atMost: 5 })]
 }

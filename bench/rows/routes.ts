@@ -19,7 +19,12 @@ interface Traffic {
 
 let requests = 0
 
-function server (bench: Bench, traffic: Traffic, settings: Settings & { waiting?: number, reach?: number }, name = nameOf(settings)): Contender {
+function server (
+  bench: Bench,
+  traffic: Traffic,
+  settings: Settings & { waiting?: number, reach?: number },
+  name = nameOf(settings)
+): Contender {
   return {
     name,
     async start () {
@@ -40,7 +45,12 @@ function server (bench: Bench, traffic: Traffic, settings: Settings & { waiting?
 
 export async function idempotency (bench: Bench): Promise<Line[]> {
   const traffic: Traffic = {
-    request: (index) => post('/pay', { amount: 25, currency: 'EUR' }, `x-user: user-${index % USERS}\r\nidempotency-key: key-${index}\r\n`),
+    request: (index) =>
+      post(
+        '/pay',
+        { amount: 25, currency: 'EUR' },
+        `x-user: user-${index % USERS}\r\nidempotency-key: key-${index}\r\n`
+      ),
     expected: '"amount":25',
     async verify (connection) {
       const [repeated, fresh] = [traffic.request(requests++), traffic.request(requests++)]
@@ -50,8 +60,12 @@ export async function idempotency (bench: Bench): Promise<Line[]> {
     }
   }
   const bare = server(bench, { ...traffic, verify: undefined }, { library: 'bare' }, 'bare Fastify')
-  const [ours, ...others] = await contest(bench, server(bench, traffic, { library: 'dedupe' }, 'ours'),
-    [server(bench, traffic, { library: '@node-idempotency/core' }), bare], { warmUp: 2500, ms: 250, rounds: 6, restarts: 3 })
+  const [ours, ...others] = await contest(
+    bench,
+    server(bench, traffic, { library: 'dedupe' }, 'ours'),
+    [server(bench, traffic, { library: '@node-idempotency/core' }), bare],
+    { warmUp: 2500, ms: 250, rounds: 6, restarts: 3 }
+  )
   return [
     versus('POST with a fresh idempotency key: requests/s', 'rate', ours, others, { atLeast: 1.4 }),
     versus('the same, against the route with no guard', 'rate', ours, others.slice(1))
@@ -64,12 +78,20 @@ export async function quota (bench: Bench): Promise<Line[]> {
     expected: 'x-ratelimit-remaining',
     async verify (connection) {
       const request = get('/', `x-user: probe-${requests++}\r\n`)
-      const remaining = async (): Promise<number> => Number(/x-ratelimit-remaining: (\d+)/.exec(await connection.send(request, 'world'))?.[1])
+      const remaining = async (): Promise<number> =>
+        Number(/x-ratelimit-remaining: (\d+)/.exec(await connection.send(request, 'world'))?.[1])
       assert.equal(await remaining() - await remaining(), 1, 'A request went uncounted')
     }
   }
-  const others = withAndWithoutPipelining('@fastify/rate-limit', 'rate-limiter-flexible').map((settings) => server(bench, traffic, settings))
-  const [ours, ...peers] = await contest(bench, server(bench, traffic, { library: 'quota' }, 'ours'), others, { warmUp: 2500, ms: 200, rounds: 6, restarts: 4 })
+  const others = withAndWithoutPipelining('@fastify/rate-limit', 'rate-limiter-flexible').map((settings) =>
+    server(bench, traffic, settings)
+  )
+  const [ours, ...peers] = await contest(bench, server(bench, traffic, { library: 'quota' }, 'ours'), others, {
+    warmUp: 2500,
+    ms: 200,
+    rounds: 6,
+    restarts: 4
+  })
   return [
     versus('`quotas.guard`: requests/s', 'rate', ours, highest('rate')(peers.slice(0, 2)), { atLeast: 1.2 }),
     versus('the same, against another limiter', 'rate', ours, highest('rate')(peers.slice(2)))
@@ -82,7 +104,10 @@ export async function checkAccess (bench: Bench): Promise<Line[]> {
     request: (index) => get(`/check-access?userId=user-${index * 7919 % WAITING}&titleId=A`),
     expected: '"status":"waiting"',
     async verify (connection) {
-      assert.match(await connection.send(get('/check-access?userId=user-4&titleId=A'), '"currentHolder":"holder"'), /"position":5\b/)
+      assert.match(
+        await connection.send(get('/check-access?userId=user-4&titleId=A'), '"currentHolder":"holder"'),
+        /"position":5\b/
+      )
     }
   }
   const plain = (reach: number, name: string): Contender[] => withAndWithoutPipelining('plain route').map((settings) =>
@@ -90,7 +115,9 @@ export async function checkAccess (bench: Bench): Promise<Line[]> {
   const [ours, ...peers] = await contest(bench, server(bench, traffic, { library: 'line', waiting: WAITING }, 'ours'),
     [...plain(WAITING, 'GET + whole LRANGE'), ...plain(10, 'GET + LRANGE of 10')], { warmUp: 1200, ms: 300, rounds: 7 })
   return [
-    versus('`/check-access`, 10,000 waiting: requests/s', 'rate', ours, highest('rate')(peers.slice(0, 2)), { atLeast: 1 }),
+    versus('`/check-access`, 10,000 waiting: requests/s', 'rate', ours, highest('rate')(peers.slice(0, 2)), {
+      atLeast: 1
+    }),
     versus('the same, against a route that sees only the first 10', 'rate', ours, highest('rate')(peers.slice(2)))
   ]
 }

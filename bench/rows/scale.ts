@@ -12,11 +12,19 @@ export async function scale (bench: Bench): Promise<Line[]> {
       name: `${size.toLocaleString('en')} ${crowd}`,
       async start () {
         const worker = await Worker.start('crowds', { url: bench.url, crowd, size })
-        return { workers: [worker], sample: (ms) => worker.call('work', ms), inspect: async () => ({ bytes: await worker.call<number>('bytesEach') }) }
+        return {
+          workers: [worker],
+          sample: (ms) => worker.call('work', ms),
+          inspect: async () => ({ bytes: await worker.call<number>('bytesEach') })
+        }
       }
     })
-    const [large, ...small] = await contest({ ...bench, row: `${bench.row}-${crowd}` }, contender(smallSize * 10), [contender(smallSize)],
-      { warmUp: 800, ms: 300, rounds: 5 })
+    const [large, ...small] = await contest(
+      { ...bench, row: `${bench.row}-${crowd}` },
+      contender(smallSize * 10),
+      [contender(smallSize)],
+      { warmUp: 800, ms: 300, rounds: 5 }
+    )
     lines.push(
       versus(`${large.name}: CPU µs for each operation`, 'CPU µs', large, small, TARGET),
       versus(`${large.name}: bytes for each`, 'bytes', large, small, TARGET)

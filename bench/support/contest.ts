@@ -50,7 +50,10 @@ export interface Plan {
 export type Ranking = (results: Result[]) => Result[]
 
 export const valuesOf = ({ samples }: Result, name: string): number[] => samples.map((sample) => sample[name] ?? NaN)
-export const lowest = (name: string): Ranking => (results) => results.toSorted((a, b) => median(valuesOf(a, name)) - median(valuesOf(b, name)))
+export const lowest
+  = (name: string): Ranking =>
+    (results) =>
+      results.toSorted((a, b) => median(valuesOf(a, name)) - median(valuesOf(b, name)))
 export const highest = (name: string): Ranking => (results) => lowest(name)(results).reverse()
 
 /** Takes a sample, and adds the microseconds of CPU for each operation. */
@@ -72,12 +75,22 @@ export async function stop (running: Running): Promise<void> {
 /** Prints every figure's median and spread. */
 export function show (results: Result[]): void {
   const names = Object.keys(results[0]?.samples[0] ?? {}).filter((name) => name !== 'operations')
-  const cell = (values: number[]): string => figure(median(values)) + (values.length > 1 ? ` ±${Math.round(spread(values) * 100 || 0)}%` : '')
-  console.log(`${table(['', ...names], results.map((result) => [result.name, ...names.map((name) => cell(valuesOf(result, name)))]))}\n`)
+  const cell = (values: number[]): string =>
+    figure(median(values)) + (values.length > 1 ? ` ±${Math.round(spread(values) * 100 || 0)}%` : '')
+  console.log(
+    `${table(
+      ['', ...names],
+      results.map((result) => [result.name, ...names.map((name) => cell(valuesOf(result, name)))])
+    )}\n`
+  )
 }
 
 /** Profiles a contender's first process and Redis during `work`, if the run asks for profiles. */
-export async function profile (bench: Bench, { workers: [worker] }: Running, work: () => Promise<Figures>): Promise<Figures> {
+export async function profile (
+  bench: Bench,
+  { workers: [worker] }: Running,
+  work: () => Promise<Figures>
+): Promise<Figures> {
   if (!bench.profiles) return work()
   await bench.client.config('RESETSTAT')
   await worker.call('startProfile')
@@ -90,7 +103,12 @@ export async function profile (bench: Bench, { workers: [worker] }: Running, wor
 }
 
 /** Tries each peer and setting once, and keeps the best two by each ranking. */
-export async function shortlist (bench: Bench, peers: Contender[], { warmUp, ms }: Omit<Plan, 'rounds'>, ...rankings: Ranking[]): Promise<Contender[]> {
+export async function shortlist (
+  bench: Bench,
+  peers: Contender[],
+  { warmUp, ms }: Omit<Plan, 'rounds'>,
+  ...rankings: Ranking[]
+): Promise<Contender[]> {
   console.log(`Trying ${peers.length} peers and settings`)
   const results: Result[] = []
   for (const { name, start } of peers) {
@@ -100,26 +118,44 @@ export async function shortlist (bench: Bench, peers: Contender[], { warmUp, ms 
     await stop(running)
   }
   show(results)
-  const best = new Set(rankings.flatMap((rank) => rank(results).slice(0, bench.quick ? 1 : 2).map(({ name }) => name)))
+  const best = new Set(
+    rankings.flatMap((rank) =>
+      rank(results)
+        .slice(0, bench.quick ? 1 : 2)
+        .map(({ name }) => name)
+    )
+  )
   return peers.filter(({ name }) => best.has(name))
 }
 
 /** Samples ours and the others in rounds. The order turns round each time, so that drift and noise hit all alike. */
-export async function contest (bench: Bench, ours: Contender, others: Contender[], plan: Plan): Promise<[Result, ...Result[]]> {
+export async function contest (
+  bench: Bench,
+  ours: Contender,
+  others: Contender[],
+  plan: Plan
+): Promise<[Result, ...Result[]]> {
   const rounds = bench.quick ? Math.ceil(plan.rounds / 3) : plan.rounds
-  const restarts = bench.quick ? 1 : plan.restarts ?? 1
-  const results: [Result, ...Result[]] = [{ name: ours.name, samples: [] }, ...others.map(({ name }) => ({ name, samples: [] }))]
+  const restarts = bench.quick ? 1 : (plan.restarts ?? 1)
+  const results: [Result, ...Result[]] = [
+    { name: ours.name, samples: [] },
+    ...others.map(({ name }) => ({ name, samples: [] }))
+  ]
 
   for (let restart = 1; restart <= restarts; restart++) {
-    console.log(`Sampling ${results.length} in fresh processes, ${rounds} rounds of ${plan.ms} ms (${restart} of ${restarts})`)
+    console.log(
+      `Sampling ${results.length} in fresh processes, ${rounds} rounds of ${plan.ms} ms (${restart} of ${restarts})`
+    )
     await bench.client.flushall()
     const field = await Promise.all([ours, ...others].map(({ start }) => start()))
     for (const running of restart % 2 ? field : field.toReversed()) await running.sample(plan.warmUp)
     for (let round = 0; round < rounds; round++) {
-      for (const running of round % 2 ? field.toReversed() : field) results[field.indexOf(running)]?.samples.push(await measure(bench, running, plan.ms))
+      for (const running of round % 2 ? field.toReversed() : field)
+        results[field.indexOf(running)]?.samples.push(await measure(bench, running, plan.ms))
     }
     const [first] = field
-    if (bench.profiles && restart === restarts && first) await profile(bench, first, () => measure(bench, first, PROFILE_MS))
+    if (bench.profiles && restart === restarts && first)
+      await profile(bench, first, () => measure(bench, first, PROFILE_MS))
     await Promise.all(field.map(stop))
   }
   show(results)

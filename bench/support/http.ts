@@ -54,17 +54,25 @@ export class Connection {
     const headEnd = text.indexOf('\r\n\r\n')
     if (headEnd === -1 || text.length < headEnd + 4 + Number(/content-length: (\d+)/.exec(text)?.[1])) return
     this.#received = ''
-    if (text.startsWith('HTTP/1.1 2') && this.#pending && text.includes(this.#pending.expected)) this.#pending.resolve(text)
+    if (text.startsWith('HTTP/1.1 2') && this.#pending && text.includes(this.#pending.expected))
+      this.#pending.resolve(text)
     else this.#pending?.reject(new Error(`Expected a 2xx with ${this.#pending.expected}, but got:\n${text}`))
   }
 }
 
 /** Keeps every connection busy for `ms`. */
-export async function load (connections: Connection[], ms: number, request: () => string, expected: string): Promise<{ operations: number, rate: number }> {
+export async function load (
+  connections: Connection[],
+  ms: number,
+  request: () => string,
+  expected: string
+): Promise<{ operations: number, rate: number }> {
   const began = performance.now()
   let operations = 0
-  await Promise.all(connections.map(async (connection) => {
-    for (; performance.now() - began < ms; operations++) await connection.send(request(), expected)
-  }))
-  return { operations, rate: operations / (performance.now() - began) * 1000 }
+  await Promise.all(
+    connections.map(async (connection) => {
+      for (; performance.now() - began < ms; operations++) await connection.send(request(), expected)
+    })
+  )
+  return { operations, rate: (operations / (performance.now() - began)) * 1000 }
 }

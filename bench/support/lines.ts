@@ -21,7 +21,13 @@ export function versus (work: string, name: string, ours: Result, [other]: Resul
   if (other === undefined) throw new Error(`"${work}" has nothing to compare with`)
   const [own, theirs] = [valuesOf(ours, name), valuesOf(other, name)]
   const ratios = own.map((value, round) => value / (theirs[round] ?? NaN))
-  return { work, ours: median(own), spread: spreadOf(ratios), against: { name: other.name, value: median(theirs), ratio: median(ratios) }, target }
+  return {
+    work,
+    ours: median(own),
+    spread: spreadOf(ratios),
+    against: { name: other.name, value: median(theirs), ratio: median(ratios) },
+    target
+  }
 }
 
 export function alone (work: string, name: string, ours: Result, target: Target): Line {

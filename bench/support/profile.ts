@@ -24,9 +24,16 @@ export async function nodeProfile (file: string, profile: Profiler.Profile): Pro
 /** What Redis has run since its statistics were reset, for each of `operations`. A script's time includes that of its commands. */
 export async function redisProfile (client: Redis, operations: number): Promise<string> {
   const commands = [...(await client.info('commandstats')).matchAll(/^cmdstat_(\w+):calls=(\d+),usec=(\d+)/gm)]
-    .map(([, name = '', calls, micros]) => ({ name, calls: Number(calls) / operations, micros: Number(micros) / operations }))
+    .map(([, name = '', calls, micros]) => ({
+      name,
+      calls: Number(calls) / operations,
+      micros: Number(micros) / operations
+    }))
     .filter(({ calls }) => calls >= 0.01)
     .sort((a, b) => b.micros - a.micros)
   if (commands.length === 0) return 'Redis is not used.'
-  return table(['in Redis, for each operation', 'calls', 'µs'], commands.map(({ name, calls, micros }) => [name.toUpperCase(), figure(calls), figure(micros)]))
+  return table(
+    ['in Redis, for each operation', 'calls', 'µs'],
+    commands.map(({ name, calls, micros }) => [name.toUpperCase(), figure(calls), figure(micros)])
+  )
 }

@@ -34,9 +34,11 @@ export function chart (lines: Line[]): string {
     const [y, value, unit] = [TOP + index * STEP, judged(line), line.against ? '×' : '']
     const length = Math.round(doublings(value, line.target) * PIXELS_PER_DOUBLING)
     const verdict = missed(line) ? 'missed' : 'met'
-    return `<text x="16" y="${y + 16}">${line.work.replaceAll('`', '')}</text>`
+    return (
+      `<text x="16" y="${y + 16}">${line.work.replaceAll('`', '')}</text>`
       + `<rect class="${verdict}" x="${TARGET_X + Math.min(0, length)}" y="${y + 5}" width="${Math.max(2, Math.abs(length))}" height="14"/>`
       + `<text x="${WIDTH - 16}" y="${y + 16}" text-anchor="end">${figure(value)}${unit} (${describeTarget(line.target)}${unit}) ${verdict}</text>`
+    )
   })
   const bottom = TOP + bars.length * STEP
   const grid = ['¼', '½', 'target', '2×', '4× or more'].map((label, index) => {
@@ -63,5 +65,11 @@ export async function publish (lines: Line[], profiles: string[], machine: strin
   if (!RESULTS.test(page)) throw new Error('docs/performance.md has no <!-- results --> markers')
   await writeFile(CHART, chart(lines))
   await writeFile(PROFILES, [PROFILES_HEAD, ...profiles].join('\n'))
-  await writeFile(PAGE, page.replace(RESULTS, () => `![Each result against its target](performance.svg)\n\n${report(lines)}\n\nMeasured on ${machine}.\n`))
+  await writeFile(
+    PAGE,
+    page.replace(
+      RESULTS,
+      () => `![Each result against its target](performance.svg)\n\n${report(lines)}\n\nMeasured on ${machine}.\n`
+    )
+  )
 }

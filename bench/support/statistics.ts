@@ -3,7 +3,8 @@ export function quantile (values: readonly number[], share: number): number {
   const sorted = values.toSorted((a, b) => a - b)
   const rank = (sorted.length - 1) * share
   const [below, above] = [sorted[Math.floor(rank)], sorted[Math.ceil(rank)]]
-  if (below === undefined || above === undefined) throw new RangeError('A quantile needs at least one value, and a share from 0 to 1')
+  if (below === undefined || above === undefined)
+    throw new RangeError('A quantile needs at least one value, and a share from 0 to 1')
   return below + (above - below) * (rank % 1)
 }
 

@@ -10,7 +10,9 @@ const RUSH = ['A', 'A', 'B', 'A']
 
 const players = USERS.map((userId) => new Player(userId, (sentence) => {
   const time = element('time', {}, new Date().toLocaleTimeString('en-GB'))
-  byId('log').prepend(tint(element('li', {}, time, element('span', {}, element('b', {}, userId), ` ${sentence}`)), userId))
+  byId('log').prepend(
+    tint(element('li', {}, time, element('span', {}, element('b', {}, userId), ` ${sentence}`)), userId)
+  )
   byId('log').children[LOG_LENGTH]?.remove()
   draw()
 }))
@@ -22,8 +24,16 @@ function notify (text) {
 
 async function nextBoard () {
   for (;;) {
-    const next = await fetch('board').then((response) => response.ok ? response.json() : undefined).catch(() => undefined)
-    notify(next === undefined ? 'The server is not answering. Trying again…' : next.paused ? 'The queue is paused. Resume it on the admin page.' : '')
+    const next = await fetch('board')
+      .then((response) => (response.ok ? response.json() : undefined))
+      .catch(() => undefined)
+    notify(
+      next === undefined
+        ? 'The server is not answering. Trying again…'
+        : next.paused
+          ? 'The queue is paused. Resume it on the admin page.'
+          : ''
+    )
     if (next !== undefined) return next
     await new Promise((resolve) => setTimeout(resolve, 1000))
   }
@@ -49,7 +59,9 @@ byId('rush').onclick = () => players.forEach((player, index) => player.titleId ?
 
 // Turns outlive a reload, and asking again keeps the place.
 for (const player of players) {
-  const title = board.titles.find(({ holders, line }) => [...holders, ...line].some(({ userId }) => userId === player.userId))
+  const title = board.titles.find(({ holders, line }) =>
+    [...holders, ...line].some(({ userId }) => userId === player.userId)
+  )
   if (title !== undefined) player.request(title.titleId)
 }
 

@@ -46,7 +46,10 @@ export class Player {
     const { hold, titleId } = this
     const before = hold.expiresAt
     await hold.extend().then(
-      () => this.#tell(hold.expiresAt > before ? `extended the hold on title ${titleId}` : `cannot hold title ${titleId} any longer`),
+      () =>
+        this.#tell(
+          hold.expiresAt > before ? `extended the hold on title ${titleId}` : `cannot hold title ${titleId} any longer`
+        ),
       (error) => this.#tell(`could not extend: ${error.message}`)
     )
   }

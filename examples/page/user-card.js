@@ -14,7 +14,9 @@ export function userCard (player, titleIds) {
   const card = tint(addCard('user', 'users', player.userId), player.userId)
   const actions = card.querySelector('.actions')
   const buttons = {
-    idle: titleIds.map((titleId) => element('button', { ariaLabel: `Ask for title ${titleId}`, onclick: () => player.request(titleId) }, titleId)),
+    idle: titleIds.map((titleId) =>
+      element('button', { ariaLabel: `Ask for title ${titleId}`, onclick: () => player.request(titleId) }, titleId)
+    ),
     waiting: [element('button', { onclick: () => player.leave() }, 'Leave the line')],
     holding: [
       element('button', { onclick: () => player.extend() }, 'Extend'),

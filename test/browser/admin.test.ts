@@ -12,7 +12,10 @@ import { until } from '../support/until.js'
 t.setTimeout(300_000)
 const page = await openPage(t, { viewport: { width: 360, height: 740 } })
 const violations: string[] = []
-page.on('console', (message) => /Content Security Policy|Trusted/.test(message.text()) && violations.push(message.text()))
+page.on(
+  'console',
+  (message) => /Content Security Policy|Trusted/.test(message.text()) && violations.push(message.text())
+)
 
 const button = (name: string) => page.getByRole('button', { name, exact: true })
 const focused = () => page.evaluate(() => document.activeElement?.ariaLabel ?? document.activeElement?.textContent)
@@ -88,7 +91,11 @@ await t.test('the keyboard is enough, and focus survives updates', async (t) => 
 
 await t.test('IDs are text, and the longest fit a phone', async (t) => {
   const app = await adminApp(t)
-  const [script, image, long] = ['<script>document.title = "ran"</script>', '"><img src=x onerror=alert(1)>', 'W'.repeat(512)]
+  const [script, image, long] = [
+    '<script>document.title = "ran"</script>',
+    '"><img src=x onerror=alert(1)>',
+    'W'.repeat(512)
+  ]
   await enqueue(app, script, image, long)
   await page.goto(await listen(app))
   await shows('.card bdi', script, image, long)
@@ -123,7 +130,9 @@ await t.test('thousands of titles and waiters are paged and searched', async (t)
 
 await t.test('the page works under any prefix, with or without a trailing slash', async (t) => {
   const { app } = await bareApp(t)
-  await app.register(async (scope) => scope.register(titleAdminRoutes, { ...anyone, prefix: '/queue/' }), { prefix: '/ops/:team' })
+  await app.register(async (scope) => scope.register(titleAdminRoutes, { ...anyone, prefix: '/queue/' }), {
+    prefix: '/ops/:team'
+  })
   await enqueue(app, 'A', 'ada')
   for (const path of ['/ops/red/queue', '/ops/red/queue/', '/ops/red/queue?from=/mail#top']) {
     await page.goto(await listen(app) + path)
@@ -162,7 +171,9 @@ await t.test('a form on another site cannot pause the queue', async (t) => {
   const action = `${await listen(app)}/pause`
   const other = Fastify({ forceCloseConnections: true })
   t.teardown(() => other.close())
-  other.get('/', (_request, reply) => reply.type('text/html').send(`<form method="post" action="${action}"><button>Go</button></form>`))
+  other.get('/', (_request, reply) =>
+    reply.type('text/html').send(`<form method="post" action="${action}"><button>Go</button></form>`)
+  )
 
   await page.goto(await listen(other))
   const [answer] = await Promise.all([page.waitForResponse(action), button('Go').click()])

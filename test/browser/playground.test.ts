@@ -54,7 +54,10 @@ tap.test('the playground', { timeout: 120_000 }, async (t) => {
   })
 
   await t.test('the link opens the admin page', async (t) => {
-    const [admin] = await Promise.all([page.context().waitForEvent('page'), page.getByRole('link', { name: 'Admin page' }).click()])
+    const [admin] = await Promise.all([
+      page.context().waitForEvent('page'),
+      page.getByRole('link', { name: 'Admin page' }).click()
+    ])
     await admin.getByText('zoe').first().waitFor()
     t.equal(admin.url(), `${app.url}/admin/`)
   })

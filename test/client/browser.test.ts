@@ -22,16 +22,22 @@ tap.test('a page on another origin, with a wrong clock, leaves the line, waits, 
   })
   const queue = api.titleQueue
   const inLine = () => until(async () => (await queue.line('A')).length === 1)
-  const site = Fastify({ forceCloseConnections: true }).get('/', (_request, reply) => reply.type('text/html').send('<!doctype html>'))
+  const site = Fastify({ forceCloseConnections: true }).get('/', (_request, reply) =>
+    reply.type('text/html').send('<!doctype html>')
+  )
   t.teardown(() => site.close())
   const entry = fileURLToPath(new URL('../../client/index.ts', import.meta.url))
-  const { outputFiles: [bundle] } = await build({ entryPoints: [entry], bundle: true, globalName: 'library', write: false })
+  const {
+    outputFiles: [bundle]
+  } = await build({ entryPoints: [entry], bundle: true, globalName: 'library', write: false })
 
   const page = await openPage(t)
   await page.clock.setSystemTime(Date.now() + 86_400_000)
   await page.goto(await listen(site))
   await page.addScriptTag({ content: bundle.text })
-  await page.evaluate(`client = library.createTitleClient({ baseUrl: '${await listen(api)}', headers: { 'x-user': 'bob' } })`)
+  await page.evaluate(
+    `client = library.createTitleClient({ baseUrl: '${await listen(api)}', headers: { 'x-user': 'bob' } })`
+  )
   await queue.request(ada)
 
   await page.evaluate('leaving = new AbortController()')

@@ -22,13 +22,24 @@ async function serve (t: Test, { queue, routes = {}, redis = false, port = 0, se
   const app = Fastify({ forceCloseConnections: true })
   t.teardown(() => app.close())
   const answers: string[] = []
-  app.addHook('onResponse', async (request, reply) => void answers.push(`${request.routeOptions.url} ${reply.statusCode}`))
+  app.addHook(
+    'onResponse',
+    async (request, reply) => void answers.push(`${request.routeOptions.url} ${reply.statusCode}`)
+  )
   await app.register(coordination, { redis, titleQueue: queue })
   setup?.(app)
   await app.register(titleRoutes, routes)
   const baseUrl = await app.listen({ host: '127.0.0.1', port })
   const inLine = (count: number) => until(async () => (await app.titleQueue.line('A')).length === count)
-  return { app, queue: app.titleQueue, baseUrl, port: Number(new URL(baseUrl).port), client: createTitleClient({ baseUrl }), answers, inLine }
+  return {
+    app,
+    queue: app.titleQueue,
+    baseUrl,
+    port: Number(new URL(baseUrl).port),
+    client: createTitleClient({ baseUrl }),
+    answers,
+    inLine
+  }
 }
 
 tap.test('acquire waits for its turn, and release passes the title on', async (t) => {
@@ -234,7 +245,15 @@ tap.test('after a restart that lost the queue, a waiter asks again and a holder 
 })
 
 tap.test('a 429 is tried again once, after Retry-After', async (t) => {
-  const { client, baseUrl, answers } = await serve(t, { routes: { rateLimit: { max: 1, timeWindow: '2s', allowList: ({ url }) => url.includes('title-events') || url.includes('abort') } } })
+  const { client, baseUrl, answers } = await serve(t, {
+    routes: {
+      rateLimit: {
+        max: 1,
+        timeWindow: '2s',
+        allowList: ({ url }) => url.includes('title-events') || url.includes('abort')
+      }
+    }
+  })
   await (await fetch(`${baseUrl}/check-access?userId=ada&titleId=A`)).text()
   const hold = await client.acquire(ada)
   await hold.release()
@@ -264,7 +283,10 @@ tap.test('the prefix, fresh headers, data and a custom fetch reach the server', 
 })
 
 tap.test('a refusal rejects at once with the server\'s code, and ends no turn', async (t) => {
-  const { client, queue, baseUrl, answers } = await serve(t, { queue: { titles: ['A'] }, setup: (app) => app.post('/site/*', async () => '<html>') })
+  const { client, queue, baseUrl, answers } = await serve(t, {
+    queue: { titles: ['A'] },
+    setup: (app) => app.post('/site/*', async () => '<html>')
+  })
   await queue.request(ada)
   await t.rejects(client.acquire({ ...ada, titleId: 'B' }), { ...code('UNKNOWN_TITLE'), statusCode: 404 })
   await t.rejects(client.acquire({ ...ada, data: 1 }), TitleClientError)
@@ -280,7 +302,8 @@ tap.test('an error of onUpdate rejects and leaves the line', async (t) => {
 
 tap.test('a bad option is named', async (t) => {
   const { client, baseUrl } = await serve(t)
-  for (const bad of [undefined, '/relative', 'localhost:3000', `${baseUrl}?a=1`]) t.throws(() => createTitleClient({ baseUrl: bad as string }), /"baseUrl"/)
+  for (const bad of [undefined, '/relative', 'localhost:3000', `${baseUrl}?a=1`])
+    t.throws(() => createTitleClient({ baseUrl: bad as string }), /"baseUrl"/)
   t.throws(() => createTitleClient({ baseUrl, fetch: true as never }), /"fetch"/)
   t.throws(() => createTitleClient({ baseURL: baseUrl } as never), /"baseURL"/)
   await t.rejects(client.acquire(ada, { timeout: 5 } as never), /"timeout"/)

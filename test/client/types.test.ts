@@ -13,7 +13,10 @@ tap.test('the client compiles for a browser from its own files and the status ty
     target: ts.ScriptTarget.ES2022,
     module: ts.ModuleKind.NodeNext
   })
-  t.strictSame(ts.getPreEmitDiagnostics(program).map(({ messageText }) => ts.flattenDiagnosticMessageText(messageText, '\n')), [])
+  t.strictSame(
+    ts.getPreEmitDiagnostics(program).map(({ messageText }) => ts.flattenDiagnosticMessageText(messageText, '\n')),
+    []
+  )
   const sources = program.getSourceFiles().filter((file) => !program.isSourceFileDefaultLibrary(file))
   t.strictSame(sources.map(({ fileName }) => fileName).filter((name) => !name.startsWith(folder)), [
     fileURLToPath(new URL('../../plugins/title-queue/status-types.ts', import.meta.url))

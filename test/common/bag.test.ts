@@ -10,7 +10,11 @@ t.test('two bags that share members each answer as a Set does', async (t) => {
     return steps.every(([which, method, id]) => {
       const [bag, set] = pairs[which]
       const [answer, expected] = [bag[method](members[id]), set[method](members[id])]
-      return (method === 'add' || answer === expected) && bag.size === set.size && bag.list().every((member) => set.has(member))
+      return (
+        (method === 'add' || answer === expected)
+        && bag.size === set.size
+        && bag.list().every((member) => set.has(member))
+      )
     })
   }), { seed: 1 })
   t.same({ failed, counterexample }, { failed: false, counterexample: null })

@@ -174,10 +174,18 @@ eachBackend((t, backend) => {
 
   t.test('a refusal before the handler frees the ID even after the claim has timed out', async (t) => {
     const app = await backend.app(t, {}, (app) => {
-      const slowRefusal = async ({ dedupe, headers }) => headers.refuse && await aborted(dedupe.signal).then(() => fail(403))
-      app.post('/', { preHandler: [app.dedupe.idempotent({ scope: 'public', timeout: 300 }), slowRefusal] }, async () => 'paid')
+      const slowRefusal = async ({ dedupe, headers }) =>
+        headers.refuse && (await aborted(dedupe.signal).then(() => fail(403)))
+      app.post(
+        '/',
+        { preHandler: [app.dedupe.idempotent({ scope: 'public', timeout: 300 }), slowRefusal] },
+        async () => 'paid'
+      )
     })
-    t.same([verdict(await post(app, 'id', { headers: { refuse: '1' } })), (await post(app, 'id')).body], ['403', 'paid'])
+    t.same(
+      [verdict(await post(app, 'id', { headers: { refuse: '1' } })), (await post(app, 'id')).body],
+      ['403', 'paid']
+    )
   })
 
   t.test('work that outlasts its title is kept, and work that never got the title is not', async (t) => {
@@ -295,7 +303,10 @@ tap.test('commit is refused where it could promise nothing', async (t) => {
   await t.rejects(dedupe.run('id', () => 1, { commit: 'manual' }), invalid(/"keep"/))
   await t.rejects(dedupe.run('id', ({ commit }) => commit()), invalid(/commit\(\) needs option "keep"/))
   const { app } = loggingApp(t)
-  await t.rejects(app.register(storePlugin, { redis: false }).register(dedupePlugin, manual).ready(), invalid(/cannot be a default/))
+  await t.rejects(
+    app.register(storePlugin, { redis: false }).register(dedupePlugin, manual).ready(),
+    invalid(/cannot be a default/)
+  )
 })
 
 tap.test('a route is warned once when an error of the suite frees its kept ID', async (t) => {
@@ -315,6 +326,8 @@ tap.test('a route is warned once when an error of the suite frees its kept ID', 
     t.equal((await post(app, 'id', { url })).statusCode, 409)
   }
   for (let i = 0; i < 2; i++) await t.rejects(app.dedupe.run('id', busy, { keep: '1h' }))
-  const warnings = logs.filter(({ level }) => level === 40).map(({ msg }) => /LOCK_BUSY.* work of "(.*?)".*"commit"/.exec(msg)?.[1])
+  const warnings = logs
+    .filter(({ level }) => level === 40)
+    .map(({ msg }) => /LOCK_BUSY.* work of "(.*?)".*"commit"/.exec(msg)?.[1])
   t.same(warnings, ['POST /one', 'POST /two', 'dedupe.run'])
 })

@@ -23,7 +23,10 @@ async function instance (t: Test, options: CoordinationOptions): Promise<Fastify
 }
 
 /** Two instances, of which `far` reaches Redis through the proxy. Redis knows the script by then. */
-async function pair (t: Test, options: CoordinationOptions = {}): Promise<{ near: FastifyInstance, far: FastifyInstance, proxy: RedisProxy }> {
+async function pair (
+  t: Test,
+  options: CoordinationOptions = {}
+): Promise<{ near: FastifyInstance, far: FastifyInstance, proxy: RedisProxy }> {
   const proxy = await startProxy(server)
   t.teardown(() => proxy.stop())
   const shared = { namespace: randomUUID(), ...options }
@@ -39,8 +42,17 @@ tap.test('when the instance is killed one duplicate takes over, and with keep al
   const apps = [await instance(t, {}), await instance(t, {})]
   const urls = ['/webhook', '/pay']
   for (const url of urls) {
-    for (const app of apps) app.post(url, { preHandler: app.dedupe.share({ scope: 'public', keep: '1h', rerun: url === '/webhook' }) }, async () => runs.push(url))
-    fetch(worker.url + url, { method: 'POST', headers: { 'idempotency-key': 'id', 'content-type': 'application/json' }, body: '{}' }).catch(ignore)
+    for (const app of apps)
+      app.post(
+        url,
+        { preHandler: app.dedupe.share({ scope: 'public', keep: '1h', rerun: url === '/webhook' }) },
+        async () => runs.push(url)
+      )
+    fetch(worker.url + url, {
+      method: 'POST',
+      headers: { 'idempotency-key': 'id', 'content-type': 'application/json' },
+      body: '{}'
+    }).catch(ignore)
     await worker.message((started) => started === url)
   }
   const answers = urls.flatMap((url) => [...apps, ...apps].map((app) => post(app, 'id', { url })))
@@ -101,7 +113,10 @@ tap.test('with Redis silent nothing runs, unless skipOnError, and the ID is free
   far.post('/skip', { preHandler: far.dedupe.reject({ skipOnError: true }) }, async ({ dedupe }) => dedupe?.id)
   proxy.blackHole()
   const [refused, skipped] = await Promise.all([post(far, 'id'), post(far, 'id', { url: '/skip' })])
-  t.same([verdict(refused), refused.headers['retry-after'], skipped.body, runs], ['503 STORE_UNAVAILABLE', '1', 'id', 0])
+  t.same(
+    [verdict(refused), refused.headers['retry-after'], skipped.body, runs],
+    ['503 STORE_UNAVAILABLE', '1', 'id', 0]
+  )
   proxy.restore()
   await until(async () => (await post(far, 'id')).statusCode === 200)
   t.equal(runs, 1)

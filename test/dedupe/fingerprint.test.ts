@@ -20,5 +20,6 @@ t.test('any depth has a fingerprint, and so has a value that appears twice', asy
 t.test('what cannot be seen whole has none', async (t) => {
   const cycle: unknown[] = []
   cycle.push({ cycle })
-  for (const value of [cycle, { file: Readable.from([]) }, new Blob(['a']), { read: () => 1 }]) t.equal(fingerprintOf(value), undefined)
+  for (const value of [cycle, { file: Readable.from([]) }, new Blob(['a']), { read: () => 1 }])
+    t.equal(fingerprintOf(value), undefined)
 })

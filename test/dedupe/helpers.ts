@@ -35,9 +35,20 @@ export function duplicatesWait (app: FastifyInstance, worker: FastifyInstance, c
   return waits(app, app === worker || count === 0 ? count : count + 1)
 }
 
-export function post (app: FastifyInstance, id: string | undefined, { url = '/', headers = {}, payload = {} as object } = {}): Promise<LightMyRequestResponse> {
+export function post (
+  app: FastifyInstance,
+  id: string | undefined,
+  { url = '/', headers = {}, payload = {} as object } = {}
+): Promise<LightMyRequestResponse> {
   // `inject` starts only when its `then` is called.
-  return app.inject({ method: 'POST', url, payload, headers: { ...id !== undefined && { 'idempotency-key': id }, ...headers } }).then((response) => response)
+  return app
+    .inject({
+      method: 'POST',
+      url,
+      payload,
+      headers: { ...(id !== undefined && { 'idempotency-key': id }), ...headers }
+    })
+    .then((response) => response)
 }
 
 /** The status, and the short code if it is an error of the suite. */

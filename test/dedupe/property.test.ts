@@ -71,9 +71,11 @@ const kinds = {
 } satisfies Record<string, Kind>
 
 const keep = 3_600_000
-const guards = ['share', 'reject'].flatMap((mode) => [
-  { keep: 0 }, { keep }, { keep, rerun: true }, { keep, commit: 'manual' }, { keep, commit: 'start' }
-].map((options) => ({ mode, ...options }))) as { mode: 'share' | 'reject', keep: number, rerun?: true, commit?: string }[]
+const guards = ['share', 'reject'].flatMap((mode) =>
+  [{ keep: 0 }, { keep }, { keep, rerun: true }, { keep, commit: 'manual' }, { keep, commit: 'start' }].map(
+    (options) => ({ mode, ...options })
+  )
+) as { mode: 'share' | 'reject', keep: number, rerun?: true, commit?: string }[]
 
 const anyKind = fc.oneof(
   fc.constantFrom(...Object.keys(kinds) as (keyof typeof kinds)[]),
@@ -84,7 +86,10 @@ const plans = fc.record({
   guard: fc.nat(guards.length - 1),
   method: fc.constantFrom('GET', 'POST'),
   /** What the first run does, the second, and so on in a circle. */
-  script: fc.array(fc.record({ kind: anyKind, commits: fc.boolean(), workMs: fc.nat(30) }), { minLength: 1, maxLength: 3 }),
+  script: fc.array(fc.record({ kind: anyKind, commits: fc.boolean(), workMs: fc.nat(30) }), {
+    minLength: 1,
+    maxLength: 3
+  }),
   clients: fc.array(clients, { minLength: 2, maxLength: 8 })
 })
 
@@ -109,7 +114,10 @@ function checkRuns (trial: Trial): void {
   const { runs, method, guard } = trial
   ok(runs.filter(({ committed }) => committed).length <= 1, 'the effect after commit() happened twice')
   const last = runs.findIndex((run) => isKept(trial, run))
-  ok(runs.every(({ overlapped }, index) => !overlapped || (last !== -1 && index > last)), 'the handler overlapped itself')
+  ok(
+    runs.every(({ overlapped }, index) => !overlapped || (last !== -1 && index > last)),
+    'the handler overlapped itself'
+  )
   if (last === -1) return
   const { kind, committed } = runs[last]
   // Only a GET that nobody has committed is made again, for callers that want another language.
@@ -124,7 +132,10 @@ function checkAnswer (trial: Trial, { headers: asked }: Client, { statusCode, he
     equal(refusal, '409 NOT_REPLAYABLE')
     const kept = trial.runs.find((run) => isKept(trial, run))
     ok(kept !== undefined, 'a caller was turned away although the ID was free')
-    return ok(String(kinds[kept.kind].gives('', asked)) !== String(kinds[kept.kind].gives('', kept.headers)), 'it would have fitted')
+    return ok(
+      String(kinds[kept.kind].gives('', asked)) !== String(kinds[kept.kind].gives('', kept.headers)),
+      'it would have fitted'
+    )
   }
   const run = trial.runs.find(({ mark }) => mark === headers['x-run'])
   ok(run !== undefined, 'the answer is from a run for another ID')
@@ -191,9 +202,15 @@ eachBackend((t, backend) => {
       await sleep(2 * TTL + 500)
       const kept = [...trials.values()].filter((trial) => trial.runs.some((run) => isKept(trial, run)))
       const left = (await backend.keys(apps[0])).map((key) => key.replace(/^[^}]*\}:/, ''))
-      t.strictSame(left.sort(), kept.map(({ method, guard, id }) => `dedupe:["${method} /${guard}","public","${id}"]`).sort())
+      t.strictSame(
+        left.sort(),
+        kept.map(({ method, guard, id }) => `dedupe:["${method} /${guard}","public","${id}"]`).sort()
+      )
     }
     trials.forEach(checkRuns)
-    t.ok([...trials.values()].some(({ runs }) => runs.length > 1 && runs.at(-1).committed), 'some work committed after a failed run')
+    t.ok(
+      [...trials.values()].some(({ runs }) => runs.length > 1 && runs.at(-1).committed),
+      'some work committed after a failed run'
+    )
   })
 })

@@ -44,7 +44,10 @@ eachBackend((t, backend) => {
     const [a, b] = await backend.apps(t, 2, { dedupe: { keep: '1h', rerun: true } })
     const gate = new Gate()
     const fields = { name: 'CardError', message: 'declined', code: 'E_CARD', statusCode: 402 }
-    const first = t.rejects(a.dedupe.run('id', () => gate.pass().then(() => Promise.reject(Object.assign(new Error(), fields)))), fields)
+    const first = t.rejects(
+      a.dedupe.run('id', () => gate.pass().then(() => Promise.reject(Object.assign(new Error(), fields)))),
+      fields
+    )
     await gate.entered()
     const duplicate = t.rejects(b.dedupe.run('id', never, share), fields)
     await duplicatesWait(b, a, 1)
@@ -84,7 +87,10 @@ eachBackend((t, backend) => {
       const duplicates: Promise<string>[] = []
       await a.dedupe.run(id, () => {
         for (const app of [a, b]) {
-          duplicates.push(new Promise(setImmediate).then(() => app.dedupe.run(id, never, share)), app.dedupe.run(id, never, share))
+          duplicates.push(
+            new Promise(setImmediate).then(() => app.dedupe.run(id, never, share)),
+            app.dedupe.run(id, never, share)
+          )
         }
         return 'once'
       })
@@ -123,7 +129,9 @@ eachBackend((t, backend) => {
     await a.dedupe.run('id', async () => {
       await t.rejects(b.dedupe.run('id', never, { ...share, wait: 20 }), code('TIMEOUT'))
       const controller = new AbortController()
-      const cancelled = t.rejects(b.dedupe.run('id', never, { ...share, signal: controller.signal }), { message: 'enough' })
+      const cancelled = t.rejects(b.dedupe.run('id', never, { ...share, signal: controller.signal }), {
+        message: 'enough'
+      })
       await duplicatesWait(b, a, 1)
       await t.rejects(b.dedupe.run('id', never, share), code('TOO_MANY_WAITERS'))
       controller.abort(new Error('enough'))

@@ -22,7 +22,9 @@ tap.test('10,000 duplicates over 500 turns of the event loop cost each instance 
     return { app, proxy }
   }))
   if (worker === undefined || other === undefined) throw new Error('Two instances were started')
-  t.teardown(() => Promise.all([worker, other].map(({ app, proxy }) => app.close().then(() => proxy.stop()))).then(server.stop))
+  t.teardown(() =>
+    Promise.all([worker, other].map(({ app, proxy }) => app.close().then(() => proxy.stop()))).then(server.stop)
+  )
   worker.proxy.commands = other.proxy.commands = 0
 
   const answers = [post(worker.app, 'id')]
@@ -35,8 +37,12 @@ tap.test('10,000 duplicates over 500 turns of the event loop cost each instance 
   await duplicatesWait(other.app, worker.app, EACH)
   gate.open()
 
-  t.strictSame(new Set((await Promise.all(answers)).map(({ statusCode, body }) => `${statusCode} ${body}`)), new Set(['200 1']))
+  t.strictSame(
+    new Set((await Promise.all(answers)).map(({ statusCode, body }) => `${statusCode} ${body}`)),
+    new Set(['200 1'])
+  )
   t.equal(gate.runs, 1)
   // A claim and two reports, or a claim and a fetch. The rest is room for the subscription's keep-alive on a slow machine.
-  for (const { proxy } of [worker, other]) t.ok(proxy.commands >= 2 && proxy.commands <= 8, `${proxy.commands} commands`)
+  for (const { proxy } of [worker, other])
+    t.ok(proxy.commands >= 2 && proxy.commands <= 8, `${proxy.commands} commands`)
 })

@@ -25,7 +25,11 @@ interface Client {
 
 /** Sends what `post(app, 'id')` sends, over a socket. */
 async function connect (app: FastifyInstance): Promise<Client> {
-  const outgoing = send(await listen(app), { method: 'POST', agent: false, headers: { 'idempotency-key': 'id', 'content-type': 'application/json' } })
+  const outgoing = send(await listen(app), {
+    method: 'POST',
+    agent: false,
+    headers: { 'idempotency-key': 'id', 'content-type': 'application/json' }
+  })
   outgoing.on('error', ignore).end('{}')
   const [, response] = await once(app.server, 'request') as [IncomingMessage, ServerResponse]
   return {
@@ -194,10 +198,14 @@ tap.test('over HTTP/2, the empty response to a cancelled request is kept', async
   const gate = new Gate()
   const schema = { querystring: Type.Object({ id: Type.Integer() }) }
   let cancelled: Promise<unknown> | undefined
-  app.get('/', { schema, preHandler: app.dedupe.share<RouteOf<typeof schema>>({ ...kept, id: ({ query }) => query.id }) }, async (_request, reply) => {
-    cancelled = once(reply.code(201).raw, 'close')
-    await gate.pass()
-  })
+  app.get(
+    '/',
+    { schema, preHandler: app.dedupe.share<RouteOf<typeof schema>>({ ...kept, id: ({ query }) => query.id }) },
+    async (_request, reply) => {
+      cancelled = once(reply.code(201).raw, 'close')
+      await gate.pass()
+    }
+  )
   const session = connectHttp2(await app.listen({ host: '127.0.0.1', port: 0 }))
   t.teardown(() => {
     session.destroy()

@@ -4,10 +4,15 @@ import { code } from './helpers.js'
 
 // Outcomes outlive deployments. These are as the first release stores them, so add to them and never regenerate them.
 const VALUE = 'V/w9vIgJhdEQAAAAAAAAUQCIDbWFwO1ogAAAAAAAAAABAAAAAAAAAACcAYwTpAKwgLAE6AiIFYnl0ZXNcCgIA/3sD'
-const ERROR = 'E/w9vIgZmaWVsZHNvIgRuYW1lIglDYXJkRXJyb3IiB21lc3NhZ2UiCGRlY2xpbmVkIgRjb2RlIgZFX0NBUkQiCnN0YXR1c0NvZGVJpAZ7BHsB'
+const ERROR
+  = 'E/w9vIgZmaWVsZHNvIgRuYW1lIglDYXJkRXJyb3IiB21lc3NhZ2UiCGRlY2xpbmVkIgRjb2RlIgZFX0NBUkQiCnN0YXR1c0NvZGVJpAZ7BHsB'
 
 tap.test('a stored value stays readable', async (t) => {
-  t.strictSame(valueOf(VALUE), { at: new Date(5), map: new Map([[2n ** 70n, new Set(['é€'])]]), bytes: Buffer.from([0, 255]) })
+  t.strictSame(valueOf(VALUE), {
+    at: new Date(5),
+    map: new Map([[2n ** 70n, new Set(['é€'])]]),
+    bytes: Buffer.from([0, 255])
+  })
 })
 
 tap.test('a stored error stays readable', async (t) => {

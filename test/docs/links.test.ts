@@ -5,7 +5,12 @@ import { type Page, pages, proseOf, readPage, root } from './pages.js'
 
 /** The anchors that GitHub gives a page's headings. */
 function anchorsOf (page: Page) {
-  return [...proseOf(page).matchAll(/^#+ (.+)$/gm)].map(([, title]) => title.toLowerCase().replace(/[^\p{L}\p{N}_ -]/gu, '').replaceAll(' ', '-'))
+  return [...proseOf(page).matchAll(/^#+ (.+)$/gm)].map(([, title]) =>
+    title
+      .toLowerCase()
+      .replace(/[^\p{L}\p{N}_ -]/gu, '')
+      .replaceAll(' ', '-')
+  )
 }
 
 function brokenLinks (page: Page) {
@@ -22,10 +27,17 @@ function brokenLinks (page: Page) {
 for (const page of pages) t.same(brokenLinks(page), [], `every link in ${page.path} resolves`)
 
 t.same(
-  brokenLinks({ path: 'docs/new.md', text: '# A `b`\n[1](#a-b) [2](#c) [3](locks.md#options) [4](locks.md#c) [5](c.md) <img src="c.png">' }),
+  brokenLinks({
+    path: 'docs/new.md',
+    text: '# A `b`\n[1](#a-b) [2](#c) [3](locks.md#options) [4](locks.md#c) [5](c.md) <img src="c.png">'
+  }),
   ['#c', 'locks.md#c', 'c.md', 'c.png'],
   'a missing file, image or anchor is found'
 )
 
 const { text: readme } = readPage('README.md')
-t.same(pages.filter(({ path }) => path !== 'README.md' && !readme.includes(`](${path})`)).map(({ path }) => path), [], 'the README links every page')
+t.same(
+  pages.filter(({ path }) => path !== 'README.md' && !readme.includes(`](${path})`)).map(({ path }) => path),
+  [],
+  'the README links every page'
+)

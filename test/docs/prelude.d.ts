@@ -24,7 +24,7 @@ declare global {
   const pay: Handler, report: Handler, scan: Handler
 
   const stock: { sell (sku: string, under: Fenced): Promise<void> }
-  const ledger: { transfer (from: string, to: string, amount: number, ...fences: (number | undefined)[]): Promise<void> }
+  const ledger: { transfer(from: string, to: string, amount: number, ...fences: (number | undefined)[]): Promise<void> }
   const mailer: { sendBatch (signal: AbortSignal): Promise<void> }
   const device: { assign (turn: { userId: string, titleId: string }, signal: AbortSignal): Promise<void> }
   function ship (orderId: string, fence: number | undefined): Promise<object>

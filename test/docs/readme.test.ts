@@ -9,10 +9,14 @@ import { readPage, samplesOf } from './pages.js'
 /** Runs the README's samples in order, as the one app that they are. Only the address of Redis is changed. */
 function runReadme (url: string, standIns: object): Promise<FastifyInstance> {
   const code = samplesOf(readPage('README.md')).map(({ code }) => code).join('\n').replace(/rediss?:\/\/[^']+/g, url)
-  const { outputText } = ts.transpileModule(code, { compilerOptions: { module: 'commonjs', target: 'es2023', esModuleInterop: true } })
+  const { outputText } = ts.transpileModule(code, {
+    compilerOptions: { module: 'commonjs', target: 'es2023', esModuleInterop: true }
+  })
   const modules = { fastify: Fastify, 'fastify-coordination': { ...suite, __esModule: true } }
   const scope = { ...standIns, exports: {}, require: (name) => modules[name] }
-  return new Function(...Object.keys(scope), `return (async () => { ${outputText}; return app })()`)(...Object.values(scope))
+  return new Function(...Object.keys(scope), `return (async () => { ${outputText}; return app })()`)(
+    ...Object.values(scope)
+  )
 }
 
 t.test('the README\'s samples do what it says', async (t) => {
@@ -22,21 +26,34 @@ t.test('the README\'s samples do what it says', async (t) => {
   let charges = 0
   const app = await runReadme(server.url, {
     sku: 'mug',
-    stock: { sell: async (sku, { fence, signal }) => sales.push([sku, fence > 0, signal.aborted, (await server.client().keys('*:lock:stock:mug')).length]) },
+    stock: {
+      sell: async (sku, { fence, signal }) =>
+        sales.push([sku, fence > 0, signal.aborted, (await server.client().keys('*:lock:stock:mug')).length])
+    },
     pay: async () => ({ charge: ++charges }),
     scan: async () => ({}),
     device: { assign: async ({ userId }) => assigned.push(userId) }
   })
   t.teardown(() => app.close().finally(() => server.stop()))
   app.addHook('onRequest', async (request) => { request.user = { id: request.headers['x-user'] } })
-  const post = (user, url, payload = {}) => app.inject({ method: 'POST', url, payload, headers: { 'x-user': user, 'idempotency-key': 'one' } })
-  const access = async (user, wait) => (await app.inject({ url: `/check-access?titleId=A&wait=${wait}`, headers: { 'x-user': user } })).json()
+  const post = (user, url, payload = {}) =>
+    app.inject({ method: 'POST', url, payload, headers: { 'x-user': user, 'idempotency-key': 'one' } })
+  const access = async (user, wait) =>
+    (await app.inject({ url: `/check-access?titleId=A&wait=${wait}`, headers: { 'x-user': user } })).json()
 
   t.same(sales, [['mug', true, false, 1]], 'the sale runs under a lock in Redis')
   t.same((await app.locks.inspect('stock:mug')).holders, [], 'which is then released')
 
-  const payments = [...await Promise.all([post('ada', '/pay'), post('ada', '/pay')]), await post('ada', '/pay'), await post('bo', '/pay')]
-  t.same(payments.map((response) => response.json().charge), [1, 1, 1, 2], 'a duplicate and a retry get the first charge, and another user does not')
+  const payments = [
+    ...(await Promise.all([post('ada', '/pay'), post('ada', '/pay')])),
+    await post('ada', '/pay'),
+    await post('bo', '/pay')
+  ]
+  t.same(
+    payments.map((response) => response.json().charge),
+    [1, 1, 1, 2],
+    'a duplicate and a retry get the first charge, and another user does not'
+  )
 
   const scans = []
   for (const user of ['ada', 'ada', 'ada', 'ada', 'bo']) scans.push((await post(user, '/scan')).statusCode)

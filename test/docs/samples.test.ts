@@ -15,7 +15,11 @@ const mistakes = {
 }
 
 // Each sample is a module of its own, and all are in one program, which reads the real types only once.
-const samples = new Map([...pages, mistakes].flatMap(samplesOf).map((sample, index) => [join(import.meta.dirname, `sample-${index}.ts`), sample]))
+const samples = new Map(
+  [...pages, mistakes]
+    .flatMap(samplesOf)
+    .map((sample, index) => [join(import.meta.dirname, `sample-${index}.ts`), sample])
+)
 const prelude = join(import.meta.dirname, 'prelude.d.ts')
 const { config } = ts.readConfigFile(join(root, 'tsconfig.json'), ts.sys.readFile)
 const { options } = ts.parseJsonConfigFileContent(config, ts.sys, root)

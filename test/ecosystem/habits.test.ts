@@ -18,22 +18,35 @@ async function assertApart (t, one: FastifyInstance, other: FastifyInstance) {
     t.equal((await app.quotas.take('key', { limit: 1, window: '1h' })).allowed, true, 'the quota is unused')
     t.equal(await app.dedupe.run('id', () => index, { onDuplicate: 'share', keep: '1h' }), index, 'the ID is new')
     await app.titleQueue.request({ userId: `user-${index}`, titleId: 'A' })
-    t.match(await app.titleQueue.check({ userId: `user-${index}`, titleId: 'A' }), { status: 'granted' }, 'the title is free')
+    t.match(
+      await app.titleQueue.check({ userId: `user-${index}`, titleId: 'A' }),
+      { status: 'granted' },
+      'the title is free'
+    )
   }
 }
 
 tap.test('@fastify/autoload loads the plugin with its autoConfig, and routes that use it', async (t) => {
   const { app, logs } = loggingApp(t)
-  for (const folder of ['plugins', 'routes']) app.register(autoload, { dir: join(import.meta.dirname, 'autoloaded', folder), forceESM: true })
+  for (const folder of ['plugins', 'routes'])
+    app.register(autoload, { dir: join(import.meta.dirname, 'autoloaded', folder), forceESM: true })
 
   t.type((await app.inject({ method: 'POST', url: '/stock/7' })).json().fence, 'number')
   await app.locks.acquire('7')
   t.equal((await app.inject({ method: 'POST', url: '/stock/7' })).statusCode, 409)
 
-  const ask = (titleId: string) => app.inject({ method: 'POST', url: '/titles/request-title', body: { userId: 'u', titleId } })
+  const ask = (titleId: string) =>
+    app.inject({ method: 'POST', url: '/titles/request-title', body: { userId: 'u', titleId } })
   t.equal((await ask('A')).statusCode, 202)
   t.equal((await ask('B')).statusCode, 404)
-  t.match(logs.filter(({ level }) => level >= 40).map(({ msg }) => msg).join('\n'), /^titleRoutes has no "user" option.*$/, 'nothing else warns')
+  t.match(
+    logs
+      .filter(({ level }) => level >= 40)
+      .map(({ msg }) => msg)
+      .join('\n'),
+    /^titleRoutes has no "user" option.*$/,
+    'nothing else warns'
+  )
 })
 
 tap.test('inside an encapsulated plugin it works there and adds nothing outside', async (t) => {
@@ -42,7 +55,11 @@ tap.test('inside an encapsulated plugin it works there and adds nothing outside'
   await app.register(async (scope) => {
     await scope.register(coordination, { redis, namespace: 'inner' })
     await scope.register(titleRoutes)
-    scope.get('/once', { preHandler: scope.quotas.guard({ key: () => 'once', limit: 1, window: '1h' }) }, async () => 'ok')
+    scope.get(
+      '/once',
+      { preHandler: scope.quotas.guard({ key: () => 'once', limit: 1, window: '1h' }) },
+      async () => 'ok'
+    )
   }, { prefix: '/inner' })
   app.get('/outer', async (request) => ['leases', 'dedupe'].filter((name) => name in request))
 
@@ -50,11 +67,16 @@ tap.test('inside an encapsulated plugin it works there and adds nothing outside'
   t.equal((await app.inject('/inner/once')).statusCode, 429)
   t.match((await app.inject('/inner/check-access?userId=u&titleId=A')).json(), { status: 'none' })
   t.strictSame((await app.inject('/outer')).json(), [])
-  t.strictSame(['coordination', 'locks', 'dedupe', 'quotas', 'titleQueue', 'redis'].filter((name) => app.hasDecorator(name)), [])
+  t.strictSame(
+    ['coordination', 'locks', 'dedupe', 'quotas', 'titleQueue', 'redis'].filter((name) => app.hasDecorator(name)),
+    []
+  )
 })
 
 tap.test('two apps in one process share only what their namespaces share', async (t) => {
-  const [one, other, twin] = await Promise.all(['one', 'other', 'one'].map((namespace) => startApp(t, { redis, namespace })))
+  const [one, other, twin] = await Promise.all(
+    ['one', 'other', 'one'].map((namespace) => startApp(t, { redis, namespace }))
+  )
   await assertApart(t, one, other)
   t.equal(await twin.locks.tryAcquire('key'), null)
 })
@@ -67,7 +89,9 @@ for (const layout of ['side by side', 'nested']) {
     for (const name of ['one', 'other']) {
       await ((layout === 'nested' && scopes[0]) || app).register(async (scope) => {
         await scope.register(coordination, { redis, namespace: `${name}-${layout.length}` })
-        scope.get(`/${name}`, { preHandler: scope.locks.guard({ key: () => 'route' }) }, async (request) => request.leases.has('route'))
+        scope.get(`/${name}`, { preHandler: scope.locks.guard({ key: () => 'route' }) }, async (request) =>
+          request.leases.has('route')
+        )
         scopes.push(scope)
       })
     }

@@ -1,20 +1,37 @@
 import tap from 'tap'
-import coordination, { dedupePlugin, lockPlugin, quotaPlugin, storePlugin, titleAdminRoutes, titleQueuePlugin, titleRoutes } from '../../index.js'
+import coordination, {
+  dedupePlugin,
+  lockPlugin,
+  quotaPlugin,
+  storePlugin,
+  titleAdminRoutes,
+  titleQueuePlugin,
+  titleRoutes
+} from '../../index.js'
 import { code, loggingApp } from '../support/apps.js'
 
 for (const [name, plugin] of Object.entries({ lockPlugin, dedupePlugin, quotaPlugin, titleQueuePlugin })) {
   tap.test(`${name} before the store says what to register first`, async (t) => {
     const { app } = loggingApp(t)
     app.register(plugin).register(storePlugin, { redis: false })
-    await t.rejects(app.ready(), { ...code('INVALID_OPTION'), message: new RegExp(`${name} needs the store.*await app.register\\(storePlugin`) })
+    await t.rejects(app.ready(), {
+      ...code('INVALID_OPTION'),
+      message: new RegExp(`${name} needs the store.*await app.register\\(storePlugin`)
+    })
   })
 }
 
-for (const [name, plugin, options] of [['titleRoutes', titleRoutes, {}], ['titleAdminRoutes', titleAdminRoutes, { authorize: () => true }]] as const) {
+for (const [name, plugin, options] of [
+  ['titleRoutes', titleRoutes, {}],
+  ['titleAdminRoutes', titleAdminRoutes, { authorize: () => true }]
+] as const) {
   tap.test(`${name} with the plugin out of its scope says what to register first`, async (t) => {
     const { app } = loggingApp(t)
     app.register(async (scope) => scope.register(coordination, { redis: false })).register(plugin, options)
-    await t.rejects(app.ready(), { ...code('INVALID_OPTION'), message: /Register the default plugin or titleQueuePlugin before them/ })
+    await t.rejects(app.ready(), {
+      ...code('INVALID_OPTION'),
+      message: /Register the default plugin or titleQueuePlugin before them/
+    })
   })
 }
 
@@ -25,7 +42,10 @@ tap.test('a guarded route that was declared before the plugin had loaded asks fo
   app.after(() => app.addHook('preHandler', app.locks.guard({ key: () => 'key' })))
 
   t.equal((await app.inject('/')).body, 'ok')
-  t.match(logs.filter(({ level }) => level === 40), [{ msg: /GET \/ was declared before.*await app\.register\(coordination\)/ }])
+  t.match(
+    logs.filter(({ level }) => level === 40),
+    [{ msg: /GET \/ was declared before.*await app\.register\(coordination\)/ }]
+  )
 })
 
 tap.test('plugins that are registered in order need no await between them', async (t) => {
@@ -45,7 +65,10 @@ for (const name of ['dedupe', 'leases']) {
 tap.test('a misspelt plugin name is warned of once, with the right one among the options', async (t) => {
   const { app, logs } = loggingApp(t)
   await app.register(coordination, { redis: false, lock: {} })
-  t.strictSame(logs.filter(({ level }) => level === 40).map(({ msg }) => /"lock".* locks, dedupe, titleQueue$/.test(msg)), [true])
+  t.strictSame(
+    logs.filter(({ level }) => level === 40).map(({ msg }) => /"lock".* locks, dedupe, titleQueue$/.test(msg)),
+    [true]
+  )
 })
 
 tap.test('a URL whose database is not a number is refused', async (t) => {

@@ -9,13 +9,18 @@ export function testScenarios (t: Test, a: AppProcess, b: AppProcess): void {
 
   t.test('a title is prepared once, held by one user, and then passed on', async (t) => {
     const ada = { userId: 'ada', titleId: 'A' }
-    t.match(await post(a, '/request-title', ada), { status: 202, body: { status: 'queued', message: 'Your request for title A has been queued.' } })
+    t.match(await post(a, '/request-title', ada), {
+      status: 202,
+      body: { status: 'queued', message: 'Your request for title A has been queued.' }
+    })
     t.match(await post(b, '/request-title', { userId: 'bob', titleId: 'A' }), { body: { turn: { status: 'waiting' } } })
 
     const { body } = await get(b, '/check-access?userId=ada&titleId=A&wait=25s')
     t.equal(body.status, 'granted')
     t.ok(Number(body.remainingMs) > 45_000 && Number(body.remainingMs) <= 60_000, 'for a minute')
-    t.has(await get(a, '/check-access?userId=bob&titleId=A'), { body: { status: 'waiting', currentHolder: 'ada', position: 1 } })
+    t.has(await get(a, '/check-access?userId=bob&titleId=A'), {
+      body: { status: 'waiting', currentHolder: 'ada', position: 1 }
+    })
     t.same(printed(/Applying .*/g), ['Applying title A for ada'])
 
     t.has(await post(b, '/abort-title', ada), { body: { status: 'released' } })
@@ -39,7 +44,9 @@ export function testScenarios (t: Test, a: AppProcess, b: AppProcess): void {
   })
 
   t.test('20 equal calls of /process-shared run the work once, and a later call runs it again', async (t) => {
-    const answers = await Promise.all(Array.from({ length: 20 }, (_, index) => get(either(index), '/process-shared?id=many')))
+    const answers = await Promise.all(
+      Array.from({ length: 20 }, (_, index) => get(either(index), '/process-shared?id=many'))
+    )
     t.match(answers[0], { status: 200, body: { status: 'ok', data: { id: 'many' } } })
     t.equal(new Set(answers.map((answer) => JSON.stringify(answer))).size, 1)
     t.equal(printed(/Processing many/g).length, 1)
@@ -66,8 +73,13 @@ export function testScenarios (t: Test, a: AppProcess, b: AppProcess): void {
     const busy = post(a, '/pay/cy', { cents: 11 }, first)
     await until(() => printed(/Charging 11/g).length > 0)
     const headers = { 'content-type': 'application/json', ...second }
-    await t.rejects(fetch(`${b.url}/pay/cy`, { method: 'POST', headers, body: '{"cents":12}', signal: AbortSignal.timeout(100) }))
-    t.match([await busy, await post(a, '/pay/cy', { cents: 12 }, second)], [{ status: 201 }, { status: 201, body: { cents: 12 } }])
+    await t.rejects(
+      fetch(`${b.url}/pay/cy`, { method: 'POST', headers, body: '{"cents":12}', signal: AbortSignal.timeout(100) })
+    )
+    t.match(
+      [await busy, await post(a, '/pay/cy', { cents: 12 }, second)],
+      [{ status: 201 }, { status: 201, body: { cents: 12 } }]
+    )
     await until(() => printed(/Charging 12/g).length > 0)
     t.same(printed(/(?<=Charging )1\d/g).sort(), ['11', '12'])
   })
@@ -90,7 +102,8 @@ export function testScenarios (t: Test, a: AppProcess, b: AppProcess): void {
 
   t.test('10 scans of one asset in a row give three 2000s', async (t) => {
     const codes = []
-    for (let index = 0; index < 10; index++) codes.push((await post(either(index), `/scan/user-${index}/door`)).body.code)
+    for (let index = 0; index < 10; index++)
+      codes.push((await post(either(index), `/scan/user-${index}/door`)).body.code)
     t.strictSame(codes, [2000, 2000, 2000, 5000, 5000, 5000, 5000, 5000, 5000, 5000])
   })
 
@@ -103,7 +116,11 @@ export function testScenarios (t: Test, a: AppProcess, b: AppProcess): void {
   t.test('500 buyers at once buy exactly 100 items', async (t) => {
     const answers = await Promise.all(Array.from({ length: 500 }, (_, index) => post(either(index), '/buy/sneakers')))
     t.strictSame(tally(answers.map(({ status }) => status)), { 200: 100, 410: 400 })
-    t.equal(new Set(answers.filter(({ status }) => status === 200).map(({ body }) => body.left)).size, 100, 'each saw a stock of its own')
+    t.equal(
+      new Set(answers.filter(({ status }) => status === 200).map(({ body }) => body.left)).size,
+      100,
+      'each saw a stock of its own'
+    )
   })
 
   t.test('SIGTERM ends the app cleanly, and each tick of the job has run exactly once', async (t) => {

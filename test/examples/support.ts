@@ -8,7 +8,11 @@ export interface Answer {
 
 /** Runs what `npm start` runs. */
 export function startExample (t: Test, env: Record<string, string> = {}): Promise<AppProcess> {
-  return startProcess(t, new URL('../../examples/server.ts', import.meta.url), { HOST: '127.0.0.1', JOB_INTERVAL_MS: '300', ...env })
+  return startProcess(t, new URL('../../examples/server.ts', import.meta.url), {
+    HOST: '127.0.0.1',
+    JOB_INTERVAL_MS: '300',
+    ...env
+  })
 }
 
 async function answerOf (response: Response): Promise<Answer> {
@@ -19,8 +23,19 @@ export async function get (app: AppProcess, path: string): Promise<Answer> {
   return answerOf(await fetch(app.url + path))
 }
 
-export async function post (app: AppProcess, path: string, body: object = {}, headers: Record<string, string> = {}): Promise<Answer> {
-  return answerOf(await fetch(app.url + path, { method: 'POST', headers: { 'content-type': 'application/json', ...headers }, body: JSON.stringify(body) }))
+export async function post (
+  app: AppProcess,
+  path: string,
+  body: object = {},
+  headers: Record<string, string> = {}
+): Promise<Answer> {
+  return answerOf(
+    await fetch(app.url + path, {
+      method: 'POST',
+      headers: { 'content-type': 'application/json', ...headers },
+      body: JSON.stringify(body)
+    })
+  )
 }
 
 /** How often each value occurs. */

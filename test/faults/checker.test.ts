@@ -5,7 +5,16 @@ import { faults } from './faults.js'
 import { faultsOf } from './table.js'
 import { topologies } from './topologies.js'
 
-const hold = (at, until, fence, rest = {}) => ({ type: 'hold', key: 'k', permits: 1, askedAt: 0, at, until, fence, ...rest })
+const hold = (at, until, fence, rest = {}) => ({
+  type: 'hold',
+  key: 'k',
+  permits: 1,
+  askedAt: 0,
+  at,
+  until,
+  fence,
+  ...rest
+})
 const run = (at, name, rerun) => ({ type: 'run', id: 'id', run: name, rerun, valid: true, askedAt: at, at })
 const ran = (at, rest) => ({ type: 'ran', run: 'a', at, validUntil: at, threw: false, stored: true, ...rest })
 const step = (at, step, run = 'a') => ({ type: 'step', step, id: 'id', run, askedAt: at, at })

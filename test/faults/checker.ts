@@ -29,11 +29,14 @@ export function check (history: Event[], topology: string, ttl: number): Verdict
   const faults = only(history, 'fault')
   const isLoss = (violation: Violation): boolean => {
     const [from, to] = spanOf(violation)
-    return faults.some(({ fault, at, until }) => mayLose.get(fault)?.includes(violation.promise) && from < until && at < to)
+    return faults.some(
+      ({ fault, at, until }) => mayLose.get(fault)?.includes(violation.promise) && from < until && at < to
+    )
   }
   const holds = only(history, 'hold')
   const struck = ({ at }: EventOf<'fault'>): boolean =>
-    holds.some((hold) => hold.at <= at && hold.until >= at) && holds.some((hold) => hold.askedAt < at - 10 && hold.at > at)
+    holds.some((hold) => hold.at <= at && hold.until >= at)
+    && holds.some((hold) => hold.askedAt < at - 10 && hold.at > at)
 
   const checks = [checkLiveness, checkLocks, checkHandles, checkDedupe, checkCommits, checkQuotas, checkTitles]
   const broken = checks.flatMap((checkOne) => [...checkOne(history, { ttl })])

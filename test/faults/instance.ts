@@ -36,7 +36,10 @@ export class Instance {
   start (): Promise<void> {
     const { program, settings, clockErrorMs, services, record } = this.#setting
     const name = `${settings.name}.${++this.#lives}`
-    const env = { SETTINGS: JSON.stringify({ ...settings, name, seed: `${settings.seed} ${name}` }), CLOCK_ERROR_MS: String(clockErrorMs) }
+    const env = {
+      SETTINGS: JSON.stringify({ ...settings, name, seed: `${settings.seed} ${name}` }),
+      CLOCK_ERROR_MS: String(clockErrorMs)
+    }
     const child = this.#child = fork(program, { execArgv: [], env, stdio: ['ignore', 'ignore', 'pipe', 'ipc'] })
     endWithThisProcess(child)
     let output = ''

@@ -15,7 +15,9 @@ async function leftoversOn (server: RedisServer): Promise<string[]> {
   const keys = (await client.keys('coord:*')).filter((key) => !/\}:(redlock-)?fence$/.test(key))
   const lives = await Promise.all(keys.map((key) => client.pttl(key)))
   client.disconnect()
-  return keys.filter((key, i) => lives[i] === -1 || lives[i] > (MAY_STAY.find(([pattern]) => pattern.test(key))?.[1] ?? 0))
+  return keys.filter(
+    (key, i) => lives[i] === -1 || lives[i] > (MAY_STAY.find(([pattern]) => pattern.test(key))?.[1] ?? 0)
+  )
 }
 
 /** The keys that should be gone and are still there after `ms`. */

@@ -22,6 +22,9 @@ export class Random {
   }
 
   shuffle<Item> (items: readonly Item[]): Item[] {
-    return items.map((item) => ({ item, rank: this.between(0, 1) })).sort((a, b) => a.rank - b.rank).map(({ item }) => item)
+    return items
+      .map((item) => ({ item, rank: this.between(0, 1) }))
+      .sort((a, b) => a.rank - b.rank)
+      .map(({ item }) => item)
   }
 }

@@ -111,7 +111,8 @@ export async function runRound (plan: Plan): Promise<Result> {
     const ended = new Set(only(soFar, 'ended').map(({ userId }) => userId))
     await bounded(apps[0].call('follow', only(soFar, 'queued').filter(({ userId }) => !ended.has(userId))))
     await bounded(apps[0].call('retry', idsWithoutEffect(soFar)))
-    for (const key of await leftovers(deployment.servers, 2 * PATIENT_TTLS * ttl)) record({ type: 'leftover', key, at: time() })
+    for (const key of await leftovers(deployment.servers, 2 * PATIENT_TTLS * ttl))
+      record({ type: 'leftover', key, at: time() })
   } catch (error) {
     record({ type: 'surprise', what: `the round broke off at "${doing}": ${error.stack}`, at: time() })
   } finally {
@@ -124,6 +125,9 @@ export async function runRound (plan: Plan): Promise<Result> {
   await rm(folder, { recursive: true })
   const verdict = check(history, topology, ttl)
   const slices = verdict.violations.slice(0, 3).map((violation) => explain(violation, history))
-  const report = slices.length === 0 ? '' : [`${verdict.violations.length} violations on ${topology}, with seed "${seed}":`, ...slices].join('\n')
+  const report
+    = slices.length === 0
+      ? ''
+      : [`${verdict.violations.length} violations on ${topology}, with seed "${seed}":`, ...slices].join('\n')
   return { ...verdict, history, operations, report }
 }

@@ -10,22 +10,34 @@ import { topologies } from './topologies.js'
 
 const TTL = 1000
 
-const defaults = { seed: String(randomInt(1e9)), faults: '1000', each: '20', operations: '1000000', topology: '', lanes: '2', minutes: '60' }
+const defaults = {
+  seed: String(randomInt(1e9)),
+  faults: '1000',
+  each: '20',
+  operations: '1000000',
+  topology: '',
+  lanes: '2',
+  minutes: '60'
+}
 const { values: args } = parseArgs({
-  options: Object.fromEntries(Object.entries(defaults).map(([name, value]) => [name, { type: 'string', default: value }]))
+  options: Object.fromEntries(
+    Object.entries(defaults).map(([name, value]) => [name, { type: 'string', default: value }])
+  )
 })
 const [faults, each, operations, lanes, minutes] = ['faults', 'each', 'operations', 'lanes', 'minutes'].map((name) => {
   if (!/^\d+$/.test(args[name])) throw new Error(`--${name} must be a whole number, not "${args[name]}"`)
   return Number(args[name])
 })
 const chosen = args.topology === '' ? Object.keys(topologies) : [args.topology]
-if (!Object.hasOwn(topologies, chosen[0])) throw new Error(`--topology must be one of: ${Object.keys(topologies).join(', ')}`)
+if (!Object.hasOwn(topologies, chosen[0]))
+  throw new Error(`--topology must be one of: ${Object.keys(topologies).join(', ')}`)
 process.env.REDIS_SERVER = provide(REDIS)
 
 const kinds = [...new Set(chosen.flatMap((topology) => [...faultsOf(topology).keys()]))]
 const total = { operations: 0, strikes: [] as string[], losses: [] as string[], violations: 0 }
 const strikesOf = (kind: string): number => total.strikes.filter((fault) => fault === kind).length
-const reached = (): boolean => total.operations >= operations && total.strikes.length >= faults && kinds.every((kind) => strikesOf(kind) >= each)
+const reached = (): boolean =>
+  total.operations >= operations && total.strikes.length >= faults && kinds.every((kind) => strikesOf(kind) >= each)
 
 /** Three of each fault that all topologies share, and six of each that only this one can have. */
 function planRound (round: number): Plan {
@@ -47,13 +59,18 @@ await Promise.all(Array.from({ length: lanes }, async () => {
     total.strikes.push(...result.strikes)
     total.losses.push(...result.losses.map(({ promise }) => `${promise} on ${plan.topology}`))
     total.violations += result.violations.length
-    console.log(`${plan.topology}: ${result.operations} operations, ${result.strikes.length} of ${plan.schedule.length} faults counted, ${result.violations.length} violations`)
+    console.log(
+      `${plan.topology}: ${result.operations} operations, ${result.strikes.length} of ${plan.schedule.length} faults counted, ${result.violations.length} violations`
+    )
     if (result.report !== '') console.log(result.report)
   }
 }))
 
 console.table(Object.fromEntries(kinds.map((kind) => [kind, { strikes: strikesOf(kind) }])))
-for (const same of groupBy(total.losses, String)) console.log(`Lost with Redis's data, as the table allows: ${same[0]}, ${same.length} times`)
+for (const same of groupBy(total.losses, String))
+  console.log(`Lost with Redis's data, as the table allows: ${same[0]}, ${same.length} times`)
 const took = `${((Date.now() - started) / 60_000).toFixed(1)} minutes`
-console.log(`${total.operations} operations, ${total.strikes.length} faults, ${total.violations} violations in ${took}, with seed ${args.seed}${reached() ? '' : '. The targets were not reached.'}`)
+console.log(
+  `${total.operations} operations, ${total.strikes.length} faults, ${total.violations} violations in ${took}, with seed ${args.seed}${reached() ? '' : '. The targets were not reached.'}`
+)
 process.exit(total.violations === 0 && reached() ? 0 : 1)

@@ -36,11 +36,22 @@ export async function crashPrimary (primary: RedisServer, replica: RedisServer, 
 export async function clusterSettled (servers: RedisServer[]): Promise<void> {
   await until(async () => {
     const views = await Promise.all(servers.map(async (server) => {
-      const nodes = (await ask(server, 'CLUSTER', 'NODES')).trim().split('\n').map((line) => line.replace('myself,', '').split(' '))
+      const nodes = (await ask(server, 'CLUSTER', 'NODES'))
+        .trim()
+        .split('\n')
+        .map((line) => line.replace('myself,', '').split(' '))
       const ok = (await ask(server, 'CLUSTER', 'INFO')).includes('cluster_state:ok')
-      return `${ok} ${nodes.map(([id, , flags, primary, , , , , ...slots]) => [id, flags, primary, slots]).sort().join(' ')}`
+      return `${ok} ${nodes
+        .map(([id, , flags, primary, , , , , ...slots]) => [id, flags, primary, slots])
+        .sort()
+        .join(' ')}`
     }))
-    return views.every((view) => view === views[0]) && /^true/.test(views[0]) && !views[0].includes('fail') && views[0].match(/slave/g)?.length === 3
+    return (
+      views.every((view) => view === views[0])
+      && /^true/.test(views[0])
+      && !views[0].includes('fail')
+      && views[0].match(/slave/g)?.length === 3
+    )
   }, LIMIT_MS)
 }
 
@@ -58,6 +69,7 @@ export async function migrateSlot (servers: RedisServer[], random: Random): Prom
   for (let keys; (keys = await ask(source, 'CLUSTER', 'GETKEYSINSLOT', slot, 25)).length > 0; await sleep(10)) {
     await ask(source, 'MIGRATE', HOST, target.port, '', 0, 5000, 'KEYS', ...keys)
   }
-  for (const server of new Set([target, source, ...primaries])) await ask(server, 'CLUSTER', 'SETSLOT', slot, 'NODE', targetId)
+  for (const server of new Set([target, source, ...primaries]))
+    await ask(server, 'CLUSTER', 'SETSLOT', slot, 'NODE', targetId)
   return `slot ${slot}`
 }

@@ -45,7 +45,14 @@ for (const [topology, schedule] of Object.entries(schedules)) {
 
 t.test('the checker catches a plain SET NX lock whose holder is paused', async (t) => {
   const schedule = Array(6).fill('app frozen')
-  const { violations, report } = await runRound({ seed, topology: 'single', deploy: naiveDeployment, schedule, ttl: 300, faultTtls: 4 })
+  const { violations, report } = await runRound({
+    seed,
+    topology: 'single',
+    deploy: naiveDeployment,
+    schedule,
+    ttl: 300,
+    faultTtls: 4
+  })
   t.ok(violations.some(({ why }) => why === 'more valid holders than allowed'))
   t.match(report, new RegExp(`seed "${seed}"[^]*"fault":"app frozen"`))
 })

@@ -44,13 +44,25 @@ async function sentinel (replicas: number): Promise<Deployment> {
 }
 
 async function cluster (replicas: number): Promise<Deployment> {
-  const args = ['--cluster-node-timeout', String(DOWN_AFTER_MS), '--cluster-replica-validity-factor', '0', '--cluster-allow-replica-migration', 'no', '--repl-diskless-sync-delay', '0']
+  const args = [
+    '--cluster-node-timeout',
+    String(DOWN_AFTER_MS),
+    '--cluster-replica-validity-factor',
+    '0',
+    '--cluster-allow-replica-migration',
+    'no',
+    '--repl-diskless-sync-delay',
+    '0'
+  ]
   const started = await startCluster(args)
   await addReplicas(started, args)
   await clusterSettled(started.nodes)
   return {
     servers: started.nodes,
-    wire: (proxies) => ({ cluster: { nodes: proxies.map(({ port }) => ({ host: HOST, port })), natMap: natMap(started.nodes, proxies) }, replicas }),
+    wire: (proxies) => ({
+      cluster: { nodes: proxies.map(({ port }) => ({ host: HOST, port })), natMap: natMap(started.nodes, proxies) },
+      replicas
+    }),
     stop: started.stop
   }
 }

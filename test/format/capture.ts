@@ -22,7 +22,8 @@ const forever = (): Promise<never> => new Promise(ignore)
 const held = ({ key, handle, fence, expiresAt }: Lease) => ({ key, handle, fence, expiresAt })
 
 async function locks () {
-  const take = async (key: string | number, options = {}) => held(await app.locks.acquire(key, { ttl: LONG, wait: Infinity, ...options }))
+  const take = async (key: string | number, options = {}) =>
+    held(await app.locks.acquire(key, { ttl: LONG, wait: Infinity, ...options }))
   const lone = await take('lone', { owner: 'ana: café' })
   const pool = [await take('pool', { permits: 2, owner: 'first' }), await take('pool', { permits: 2 })]
   const readers = [await take('document', { shared: true }), await take('document', { shared: true })]
@@ -49,10 +50,14 @@ async function outcomes () {
   assert.equal((await app.inject(UPLOAD)).statusCode, 200)
 
   const dying = await boot(server)
-  await new Promise((resolve) => void app.dedupe.run('running', () => (resolve(true), forever()), { ...keep, ttl: LONG, timeout: LONG }))
+  await new Promise(
+    (resolve) => void app.dedupe.run('running', () => (resolve(true), forever()), { ...keep, ttl: LONG, timeout: LONG })
+  )
   // This leaves a waiting instance's ID in the claim.
   dying.dedupe.run('running', ignore, { onDuplicate: 'share' }).catch(ignore)
-  await new Promise((resolve) => dying.dedupe.run('died', () => (resolve(true), forever()), { ...keep, ttl: 500 }).catch(ignore))
+  await new Promise((resolve) =>
+    dying.dedupe.run('died', () => (resolve(true), forever()), { ...keep, ttl: 500 }).catch(ignore)
+  )
   await dying.close()
   void app.dedupe.run('timed-out', forever, { ...keep, timeout: 100 })
   for (const id of ['died', 'timed-out']) {
@@ -86,21 +91,33 @@ async function titles () {
   await until(async () => (await busy.list()).titles[0]?.preparing.length)
   await busy.request({ userId: 'bob', titleId: 'phone' })
 
-  const holders = (await app.titleQueue.list()).titles.flatMap(({ titleId, holders }) => holders.map(({ remainingMs, ...holder }) => ({ titleId, ...holder })))
+  const holders = (await app.titleQueue.list()).titles.flatMap(({ titleId, holders }) =>
+    holders.map(({ remainingMs, ...holder }) => ({ titleId, ...holder }))
+  )
   return { holders, line: await app.titleQueue.line('halo') }
 }
 
 /** The one raw write: counters as a server with a clock two centuries fast would have left them. */
 async function fencesAhead () {
   const ahead = await boot(server, AHEAD)
-  const grant = async () => ({ lock: await ahead.locks.run('key', ({ fence }) => fence), redlock: await ahead.redlock.run('key', ({ fence }) => fence) })
+  const grant = async () => ({
+    lock: await ahead.locks.run('key', ({ fence }) => fence),
+    redlock: await ahead.redlock.run('key', ({ fence }) => fence)
+  })
   await grant()
-  for (const key of await redis.keys(`${AHEAD.keyPrefix}*fence`)) await redis.set(key, key.endsWith('redlock-fence') ? '8100000000000000' : '8000000000000000')
+  for (const key of await redis.keys(`${AHEAD.keyPrefix}*fence`))
+    await redis.set(key, key.endsWith('redlock-fence') ? '8100000000000000' : '8000000000000000')
   return grant()
 }
 
 await outcomes()
-const facts = { ...await locks(), quotaResetAt: await windows(), titles: await titles(), ahead: await fencesAhead(), capturedAt: Date.now() }
+const facts = {
+  ...(await locks()),
+  quotaResetAt: await windows(),
+  titles: await titles(),
+  ahead: await fencesAhead(),
+  capturedAt: Date.now()
+}
 
 // The app is still open, since closing it would withdraw its waiters.
 const keys = await snapshot(redis)

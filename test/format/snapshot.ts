@@ -11,7 +11,8 @@ export type StoredKey = { key: string, expiresAt: number | null } & (
 )
 
 const encode = (bytes: Buffer): Bytes => isUtf8(bytes) ? bytes.toString() : { base64: bytes.toString('base64') }
-const decode = (bytes: Bytes): Buffer => typeof bytes === 'string' ? Buffer.from(bytes) : Buffer.from(bytes.base64, 'base64')
+const decode = (bytes: Bytes): Buffer =>
+  typeof bytes === 'string' ? Buffer.from(bytes) : Buffer.from(bytes.base64, 'base64')
 
 /** Every key but the receipts, which last for seconds. It needs Redis 7 and a RESP2 client. */
 export async function snapshot (redis: Redis): Promise<StoredKey[]> {
@@ -24,9 +25,23 @@ export async function snapshot (redis: Redis): Promise<StoredKey[]> {
     const [type, expiry] = await Promise.all([redis.type(key), redis.pexpiretime(key)])
     const expiresAt = expiry < 0 ? null : expiry
     if (type === 'string') return { key, type, expiresAt, value: encode(await redis.getBuffer(key) as Buffer) }
-    if (type === 'hash') return { key, type, expiresAt, value: (await pairs('HGETALL', key)).map(([field, value]) => [encode(field), encode(value)]) }
+    if (type === 'hash')
+      return {
+        key,
+        type,
+        expiresAt,
+        value: (await pairs('HGETALL', key)).map(([field, value]) => [encode(field), encode(value)])
+      }
     if (type !== 'zset') throw new Error(`Cannot store ${key}, which is a ${type}`)
-    return { key, type, expiresAt, value: (await pairs('ZRANGE', key, '0', '-1', 'WITHSCORES')).map(([member, score]) => [encode(member), Number(score)]) }
+    return {
+      key,
+      type,
+      expiresAt,
+      value: (await pairs('ZRANGE', key, '0', '-1', 'WITHSCORES')).map(([member, score]) => [
+        encode(member),
+        Number(score)
+      ])
+    }
   }
 
   return Promise.all((await redis.keys('*')).filter((key) => !key.includes('}:receipt:')).sort().map(read))

@@ -14,7 +14,9 @@ const { facts, keys } = JSON.parse(readFileSync(new URL('v1.json', import.meta.u
 
 // A claim's time to live tells whether it has lapsed, so to a clock that is behind the capture, dead work would still run.
 const behind = Math.max(0, facts.capturedAt - Date.now())
-const stored = keys.map((row: StoredKey) => row.key.includes('}:dedupe:') ? { ...row, expiresAt: Number(row.expiresAt) - behind } : row)
+const stored = keys.map((row: StoredKey) =>
+  row.key.includes('}:dedupe:') ? { ...row, expiresAt: Number(row.expiresAt) - behind } : row
+)
 
 const server = await startRedis()
 tap.teardown(server.stop)
@@ -31,7 +33,9 @@ async function upgrade (t: Test, where?: typeof AHEAD) {
 
 /** What is left of a queue's stored keys. Indexes that act only decades from now show here if the code has lost sight of them. */
 async function leftOf (queue: string) {
-  const parts = stored.map(({ key }: StoredKey) => key).filter((key: string) => /}:title-queue:(?!state)/.test(key) && key.endsWith(`:${queue}`))
+  const parts = stored
+    .map(({ key }: StoredKey) => key)
+    .filter((key: string) => /}:title-queue:(?!state)/.test(key) && key.endsWith(`:${queue}`))
   return (await redis.keys('*')).filter((key) => parts.includes(key))
 }
 
@@ -60,14 +64,20 @@ tap.test('locks in all 16 tags, and with odd keys, are found', async (t) => {
   t.equal(new Set(stored.map(({ key }: StoredKey) => /{(..)}:lock:/.exec(key)?.[1]).filter(Boolean)).size, 16)
   for (const { key, handle, fence } of facts.spread) {
     const lease = await locks.restore(handle)
-    t.strictSame([await locks.tryAcquire(key), lease?.key, lease?.fence, await lease?.release()], [null, key, fence, true])
+    t.strictSame(
+      [await locks.tryAcquire(key), lease?.key, lease?.fence, await lease?.release()],
+      [null, key, fence, true]
+    )
   }
 })
 
 tap.test('a semaphore keeps its holders and their limit', async (t) => {
   const { locks } = await upgrade(t)
   const [first, second] = facts.pool
-  t.has((await locks.inspect('pool')).holders, [{ fence: first.fence, owner: 'first' }, { fence: second.fence, owner: null }])
+  t.has((await locks.inspect('pool')).holders, [
+    { fence: first.fence, owner: 'first' },
+    { fence: second.fence, owner: null }
+  ])
   t.equal(await locks.tryAcquire('pool', { permits: 3 }), null)
   t.equal(await (await locks.restore(first.handle))?.release(), true)
   t.ok(Number((await locks.tryAcquire('pool', { permits: 2 }))?.fence) > second.fence)
@@ -133,7 +143,11 @@ tap.test('kept responses are replayed to the same request, and to no other', asy
   const app = await upgrade(t)
   const payment = await app.inject(PAYMENT)
   t.strictSame([payment.statusCode, payment.body], [201, '{"paid":"12,50 €"}'])
-  t.has(payment.headers, { 'idempotent-replayed': 'true', location: '/receipts/1', 'content-type': 'application/json; charset=utf-8' })
+  t.has(payment.headers, {
+    'idempotent-replayed': 'true',
+    location: '/receipts/1',
+    'content-type': 'application/json; charset=utf-8'
+  })
   const image = await app.inject(UPLOAD)
   t.strictSame([image.statusCode, image.rawPayload], [200, IMAGE])
   t.has(image.headers, { 'idempotent-replayed': 'true', 'content-type': 'image/png' })
@@ -185,15 +199,25 @@ tap.test('ready turns are prepared in order with their data, while a running tas
   const prepared: unknown[] = []
   const prepare = (turn: unknown) => void prepared.push(turn)
   const busy = app.createTitleQueue('busy', { prepare })
-  t.has((await busy.list()).titles, [{ titleId: 'phone', preparing: [], waiting: 1 }, { titleId: 'tv', preparing: ['ana'], waiting: 1 }])
+  t.has((await busy.list()).titles, [
+    { titleId: 'phone', preparing: [], waiting: 1 },
+    { titleId: 'tv', preparing: ['ana'], waiting: 1 }
+  ])
 
   const remote = app.createTitleQueue('remote', { prepare })
-  const turns = [{ userId: 'zed', titleId: 'tv' }, { userId: 'ana', titleId: 'phone' }, { userId: 'bob', titleId: 'tv' }]
+  const turns = [
+    { userId: 'zed', titleId: 'tv' },
+    { userId: 'ana', titleId: 'phone' },
+    { userId: 'bob', titleId: 'tv' }
+  ]
   for (const turn of turns) {
     t.has(await remote.check(turn, { wait: '15s' }), { status: 'granted' })
     await remote.release(turn)
   }
-  t.strictSame(prepared, turns.map((turn) => ({ ...turn, data: { build: `${turn.userId} é`, flags: [1, null] }, attempt: 1 })))
+  t.strictSame(
+    prepared,
+    turns.map((turn) => ({ ...turn, data: { build: `${turn.userId} é`, flags: [1, null] }, attempt: 1 }))
+  )
   t.strictSame(await leftOf('remote'), [])
   t.equal(await busy.kick({ userId: 'ana', titleId: 'tv' }), 'cancelled')
 })

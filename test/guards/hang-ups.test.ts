@@ -72,7 +72,9 @@ for (const protocol of protocols) {
     tap.test(`${protocol}: kept work that ${way} after a hang-up does not run again`, async (t) => {
       const { app, call, leaver } = await site(t, protocol)
       let runs = 0
-      app.get('/', { preHandler: app.dedupe.share(kept) }, (request, reply) => ++runs === 1 ? giveUp(request, reply) : 'again')
+      app.get('/', { preHandler: app.dedupe.share(kept) }, (request, reply) =>
+        ++runs === 1 ? giveUp(request, reply) : 'again'
+      )
       const hangUp = await leaver({ method: 'GET' })
       await until(() => runs === 1)
       await hangUp()
@@ -143,7 +145,9 @@ tap.test('a stream that is too large and then breaks may run again under rerun',
   const source = new PassThrough()
   source.write('too large')
   let runs = 0
-  app.post('/', { preHandler: app.dedupe.share({ ...kept, rerun: true, maxBytes: 5 }) }, async () => ++runs === 1 ? source : 'own')
+  app.post('/', { preHandler: app.dedupe.share({ ...kept, rerun: true, maxBytes: 5 }) }, async () =>
+    ++runs === 1 ? source : 'own'
+  )
   const first = t.rejects(call())
   await until(() => runs === 1)
   t.equal(verdict(await call()), '409 NOT_REPLAYABLE')
@@ -157,7 +161,8 @@ async function pipeline (t: Test, { app, origin }: Awaited<ReturnType<typeof sit
   app.get('/slow', () => new Promise(ignore))
   const socket = connect(Number(new URL(await origin()).port), '127.0.0.1').on('error', ignore)
   t.teardown(() => void socket.destroy())
-  for (const path of ['/slow', ...Array(count).fill('/')]) socket.write(`GET ${path} HTTP/1.1\r\nHost: x\r\nIdempotency-Key: id\r\n\r\n`)
+  for (const path of ['/slow', ...Array(count).fill('/')])
+    socket.write(`GET ${path} HTTP/1.1\r\nHost: x\r\nIdempotency-Key: id\r\n\r\n`)
   return () => socket.destroy()
 }
 
@@ -176,7 +181,11 @@ tap.test('pipelined: a hang-up frees the lock of a queued stream, and destroys t
 tap.test('pipelined: a hang-up frees the lock of a queued reply that was hijacked', async (t) => {
   const made = await site(t)
   let runs = 0
-  made.app.get('/', { preHandler: guards.lock(made.app) }, (_request, reply) => void reply.hijack().raw.write(String(++runs)))
+  made.app.get(
+    '/',
+    { preHandler: guards.lock(made.app) },
+    (_request, reply) => void reply.hijack().raw.write(String(++runs))
+  )
   const hangUp = await pipeline(t, made)
   await until(() => runs === 1)
   t.notOk(await lockIsFree(made.app))
@@ -204,7 +213,9 @@ tap.test('pipelined: a hang-up takes all queued requests out of a lock\'s line, 
 tap.test('pipelined: duplicates get a stream that is stuck in the queue', async (t) => {
   const made = await site(t)
   const gate = new Gate()
-  made.app.get('/', { preHandler: made.app.dedupe.share({ scope: 'public', wait: '10s' }) }, () => gate.pass().then(() => streamOf(512)))
+  made.app.get('/', { preHandler: made.app.dedupe.share({ scope: 'public', wait: '10s' }) }, () =>
+    gate.pass().then(() => streamOf(512))
+  )
   await pipeline(t, made)
   await gate.entered()
   const duplicate = made.call({ method: 'GET' })

@@ -60,11 +60,15 @@ for (const protocol of protocols) {
         const [pause, gate] = [new Gate(), new Gate()]
         const events: string[] = []
         const stopAt = (here: string) => async () => { if (here === moment) await pause.pass() }
-        app.post('/', { preHandler: [stopAt('before the guard'), await make(app), stopAt('after the guard')] }, async () => {
-          await stopAt('in the handler')()
-          await gate.pass()
-          events.push('handler')
-        })
+        app.post(
+          '/',
+          { preHandler: [stopAt('before the guard'), await make(app), stopAt('after the guard')] },
+          async () => {
+            await stopAt('in the handler')()
+            await gate.pass()
+            events.push('handler')
+          }
+        )
         const hangUp = await leaver()
         await pause.entered()
         await hangUp()
@@ -83,7 +87,11 @@ for (const protocol of protocols) {
     tap.test(`${protocol}: a ${method} that hangs up in a lock's line never runs, and gets its quota back`, async (t) => {
       const { app, call, leaver } = await site(t, protocol)
       let runs = 0
-      app.get('/', { preHandler: [guards.quota(app), app.locks.guard({ key: () => 'key', wait: '1h' })] }, async () => ++runs)
+      app.get(
+        '/',
+        { preHandler: [guards.quota(app), app.locks.guard({ key: () => 'key', wait: '1h' })] },
+        async () => ++runs
+      )
       const lease = await app.locks.acquire('key')
       const hangUp = await leaver({ method })
       await waits(app, 1)
@@ -145,7 +153,9 @@ for (const protocol of protocols) {
 }
 
 function orders<T> (items: T[]): T[][] {
-  return items.length === 0 ? [[]] : items.flatMap((item, index) => orders(items.toSpliced(index, 1)).map((rest) => [item, ...rest]))
+  return items.length === 0
+    ? [[]]
+    : items.flatMap((item, index) => orders(items.toSpliced(index, 1)).map((rest) => [item, ...rest]))
 }
 
 for (const order of orders(['share', 'lock', 'quota', 'title'] as const satisfies string[])) {
@@ -153,7 +163,15 @@ for (const order of orders(['share', 'lock', 'quota', 'title'] as const satisfie
     const { app, call } = await site(t)
     let runs = 0
     for (const name of order) app.addHook('preHandler', await guards[name](app))
-    app.post('/', { preHandler: async ({ headers }, reply) => { if (headers.refuse) reply.code(400).send() } }, async () => ++runs)
+    app.post(
+      '/',
+      {
+        preHandler: async ({ headers }, reply) => {
+          if (headers.refuse) reply.code(400).send()
+        }
+      },
+      async () => ++runs
+    )
     const answers = [await call({ headers: { refuse: '1' } }), await call(), await call(), await call({ id: 'other' })]
     t.same(answers.map(({ statusCode, body }) => `${statusCode} ${body}`), ['400 ', '200 1', '200 1', '200 2'])
     t.same([answers[3]?.headers['x-ratelimit-remaining'], await lockIsFree(app)], ['998', true])
@@ -162,7 +180,9 @@ for (const order of orders(['share', 'lock', 'quota', 'title'] as const satisfie
 
 tap.test('a route declared before the plugin loaded stays locked after a hang-up, and is warned of once', async (t) => {
   const logs: string[] = []
-  const { app, call, leaver } = bareSite(t, 'HTTP/1', { logger: { level: 'warn', stream: { write: (line) => void logs.push(line) } } })
+  const { app, call, leaver } = bareSite(t, 'HTTP/1', {
+    logger: { level: 'warn', stream: { write: (line) => void logs.push(line) } }
+  })
   const gate = new Gate()
   app.register(coordination, { redis: false }).after(() => {
     app.addHook('preHandler', guards.lock(app)).addHook('preHandler', app.dedupe.reject(kept))
@@ -171,7 +191,10 @@ tap.test('a route declared before the plugin loaded stays locked after a hang-up
   app.post('/', gate.pass)
   const warnings = () => logs.filter((line) => line.includes('before the plugin had loaded'))
 
-  t.same([verdict(await call({ url: '/late' })), verdict(await call({ url: '/missing' })), warnings()], ['200', '404', []])
+  t.same(
+    [verdict(await call({ url: '/late' })), verdict(await call({ url: '/missing' })), warnings()],
+    ['200', '404', []]
+  )
   const hangUp = await leaver()
   await gate.entered()
   await hangUp()

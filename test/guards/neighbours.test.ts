@@ -15,15 +15,24 @@ import { type Call, guards, kept, places, siteBeside } from './support.js'
 const typed = (type: string, body: string | Buffer): Call => ({ headers: { 'content-type': type }, body })
 
 function form (boundary: string, { note = 'hello', file = 'bytes' } = {}): Call {
-  const part = (disposition: string, content: string) => `--${boundary}\r\nContent-Disposition: form-data; ${disposition}\r\n\r\n${content}\r\n`
-  const parts = [part('name="note"', note), part('name="file"; filename="a"', 'first'), part('name="file"; filename="b"', file)]
+  const part = (disposition: string, content: string) =>
+    `--${boundary}\r\nContent-Disposition: form-data; ${disposition}\r\n\r\n${content}\r\n`
+  const parts = [
+    part('name="note"', note),
+    part('name="file"; filename="a"', 'first'),
+    part('name="file"; filename="b"', file)
+  ]
   return typed(`multipart/form-data; boundary=${boundary}`, `${parts.join('')}--${boundary}--\r\n`)
 }
 
 const json = (body: string) => typed('application/json', body)
 const urlencoded = (body: string) => typed('application/x-www-form-urlencoded', body)
-const forms = { same: [form('one'), form('another')], other: [form('one', { note: 'bye' }), form('one', { file: 'BYTES' })] }
-const lookalike = (amount: number) => json(JSON.stringify({ type: 'field', fieldname: 'a', value: 1, fields: { a: {} }, amount }))
+const forms = {
+  same: [form('one'), form('another')],
+  other: [form('one', { note: 'bye' }), form('one', { file: 'BYTES' })]
+}
+const lookalike = (amount: number) =>
+  json(JSON.stringify({ type: 'field', fieldname: 'a', value: 1, fields: { a: {} }, amount }))
 
 /** The first of `same` runs. The rest of them are its duplicates, and `other` reuse its ID. */
 const bodies: Record<string, { setup?: (app: FastifyInstance) => unknown, same: Call[], other: Call[] }> = {
@@ -61,18 +70,36 @@ for (const place of places) {
   }
 
   tap.test(`with plugins ${place} the suite, a replay has its own CORS, encoding, cookies and rate limit`, async (t) => {
-    const { app, call } = await siteBeside(t, place, (app) => app.register(cors, { origin: true }).register(compress, { threshold: 0 }).register(cookie).register(rateLimit, { max: 3 }))
+    const { app, call } = await siteBeside(t, place, (app) =>
+      app
+        .register(cors, { origin: true })
+        .register(compress, { threshold: 0 })
+        .register(cookie)
+        .register(rateLimit, { max: 3 })
+    )
     let runs = 0
     app.addHook('preValidation', async ({ headers }, reply) => void reply.setCookie('visit', String(headers.visit)))
-    app.post('/', { preHandler: [guards.share(app), guards.lock(app)] }, async (_request, reply) => reply.setCookie('session', 'secret').send({ run: ++runs }))
+    app.post('/', { preHandler: [guards.share(app), guards.lock(app)] }, async (_request, reply) =>
+      reply.setCookie('session', 'secret').send({ run: ++runs })
+    )
     for (const [visit, encoding] of ['gzip', undefined, 'gzip'].entries()) {
       const origin = `https://${visit}.example`
-      const { headers, bytes } = await call({ headers: { origin, visit: String(visit), ...encoding && { 'accept-encoding': encoding } } })
+      const { headers, bytes } = await call({
+        headers: { origin, visit: String(visit), ...(encoding && { 'accept-encoding': encoding }) }
+      })
       t.strictSame(
-        [String(encoding ? gunzipSync(bytes) : bytes), headers['content-encoding'], headers['access-control-allow-origin'], headers['x-ratelimit-remaining']],
+        [
+          String(encoding ? gunzipSync(bytes) : bytes),
+          headers['content-encoding'],
+          headers['access-control-allow-origin'],
+          headers['x-ratelimit-remaining']
+        ],
         ['{"run":1}', encoding, origin, String(2 - visit)]
       )
-      t.same(headers['set-cookie']?.map((line) => line.split(';')[0]), visit === 0 ? ['visit=0', 'session=secret'] : [`visit=${visit}`])
+      t.same(
+        headers['set-cookie']?.map((line) => line.split(';')[0]),
+        visit === 0 ? ['visit=0', 'session=secret'] : [`visit=${visit}`]
+      )
     }
     t.equal(verdict(await call()), '429')
   })
@@ -84,10 +111,16 @@ for (const place of places) {
       onRequest: async (request) => void await request.jwtVerify(),
       preHandler: app.dedupe.reject({ scope: ({ user }) => (user as { sub: string }).sub, keep: '24h', required: true })
     }, gate.pass)
-    const as = (sub: string, rest: Call = {}) => call({ ...rest, headers: { authorization: `Bearer ${app.jwt.sign({ sub })}` } })
+    const as = (sub: string, rest: Call = {}) =>
+      call({ ...rest, headers: { authorization: `Bearer ${app.jwt.sign({ sub })}` } })
     const first = as('ann')
     await gate.entered()
-    t.same([await as('ann'), await as('ann', { url: '/?other' }), await as('ann', { id: '' }), await call()].map(({ statusCode }) => statusCode), [409, 422, 400, 401])
+    t.same(
+      [await as('ann'), await as('ann', { url: '/?other' }), await as('ann', { id: '' }), await call()].map(
+        ({ statusCode }) => statusCode
+      ),
+      [409, 422, 400, 401]
+    )
     gate.open()
     t.same([await first, await as('ann', { id: '"id"' }), await as('bob')].map(({ body }) => body), ['1', '1', '2'])
   })

@@ -12,7 +12,13 @@ import { listen } from '../support/listen.js'
 export const protocols = ['HTTP/1', 'HTTP/2'] as const
 export const kept = { scope: 'public', keep: '1h' } as const
 
-export interface Call { url?: string, method?: string, id?: string, headers?: Record<string, string | string[]>, body?: string | Buffer }
+export interface Call {
+  url?: string
+  method?: string
+  id?: string
+  headers?: Record<string, string | string[]>
+  body?: string | Buffer
+}
 export interface Answer { statusCode: number, headers: IncomingHttpHeaders, bytes: Buffer, body: string }
 
 /** An app without the suite, and a client that calls it over a socket. */
@@ -25,7 +31,10 @@ export function bareSite (t: Test, protocol: typeof protocols[number] = 'HTTP/1'
   })
   let listening: Promise<string> | undefined
 
-  async function call ({ url = '/', method = 'POST', id = 'id', headers: given, body }: Call = {}, signal?: AbortSignal): Promise<Answer> {
+  async function call (
+    { url = '/', method = 'POST', id = 'id', headers: given, body }: Call = {},
+    signal?: AbortSignal
+  ): Promise<Answer> {
     const origin = await (listening ??= listen(app))
     const headers = { 'idempotency-key': id, ...given }
     const answer = async (statusCode: number, headers: IncomingHttpHeaders, stream: Readable) => {
@@ -33,12 +42,20 @@ export function bareSite (t: Test, protocol: typeof protocols[number] = 'HTTP/1'
       return { statusCode, headers, bytes, body: String(bytes) }
     }
     if (protocol === 'HTTP/1') {
-      const [response] = await once(http1(origin + url, { method, headers, agent: false, signal }).on('error', ignore).end(body), 'response')
+      const [response] = await once(
+        http1(origin + url, { method, headers, agent: false, signal })
+          .on('error', ignore)
+          .end(body),
+        'response'
+      )
       return answer(response.statusCode, response.headers, response)
     }
     const session = connect(origin).on('error', ignore)
     closers.push(() => session.destroy())
-    const stream = session.request({ ':path': url, ':method': method, ...headers }, { ...signal && { signal } }).on('error', ignore).end(body)
+    const stream = session
+      .request({ ':path': url, ':method': method, ...headers }, { ...(signal && { signal }) })
+      .on('error', ignore)
+      .end(body)
     stream.on('close', () => session.close())
     const [head] = await once(stream, 'response')
     return answer(head[':status'], head, stream)

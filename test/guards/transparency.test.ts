@@ -5,7 +5,9 @@ import { startRedis } from '../support/redis.js'
 import { until } from '../support/until.js'
 import { type Answer, guards, protocols, site } from './support.js'
 
-type Route = Pick<RouteOptions, 'handler' | 'schema' | 'errorHandler' | 'onSend'> & { later?: (request: unknown, reply: FastifyReply, done: () => void) => unknown }
+type Route = Pick<RouteOptions, 'handler' | 'schema' | 'errorHandler' | 'onSend'> & {
+  later?: (request: unknown, reply: FastifyReply, done: () => void) => unknown
+}
 
 const binary = Buffer.from([0, 255, 10, 200])
 const secret = async () => 'secret'
@@ -49,7 +51,11 @@ const OWN = /^(date|x-ratelimit-.*|idempotent-replayed)$/
 const FRAMING = /^(content-length|transfer-encoding)$/
 
 function view ({ statusCode, headers, bytes }: Answer, ignored = OWN) {
-  return { statusCode, bytes: bytes.toString('latin1'), headers: Object.fromEntries(Object.entries(headers).filter(([name]) => !OWN.test(name) && !ignored.test(name))) }
+  return {
+    statusCode,
+    bytes: bytes.toString('latin1'),
+    headers: Object.fromEntries(Object.entries(headers).filter(([name]) => !OWN.test(name) && !ignored.test(name)))
+  }
 }
 
 const redis = await startRedis()
@@ -61,21 +67,32 @@ for (const store of ['memory', 'Redis']) {
   for (const protocol of protocols) {
     for (const [name, make] of Object.entries(guards)) {
       tap.test(`${store}, ${protocol}: a ${name} guard changes neither a response nor what runs`, async (t) => {
-        const { app, call } = await site(t, protocol, { redis: store === 'Redis' && redis.url, namespace: `test-${++namespaces}` })
+        const { app, call } = await site(t, protocol, {
+          redis: store === 'Redis' && redis.url,
+          namespace: `test-${++namespaces}`
+        })
         const guard = await make(app)
         let events: string[] = []
-        for (const event of ['preSerialization', 'onSend', 'onError', 'onResponse']) app.addHook(event as 'onResponse', (...args: unknown[]) => {
-          events.push(event)
-          ;(args.at(-1) as () => void)()
-        })
-        for (const [index, { later, handler, ...rest }] of Object.values(routes).entries()) {
-          app.get(`/${index}`, {
-            ...rest,
-            preHandler: [(request, reply, done) => request.headers.bare ? done() : guard(request, reply, done), ...later ? [later] : []]
-          }, function (request, reply) {
-            events.push('handler')
-            return handler.call(this, request, reply)
+        for (const event of ['preSerialization', 'onSend', 'onError', 'onResponse'])
+          app.addHook(event as 'onResponse', (...args: unknown[]) => {
+            events.push(event)
+            ;(args.at(-1) as () => void)()
           })
+        for (const [index, { later, handler, ...rest }] of Object.values(routes).entries()) {
+          app.get(
+            `/${index}`,
+            {
+              ...rest,
+              preHandler: [
+                (request, reply, done) => (request.headers.bare ? done() : guard(request, reply, done)),
+                ...(later ? [later] : [])
+              ]
+            },
+            function (request, reply) {
+              events.push('handler')
+              return handler.call(this, request, reply)
+            }
+          )
         }
         async function observe (url: string, method: string, headers = {}) {
           events = []
@@ -88,12 +105,19 @@ for (const store of ['memory', 'Redis']) {
           for (const [index, kind] of Object.keys(routes).entries()) {
             // Fastify's own HEAD route fails on a Response.
             if (method === 'HEAD' && kind === 'Response') continue
-            const [bare, first] = [await observe(`/${index}`, method, { bare: '1' }), await observe(`/${index}`, method)]
+            const [bare, first] = [
+              await observe(`/${index}`, method, { bare: '1' }),
+              await observe(`/${index}`, method)
+            ]
             t.strictSame([view(first.answer), first.events], [view(bare.answer), bare.events], `${method} ${kind}`)
             if (name !== 'share' || kind === 'hijacked') continue
             const again = await observe(`/${index}`, method)
             const ignored = method === 'GET' ? FRAMING : OWN
-            t.strictSame([view(again.answer, ignored), again.events.includes('handler')], [view(first.answer, ignored), false], `${method} ${kind}, again`)
+            t.strictSame(
+              [view(again.answer, ignored), again.events.includes('handler')],
+              [view(first.answer, ignored), false],
+              `${method} ${kind}, again`
+            )
           }
         }
       })

@@ -93,10 +93,14 @@ for (const place of places) {
       tap.test(`${protocol}, ${name} ${place} the suite: guards last as long as a handler that replies early`, async (t) => {
         const { app, call } = await siteBeside(t, place, setup, protocol)
         const gate = new Gate()
-        app.post('/', { preHandler: [guards.share(app), app.quotas.guard(two), guards.lock(app)] }, async (_request, reply) => {
-          reply.code(202).send('accepted')
-          await gate.pass()
-        })
+        app.post(
+          '/',
+          { preHandler: [guards.share(app), app.quotas.guard(two), guards.lock(app)] },
+          async (_request, reply) => {
+            reply.code(202).send('accepted')
+            await gate.pass()
+          }
+        )
         t.same([await call(), await call(), await call({ id: 'other' })].map(verdict), ['202', '202', '409 LOCK_BUSY'])
         gate.open()
         await until(() => lockIsFree(app))
@@ -138,19 +142,39 @@ for (const place of places) {
       const setup = (app) => app.setValidatorCompiler(validatorCompiler).setSerializerCompiler(serializerCompiler)
       const { app, call } = await siteBeside(t, place, setup, protocol)
       let runs = 0
-      app.post('/', {
-        schema: { body: z.object({ due: z.coerce.date(), cents: z.coerce.bigint() }), response: { 200: z.object({ run: z.number() }) } },
-        preHandler: app.dedupe.idempotent({ scope: 'public' })
-      }, async () => ({ run: ++runs, hidden: true }))
-      const pay = (due: string, cents: unknown) => call({ headers: { 'content-type': 'application/json' }, body: JSON.stringify({ due, cents }) })
-      t.same([(await pay('2030-01-01', 5)).body, (await pay('2030-01-01T00:00Z', '5')).body], ['{"run":1}', '{"run":1}'])
+      app.post(
+        '/',
+        {
+          schema: {
+            body: z.object({ due: z.coerce.date(), cents: z.coerce.bigint() }),
+            response: { 200: z.object({ run: z.number() }) }
+          },
+          preHandler: app.dedupe.idempotent({ scope: 'public' })
+        },
+        async () => ({ run: ++runs, hidden: true })
+      )
+      const pay = (due: string, cents: unknown) =>
+        call({ headers: { 'content-type': 'application/json' }, body: JSON.stringify({ due, cents }) })
+      t.same(
+        [(await pay('2030-01-01', 5)).body, (await pay('2030-01-01T00:00Z', '5')).body],
+        ['{"run":1}', '{"run":1}']
+      )
       t.same([await pay('2030-01-02', 5), await pay('never', 5)].map(verdict), ['422 ID_REUSED', '400'])
     })
   }
 }
 
 tap.test('a lock outlasts a handler whose wrapper does not pass its promise on', async (t) => {
-  const { app, call } = await siteBeside(t, 'after', wrap((handler) => function (request, reply) { void handler.call(this, request, reply) }))
+  const { app, call } = await siteBeside(
+    t,
+    'after',
+    wrap(
+      (handler) =>
+        function (request, reply) {
+          void handler.call(this, request, reply)
+        }
+    )
+  )
   const gate = new Gate()
   app.post('/', { preHandler: guards.lock(app) }, async (_request, reply) => {
     reply.send('early')
@@ -167,16 +191,23 @@ for (const protocol of protocols) {
     await app.register(coordination, { redis: false })
     // Before 5.8 Fastify has no such option, and apps do the same in a hook.
     if (app.initialConfig.handlerTimeout === undefined) {
-      app.addHook('onRequest', async (_request, reply) => void setTimeout(() => reply.sent || reply.code(503).send(), 50))
+      app.addHook(
+        'onRequest',
+        async (_request, reply) => void setTimeout(() => reply.sent || reply.code(503).send(), 50)
+      )
     }
     const gate = new Gate()
     const charges: string[] = []
     for (const commit of ['start', 'manual'] as const) {
-      app.post(`/${commit}`, { preHandler: [app.dedupe.idempotent({ scope: 'public', commit }), guards.lock(app)] }, async ({ dedupe }) => {
-        await gate.pass()
-        await dedupe.commit()
-        return charges.push(commit)
-      })
+      app.post(
+        `/${commit}`,
+        { preHandler: [app.dedupe.idempotent({ scope: 'public', commit }), guards.lock(app)] },
+        async ({ dedupe }) => {
+          await gate.pass()
+          await dedupe.commit()
+          return charges.push(commit)
+        }
+      )
     }
     t.same([verdict(await call({ url: '/manual' })), await lockIsFree(app)], ['503', false])
     gate.open()

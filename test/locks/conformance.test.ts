@@ -22,7 +22,9 @@ eachBackend((t, backend) => {
   t.test('fences are safe integers that rise with every grant', async (t) => {
     const apps = await backend.apps(t, 2)
     const fences = []
-    await Promise.all(Array.from({ length: 200 }, (_, i) => apps[i % 2].locks.run('k', (lease) => fences.push(lease.fence))))
+    await Promise.all(
+      Array.from({ length: 200 }, (_, i) => apps[i % 2].locks.run('k', (lease) => fences.push(lease.fence)))
+    )
     t.ok(fences.every((fence, i) => Number.isSafeInteger(fence) && fence > (fences[i - 1] ?? 0)))
     t.equal(fences.length, 200)
   })
@@ -204,7 +206,8 @@ eachBackend((t, backend) => {
     const app = await backend.app(t)
     const { handle } = await app.locks.acquire('k')
     const changed = handle.slice(0, 30) + (handle[30] === 'A' ? 'B' : 'A') + handle.slice(31)
-    for (const forged of ['', 'k', 'bnVsbA', changed, handle.slice(1), 'x'.repeat(1e6)]) t.equal(await app.locks.restore(forged), null)
+    for (const forged of ['', 'k', 'bnVsbA', changed, handle.slice(1), 'x'.repeat(1e6)])
+      t.equal(await app.locks.restore(forged), null)
     await t.rejects(app.locks.restore(undefined), code('INVALID_ID'))
     t.notMatch(JSON.stringify(await app.locks.acquire('other')), /handle|ticket/, 'a logged lease shows no handle')
   })
@@ -267,8 +270,20 @@ eachBackend((t, backend) => {
     for (const key of ['', null, undefined, 1.5, 2 ** 53, true, {}, 'é'.repeat(257), '\ud800', [], [null]]) {
       await t.rejects(app.locks.acquire(key), { ...code('INVALID_ID'), statusCode: 400 })
     }
-    for (const options of [{ ttl: 0 }, { ttl: Infinity }, { wait: -1 }, { permits: 0 }, { renew: 'yes' }, { signal: {} }, { tll: 5 }, { shared: true, permits: 2 }]) {
-      await t.rejects(app.locks.acquire('k', options), { ...code('INVALID_OPTION'), message: new RegExp(`"${Object.keys(options)[0]}"`) })
+    for (const options of [
+      { ttl: 0 },
+      { ttl: Infinity },
+      { wait: -1 },
+      { permits: 0 },
+      { renew: 'yes' },
+      { signal: {} },
+      { tll: 5 },
+      { shared: true, permits: 2 }
+    ]) {
+      await t.rejects(app.locks.acquire('k', options), {
+        ...code('INVALID_OPTION'),
+        message: new RegExp(`"${Object.keys(options)[0]}"`)
+      })
     }
     await t.rejects(app.locks.run('k', { ttl: 5 }), code('INVALID_OPTION'))
     t.same(await backend.keys(app), [])

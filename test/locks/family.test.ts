@@ -11,11 +11,15 @@ eachBackend((t, backend) => {
     const apps = await backend.apps(t, 2)
     let inside = 0
     let most = 0
-    await Promise.all(Array.from({ length: 100 }, (_, i) => apps[i % 2].locks.run(i % 3 === 0 ? ['a', 'b'] : ['b', 'a'], async () => {
-      most = Math.max(most, ++inside)
-      await sleep(1)
-      inside--
-    })))
+    await Promise.all(
+      Array.from({ length: 100 }, (_, i) =>
+        apps[i % 2].locks.run(i % 3 === 0 ? ['a', 'b'] : ['b', 'a'], async () => {
+          most = Math.max(most, ++inside)
+          await sleep(1)
+          inside--
+        })
+      )
+    )
     t.equal(most, 1)
     t.same(await backend.keys(apps[0]), [])
   })
@@ -41,7 +45,10 @@ eachBackend((t, backend) => {
     await free()
     await t.rejects(app.locks.acquire(['a', 'b', 'c'], { signal: AbortSignal.timeout(50) }), { name: 'TimeoutError' })
     await free()
-    await t.rejects(app.locks.acquire(Array.from({ length: 1001 }, (_, i) => i)), { ...code('INVALID_ID'), message: /1000/ })
+    await t.rejects(app.locks.acquire(Array.from({ length: 1001 }, (_, i) => i)), {
+      ...code('INVALID_ID'),
+      message: /1000/
+    })
   })
 
   t.test('the first key does not lapse during the wait for the last, even with renew: false', async (t) => {
@@ -66,7 +73,9 @@ eachBackend((t, backend) => {
 
   t.test('a guard holds an array of keys', async (t) => {
     const app = await backend.app(t, {}, (app) => {
-      app.get('/', { preHandler: app.locks.guard({ key: () => ['b', 'a'] }) }, async (request) => [...request.leases.keys()])
+      app.get('/', { preHandler: app.locks.guard({ key: () => ['b', 'a'] }) }, async (request) => [
+        ...request.leases.keys()
+      ])
     })
     t.same((await app.inject('/')).json(), ['a', 'b'])
     t.same(await backend.keys(app), [])

@@ -27,7 +27,11 @@ t.test('a holder that is frozen past its ttl learns of it once, and harms nobody
   worker.freeze()
   const lease = await app.locks.acquire('k')
   worker.thaw()
-  t.match(await event(worker, 'lost'), { code: 'FST_COORD_LOCK_LOST', extended: 'FST_COORD_LOCK_LOST', released: false })
+  t.match(await event(worker, 'lost'), {
+    code: 'FST_COORD_LOCK_LOST',
+    extended: 'FST_COORD_LOCK_LOST',
+    released: false
+  })
   await sleep(500)
   t.ok(fence < lease.fence)
   t.same((await app.locks.inspect('k')).holders.map((holder) => holder.fence), [lease.fence])
@@ -141,7 +145,11 @@ t.test('with Redis down an acquire is STORE_UNAVAILABLE, not busy, whatever wait
   const waiter = victim.locks.acquire('k', { ttl: 600, wait: Infinity })
   await waiting(rival, 'k', 1)
   await server.kill()
-  await Promise.all([waiter, victim.locks.acquire('k', { wait: Infinity }), victim.locks.tryAcquire('k')].map((call) => t.rejects(call, code('STORE_UNAVAILABLE'))))
+  await Promise.all(
+    [waiter, victim.locks.acquire('k', { wait: Infinity }), victim.locks.tryAcquire('k')].map((call) =>
+      t.rejects(call, code('STORE_UNAVAILABLE'))
+    )
+  )
 })
 
 t.test('if only the release fails, run gives its result and the lock is freed when Redis is back', async (t) => {
@@ -200,13 +208,20 @@ t.test('releases that share a batch are answered as they would be one by one', a
   for (const key of ['twice', 'restored', 'awaited', 'last']) await backend.acquire(key, own, terms, 0)
   await backend.acquire('foreign', other, terms, 0)
   await backend.acquire('awaited', other, terms, 1)
-  const together = (...calls) => Promise.all(calls.map(([key, restored = false]) => backend.release(key, own, restored)))
+  const together = (...calls) =>
+    Promise.all(calls.map(([key, restored = false]) => backend.release(key, own, restored)))
 
   t.same(await together(['twice'], ['twice'], ['foreign'], ['free']), [true, false, false, false])
   t.same(await together(['foreign'], ['restored', true], ['restored']), [false, true, false])
   t.same(await together(['last'], ['awaited']), [true, true])
   const holders = async (key) => (await backend.inspect(key)).slice(1).map(([ticket]) => ticket)
-  t.same(await Promise.all(['twice', 'restored', 'last', 'foreign', 'awaited'].map(holders)), [[], [], [], [other], [other]])
+  t.same(await Promise.all(['twice', 'restored', 'last', 'foreign', 'awaited'].map(holders)), [
+    [],
+    [],
+    [],
+    [other],
+    [other]
+  ])
 })
 
 t.test('a hand-off within one instance comes with the reply, and needs no message', async (t) => {
@@ -222,7 +237,11 @@ t.test('a hand-off within one instance comes with the reply, and needs no messag
 t.test('a waiter whose grant was in a reply that never came asks again when Redis is back', async (t) => {
   const { proxy, rival } = await startRivals(t)
   // It reconnects only after the release has timed out.
-  const app = await startApp(t, { redis: { host: '127.0.0.1', port: proxy.port, retryStrategy: () => 800 }, storeTimeout: 300, locks: { ttl: '1h' } })
+  const app = await startApp(t, {
+    redis: { host: '127.0.0.1', port: proxy.port, retryStrategy: () => 800 },
+    storeTimeout: 300,
+    locks: { ttl: '1h' }
+  })
   const first = await app.locks.acquire('k')
   const next = app.locks.acquire('k', { wait: '20s' })
   await waiting(rival, 'k', 1)
@@ -244,7 +263,9 @@ t.test('a key that is granted again and again within one batch gets a greater fe
   const backend = new RedisLocks(store.redis, 'lock')
   const terms = { permits: 1, ttl: 10_000 }
   const tickets = [0, 1, 2].map(() => makeTicket(store.newToken(), terms))
-  const replies = await Promise.all(tickets.flatMap((ticket) => [backend.acquire('k', ticket, terms, 0), backend.release('k', ticket, false)]))
+  const replies = await Promise.all(
+    tickets.flatMap((ticket) => [backend.acquire('k', ticket, terms, 0), backend.release('k', ticket, false)])
+  )
   const [first, , second, , third] = replies.map(Number)
   t.ok(first > 0 && second > first && third > second)
 })
@@ -256,7 +277,10 @@ t.test('a full Redis refuses new grants, and still renews, releases and hands on
   await waiting(rival, 'k', 1)
   await server.client().config('SET', 'maxmemory', '1')
   await first.extend()
-  const [released, refused] = await Promise.all([first.release(), victim.locks.acquire('other').catch((error) => error)])
+  const [released, refused] = await Promise.all([
+    first.release(),
+    victim.locks.acquire('other').catch((error) => error)
+  ])
   t.equal(released, true)
   t.match(refused, { ...code('STORE_UNAVAILABLE'), cause: { message: /OOM/ } })
   t.ok(await next)

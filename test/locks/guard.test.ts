@@ -9,16 +9,24 @@ eachBackend((t, backend) => {
     const entered = deferred()
     const gate = deferred()
     const [a, b] = await backend.apps(t, 2, {}, (app) => {
-      app.post('/:id', { preHandler: app.locks.guard({ key: async (request) => Number(request.params.id) }) }, async (request) => {
-        entered.resolve()
-        await gate.promise
-        return { fence: request.leases.get(7).fence }
-      })
+      app.post(
+        '/:id',
+        { preHandler: app.locks.guard({ key: async (request) => Number(request.params.id) }) },
+        async (request) => {
+          entered.resolve()
+          await gate.promise
+          return { fence: request.leases.get(7).fence }
+        }
+      )
     })
     const first = a.inject({ method: 'POST', url: '/7' })
     await entered.promise
     const { holders } = await b.locks.inspect(7)
-    t.match(await b.inject({ method: 'POST', url: '/7' }), { statusCode: 409, headers: { 'retry-after': '1' }, body: /FST_COORD_LOCK_BUSY/ })
+    t.match(await b.inject({ method: 'POST', url: '/7' }), {
+      statusCode: 409,
+      headers: { 'retry-after': '1' },
+      body: /FST_COORD_LOCK_BUSY/
+    })
     t.match(await b.inject({ method: 'POST', url: '/x' }), { statusCode: 400, body: /FST_COORD_INVALID_ID/ })
     gate.resolve()
     t.same((await first).json(), { fence: holders[0].fence })

@@ -11,7 +11,10 @@ const HOUR = 3_600_000
 
 const take = fc.record({
   type: fc.constant('take'),
-  keys: fc.oneof({ arbitrary: fc.constantFrom('a', 'a', 'b'), weight: 3 }, { arbitrary: fc.shuffledSubarray(KEYS, { minLength: 1 }), weight: 1 }),
+  keys: fc.oneof(
+    { arbitrary: fc.constantFrom('a', 'a', 'b'), weight: 3 },
+    { arbitrary: fc.shuffledSubarray(KEYS, { minLength: 1 }), weight: 1 }
+  ),
   permits: fc.constantFrom(1, 1, 2, 3, Infinity, Infinity),
   maxWaiters: fc.constantFrom(100, 100, 100, 2, 0),
   waits: fc.constantFrom(true, true, true, false)
@@ -31,8 +34,10 @@ interface Caller extends Take {
   held?: Lease | LeaseSet
 }
 
-const leasesOf = ({ held }: Caller): Lease[] => held === undefined ? [] : 'leases' in held ? [...held.leases.values()] : [held]
-const codeOf = (error: { code?: string, name: string }): string => typeof error.code === 'string' ? error.code : error.name
+const leasesOf = ({ held }: Caller): Lease[] =>
+  held === undefined ? [] : 'leases' in held ? [...held.leases.values()] : [held]
+const codeOf = (error: { code?: string, name: string }): string =>
+  typeof error.code === 'string' ? error.code : error.name
 
 /** One sequence of operations on one backend, under keys of its own. */
 class Play {
@@ -66,14 +71,28 @@ class Play {
     const { keys, permits, maxWaiters } = operation
     const caller: Caller = { ...operation, state: 'waiting', controller: new AbortController() }
     // Two waiting arrays that are woken together would race for their next key, and either may win.
-    const waits = operation.waits && !(Array.isArray(keys) && this.#in('waiting').some((other) => Array.isArray(other.keys)))
+    const waits
+      = operation.waits && !(Array.isArray(keys) && this.#in('waiting').some((other) => Array.isArray(other.keys)))
     const index = this.#callers.push(caller) - 1
-    const taking = this.#instances[index % 2 === 0 ? 0 : 1][waits ? 'acquire' : 'tryAcquire'](
-      Array.isArray(keys) ? keys.map((key) => this.#prefix + key) : this.#prefix + keys,
-      { ...permits === Infinity ? { shared: true } : { permits }, maxWaiters, ttl: HOUR, owner: String(index), signal: caller.controller.signal }
-    ).then((held) => {
-      Object.assign(caller, held === null ? { state: 'busy' } : { state: 'holding', held })
-    }, (error) => { caller.state = codeOf(error) })
+    const taking = this.#instances[index % 2 === 0 ? 0 : 1]
+      [waits ? 'acquire' : 'tryAcquire'](
+        Array.isArray(keys) ? keys.map((key) => this.#prefix + key) : this.#prefix + keys,
+        {
+          ...(permits === Infinity ? { shared: true } : { permits }),
+          maxWaiters,
+          ttl: HOUR,
+          owner: String(index),
+          signal: caller.controller.signal
+        }
+      )
+      .then(
+        (held) => {
+          Object.assign(caller, held === null ? { state: 'busy' } : { state: 'holding', held })
+        },
+        (error) => {
+          caller.state = codeOf(error)
+        }
+      )
     if (!waits) await taking
   }
 
@@ -97,14 +116,20 @@ class Play {
 
   /** Waits until each caller that has no answer stands in a line, and each holder in the store is a caller's. */
   async #settle (): Promise<unknown> {
-    const isDue = (caller?: Caller): boolean => caller?.state === 'holding' || (caller?.state === 'waiting' && Array.isArray(caller.keys))
+    const isDue = (caller?: Caller): boolean =>
+      caller?.state === 'holding' || (caller?.state === 'waiting' && Array.isArray(caller.keys))
     for (const deadline = performance.now() + 5000; performance.now() < deadline; await new Promise(setImmediate)) {
       const unanswered = this.#in('waiting').length
       const locks = await Promise.all(KEYS.map((key) => this.#instances[0].inspect(this.#prefix + key)))
-      if (locks.reduce((sum, { waiting }) => sum + waiting, 0) !== unanswered || this.#in('waiting').length !== unanswered) continue
+      if (
+        locks.reduce((sum, { waiting }) => sum + waiting, 0) !== unanswered
+        || this.#in('waiting').length !== unanswered
+      )
+        continue
       if (!locks.every(({ holders }) => holders.every(({ owner }) => isDue(this.#callers[Number(owner)])))) continue
       return locks.map(({ waiting, holders }) => ({
-        waiting, holders: holders.map(({ owner, expiresAt }) => ({ owner, hours: Math.round((expiresAt - Date.now()) / HOUR) }))
+        waiting,
+        holders: holders.map(({ owner, expiresAt }) => ({ owner, hours: Math.round((expiresAt - Date.now()) / HOUR) }))
       }))
     }
     throw new Error('The store and its callers never came to agree')
@@ -113,8 +138,14 @@ class Play {
   #assertWithinPermits (): void {
     for (const key of KEYS) {
       const holders = this.#in('holding').filter(({ keys }) => [keys].flat().includes(key))
-      assert(holders.every(({ permits }) => holders.length <= permits), `"${key}" has more holders than one of them permits`)
-      const fences = this.#callers.flatMap(leasesOf).filter((lease) => lease.key === this.#prefix + key).map(({ fence }) => fence)
+      assert(
+        holders.every(({ permits }) => holders.length <= permits),
+        `"${key}" has more holders than one of them permits`
+      )
+      const fences = this.#callers
+        .flatMap(leasesOf)
+        .filter((lease) => lease.key === this.#prefix + key)
+        .map(({ fence }) => fence)
       assert.equal(new Set(fences).size, fences.length, `"${key}" gave a fence twice`)
     }
   }
@@ -127,10 +158,15 @@ tap.test(`memory and Redis answer any sequence of lock operations alike, within 
   const inMemory = await new Backend('memory', await topologies.memory()).apps(t, 2)
   const onRedis = await new Backend('redis', topology).apps(t, 2)
 
-  await t.resolves(fc.assert(fc.asyncProperty(fc.array(fc.oneof(take, act), { maxLength: 60, size: 'max' }), async (operations) => {
-    const memory = new Play([inMemory[0].locks, inMemory[1].locks])
-    const redis = new Play([onRedis[0].locks, onRedis[1].locks])
-    for (const operation of operations) assert.deepEqual(await redis.step(operation), await memory.step(operation))
-    await Promise.all([memory.end(), redis.end()])
-  }), { seed, numRuns: 150, includeErrorInReport: true }))
+  await t.resolves(
+    fc.assert(
+      fc.asyncProperty(fc.array(fc.oneof(take, act), { maxLength: 60, size: 'max' }), async (operations) => {
+        const memory = new Play([inMemory[0].locks, inMemory[1].locks])
+        const redis = new Play([onRedis[0].locks, onRedis[1].locks])
+        for (const operation of operations) assert.deepEqual(await redis.step(operation), await memory.step(operation))
+        await Promise.all([memory.end(), redis.end()])
+      }),
+      { seed, numRuns: 150, includeErrorInReport: true }
+    )
+  )
 })

@@ -10,33 +10,55 @@ const list = (text: string) => text.trim().split(/\s+/).sort().join(' ')
 tap.test('the entry points export exactly the public names', async (t) => {
   t.equal(names(client), 'TitleClientError createTitleClient')
   t.equal(names(core), list('createCoordination createMemoryStore createRedlock errorCodes'))
-  t.equal(names(suite), list(`
+  t.equal(
+    names(suite),
+    list(`
     default storePlugin lockPlugin redlockPlugin dedupePlugin quotaPlugin titleQueuePlugin titleRoutes titleAdminRoutes
     errorCodes createMemoryStore
     RequestTitleBodySchema RequestTitleResponseSchema CheckAccessQuerySchema CheckAccessResponseSchema TitleEventsQuerySchema
     AbortTitleBodySchema AbortTitleResponseSchema ExtendTitleBodySchema ExtendTitleResponseSchema ErrorResponseSchema
     TurnStatusSchema WaitingStatusSchema GrantedStatusSchema NoTurnStatusSchema
     AdminTitlesQuerySchema AdminTitlesResponseSchema AdminTitleParamsSchema AdminTitleQuerySchema AdminTitleResponseSchema
-    AdminLineQuerySchema AdminLineResponseSchema AdminKickBodySchema AdminKickResponseSchema AdminPauseResponseSchema`))
+    AdminLineQuerySchema AdminLineResponseSchema AdminKickBodySchema AdminKickResponseSchema AdminPauseResponseSchema`)
+  )
 })
 
 tap.test('errorCodes has exactly the public codes', async (t) => {
-  t.equal(names(suite.errorCodes), list(`
+  t.equal(
+    names(suite.errorCodes),
+    list(
+      `
     INVALID_OPTION INVALID_ID STORE_UNAVAILABLE CLOSING TOO_MANY_WAITERS QUEUE_FULL TIMEOUT LOCK_BUSY LOCK_LOST DUPLICATE ID_REQUIRED
-    ID_REUSED OUTCOME_UNKNOWN NOT_REPLAYABLE QUOTA_EXCEEDED UNKNOWN_TITLE NOT_HOLDER TOO_MANY_TURNS TURN_ENDED`.replace(/\w+/g, 'FST_COORD_$&')))
+    ID_REUSED OUTCOME_UNKNOWN NOT_REPLAYABLE QUOTA_EXCEEDED UNKNOWN_TITLE NOT_HOLDER TOO_MANY_TURNS TURN_ENDED`.replace(
+          /\w+/g,
+          'FST_COORD_$&'
+        )
+    )
+  )
 })
 
 /** Own and inherited, but for those of every object. */
-const members = (value: object): string[] => value === Object.prototype
-  ? []
-  : [...Object.getOwnPropertyNames(value).filter((name) => name !== 'constructor'), ...members(Object.getPrototypeOf(value))]
+const members = (value: object): string[] =>
+  value === Object.prototype
+    ? []
+    : [
+        ...Object.getOwnPropertyNames(value).filter((name) => name !== 'constructor'),
+        ...members(Object.getPrototypeOf(value))
+      ]
 
 tap.test('leases and work have exactly their public members, however they were come by', async (t) => {
   const app = await startApp(t, { redis: false })
   const has = (value: object, expected: string) => t.equal(members(value).sort().join(' '), list(expected))
   const [lease, set] = [await app.locks.acquire('a'), await app.locks.acquire(['b', 'c'])]
   const led = await new Promise<object>((resolve) => app.locks.lead('d', resolve))
-  for (const one of [lease, led, set.leases.get('b'), await app.locks.restore(lease.handle), await app.locks.tryAcquire('e'), await app.locks.run('f', (own) => own)]) {
+  for (const one of [
+    lease,
+    led,
+    set.leases.get('b'),
+    await app.locks.restore(lease.handle),
+    await app.locks.tryAcquire('e'),
+    await app.locks.run('f', (own) => own)
+  ]) {
     has(one, 'key fence signal expiresAt handle extend release')
   }
   has(set, 'leases signal extend release')

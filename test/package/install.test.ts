@@ -20,7 +20,9 @@ const redis = await startRedis()
 tap.teardown(() => redis.stop().then(() => rmSync(temporary, { recursive: true })))
 
 // Neither the test runner's loaders nor the repository of a git hook may reach a user's project.
-const inherited = Object.entries(process.env).filter(([name]) => !/^(NODE_OPTIONS$|GIT_(DIR|INDEX_FILE|WORK_TREE)$)/.test(name))
+const inherited = Object.entries(process.env).filter(
+  ([name]) => !/^(NODE_OPTIONS$|GIT_(DIR|INDEX_FILE|WORK_TREE)$)/.test(name)
+)
 const env = { ...Object.fromEntries(inherited), REDIS_URL: redis.url }
 const tool = (name: string) => join(root, 'node_modules', '.bin', name)
 
@@ -44,7 +46,9 @@ async function assertWorks (t, project: string, ...files: string[]) {
 }
 
 // Packing builds, so it happens in a copy and leaves dist/ alone.
-for (const path of (await run(root, 'git', 'ls-files', '-z', '--cached', '--others', '--exclude-standard')).split('\0')) {
+for (const path of (await run(root, 'git', 'ls-files', '-z', '--cached', '--others', '--exclude-standard')).split(
+  '\0'
+)) {
   if (path !== '' && existsSync(join(root, path))) cpSync(join(root, path), join(checkout, path))
 }
 await run(checkout, 'git', 'init')
@@ -56,10 +60,21 @@ const tarball = join(temporary, `${manifest.name}-${manifest.version}.tgz`)
 const project = await install('from-tarball', tarball, `@types/node@${manifest.devDependencies['@types/node']}`)
 
 tap.test('the tarball holds the code, the entry points\' types, the README and the licence', async (t) => {
-  const files = (await run(temporary, 'tar', '-tzf', tarball)).trim().split('\n').map((path) => path.replace('package/', ''))
-  const entries = ['dist/client/index', 'dist/index'].flatMap((entry) => ['cjs', 'd.cts', 'd.ts', 'js'].map((extension) => `${entry}.${extension}`))
+  const files = (await run(temporary, 'tar', '-tzf', tarball))
+    .trim()
+    .split('\n')
+    .map((path) => path.replace('package/', ''))
+  const entries = ['dist/client/index', 'dist/index'].flatMap((entry) =>
+    ['cjs', 'd.cts', 'd.ts', 'js'].map((extension) => `${entry}.${extension}`)
+  )
   const isModule = (path: string) => /^dist\/(plugins|routes|client)\/.*\.js$/.test(path) && !entries.includes(path)
-  t.strictSame(files.filter((path) => !isModule(path)).sort(), ['LICENSE', 'README.md', ...entries, 'dist/title-data.d.cts', 'package.json'])
+  t.strictSame(files.filter((path) => !isModule(path)).sort(), [
+    'LICENSE',
+    'README.md',
+    ...entries,
+    'dist/title-data.d.cts',
+    'package.json'
+  ])
 })
 
 tap.test('the types that users load declare no internal class', async (t) => {
@@ -70,10 +85,22 @@ tap.test('from the tarball it works by import, by require and by both at once', 
 
 tap.test('it works in an esbuild bundle, away from every file of the package', { timeout }, async (t) => {
   // Fastify itself requires Node's modules, which an ES bundle can only do with this line.
-  const js = 'import { createRequire as bundleRequire } from "node:module"; const require = bundleRequire(import.meta.url);'
-  for (const [entry, format, file] of [['import.mjs', 'esm', 'import.mjs'], ['import.mjs', 'cjs', 'import.cjs'], ['require.cjs', 'cjs', 'require.cjs']] as const) {
+  const js
+    = 'import { createRequire as bundleRequire } from "node:module"; const require = bundleRequire(import.meta.url);'
+  for (const [entry, format, file] of [
+    ['import.mjs', 'esm', 'import.mjs'],
+    ['import.mjs', 'cjs', 'import.cjs'],
+    ['require.cjs', 'cjs', 'require.cjs']
+  ] as const) {
     const outfile = join(temporary, 'bundles', file)
-    await build({ entryPoints: [join(project, entry)], outfile, format, bundle: true, platform: 'node', banner: format === 'esm' ? { js } : {} })
+    await build({
+      entryPoints: [join(project, entry)],
+      outfile,
+      format,
+      bundle: true,
+      platform: 'node',
+      banner: format === 'esm' ? { js } : {}
+    })
     await assertWorks(t, join(temporary, 'bundles'), file)
   }
 })
@@ -81,14 +108,20 @@ tap.test('it works in an esbuild bundle, away from every file of the package', {
 for (const file of ['typed.mts', 'typed.cts']) {
   tap.test(`${file} compiles under strict with no skipLibCheck and no lib`, { timeout }, async (t) => {
     cpSync(join(project, 'typed.ts'), join(project, file))
-    t.equal(await run(project, tool('tsc'), '--strict', '--noEmit', '--target', 'es2022', '--module', 'node16', file), '')
+    t.equal(
+      await run(project, tool('tsc'), '--strict', '--noEmit', '--target', 'es2022', '--module', 'node16', file),
+      ''
+    )
   })
 }
 
 tap.test('a program can have both forms, and register what require gives', { timeout }, async (t) => {
   cpSync(join(project, 'typed.ts'), join(project, 'typed.mts'))
   for (const files of [['typed.mts', 'required.cts'], ['required.cts', 'typed.mts']]) {
-    t.equal(await run(project, tool('tsc'), '--strict', '--noEmit', '--target', 'es2022', '--module', 'node16', ...files), '')
+    t.equal(
+      await run(project, tool('tsc'), '--strict', '--noEmit', '--target', 'es2022', '--module', 'node16', ...files),
+      ''
+    )
   }
 })
 

@@ -8,14 +8,25 @@ const manifest = JSON.parse(read('package.json'))
 
 tap.test('the lock file matches package.json and names no registry', async (t) => {
   const { packages } = JSON.parse(read('package-lock.json'))
-  for (const field of ['version', 'engines', 'dependencies', 'devDependencies', 'peerDependencies']) t.strictSame(packages[''][field], manifest[field], field)
+  for (const field of ['version', 'engines', 'dependencies', 'devDependencies', 'peerDependencies'])
+    t.strictSame(packages[''][field], manifest[field], field)
   t.strictSame(Object.keys(packages).filter((path) => 'resolved' in packages[path]), [])
 })
 
 tap.test('users install exactly the packages that the source imports', async (t) => {
   const sources = ['plugins', 'routes', 'client']
-    .flatMap((folder) => readdirSync(join(root, folder), { recursive: true, encoding: 'utf8' }).map((path) => join(folder, path)))
+    .flatMap((folder) =>
+      readdirSync(join(root, folder), { recursive: true, encoding: 'utf8' }).map((path) => join(folder, path))
+    )
     .filter((path) => /(?<!\.generated)\.ts$/.test(path))
-  const imported = ['index.ts', ...sources].flatMap((path) => Array.from(read(path).matchAll(/^(?:import|export|\}).* from '(?!node:)((?:@[\w-]+\/)?\w[\w.-]*)/gm), ([, name]) => name))
-  t.strictSame([...new Set(imported)].sort(), Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }).sort())
+  const imported = ['index.ts', ...sources].flatMap((path) =>
+    Array.from(
+      read(path).matchAll(/^(?:import|export|\}).* from '(?!node:)((?:@[\w-]+\/)?\w[\w.-]*)/gm),
+      ([, name]) => name
+    )
+  )
+  t.strictSame(
+    [...new Set(imported)].sort(),
+    Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }).sort()
+  )
 })

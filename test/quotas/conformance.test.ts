@@ -28,7 +28,9 @@ eachBackend((t, backend) => {
   t.test('when the window ends its key is gone, and a refund from it does not count in the next', async (t) => {
     const app = await backend.app(t)
     const old = await app.quotas.take('k', { limit: 1, window: 100 })
-    await until(async () => (await app.quotas.peek('k', { limit: 1 })).resetAt === null && (await backend.keys(app)).length === 0)
+    await until(
+      async () => (await app.quotas.peek('k', { limit: 1 })).resetAt === null && (await backend.keys(app)).length === 0
+    )
     await app.quotas.take('k', three)
     await old.refund()
     t.match(await app.quotas.peek('k', three), { remaining: 2 })
@@ -64,11 +66,22 @@ eachBackend((t, backend) => {
   t.test('two routes that guard one key share one budget, and say what is left', async (t) => {
     const [a, b] = await backend.apps(t, 2, {}, (app) => {
       app.get('/one', { preHandler: app.quotas.guard({ ...three, key: () => 'k' }) }, async () => 'ok')
-      app.get('/two', { preHandler: app.quotas.guard({ key: async () => 'k', limit: async () => 3, cost: () => 2, window: '5m' }) }, async () => 'ok')
+      app.get(
+        '/two',
+        { preHandler: app.quotas.guard({ key: async () => 'k', limit: async () => 3, cost: () => 2, window: '5m' }) },
+        async () => 'ok'
+      )
     })
-    t.match(await a.inject('/one'), { statusCode: 200, headers: { 'x-ratelimit-limit': '3', 'x-ratelimit-remaining': '2', 'x-ratelimit-reset': '300' } })
+    t.match(await a.inject('/one'), {
+      statusCode: 200,
+      headers: { 'x-ratelimit-limit': '3', 'x-ratelimit-remaining': '2', 'x-ratelimit-reset': '300' }
+    })
     t.match(await b.inject('/two'), { statusCode: 200, headers: { 'x-ratelimit-remaining': '0' } })
-    t.match(await b.inject('/one'), { statusCode: 429, headers: { 'retry-after': /^(29\d|300)$/ }, body: /FST_COORD_QUOTA_EXCEEDED/ })
+    t.match(await b.inject('/one'), {
+      statusCode: 429,
+      headers: { 'retry-after': /^(29\d|300)$/ },
+      body: /FST_COORD_QUOTA_EXCEEDED/
+    })
   })
 
   t.test('the guard refunds after a 5xx, or as refundIf says', async (t) => {
@@ -84,7 +97,10 @@ eachBackend((t, backend) => {
 
   t.test('a request that a later guard refuses leaves the count and the window as they were', async (t) => {
     const app = await backend.app(t, {}, (app) => {
-      const guards = [app.quotas.guard({ ...three, key: () => 'asset', refundIf: () => false }), app.locks.guard({ key: () => 'asset' })]
+      const guards = [
+        app.quotas.guard({ ...three, key: () => 'asset', refundIf: () => false }),
+        app.locks.guard({ key: () => 'asset' })
+      ]
       app.get('/', { preHandler: guards }, async () => 'scanned')
     })
     await app.locks.acquire('asset')

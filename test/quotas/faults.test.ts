@@ -28,7 +28,11 @@ t.test('a take that ran but was answered too late is given back', async (t) => {
 t.test('with Redis down the guard answers 503, or lets requests through with skipOnError', async (t) => {
   const { server, victim } = await startRivals(t, { storeTimeout: 200 }, (app) => {
     app.get('/strict', { preHandler: app.quotas.guard({ ...three, key: () => 'k' }) }, async () => 'ok')
-    app.get('/lax', { preHandler: app.quotas.guard({ ...three, key: (request) => request.query.key, skipOnError: true }) }, async () => 'ok')
+    app.get(
+      '/lax',
+      { preHandler: app.quotas.guard({ ...three, key: (request) => request.query.key, skipOnError: true }) },
+      async () => 'ok'
+    )
   })
   await server.kill()
   t.match(await victim.inject('/strict'), { statusCode: 503, headers: { 'retry-after': '1' } })

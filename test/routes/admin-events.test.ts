@@ -37,7 +37,10 @@ eachBackend(async (t, backend) => {
       await change()
       await until(() => count() > before)
     }
-    t.match((await one.inject('/titles')).json(), { paused: true, titles: [{ holders: [{ userId: 'ada' }], waiting: 0 }] })
+    t.match((await one.inject('/titles')).json(), {
+      paused: true,
+      titles: [{ holders: [{ userId: 'ada' }], waiting: 0 }]
+    })
     await one.close()
     await t.resolves(ended)
   })

@@ -6,7 +6,11 @@ import { bareApp } from './support.js'
 export const anyone = { authorize: () => true }
 
 /** An app in memory that serves the admin routes to anyone, unless `options` says otherwise. */
-export async function adminApp (t: Test, options: Partial<TitleAdminRoutesOptions> = {}, titleQueue: TitleQueueOptions = {}): Promise<FastifyInstance> {
+export async function adminApp (
+  t: Test,
+  options: Partial<TitleAdminRoutesOptions> = {},
+  titleQueue: TitleQueueOptions = {}
+): Promise<FastifyInstance> {
   const { app } = await bareApp(t, titleQueue)
   await app.register(titleAdminRoutes, { ...anyone, ...options })
   return app

@@ -22,7 +22,10 @@ t.test('any answer of authorize but true is a 403 on every route, whatever the i
       ...['/', '/events', '/titles', '/titles?limit=0', '/titles/A', '/line'].map((url) => app.inject(url)),
       post(app, '/kick', ada), post(app, '/kick'), post(app, '/pause'), post(app, '/resume')
     ])
-    t.same(new Set(answers.map(({ statusCode, headers }) => `${statusCode} ${headers['cache-control']}`)), new Set(['403 no-store']))
+    t.same(
+      new Set(answers.map(({ statusCode, headers }) => `${statusCode} ${headers['cache-control']}`)),
+      new Set(['403 no-store'])
+    )
     t.match(await app.titleQueue.list(), { paused: false, titles: [{ holders: [{ userId: 'ada' }] }] })
   }
 })
@@ -57,19 +60,38 @@ t.test('no form and no other origin can change the queue', async (t) => {
     [403, { ...json, 'sec-fetch-site': 'same-site' }, JSON.stringify(ada)]
   ]
   for (const url of ['/kick', '/pause', '/resume']) {
-    const answers = await Promise.all(attempts.map(([, headers, payload]) => app.inject({ method: 'POST', url, payload, headers: { host: 'queue.test', ...headers } })))
+    const answers = await Promise.all(
+      attempts.map(([, headers, payload]) =>
+        app.inject({ method: 'POST', url, payload, headers: { host: 'queue.test', ...headers } })
+      )
+    )
     t.same(answers.map(({ statusCode }) => statusCode), attempts.map(([status]) => status), url)
     t.match(await app.titleQueue.list(), { paused: false, titles: [{ holders: [{ userId: 'ada' }] }] })
   }
 
-  t.equal((await post(app, '/pause', {}, { host: 'queue.test', origin: 'http://queue.test' })).statusCode, 200, 'its own page can')
-  t.equal((await post(app, '/pause', {}, { origin: 'https://proxy.test', 'sec-fetch-site': 'same-origin' })).statusCode, 200, 'also behind a proxy')
+  t.equal(
+    (await post(app, '/pause', {}, { host: 'queue.test', origin: 'http://queue.test' })).statusCode,
+    200,
+    'its own page can'
+  )
+  t.equal(
+    (await post(app, '/pause', {}, { origin: 'https://proxy.test', 'sec-fetch-site': 'same-origin' })).statusCode,
+    200,
+    'also behind a proxy'
+  )
 })
 
 t.test('the page loads nothing from outside and cannot be framed', async (t) => {
   const { headers } = await (await adminApp(t)).inject('/')
-  t.match(headers, { 'content-type': 'text/html; charset=utf-8', 'x-frame-options': 'DENY', 'cache-control': 'no-store' })
-  t.match(headers['content-security-policy'], /^default-src 'none'; script-src 'sha256-[^' ]+';.*frame-ancestors 'none'/)
+  t.match(headers, {
+    'content-type': 'text/html; charset=utf-8',
+    'x-frame-options': 'DENY',
+    'cache-control': 'no-store'
+  })
+  t.match(
+    headers['content-security-policy'],
+    /^default-src 'none'; script-src 'sha256-[^' ]+';.*frame-ancestors 'none'/
+  )
 })
 
 t.test('titles are paged and searched, with totals of the whole queue', async (t) => {
@@ -81,7 +103,14 @@ t.test('titles are paged and searched, with totals of the whole queue', async (t
 
   const some = (await app.inject('/titles?search=TLE014&offset=8&limit=1&line=1')).json()
   t.match(some, { matches: 10, totals: { titles: 150 } })
-  t.match(some.titles, [{ titleId: 'Title0148', holders: [{ userId: 'ada', remainingMs: Number }], waiting: 2, line: [{ userId: 'bob', position: 1 }] }])
+  t.match(some.titles, [
+    {
+      titleId: 'Title0148',
+      holders: [{ userId: 'ada', remainingMs: Number }],
+      waiting: 2,
+      line: [{ userId: 'bob', position: 1 }]
+    }
+  ])
   t.same([some.titles.length, some.titles[0].line.length], [1, 1])
 })
 
@@ -89,15 +118,29 @@ t.test('one title comes with a page of its line, however it is spelled', async (
   const app = await adminApp(t, {}, { titles: ['Duke/1', 'Free'] })
   await enqueue(app, 'Duke/1', 'ada', 'bob', 'cy')
   const expected = [{ userId: 'cy', position: 2, requestedAt: Number }]
-  t.match((await app.inject('/titles/duke%2F1?offset=1')).json(), { titleId: 'Duke/1', holders: [{ userId: 'ada' }], waiting: 2, line: expected })
+  t.match((await app.inject('/titles/duke%2F1?offset=1')).json(), {
+    titleId: 'Duke/1',
+    holders: [{ userId: 'ada' }],
+    waiting: 2,
+    line: expected
+  })
   t.match((await app.inject('/line?titleId=duke/1&offset=1')).json(), { line: expected })
-  t.same((await app.inject('/titles/free')).json(), { titleId: 'Free', holders: [], preparing: [], waiting: 0, line: [] })
+  t.same((await app.inject('/titles/free')).json(), {
+    titleId: 'Free',
+    holders: [],
+    preparing: [],
+    waiting: 0,
+    line: []
+  })
   t.match((await app.inject('/titles/other')).json(), { statusCode: 404, ...code('UNKNOWN_TITLE') })
 })
 
 t.test('bad input is a 400 that names the cause', async (t) => {
   const app = await adminApp(t)
-  t.match((await post(app, '/kick', { userId: 'ada' })).json(), { statusCode: 400, message: 'User ID and Title ID are required.' })
+  t.match((await post(app, '/kick', { userId: 'ada' })).json(), {
+    statusCode: 400,
+    message: 'User ID and Title ID are required.'
+  })
   t.match((await post(app, '/kick', { userId: true, titleId: 'A' })).json(), { statusCode: 400, message: /userId/ })
   for (const url of ['/titles?limit=0', '/titles/A?limit=1001', '/line?titleId=A&limit=x']) {
     t.match((await app.inject(url)).json(), { statusCode: 400, message: /limit/ })
@@ -151,5 +194,6 @@ t.test('every route is described for OpenAPI, also with two queues', async (t) =
   const operations = Object.values(app.swagger().paths ?? {}).flatMap((path) => Object.values(path))
   t.equal(new Set(operations.map(({ operationId }) => operationId)).size, 16)
   t.equal(operations.length, 16)
-  for (const operation of operations) t.match(operation, { summary: String, tags: ['title admin'], responses: { 200: Object, 403: Object } })
+  for (const operation of operations)
+    t.match(operation, { summary: String, tags: ['title admin'], responses: { 200: Object, 403: Object } })
 })

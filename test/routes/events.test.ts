@@ -21,12 +21,20 @@ async function open (t: Test, origin: string, query: Record<string, string>, hea
   let text = ''
   response.on('error', () => {}).setEncoding('utf8').on('data', (chunk) => { text += chunk })
   const events = () => Array.from(text.matchAll(/^data: (.*)\n\n/gm), ([, json]) => JSON.parse(json))
-  return { response, events, text: () => text, event: (index: number) => until(() => events()[index]), ended: () => until(() => response.complete) }
+  return {
+    response,
+    events,
+    text: () => text,
+    event: (index: number) => until(() => events()[index]),
+    ended: () => until(() => response.complete)
+  }
 }
 
 eachBackend((t, backend) => {
   t.test('a client on one instance hears of each change made on another, until the turn ends', async (t) => {
-    const [a, b] = await backend.apps(t, 2, { titleQueue: { hold: '1h', maxHold: '3h' } }, (app) => app.register(titleRoutes))
+    const [a, b] = await backend.apps(t, 2, { titleQueue: { hold: '1h', maxHold: '3h' } }, (app) =>
+      app.register(titleRoutes)
+    )
     await a.titleQueue.request(ada)
     await a.titleQueue.request(bob)
     const stream = await open(t, await listen(b), bob)
@@ -45,7 +53,8 @@ eachBackend((t, backend) => {
 
 tap.test('a refusal is an ordinary response, and the holder stays hidden', async (t) => {
   const app = await routesApp(t, { user: userFromHeader }, { titles: ['A'] })
-  const refusal = async (query: string, headers = {}) => (await app.inject({ url: `/title-events?${query}`, headers })).json().statusCode
+  const refusal = async (query: string, headers = {}) =>
+    (await app.inject({ url: `/title-events?${query}`, headers })).json().statusCode
   t.equal(await refusal('titleId=A'), 401)
   t.equal(await refusal('titleId=A&userId=ada', { 'x-user': 'bob' }), 403)
   t.equal(await refusal('titleId=B', { 'x-user': 'bob' }), 404)
@@ -65,12 +74,25 @@ tap.test('events and heartbeats arrive as they happen beside CORS and compressio
   const turn = { userId: 'ada', titleId: 'A\n\ndata: é' }
   await app.titleQueue.request(turn)
 
-  const stream = await open(t, await listen(app), turn, { 'accept-encoding': 'gzip, br', origin: 'https://app.example' })
-  t.has(stream.response.headers, { 'content-type': 'text/event-stream; charset=utf-8', 'cache-control': 'no-store', 'access-control-allow-origin': 'https://app.example' })
+  const stream = await open(t, await listen(app), turn, {
+    'accept-encoding': 'gzip, br',
+    origin: 'https://app.example'
+  })
+  t.has(stream.response.headers, {
+    'content-type': 'text/event-stream; charset=utf-8',
+    'cache-control': 'no-store',
+    'access-control-allow-origin': 'https://app.example'
+  })
   await until(() => stream.text().endsWith(':\n\n:\n\n:\n\n'))
   await app.titleQueue.release(turn)
   await stream.ended()
-  t.strictSame(stream.events().map(({ status, titleId }) => [status, titleId]), [['granted', turn.titleId], ['none', turn.titleId]])
+  t.strictSame(
+    stream.events().map(({ status, titleId }) => [status, titleId]),
+    [
+      ['granted', turn.titleId],
+      ['none', turn.titleId]
+    ]
+  )
 })
 
 tap.test('a client that hangs up stops counting as present, and nothing is logged', async (t) => {

@@ -9,7 +9,10 @@ for (const openapi of ['3.0.3', '3.1.0']) {
   tap.test(`two queues under two prefixes make a valid and complete OpenAPI ${openapi} document`, async (t) => {
     const { app } = await bareApp(t, { maxHold: '5m' })
     await app.register(swagger, { openapi: { openapi } })
-    for (const [prefix, queue] of [['/films', app.titleQueue], ['/devices', app.createTitleQueue('devices', { maxHold: '5m' })]] as const) {
+    for (const [prefix, queue] of [
+      ['/films', app.titleQueue],
+      ['/devices', app.createTitleQueue('devices', { maxHold: '5m' })]
+    ] as const) {
       await app.register(titleRoutes, { prefix, queue, user: userFromHeader })
       await app.register(titleAdminRoutes, { prefix: `${prefix}/admin`, queue, ...anyone })
     }
@@ -23,7 +26,11 @@ for (const openapi of ['3.0.3', '3.1.0']) {
     t.equal(new Set(operations.map(({ operationId }) => operationId)).size, operations.length)
     const refusal = { description: String, content: { 'application/json': Object } }
     for (const operation of operations) {
-      t.match(operation, { operationId: String, summary: String, tags: [String], responses: { 403: refusal, 503: refusal } }, operation.operationId)
+      t.match(
+        operation,
+        { operationId: String, summary: String, tags: [String], responses: { 403: refusal, 503: refusal } },
+        operation.operationId
+      )
     }
   })
 }

@@ -28,7 +28,10 @@ tap.test('a bad option stops the boot and is named', async (t) => {
 })
 
 tap.test('routes without a queue say what to register', async (t) => {
-  await t.rejects(async () => Fastify().register(titleRoutes).ready(), /Register the default plugin or titleQueuePlugin/)
+  await t.rejects(
+    async () => Fastify().register(titleRoutes).ready(),
+    /Register the default plugin or titleQueuePlugin/
+  )
 })
 
 tap.test('prefix and queue serve a second queue beside the first', async (t) => {
@@ -46,12 +49,24 @@ tap.test('prefix and queue serve a second queue beside the first', async (t) => 
 
 tap.test('no answer may be cached, and the app\'s other routes are left alone', async (t) => {
   const { app } = await bareApp(t)
-  app.addHook('onRequest', async (request, reply) => request.headers['x-banned'] && reply.code(401).send({ banned: true }))
+  app.addHook(
+    'onRequest',
+    async (request, reply) => request.headers['x-banned'] && reply.code(401).send({ banned: true })
+  )
   await app.register(titleRoutes, { rateLimit: { max: 2 } })
   app.get('/other', async () => 'ok')
 
-  const answers = [await post(app, '/request-title', ada), await check(app, ada), await check(app, {}), await check(app, ada), await check(app, ada, { 'x-banned': '1' })]
-  t.strictSame(answers.map(({ statusCode, headers }) => `${statusCode} ${headers['cache-control']}`), [202, 200, 400, 429, 401].map((status) => `${status} no-store`))
+  const answers = [
+    await post(app, '/request-title', ada),
+    await check(app, ada),
+    await check(app, {}),
+    await check(app, ada),
+    await check(app, ada, { 'x-banned': '1' })
+  ]
+  t.strictSame(
+    answers.map(({ statusCode, headers }) => `${statusCode} ${headers['cache-control']}`),
+    [202, 200, 400, 429, 401].map((status) => `${status} no-store`)
+  )
   t.equal((await app.inject('/other')).headers['cache-control'], undefined)
 })
 
@@ -78,5 +93,8 @@ tap.test('@fastify/swagger describes every route as it is served', async (t) => 
   ])
   t.ok(operations.every(({ summary, tags }) => summary && tags[0] === 'titles'))
   t.strictSame(Object.keys(operations[0].responses), ['202', '400', '401', '403', '404', '409', '429', '503'])
-  t.strictSame([0, 5].map((index) => operations[index].requestBody.content['application/json'].schema.required), [['titleId'], ['userId', 'titleId']])
+  t.strictSame(
+    [0, 5].map((index) => operations[index].requestBody.content['application/json'].schema.required),
+    [['titleId'], ['userId', 'titleId']]
+  )
 })

@@ -23,10 +23,21 @@ eachBackend((t, backend) => {
     await post(b, '/request-title', bob)
     await post(a, '/request-title', bob)
     const { estimatedWaitMs, ...waiting } = (await check(a, bob)).json()
-    t.strictSame(waiting, { status: 'waiting', titleId: 'A', currentHolder: 'ada', position: 1, preparing: false, pollAfterMs: 5000 })
+    t.strictSame(waiting, {
+      status: 'waiting',
+      titleId: 'A',
+      currentHolder: 'ada',
+      position: 1,
+      preparing: false,
+      pollAfterMs: 5000
+    })
     t.ok(estimatedWaitMs > 0)
 
-    t.strictSame((await post(b, '/abort-title', ada)).json(), { status: 'released', titleId: 'A', message: 'You have released title A.' })
+    t.strictSame((await post(b, '/abort-title', ada)).json(), {
+      status: 'released',
+      titleId: 'A',
+      message: 'You have released title A.'
+    })
     t.strictSame((await check(a, ada)).json(), { status: 'none', titleId: 'A', reason: 'released' })
     t.ok((await check(b, bob)).json().fence > first.json().turn.fence)
   })
@@ -79,10 +90,19 @@ eachBackend((t, backend) => {
   t.test('the queue\'s refusals keep their status and code', async (t) => {
     const app = await backend.app(t, { titleQueue: { titles: ['A', 'B'], maxPerUser: 1, maxWaiters: 1 } }, serve())
     await post(app, '/request-title', ada)
-    t.has((await post(app, '/request-title', { ...ada, titleId: 'C' })).json(), { statusCode: 404, code: 'FST_COORD_UNKNOWN_TITLE' })
-    t.has((await post(app, '/request-title', { ...ada, titleId: 'B' })).json(), { statusCode: 409, code: 'FST_COORD_TOO_MANY_TURNS' })
+    t.has((await post(app, '/request-title', { ...ada, titleId: 'C' })).json(), {
+      statusCode: 404,
+      code: 'FST_COORD_UNKNOWN_TITLE'
+    })
+    t.has((await post(app, '/request-title', { ...ada, titleId: 'B' })).json(), {
+      statusCode: 409,
+      code: 'FST_COORD_TOO_MANY_TURNS'
+    })
     await post(app, '/request-title', bob)
-    t.has((await post(app, '/request-title', { ...bob, userId: 'cy' })).json(), { statusCode: 503, code: 'FST_COORD_QUEUE_FULL' })
+    t.has((await post(app, '/request-title', { ...bob, userId: 'cy' })).json(), {
+      statusCode: 503,
+      code: 'FST_COORD_QUEUE_FULL'
+    })
   })
 
   t.test('the rate limit is one count for a user across instances and routes', async (t) => {

@@ -41,7 +41,12 @@ tap.test('a callback that gives no usable ID is the server\'s fault', async (t) 
 })
 
 tap.test('the holder is hidden with user, unless showHolder says otherwise', async (t) => {
-  for (const [options, holder] of [[{}, 'ada'], [{ showHolder: false }, null], [{ user }, null], [{ user, showHolder: true }, 'ada']] as const) {
+  for (const [options, holder] of [
+    [{}, 'ada'],
+    [{ showHolder: false }, null],
+    [{ user }, null],
+    [{ user, showHolder: true }, 'ada']
+  ] as const) {
     const app = await routesApp(t, options)
     await post(app, '/request-title', { ...title, userId: 'ada' }, asAda)
     t.equal((await post(app, '/request-title', { ...title, userId: 'bob' }, asBob)).json().turn.currentHolder, holder)

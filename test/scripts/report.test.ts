@@ -6,7 +6,10 @@ const REPORT = `
   console.log(JSON.stringify(await report(process.stdin)))`
 
 function totalsOf (...lines: string[]): unknown {
-  const { stdout } = spawnSync(process.execPath, ['--input-type=module', '-e', REPORT], { input: lines.join('\n'), encoding: 'utf8' })
+  const { stdout } = spawnSync(process.execPath, ['--input-type=module', '-e', REPORT], {
+    input: lines.join('\n'),
+    encoding: 'utf8'
+  })
   return JSON.parse(stdout.trim().split('\n').at(-1) ?? '')
 }
 

@@ -16,8 +16,17 @@ t.test('every form of the redis option reaches the same locks', async (t) => {
   const holder = await startApp(t, { redis: server.url })
   await holder.locks.acquire('k')
   const forms = [
-    ` ${server.url}\n`, `127.0.0.1:${server.port}`, { host: '127.0.0.1', port: server.port }, server.client(),
-    server.client({ lazyConnect: true, stringNumbers: true, enableAutoPipelining: true, protocol: 2, enableOfflineQueue: false })
+    ` ${server.url}\n`,
+    `127.0.0.1:${server.port}`,
+    { host: '127.0.0.1', port: server.port },
+    server.client(),
+    server.client({
+      lazyConnect: true,
+      stringNumbers: true,
+      enableAutoPipelining: true,
+      protocol: 2,
+      enableOfflineQueue: false
+    })
   ]
   for (const redis of forms) {
     const app = await startApp(t, { redis })
@@ -29,7 +38,12 @@ t.test('every form of the redis option reaches the same locks', async (t) => {
 })
 
 t.test('namespaces, databases and key prefixes keep apps apart', async (t) => {
-  const apps = [{ redis: server.url }, { redis: server.url, namespace: 'other' }, { redis: `${server.url}/3` }, { redis: { port: server.port, host: '127.0.0.1', keyPrefix: 'p:' } }]
+  const apps = [
+    { redis: server.url },
+    { redis: server.url, namespace: 'other' },
+    { redis: `${server.url}/3` },
+    { redis: { port: server.port, host: '127.0.0.1', keyPrefix: 'p:' } }
+  ]
   for (const options of apps) t.ok(await (await startApp(t, options)).locks.tryAcquire('apart'))
 })
 
@@ -66,7 +80,10 @@ t.test('nobody gets memory by accident', async (t) => {
   await t.rejects(app.ready(), { message: /Register it first/ })
 
   const named = loggingApp(t).app
-  await t.rejects(named.register(fastifyRedis, { client: server.client(), namespace: 'cache' }).register(coordination).ready(), { message: /app\.redis\.<namespace>/ })
+  await t.rejects(
+    named.register(fastifyRedis, { client: server.client(), namespace: 'cache' }).register(coordination).ready(),
+    { message: /app\.redis\.<namespace>/ }
+  )
 
   const before = process.env.NODE_ENV ?? ''
   process.env.NODE_ENV = 'production'
@@ -93,9 +110,21 @@ t.test('a Redis that cannot be used stops the boot with its host and the cause, 
 })
 
 t.test('a bad option stops the boot and is named', async (t) => {
-  const bad = [{ redis: '' }, { redis: null }, { redis: true }, { namespace: '{a}' }, { storeTimeout: 0 }, { closeTimeout: '1m30s' }, { replicas: -1 }, { locks: 5 }]
+  const bad = [
+    { redis: '' },
+    { redis: null },
+    { redis: true },
+    { namespace: '{a}' },
+    { storeTimeout: 0 },
+    { closeTimeout: '1m30s' },
+    { replicas: -1 },
+    { locks: 5 }
+  ]
   for (const options of bad) {
-    t.match(await bootError(t, { redis: false, ...options }), { ...code('INVALID_OPTION'), message: new RegExp(`"${Object.keys(options)[0]}"`) })
+    t.match(await bootError(t, { redis: false, ...options }), {
+      ...code('INVALID_OPTION'),
+      message: new RegExp(`"${Object.keys(options)[0]}"`)
+    })
   }
   t.match(await bootError(t, { redis: false, locks: { tll: 1 } }), { message: /"tll"/ })
 })

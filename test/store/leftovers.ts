@@ -14,11 +14,15 @@ process.send({ event: 'ready' })
 
 async function heapAfter (prefix, count) {
   for (let start = 0; start < count; start += 200) {
-    await Promise.all(Array.from({ length: 200 }, (_, i) => `${prefix}${start + i}`).flatMap((key, i) => [
-      i % 2 === 0 ? app.locks.run(key, () => {}) : app.locks.acquire(key, { ttl: 2000, renew: false, shared: i % 4 === 1 }),
-      app.dedupe.run(key, () => key, { keep: i % 2 === 0 ? 0 : 500, ttl: 2000 }),
-      app.quotas.take(key, { limit: 1, window: 500 })
-    ]))
+    await Promise.all(
+      Array.from({ length: 200 }, (_, i) => `${prefix}${start + i}`).flatMap((key, i) => [
+        i % 2 === 0
+          ? app.locks.run(key, () => {})
+          : app.locks.acquire(key, { ttl: 2000, renew: false, shared: i % 4 === 1 }),
+        app.dedupe.run(key, () => key, { keep: i % 2 === 0 ? 0 : 500, ttl: 2000 }),
+        app.quotas.take(key, { limit: 1, window: 500 })
+      ])
+    )
     await nextTurn()
   }
   await sleep(2500)

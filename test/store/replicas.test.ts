@@ -56,7 +56,9 @@ t.test('too few replicas is STORE_UNAVAILABLE, with nothing left held', async (t
     app.locks.acquire('k', { ttl: '1h' }), app.quotas.take('k', quota), app.titleQueue.request(turn),
     app.dedupe.run('k', () => t.fail('the work ran'), { keep: '1h', ttl: '1h' })
   ]
-  await Promise.all(calls.map((call) => t.rejects(call, { ...code('STORE_UNAVAILABLE'), cause: { message: /replicas/ } })))
+  await Promise.all(
+    calls.map((call) => t.rejects(call, { ...code('STORE_UNAVAILABLE'), cause: { message: /replicas/ } }))
+  )
   t.match(await aborted(signal), code('LOCK_LOST'))
 
   t.ok(await direct.locks.acquire('k'))
@@ -69,12 +71,22 @@ t.test('what was acknowledged is there after a Sentinel failover, and waiters ar
   const group = await startSentinel([], 2500)
   t.teardown(group.stop)
   await group.settled()
-  const options = { redis: group.options, replicas: 1, storeTimeout: 60_000, locks: { ttl: '1h', wait: '2m' }, titleQueue: { hold: '1h' } }
+  const options = {
+    redis: group.options,
+    replicas: 1,
+    storeTimeout: 60_000,
+    locks: { ttl: '1h', wait: '2m' },
+    titleQueue: { hold: '1h' }
+  }
   const [a, b] = [await startApp(t, options), await startApp(t, options)]
   const lease = await a.locks.acquire('k')
   const waiter = b.locks.acquire('k')
   await until(async () => (await a.locks.inspect('k')).waiting === 1)
-  await Promise.all([a.quotas.take('k', quota), a.titleQueue.request(turn), a.dedupe.run('k', () => 'first', { keep: '1h' })])
+  await Promise.all([
+    a.quotas.take('k', quota),
+    a.titleQueue.request(turn),
+    a.dedupe.run('k', () => 'first', { keep: '1h' })
+  ])
 
   const [old, promoted] = group.nodes
   await old.kill()

@@ -7,7 +7,11 @@ import { until } from '../support/until.js'
 eachBackend((t, backend) => {
   t.test('waiters get CLOSING, work goes on with the helpers and later plugins, and then calls are refused', async (t) => {
     const events = []
-    const app = await backend.app(t, {}, (app) => app.addHook('onClose', async () => { events.push('database closed') }))
+    const app = await backend.app(t, {}, (app) =>
+      app.addHook('onClose', async () => {
+        events.push('database closed')
+      })
+    )
     const gate = deferred()
     const work = app.locks.run('k', async () => {
       await gate.promise
@@ -46,6 +50,9 @@ eachBackend((t, backend) => {
     t.equal(await renewed.release(), false)
     gate.resolve()
     await t.rejects(work, code('LOCK_LOST'))
-    t.same((await backend.keys(app)).map((key) => key.split(':').pop()).sort(), backend.kind === 'memory' ? [] : ['fixed', 'stuck'])
+    t.same(
+      (await backend.keys(app)).map((key) => key.split(':').pop()).sort(),
+      backend.kind === 'memory' ? [] : ['fixed', 'stuck']
+    )
   })
 })

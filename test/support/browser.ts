@@ -3,12 +3,20 @@ import type { Test } from 'tap'
 import { CHROMIUM, find } from '../../scripts/programs.js'
 
 /** Keeps Chromium from reaching for any host but the test's own. */
-const QUIET = ['--disable-gpu', '--disable-quic', '--no-first-run', '--disable-background-networking', '--disable-component-update', '--disable-sync']
+const QUIET = [
+  '--disable-gpu',
+  '--disable-quic',
+  '--no-first-run',
+  '--disable-background-networking',
+  '--disable-component-update',
+  '--disable-sync'
+]
 
 /** Opens a page in a headless Chromium of its own, which closes with the test. An uncaught error in the page fails the test. */
 export async function openPage (t: Test, options?: BrowserContextOptions): Promise<Page> {
   const executablePath = find(CHROMIUM)
-  if (executablePath === undefined) throw new Error('Cannot find Chromium. Run `npm test`, which installs it, or name its program in CHROMIUM.')
+  if (executablePath === undefined)
+    throw new Error('Cannot find Chromium. Run `npm test`, which installs it, or name its program in CHROMIUM.')
 
   const browser = await chromium.launch({ executablePath, args: QUIET })
   t.teardown(() => browser.close())

@@ -9,7 +9,10 @@ const WATCHDOG = 'read -r _ || { kill -KILL "$1"; [ -z "$2" ] || rm -rf "$2"; }'
  */
 export function endWithThisProcess (child: ChildProcess, folder = ''): void {
   if (child.pid === undefined) return
-  const watchdog = spawn('sh', ['-c', WATCHDOG, 'watchdog', String(child.pid), folder], { detached: true, stdio: ['pipe', 'ignore', 'ignore'] })
+  const watchdog = spawn('sh', ['-c', WATCHDOG, 'watchdog', String(child.pid), folder], {
+    detached: true,
+    stdio: ['pipe', 'ignore', 'ignore']
+  })
   watchdog.unref()
   // Dismissed as soon as the child is gone, since its process ID may then be given to another.
   child.once('exit', () => watchdog.kill('SIGKILL'))

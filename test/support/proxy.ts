@@ -111,7 +111,11 @@ export class RedisProxy {
       if (MESSAGE.test(firstWord(reply))) {
         if (this.#losingMessages) this.lostMessages++
         else toClient(reply)
-      } else if (doomed !== undefined && doomed === this.#replyToLose && !reply.toString('latin1', 0, 9).startsWith('-NOSCRIPT')) {
+      } else if (
+        doomed !== undefined
+        && doomed === this.#replyToLose
+        && !reply.toString('latin1', 0, 9).startsWith('-NOSCRIPT')
+      ) {
         this.#replyToLose = undefined
         client.destroy()
         doomed.resolve()

@@ -71,7 +71,10 @@ export async function ask (server: RedisServer, command: string, ...args: (strin
   return client.call(command, ...args).finally(() => client.disconnect())
 }
 
-async function launchOnFreePort (folder: string, extraArgs: ServerArguments): Promise<{ child: ChildProcess, port: number }> {
+async function launchOnFreePort (
+  folder: string,
+  extraArgs: ServerArguments
+): Promise<{ child: ChildProcess, port: number }> {
   for (let triesLeft = 20; ; triesLeft--) {
     // This port and a Cluster's bus port, 10,000 higher, lie below the range of outgoing connections, so that none of
     // those can take them during a restart.
@@ -100,7 +103,9 @@ function launch (folder: string, port: number, extraArgs: ServerArguments): Prom
     }
     child.stdout.on('data', read)
     child.stderr.on('data', read)
-    child.once('error', (cause) => reject(new Error(`Cannot run "${program}". Install Redis, or name its server in REDIS_SERVER.`, { cause })))
+    child.once('error', (cause) =>
+      reject(new Error(`Cannot run "${program}". Install Redis, or name its server in REDIS_SERVER.`, { cause }))
+    )
     child.once('close', () => reject(new Error(`"${program}" ended before it was ready:\n${log}`)))
   })
 }

@@ -19,7 +19,16 @@ export async function startRestricted (): Promise<{ server: RedisServer, options
   })
   const tlsPort = (port: number): number => port + 10_000
   const server = await startRedis(
-    (port) => ['--tls-port', String(tlsPort(port)), '--tls-cert-file', 'cert.pem', '--tls-key-file', 'key.pem', '--tls-auth-clients', 'no'],
+    (port) => [
+      '--tls-port',
+      String(tlsPort(port)),
+      '--tls-cert-file',
+      'cert.pem',
+      '--tls-key-file',
+      'key.pem',
+      '--tls-auth-clients',
+      'no'
+    ],
     { 'cert.pem': pems.cert, 'key.pem': pems.private }
   )
 

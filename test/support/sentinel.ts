@@ -38,11 +38,19 @@ export async function startSentinel (extraArgs: string[] = [], downAfterMs = 30_
     `sentinel down-after-milliseconds ${NAME} ${downAfterMs}`,
     `sentinel failover-timeout ${NAME} ${3 * downAfterMs}`
   ].join('\n')
-  const sentinels = await Promise.all(Array.from({ length: SENTINELS }, () => startRedis(['--sentinel'], { 'redis.conf': `${config}\n` })))
+  const sentinels = await Promise.all(
+    Array.from({ length: SENTINELS }, () => startRedis(['--sentinel'], { 'redis.conf': `${config}\n` }))
+  )
 
   async function isSettled (sentinel: RedisServer): Promise<boolean> {
-    const [primary, replicas] = await Promise.all([ask(sentinel, 'SENTINEL', 'MASTER', NAME), ask(sentinel, 'SENTINEL', 'REPLICAS', NAME)])
-    return /flags,master,.*num-other-sentinels,2/.test(String(primary)) && /flags,slave,.*master-link-status,ok/.test(String(replicas))
+    const [primary, replicas] = await Promise.all([
+      ask(sentinel, 'SENTINEL', 'MASTER', NAME),
+      ask(sentinel, 'SENTINEL', 'REPLICAS', NAME)
+    ])
+    return (
+      /flags,master,.*num-other-sentinels,2/.test(String(primary))
+      && /flags,slave,.*master-link-status,ok/.test(String(replicas))
+    )
   }
 
   return {
@@ -50,7 +58,9 @@ export async function startSentinel (extraArgs: string[] = [], downAfterMs = 30_
     sentinels,
     options: { name: NAME, sentinels: sentinels.map(({ port }) => ({ host: HOST, port })) },
     async primary () {
-      const addresses = await Promise.all(sentinels.map((sentinel) => ask(sentinel, 'SENTINEL', 'GET-MASTER-ADDR-BY-NAME', NAME)))
+      const addresses = await Promise.all(
+        sentinels.map((sentinel) => ask(sentinel, 'SENTINEL', 'GET-MASTER-ADDR-BY-NAME', NAME))
+      )
       return nodes.find((node) => addresses.every(([, port]) => node.port === Number(port)))
     },
     async settled () {

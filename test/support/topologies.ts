@@ -12,8 +12,13 @@ export interface Topology {
   /** Where on those servers the keys are, if not in database 0 without a prefix. */
   readonly place?: { db: number, keyPrefix: string }
   /** The store's options for one more app, and how to end its client once that app has closed. */
-  connect (): { redis?: string | RedisOptions | Cluster, store?: MemoryStore, replicas?: number, disconnect?: () => void }
-  stop (): Promise<void>
+  connect(): {
+    redis?: string | RedisOptions | Cluster
+    store?: MemoryStore
+    replicas?: number
+    disconnect?: () => void
+  }
+  stop(): Promise<void>
 }
 
 /** Every conformance suite runs on each of these. */

@@ -31,15 +31,26 @@ tap.test('failures are logged with their request, and without secrets', { timeou
     await aborted(lease.signal)
     return BODY
   })
-  app.get('/breaks', { preHandler: [held('breaks'), app.dedupe.share({ id: () => 'id', scope: 'public', keep: '1m' })] }, async ({ leases }) => {
-    handles.push(leases.get('breaks')!.handle)
-    // ioredis attaches the command, with its arguments, to a refusal.
-    await operator.acl('SETUSER', 'app', '-evalsha', '-eval')
-    return BODY
-  })
-  app.get('/skips', {
-    preHandler: [app.dedupe.reject({ id: () => 'id', skipOnError: true }), app.quotas.guard({ key: () => 'ada', limit: 1, window: '1m', skipOnError: true })]
-  }, async () => BODY)
+  app.get(
+    '/breaks',
+    { preHandler: [held('breaks'), app.dedupe.share({ id: () => 'id', scope: 'public', keep: '1m' })] },
+    async ({ leases }) => {
+      handles.push(leases.get('breaks')!.handle)
+      // ioredis attaches the command, with its arguments, to a refusal.
+      await operator.acl('SETUSER', 'app', '-evalsha', '-eval')
+      return BODY
+    }
+  )
+  app.get(
+    '/skips',
+    {
+      preHandler: [
+        app.dedupe.reject({ id: () => 'id', skipOnError: true }),
+        app.quotas.guard({ key: () => 'ada', limit: 1, window: '1m', skipOnError: true })
+      ]
+    },
+    async () => BODY
+  )
   app.get('/fails', { preHandler: held('fails') }, async () => BODY)
 
   for (const url of ['/lost', '/breaks', '/skips', '/fails']) await app.inject(url)
@@ -54,7 +65,8 @@ tap.test('failures are logged with their request, and without secrets', { timeou
     'passed its quota guard uncounted': 'req-3',
     'store is unavailable$': 'req-4'
   }
-  for (const [message, reqId] of Object.entries(expected)) t.equal(entries.find(({ msg }) => new RegExp(message).test(msg))?.reqId, reqId, message)
+  for (const [message, reqId] of Object.entries(expected))
+    t.equal(entries.find(({ msg }) => new RegExp(message).test(msg))?.reqId, reqId, message)
 
   const tickets = handles.map((handle) => fromHandle(handle)!.ticket.slice(10, 26))
   const secrets = [PASSWORD, BODY, Buffer.from(BODY).toString('base64'), ...handles, ...tickets]

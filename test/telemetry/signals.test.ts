@@ -7,7 +7,8 @@ import { startSdk } from './sdk.js'
 
 const { collect, childrenOf } = startSdk()
 
-const someoneWaitsFor = (resource: string) => until(async () => (await collect()).counts[`wait.active ${resource}`] === 1)
+const someoneWaitsFor = (resource: string) =>
+  until(async () => (await collect()).counts[`wait.active ${resource}`] === 1)
 
 eachBackend(async (t, backend) => {
   t.beforeEach(collect)
@@ -21,7 +22,12 @@ eachBackend(async (t, backend) => {
     })
     await aborted((await app.locks.acquire('b', { maxHold: 20 })).signal)
     const { counts, sums } = await collect()
-    t.strictSame(counts, { 'wait.duration lock granted': 2, 'wait.duration lock busy': 1, 'hold.duration lock': 2, 'lease.losses lock maxHold': 1 })
+    t.strictSame(counts, {
+      'wait.duration lock granted': 2,
+      'wait.duration lock busy': 1,
+      'hold.duration lock': 2,
+      'lease.losses lock maxHold': 1
+    })
     t.ok(sums['hold.duration lock'] >= 0.025 && sums['hold.duration lock'] <= (performance.now() - start) / 1000)
   })
 
@@ -54,12 +60,19 @@ eachBackend(async (t, backend) => {
     work.resolve()
     await first
     t.strictSame(await Promise.all(sharers), [['wait claim'], ['wait claim']])
-    t.strictSame((await collect()).counts, { 'dedupe.attempts claimed': 1, 'dedupe.attempts refused': 1, 'dedupe.attempts replayed': 2 })
+    t.strictSame((await collect()).counts, {
+      'dedupe.attempts claimed': 1,
+      'dedupe.attempts refused': 1,
+      'dedupe.attempts replayed': 2
+    })
   })
 
   await t.test('so are a reused ID, an unknown outcome, an attempt that gave up and a claim that ran out', async (t) => {
-    const app = await backend.app(t, {}, (app) => app.post('/', { preHandler: app.dedupe.share({ scope: 'public', keep: '1m' }) }, async () => 'ok'))
-    for (const amount of [1, 2]) await app.inject({ method: 'POST', url: '/', headers: { 'idempotency-key': 'k' }, payload: { amount } })
+    const app = await backend.app(t, {}, (app) =>
+      app.post('/', { preHandler: app.dedupe.share({ scope: 'public', keep: '1m' }) }, async () => 'ok')
+    )
+    for (const amount of [1, 2])
+      await app.inject({ method: 'POST', url: '/', headers: { 'idempotency-key': 'k' }, payload: { amount } })
     await app.dedupe.run('id', async ({ signal }) => {
       await t.rejects(app.dedupe.run('id', ignore, { onDuplicate: 'share', wait: 0 }), code('TIMEOUT'))
       await aborted(signal)

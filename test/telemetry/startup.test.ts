@@ -20,9 +20,15 @@ tap.test('an SDK that starts between register and ready is picked up', { timeout
   await app.ready()
 
   await t.test('Redlock reports as locks do', async (t) => {
-    const spans = await childrenOf(() => app.redlock.run('a', () => t.rejects(app.redlock.acquire('a', { wait: '1s' }), code('LOCK_BUSY'))))
+    const spans = await childrenOf(() =>
+      app.redlock.run('a', () => t.rejects(app.redlock.acquire('a', { wait: '1s' }), code('LOCK_BUSY')))
+    )
     t.strictSame(spans, ['wait redlock'])
-    t.strictSame((await collect()).counts, { 'wait.duration redlock granted': 1, 'wait.duration redlock busy': 1, 'hold.duration redlock': 1 })
+    t.strictSame((await collect()).counts, {
+      'wait.duration redlock granted': 1,
+      'wait.duration redlock busy': 1,
+      'hold.duration redlock': 1
+    })
   })
 
   await t.test('each operation that the store fails is counted', async (t) => {

@@ -20,7 +20,10 @@ eachBackend((t, backend) => {
     await queue.finish(name, 1, 'unstarted')
     t.has(await queue.start({ ...task, fence: 2 }), { userId: 'u1', attempt: 1 })
     await queue.finish(name, 1, 'done')
-    t.same([await queue.prolong(name, 1, 1000), await queue.prolong(name, 2, 1000), await stage()], [false, true, 'preparing'])
+    t.same(
+      [await queue.prolong(name, 1, 1000), await queue.prolong(name, 2, 1000), await stage()],
+      [false, true, 'preparing']
+    )
     await queue.finish(name, 2, 'done')
     t.equal(await stage(), 'granted')
   })

@@ -5,24 +5,67 @@ import { estimateWait } from '../../core/title-queue/estimates.js'
 import { eachBackend } from '../support/backends.js'
 import { granted, requestAll, Tasks, turn } from './support.js'
 
-const view = (fields: Partial<LineView>): LineView =>
-  ({ stage: 'waiting', ticket: '1', position: 1, mark: 0, hold: 60_000, capacity: 1, needsTask: true, idleTimeout: 0, ...fields })
+const view = (fields: Partial<LineView>): LineView => ({
+  stage: 'waiting',
+  ticket: '1',
+  position: 1,
+  mark: 0,
+  hold: 60_000,
+  capacity: 1,
+  needsTask: true,
+  idleTimeout: 0,
+  ...fields
+})
 
 const holder = (until: number): Seat => ({ stage: 'granted', userId: 'u', mark: until })
 
 function scene (now: number, seats: Seat[], pace: Partial<Pace>): Scene {
   const admitted = seats.filter((seat) => seat.stage !== 'granted').length
-  return { now, version: '1', seats, seated: seats.length, admitted, pace: { taskMs: 5000, concurrency: 1, ready: 0, seated: 1, ...pace } }
+  return {
+    now,
+    version: '1',
+    seats,
+    seated: seats.length,
+    admitted,
+    pace: { taskMs: 5000, concurrency: 1, ready: 0, seated: 1, ...pace }
+  }
 }
 
 tap.test('the estimate is the wait that fixed times give', async (t) => {
   const preparing: Seat = { stage: 'preparing', mark: 0, hold: 60_000 }
-  t.equal(estimateWait(scene(1000, [preparing], { started: [0] }), view({ position: 2 })), 69_000, 'behind a running task')
-  t.equal(estimateWait(scene(2000, [], { started: [0], ready: 1 }), view({ stage: 'ready' })), 8000, 'ready, behind another title\'s task')
-  t.equal(estimateWait(scene(2000, [], { started: [0, 1000], concurrency: 2 }), view({ stage: 'ready', mark: 3 })), 14_000, 'two slots')
-  t.equal(estimateWait(scene(0, [holder(10_000), holder(40_000)], {}), view({ position: 4, capacity: 2 })), 110_000, 'two seats')
-  t.equal(estimateWait(scene(0, [holder(1000)], { ready: 10, seated: 11 }), view({})), 55_000, 'a backlog of other titles')
-  t.equal(estimateWait(scene(0, [holder(0)], { seated: 40, ready: 27, started: [0], backlogs: [[400, 40]] }), view({ position: 3 })), 545_000, 'more titles than the slot keeps up with')
+  t.equal(
+    estimateWait(scene(1000, [preparing], { started: [0] }), view({ position: 2 })),
+    69_000,
+    'behind a running task'
+  )
+  t.equal(
+    estimateWait(scene(2000, [], { started: [0], ready: 1 }), view({ stage: 'ready' })),
+    8000,
+    'ready, behind another title\'s task'
+  )
+  t.equal(
+    estimateWait(scene(2000, [], { started: [0, 1000], concurrency: 2 }), view({ stage: 'ready', mark: 3 })),
+    14_000,
+    'two slots'
+  )
+  t.equal(
+    estimateWait(scene(0, [holder(10_000), holder(40_000)], {}), view({ position: 4, capacity: 2 })),
+    110_000,
+    'two seats'
+  )
+  t.equal(
+    estimateWait(scene(0, [holder(1000)], { ready: 10, seated: 11 }), view({})),
+    55_000,
+    'a backlog of other titles'
+  )
+  t.equal(
+    estimateWait(
+      scene(0, [holder(0)], { seated: 40, ready: 27, started: [0], backlogs: [[400, 40]] }),
+      view({ position: 3 })
+    ),
+    545_000,
+    'more titles than the slot keeps up with'
+  )
 })
 
 eachBackend((t, backend) => {
@@ -39,14 +82,21 @@ eachBackend((t, backend) => {
     const [second = NaN, third = NaN] = (await Promise.all([queue.check(turn('u2')), queue.check(turn('u3'))]))
       .map((status) => status.status === 'waiting' ? status.estimatedWaitMs : NaN)
     t.ok(Math.abs(second - 3_600_000) < 30_000)
-    t.ok(third - second - 3_600_000 >= 290 && third - second - 3_600_000 <= longestTask + 2, 'one more hold and one more task')
+    t.ok(
+      third - second - 3_600_000 >= 290 && third - second - 3_600_000 <= longestTask + 2,
+      'one more hold and one more task'
+    )
   })
 
   t.test('the estimate follows the seat that a turn will get, among many', async (t) => {
     let minutes = 0
-    const { titleQueue: queue } = await backend.app(t, { titleQueue: { capacity: 40, hold: () => `${Math.min(++minutes, 40)}m` } })
+    const { titleQueue: queue } = await backend.app(t, {
+      titleQueue: { capacity: 40, hold: () => `${Math.min(++minutes, 40)}m` }
+    })
     const statuses = await Promise.all(Array.from({ length: 90 }, (_, i) => queue.request(turn(`u${i}`))))
-    const estimates = statuses.flatMap((status) => status.status === 'waiting' ? [Math.round(status.estimatedWaitMs / 60_000)] : [])
+    const estimates = statuses.flatMap((status) =>
+      status.status === 'waiting' ? [Math.round(status.estimatedWaitMs / 60_000)] : []
+    )
     t.same(estimates, Array.from({ length: 50 }, (_, i) => i + 1))
   })
 })

@@ -20,10 +20,17 @@ assert(redis)
 tap.teardown(topology.stop)
 
 /** One instance behind a proxy, and one that reaches Redis directly and runs no tasks. */
-async function pair (t: Test, titleQueue: TitleQueueOptions = {}, options: Options = {}): Promise<{ proxy: RedisProxy, far: TitleQueue, near: TitleQueue }> {
+async function pair (
+  t: Test,
+  titleQueue: TitleQueueOptions = {},
+  options: Options = {}
+): Promise<{ proxy: RedisProxy, far: TitleQueue, near: TitleQueue }> {
   const proxy = await startProxy(redis)
   const far = await backend.app(t, { redis: proxy.url, storeTimeout: 500, titleQueue, ...options })
-  const near = await backend.app(t, { namespace: backend.namespace(far), titleQueue: { ...titleQueue, prepare: titleQueue.prepare && 'remote' } })
+  const near = await backend.app(t, {
+    namespace: backend.namespace(far),
+    titleQueue: { ...titleQueue, prepare: titleQueue.prepare && 'remote' }
+  })
   t.teardown(() => proxy.stop())
   return { proxy, far: far.titleQueue, near: near.titleQueue }
 }
@@ -31,17 +38,28 @@ async function pair (t: Test, titleQueue: TitleQueueOptions = {}, options: Optio
 const recovered = (queue: TitleQueue): Promise<unknown> => until(() => queue.list().catch(() => false))
 
 async function worker (t: Test, namespace: string, scenario: Scenario): Promise<AppProcess> {
-  return startProcess(t, new URL('instance.ts', import.meta.url), { REDIS_URL: redis.url, NAMESPACE: namespace, SCENARIO: JSON.stringify(scenario) })
+  return startProcess(t, new URL('instance.ts', import.meta.url), {
+    REDIS_URL: redis.url,
+    NAMESPACE: namespace,
+    SCENARIO: JSON.stringify(scenario)
+  })
 }
 
-const reported = (app: AppProcess, event: string): Promise<Report> => app.message<Report>((report) => report.event === event)
+const reported = (app: AppProcess, event: string): Promise<Report> =>
+  app.message<Report>((report) => report.event === event)
 
 tap.test('a silent Redis fails calls, a request that failed leaves no turn, and all works afterwards', async (t) => {
   const { proxy, far } = await pair(t)
   await far.request(turn('u1'))
   proxy.blackHole()
-  await Promise.all([far.request(turn('u2')), far.check(turn('u1')), far.check(turn('u1'), { wait: '1h' }), far.run(turn('u3'), () => t.fail())]
-    .map((call) => t.rejects(call, code('STORE_UNAVAILABLE'))))
+  await Promise.all(
+    [
+      far.request(turn('u2')),
+      far.check(turn('u1')),
+      far.check(turn('u1'), { wait: '1h' }),
+      far.run(turn('u3'), () => t.fail())
+    ].map((call) => t.rejects(call, code('STORE_UNAVAILABLE')))
+  )
   proxy.restore()
   await recovered(far)
   t.same(await briefs(far, 'u1', 'u2', 'u3'), ['granted', 'not-requested', 'not-requested'])
@@ -51,7 +69,9 @@ tap.test('a request that ran but was reported as failed is taken back, unless it
   const { proxy, far, near } = await pair(t, {}, { storeTimeout: 1500 })
   await far.request(turn('u1'))
   const lost = proxy.loseNextReply()
-  const requests = [far.request(turn('u2')), far.request(turn('u3'))].map((call) => t.rejects(call, code('STORE_UNAVAILABLE')))
+  const requests = [far.request(turn('u2')), far.request(turn('u3'))].map((call) =>
+    t.rejects(call, code('STORE_UNAVAILABLE'))
+  )
   await lost
   proxy.blackHole()
   await Promise.all(requests)
@@ -137,7 +157,11 @@ tap.test('when Redis goes silent, a run gives up by the end of its hold and a ta
 
 tap.test('nobody is dropped as idle for the time in which they could not check', async (t) => {
   const proxy = await startProxy(redis)
-  const { titleQueue: queue } = await backend.app(t, { redis: proxy.url, storeTimeout: 200, titleQueue: { idleTimeout: 1000 } })
+  const { titleQueue: queue } = await backend.app(t, {
+    redis: proxy.url,
+    storeTimeout: 200,
+    titleQueue: { idleTimeout: 1000 }
+  })
   t.teardown(() => proxy.stop())
   await requestAll(queue, 'u1', 'u2')
   proxy.blackHole()
@@ -158,7 +182,8 @@ tap.test('holds, places and order outlive all instances, and the queue moves on 
 
   const changes: string[] = []
   const { titleQueue: queue } = await backend.app(t, {
-    namespace: backend.namespace(first), titleQueue: { onChange: ({ userId, type, reason }) => changes.push(`${userId} ${reason ?? type}`) }
+    namespace: backend.namespace(first),
+    titleQueue: { onChange: ({ userId, type, reason }) => changes.push(`${userId} ${reason ?? type}`) }
   })
   await until(() => changes.length >= 2)
   t.same(changes.slice(0, 2), ['u4 expired', 'u5 granted'])

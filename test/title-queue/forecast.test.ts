@@ -25,10 +25,20 @@ performance.now = () => time
 async function play ({ lines, hold, capacity, concurrency }: Play): Promise<{ estimate: number, real: number }[]> {
   const store = new StoreInMemory(console, 0, 'test', undefined)
   const grants = new Map<string, number>()
-  const queue = new MemoryQueue(store, 'test', { onNews: ignore, onGap: ignore, onChange: ({ type, userId }) => void (type === 'granted' && grants.set(userId, time)) })
-  const turns = lines.flatMap((length, title) => Array.from({ length }, (_, place) => ({ place, titleId: `t${title}`, userId: `u${title}-${place}` })))
+  const queue = new MemoryQueue(store, 'test', {
+    onNews: ignore,
+    onGap: ignore,
+    onChange: ({ type, userId }) => void (type === 'granted' && grants.set(userId, time))
+  })
+  const turns = lines.flatMap((length, title) =>
+    Array.from({ length }, (_, place) => ({ place, titleId: `t${title}`, userId: `u${title}-${place}` }))
+  )
   for (const turn of turns.sort((a, b) => a.place - b.place)) {
-    await queue.request(turn, { data: '', hold, stretch: 0, capacity, idleTimeout: 0, needsTask: true }, { maxWaiters: 1000, maxPerUser: 0, onlyNew: true })
+    await queue.request(
+      turn,
+      { data: '', hold, stretch: 0, capacity, idleTimeout: 0, needsTask: true },
+      { maxWaiters: 1000, maxPerUser: 0, onlyNew: true }
+    )
   }
 
   const running: { task: Task, fence: number, end: number }[] = []
@@ -78,6 +88,9 @@ tap.test('when uneven lines overload the slot, an estimate that misses by over 1
     { lines: [20, 9, 14, 5, 3, 3], hold: 20_000, capacity: 2, concurrency: 1 }
   ]) {
     const allowance = settings.lines.length * settings.capacity * TASK / 2
-    t.same((await play(settings)).filter(({ estimate, real }) => Math.abs(estimate - real) > Math.max(real / 10, allowance)), [])
+    t.same(
+      (await play(settings)).filter(({ estimate, real }) => Math.abs(estimate - real) > Math.max(real / 10, allowance)),
+      []
+    )
   }
 })

@@ -21,7 +21,10 @@ export interface Scenario {
   failing?: string
 }
 
-export function queueOptions ({ options, taskMs, failing }: Scenario, tell: (report: Report) => void): TitleQueueOptions {
+export function queueOptions (
+  { options, taskMs, failing }: Scenario,
+  tell: (report: Report) => void
+): TitleQueueOptions {
   const report = (event: string): void => tell({ event, at: Date.now() })
   return {
     ...options,
@@ -38,7 +41,11 @@ export function queueOptions ({ options, taskMs, failing }: Scenario, tell: (rep
 if (process.env.SCENARIO !== undefined) {
   const app = Fastify()
   const titleQueue = queueOptions(JSON.parse(process.env.SCENARIO), (report) => process.send?.(report))
-  await app.register(coordination, { redis: process.env.REDIS_URL ?? false, namespace: process.env.NAMESPACE, titleQueue })
+  await app.register(coordination, {
+    redis: process.env.REDIS_URL ?? false,
+    namespace: process.env.NAMESPACE,
+    titleQueue
+  })
   await app.ready()
   process.on('message', ({ method, turn }: Order) => void app.titleQueue[method](turn))
   process.send?.({ event: 'ready', at: Date.now() })

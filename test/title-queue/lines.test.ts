@@ -9,7 +9,13 @@ eachBackend((t, backend) => {
     const [{ titleQueue: a }, { titleQueue: b }] = await backend.apps(t, 2)
     const first = await a.request(turn('u1'))
     t.match(first, { status: 'granted', titleId: 'A', remainingMs: 60_000 })
-    t.match(await b.request(turn('u2')), { status: 'waiting', titleId: 'A', currentHolder: 'u1', position: 1, preparing: false })
+    t.match(await b.request(turn('u2')), {
+      status: 'waiting',
+      titleId: 'A',
+      currentHolder: 'u1',
+      position: 1,
+      preparing: false
+    })
     await a.request(turn('u3'))
     t.equal(brief(await b.request(turn('u3', 'B'))), 'granted', 'another title is not blocked')
     t.equal(await b.release(turn('u1')), 'released')
@@ -22,13 +28,20 @@ eachBackend((t, backend) => {
     const hold = await queue.request(turn('u1'))
     await requestAll(queue, 'u2', 'u3', 'u2', 'u1')
     t.same((await queue.line('A')).map(({ userId }) => userId), ['u2', 'u3'])
-    t.has(await granted(queue, turn('u1')), hold.status === 'granted' ? { fence: hold.fence, expiresAt: hold.expiresAt } : hold)
+    t.has(
+      await granted(queue, turn('u1')),
+      hold.status === 'granted' ? { fence: hold.fence, expiresAt: hold.expiresAt } : hold
+    )
   })
 
   t.test('someone who never asked has no turn, and cannot end another\'s', async (t) => {
     const { titleQueue: queue } = await backend.app(t)
     await requestAll(queue, 'u1', 'u2', 'u3')
-    t.strictSame(await queue.check(turn('x'), { wait: '1h' }), { status: 'none', titleId: 'A', reason: 'not-requested' })
+    t.strictSame(await queue.check(turn('x'), { wait: '1h' }), {
+      status: 'none',
+      titleId: 'A',
+      reason: 'not-requested'
+    })
     t.equal(await queue.release(turn('x')), 'none')
     t.equal(await queue.release(turn('u2')), 'cancelled')
     t.same(await briefs(queue, 'u1', 'u2', 'u3'), ['granted', 'cancelled', '#1'])
@@ -49,7 +62,10 @@ eachBackend((t, backend) => {
   t.test('a hold that expires passes on with no call, and a kicked holder is told', async (t) => {
     const changes: string[] = []
     const { titleQueue: queue } = await backend.app(t, {
-      titleQueue: { hold: () => changes.length === 0 ? 200 : '1m', onChange: ({ type, userId }) => changes.push(`${userId} ${type}`) }
+      titleQueue: {
+        hold: () => (changes.length === 0 ? 200 : '1m'),
+        onChange: ({ type, userId }) => changes.push(`${userId} ${type}`)
+      }
     })
     await requestAll(queue, 'u1', 'u2')
     await until(() => changes.includes('u2 granted'))
@@ -81,7 +97,9 @@ eachBackend((t, backend) => {
   })
 
   t.test('a title takes as many holders as its capacity', async (t) => {
-    const { titleQueue: queue } = await backend.app(t, { titleQueue: { capacity: (titleId) => titleId === 'A' ? 2 : 1 } })
+    const { titleQueue: queue } = await backend.app(t, {
+      titleQueue: { capacity: (titleId) => (titleId === 'A' ? 2 : 1) }
+    })
     await requestAll(queue, 'u1', 'u2', 'u3', 'u4')
     await queue.release(turn('u2'))
     t.same(await briefs(queue, 'u1', 'u3', 'u4'), ['granted', 'granted', '#1'])
@@ -153,7 +171,11 @@ eachBackend((t, backend) => {
     const { fence, expiresAt } = await granted(a, turn('u1'))
     await b.kick(turn('u1'))
     const base = { userId: 'u1', titleId: 'A', data }
-    t.strictSame(changes, [{ type: 'queued', ...base }, { type: 'granted', ...base, fence, expiresAt }, { type: 'ended', ...base, fence, reason: 'kicked' }])
+    t.strictSame(changes, [
+      { type: 'queued', ...base },
+      { type: 'granted', ...base, fence, expiresAt },
+      { type: 'ended', ...base, fence, reason: 'kicked' }
+    ])
   })
 
   t.test('queues with different names share nothing', async (t) => {
@@ -166,7 +188,9 @@ eachBackend((t, backend) => {
 
   t.test('the guard lets only the holder in', async (t) => {
     const app = await backend.app(t, {}, (app) => {
-      const preHandler = app.titleQueue.guard<{ Params: { user: string } }>({ turn: (request) => turn(request.params.user) })
+      const preHandler = app.titleQueue.guard<{ Params: { user: string } }>({
+        turn: (request) => turn(request.params.user)
+      })
       app.get('/:user', { preHandler }, async () => 'in')
     })
     await requestAll(app.titleQueue, 'u1', 'u2')
@@ -191,13 +215,25 @@ eachBackend((t, backend) => {
     const queue = app.titleQueue
     await t.rejects(queue.request(turn('  ')), { ...code('INVALID_ID'), message: /userId/ })
     await t.rejects(queue.check(turn('u', 'x'.repeat(513))), { ...code('INVALID_ID'), message: /titleId/ })
-    await t.rejects(queue.request({ ...turn('u'), data: { text: 'x'.repeat(4096) } }), { statusCode: 400, message: /data .* 4096 bytes/ })
+    await t.rejects(queue.request({ ...turn('u'), data: { text: 'x'.repeat(4096) } }), {
+      statusCode: 400,
+      message: /data .* 4096 bytes/
+    })
     await t.rejects(queue.request({ ...turn('u'), data: { n: 1n } }), { statusCode: 400, message: /data must be JSON/ })
     await t.rejects(queue.release({ ...turn('u'), fence: NaN }), { message: /fence/ })
     await t.rejects(queue.check(turn('u'), { wait: 'soon' }), { ...code('INVALID_OPTION'), message: /"wait"/ })
     await t.rejects(app.createTitleQueue('q', { capacity: () => 0 }).request(turn('u')), { message: /capacity\("A"\)/ })
-    for (const options of [{ hold: 0 }, { maxHold: '1s' }, { titles: ['a', 'A'] }, { prepare: 'local' }, { atempts: 2 }]) {
-      t.throws(() => app.createTitleQueue('bad', options as object), { ...code('INVALID_OPTION'), message: new RegExp(`"${Object.keys(options).join()}"`) })
+    for (const options of [
+      { hold: 0 },
+      { maxHold: '1s' },
+      { titles: ['a', 'A'] },
+      { prepare: 'local' },
+      { atempts: 2 }
+    ]) {
+      t.throws(() => app.createTitleQueue('bad', options as object), {
+        ...code('INVALID_OPTION'),
+        message: new RegExp(`"${Object.keys(options).join()}"`)
+      })
     }
     t.same((await queue.list()).titles, [])
   })

@@ -50,7 +50,11 @@ class Play {
   #lastFence = 0
 
   constructor (backends: Backends) {
-    const observer = { onNews: (news: News) => void this.#news.push(news), onGap: ignore, onChange: (change: Change) => void this.#changes.push(change) }
+    const observer = {
+      onNews: (news: News) => void this.#news.push(news),
+      onGap: ignore,
+      onChange: (change: Change) => void this.#changes.push(change)
+    }
     this.#queue = backends.titleQueue(crypto.randomUUID(), observer)
   }
 
@@ -59,7 +63,14 @@ class Play {
     const changesBefore = this.#changes.length
     this.#news.length = 0
     const answer = await this.#apply(operation)
-    const news = this.#news.map(({ startable, waiting, changed, granted, moved, stopped }) => ({ startable, waiting, changed, granted, moved, stopped }))
+    const news = this.#news.map(({ startable, waiting, changed, granted, moved, stopped }) => ({
+      startable,
+      waiting,
+      changed,
+      granted,
+      moved,
+      stopped
+    }))
     const [{ paused, titles = [] }, sights, lines] = await Promise.all([
       this.#queue.list(),
       Promise.all(TITLES.map((titleId) => this.#queue.look(titleId, USERS))),
@@ -67,7 +78,12 @@ class Play {
     ])
     if (!paused) {
       for (const { scene, turns } of sights) {
-        assert(!turns.some((turn) => turn.stage === 'waiting' && turn.position === scene.admitted + 1 && scene.seated < turn.capacity), 'a line is stuck')
+        assert(
+          !turns.some(
+            (turn) => turn.stage === 'waiting' && turn.position === scene.admitted + 1 && scene.seated < turn.capacity
+          ),
+          'a line is stuck'
+        )
       }
     }
     const changes = this.#changes.slice(changesBefore)
@@ -82,12 +98,16 @@ class Play {
   #assertWithinCapacity (changes: Change[], operation: Operation): void {
     for (const { type, titleId, userId, fence } of changes) {
       const turns = this.#turns.get(titleId) ?? assert.fail()
-      if (type === 'queued' && operation.type === 'request') turns.set(userId, { capacity: operation.terms.capacity, holds: false })
+      if (type === 'queued' && operation.type === 'request')
+        turns.set(userId, { capacity: operation.terms.capacity, holds: false })
       if (type === 'ended') turns.delete(userId)
       if (type !== 'granted') continue
       Object.assign(turns.get(userId) ?? assert.fail('a turn was granted without a request'), { holds: true })
       const holders = [...turns.values()].filter(({ holds }) => holds)
-      assert(holders.some(({ capacity }) => holders.length <= capacity), `"${titleId}" has more holders than its capacity`)
+      assert(
+        holders.some(({ capacity }) => holders.length <= capacity),
+        `"${titleId}" has more holders than its capacity`
+      )
       assert(Number(fence) > this.#lastFence, 'a fence did not rise')
       this.#lastFence = Number(fence)
     }
@@ -96,17 +116,30 @@ class Play {
   async #apply (operation: Operation): Promise<unknown> {
     const queue = this.#queue
     switch (operation.type) {
-      case 'request': return queue.request(operation.name, operation.terms, operation.limits)
-      case 'release': return queue.release(operation.name, {})
-      case 'kick': return queue.release(operation.name, { reason: 'kicked' })
-      case 'release the first grant': return queue.release(operation.name, { fence: this.#fencesOf(operation.name).at(0) ?? 1 })
-      case 'release the last grant': return queue.release(operation.name, { fence: this.#fencesOf(operation.name).at(-1) ?? 1 })
-      case 'extend': return await queue.extend(operation.name, operation.by) || 'not the holder'
+      case 'request':
+        return queue.request(operation.name, operation.terms, operation.limits)
+      case 'release':
+        return queue.release(operation.name, {})
+      case 'kick':
+        return queue.release(operation.name, { reason: 'kicked' })
+      case 'release the first grant':
+        return queue.release(operation.name, { fence: this.#fencesOf(operation.name).at(0) ?? 1 })
+      case 'release the last grant':
+        return queue.release(operation.name, { fence: this.#fencesOf(operation.name).at(-1) ?? 1 })
+      case 'extend':
+        return (await queue.extend(operation.name, operation.by)) || 'not the holder'
       case 'pause':
-      case 'resume': return void await queue.setPaused(operation.type === 'pause')
+      case 'resume':
+        return void (await queue.setPaused(operation.type === 'pause'))
       case 'start': {
         const fence = ++this.#started
-        const task = await queue.start({ fence, ttl: HOUR, attempts: operation.attempts, pauseAfter: operation.pauseAfter, concurrency: 2 })
+        const task = await queue.start({
+          fence,
+          ttl: HOUR,
+          attempts: operation.attempts,
+          pauseAfter: operation.pauseAfter,
+          concurrency: 2
+        })
         if (task !== undefined) this.#tasks.push([task, fence])
         return task
       }
@@ -121,7 +154,9 @@ class Play {
   }
 
   #fencesOf ({ titleId, userId }: TurnName): number[] {
-    return this.#changes.filter((change) => change.type === 'granted' && change.titleId === titleId && change.userId === userId).map(({ fence }) => Number(fence))
+    return this.#changes
+      .filter((change) => change.type === 'granted' && change.titleId === titleId && change.userId === userId)
+      .map(({ fence }) => Number(fence))
   }
 
   /** Takes out what depends on the clock: moments become whole hours from now, and fences and tickets their order of appearance. */
@@ -129,14 +164,23 @@ class Play {
     if (Array.isArray(value)) {
       if (key === 'backlogs') return value.map(String).sort()
       const byUser = key === 'holders' || key === 'seats'
-      const items = byUser ? value.toSorted((a, b) => (a.userId ?? '\uffff') < (b.userId ?? '\uffff') ? -1 : Number(a.userId !== b.userId)) : value
+      const items = byUser
+        ? value.toSorted((a, b) =>
+            (a.userId ?? '\uffff') < (b.userId ?? '\uffff') ? -1 : Number(a.userId !== b.userId)
+          )
+        : value
       return items.map((item) => this.#timeless(item))
     }
     if (typeof value === 'object' && value !== null) {
-      const shown = Object.entries(value).filter(([field, item]) => item !== undefined && item.length !== 0 && field !== 'version' && field !== 'taskMs')
-      return Object.fromEntries(shown.sort(([a], [b]) => a < b ? -1 : 1).map(([field, item]) => [field, this.#timeless(item, field)]))
+      const shown = Object.entries(value).filter(
+        ([field, item]) => item !== undefined && item.length !== 0 && field !== 'version' && field !== 'taskMs'
+      )
+      return Object.fromEntries(
+        shown.sort(([a], [b]) => (a < b ? -1 : 1)).map(([field, item]) => [field, this.#timeless(item, field)])
+      )
     }
-    if (key === 'fence' || key === 'ticket') return this.#ordinals.get(value) ?? this.#ordinals.set(value, this.#ordinals.size).get(value)
+    if (key === 'fence' || key === 'ticket')
+      return this.#ordinals.get(value) ?? this.#ordinals.set(value, this.#ordinals.size).get(value)
     return typeof value === 'number' && value > 1e12 ? `in ${Math.round((value - Date.now()) / HOUR)} h` : value
   }
 }
@@ -148,9 +192,14 @@ tap.test(`memory and Redis answer any sequence of queue operations alike, within
   const inMemory = await new Backend('memory', await topologies.memory()).app(t)
   const onRedis = await new Backend('redis', topology).app(t)
 
-  await t.resolves(fc.assert(fc.asyncProperty(fc.array(operation, { maxLength: 80, size: 'max' }), async (operations) => {
-    const memory = new Play(storeOf(inMemory, 'test').backends)
-    const redis = new Play(storeOf(onRedis, 'test').backends)
-    for (const operation of operations) assert.deepEqual(await redis.step(operation), await memory.step(operation))
-  }), { seed, numRuns: 100, includeErrorInReport: true }))
+  await t.resolves(
+    fc.assert(
+      fc.asyncProperty(fc.array(operation, { maxLength: 80, size: 'max' }), async (operations) => {
+        const memory = new Play(storeOf(inMemory, 'test').backends)
+        const redis = new Play(storeOf(onRedis, 'test').backends)
+        for (const operation of operations) assert.deepEqual(await redis.step(operation), await memory.step(operation))
+      }),
+      { seed, numRuns: 100, includeErrorInReport: true }
+    )
+  )
 })

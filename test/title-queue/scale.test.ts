@@ -36,7 +36,9 @@ for (const titles of [1, WAITING / 10]) {
   tap.test(`a waiting turn takes under 500 bytes, in ${titles} lines`, async (t) => {
     const app = await backend.app(t)
     await fill(app.titleQueue, WAITING + titles, (i) => turn(id(i), id(i % titles)))
-    const sizes = await Promise.all((await backend.keys(app)).map((key) => client.call('MEMORY', 'USAGE', key, 'SAMPLES', 0)))
+    const sizes = await Promise.all(
+      (await backend.keys(app)).map((key) => client.call('MEMORY', 'USAGE', key, 'SAMPLES', 0))
+    )
     const bytes = sizes.reduce<number>((sum, size) => sum + Number(size), 0) / WAITING
     t.ok(bytes > 100 && bytes < 500, `${Math.round(bytes)} bytes`)
     t.equal((await app.titleQueue.list()).titles.length, titles)
@@ -46,13 +48,18 @@ for (const titles of [1, WAITING / 10]) {
 tap.test('with 10,000 watchers in a line, a departure costs a handful of calls', async (t) => {
   const proxy = await startProxy(redis)
   const near = await backend.app(t, { titleQueue: { hold: '1h' } })
-  const { titleQueue: far } = await backend.app(t, { redis: proxy.url, namespace: backend.namespace(near), storeTimeout: '1m' })
+  const { titleQueue: far } = await backend.app(t, {
+    redis: proxy.url,
+    namespace: backend.namespace(near),
+    storeTimeout: '1m'
+  })
   t.teardown(() => proxy.stop())
   await fill(near.titleQueue, 10_001, (i) => turn(id(i)))
   const positions = Array.from({ length: 10_001 }, () => 0)
   for (let i = 1; i <= 10_000; i++) {
     void (async () => {
-      for await (const status of far.watch(turn(id(i)))) positions[i] = status.status === 'waiting' ? status.position : 0
+      for await (const status of far.watch(turn(id(i))))
+        positions[i] = status.status === 'waiting' ? status.position : 0
     })()
   }
   await until(() => positions.every((position, i) => position === i), 60_000)
@@ -64,13 +71,19 @@ tap.test('with 10,000 watchers in a line, a departure costs a handful of calls',
     await near.titleQueue.release(turn(id(leaver)))
     await until(() => positions.every((position, i) => position === expected[i]))
     const inRedis = await commands() - before
-    t.ok(proxy.scriptCalls <= mostCalls && inRedis < 1000, `${proxy.scriptCalls} calls and ${inRedis} commands when number ${leaver} leaves`)
+    t.ok(
+      proxy.scriptCalls <= mostCalls && inRedis < 1000,
+      `${proxy.scriptCalls} calls and ${inRedis} commands when number ${leaver} leaves`
+    )
   }
 })
 
 tap.test('an idle queue sends nothing', async (t) => {
   const proxy = await startProxy(redis)
-  const { titleQueue: queue } = await backend.app(t, { redis: proxy.url, titleQueue: { hold: 900, idleTimeout: 900, ttl: 900, prepare: () => {} } })
+  const { titleQueue: queue } = await backend.app(t, {
+    redis: proxy.url,
+    titleQueue: { hold: 900, idleTimeout: 900, ttl: 900, prepare: () => {} }
+  })
   t.teardown(() => proxy.stop())
   await queue.request(turn('u1'))
   await granted(queue, turn('u1'))

@@ -17,7 +17,10 @@ export async function granted (queue: TitleQueue, id: TurnId): Promise<GrantedSt
 export async function ended (queue: TitleQueue, id: TurnId): Promise<string> {
   await until(async () => {
     const { titles } = await queue.list()
-    const users = [...await queue.line(id.titleId), ...titles.find(({ titleId }) => titleId === id.titleId)?.holders ?? []]
+    const users = [
+      ...(await queue.line(id.titleId)),
+      ...(titles.find(({ titleId }) => titleId === id.titleId)?.holders ?? [])
+    ]
     return users.every(({ userId }) => userId !== id.userId)
   })
   return brief(await queue.check(id))

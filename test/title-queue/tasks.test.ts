@@ -34,7 +34,9 @@ eachBackend((t, backend) => {
 
   t.test('concurrency is the number of tasks at once', async (t) => {
     const tasks = new Tasks()
-    const [{ titleQueue: queue }] = await backend.apps(t, 2, { titleQueue: { prepare: tasks.prepare, concurrency: 2, capacity: 3 } })
+    const [{ titleQueue: queue }] = await backend.apps(t, 2, {
+      titleQueue: { prepare: tasks.prepare, concurrency: 2, capacity: 3 }
+    })
     await requestAll(queue, 'u1', 'u2', 'u3')
     await until(() => tasks.started.length === 2)
     await sleep(SETTLE_MS)
@@ -79,7 +81,10 @@ eachBackend((t, backend) => {
     const tasks = new Tasks()
     const startedAt: number[] = []
     const { titleQueue: queue } = await backend.app(t, {
-      titleQueue: { prepareTimeout: 300, prepare: (...args) => startedAt.push(performance.now()) === 1 ? tasks.prepare(...args) : undefined }
+      titleQueue: {
+        prepareTimeout: 300,
+        prepare: (...args) => (startedAt.push(performance.now()) === 1 ? tasks.prepare(...args) : undefined)
+      }
     })
     await requestAll(queue, 'u1', 'u2')
     t.equal(brief(await queue.check(turn('u1'), { wait: '15s' })), 'failed')
@@ -90,7 +95,9 @@ eachBackend((t, backend) => {
 
   t.test('a task may take many times its ttl, and its user is not idle meanwhile', async (t) => {
     const tasks = new Tasks()
-    const [{ titleQueue: queue }] = await backend.apps(t, 2, { titleQueue: { prepare: tasks.prepare, ttl: 500, idleTimeout: 500 } })
+    const [{ titleQueue: queue }] = await backend.apps(t, 2, {
+      titleQueue: { prepare: tasks.prepare, ttl: 500, idleTimeout: 500 }
+    })
     await queue.request(turn('u1'))
     const task = await tasks.next()
     await sleep(1600)
@@ -123,7 +130,9 @@ eachBackend((t, backend) => {
   t.test('closing waits for the running task, and starts no other', async (t) => {
     const tasks = new Tasks()
     const changes: string[] = []
-    const app = await backend.app(t, { titleQueue: { prepare: tasks.prepare, onChange: ({ type, userId }) => changes.push(`${userId} ${type}`) } })
+    const app = await backend.app(t, {
+      titleQueue: { prepare: tasks.prepare, onChange: ({ type, userId }) => changes.push(`${userId} ${type}`) }
+    })
     await app.titleQueue.request(turn('u1'))
     await app.titleQueue.request(turn('u2', 'B'))
     const task = await tasks.next()

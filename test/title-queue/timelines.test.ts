@@ -25,23 +25,36 @@ const stages: Record<string, (t: Test, scenario: Scenario) => Promise<Stage>> = 
     const reports: Report[] = []
     const app = Fastify()
     t.teardown(() => app.close())
-    await app.register(coordination, { redis: false, titleQueue: queueOptions(scenario, (report) => reports.push(report)) })
+    await app.register(coordination, {
+      redis: false,
+      titleQueue: queueOptions(scenario, (report) => reports.push(report))
+    })
     return { reports: () => reports, order: (_, { method, turn }) => void app.titleQueue[method](turn) }
   },
 
   async 'on two processes' (t, scenario) {
     const env = { REDIS_URL: redis.url, NAMESPACE: crypto.randomUUID(), SCENARIO: JSON.stringify(scenario) }
     const apps = await Promise.all([0, 1].map(() => startProcess(t, new URL('instance.ts', import.meta.url), env)))
-    return { reports: () => apps.flatMap((app) => app.messages as Report[]), order: (instance, order) => apps[instance]?.send(order) }
+    return {
+      reports: () => apps.flatMap((app) => app.messages as Report[]),
+      order: (instance, order) => apps[instance]?.send(order)
+    }
   }
 }
 
 for (const [where, build] of Object.entries(stages)) {
   /** u1 and u2 ask for A, then u3 for B, and the play goes on until u2's hold has expired. */
-  async function play (t: Test, { failing, releasing }: { failing?: string, releasing?: string }): Promise<(event: string) => number> {
+  async function play (
+    t: Test,
+    { failing, releasing }: { failing?: string, releasing?: string }
+  ): Promise<(event: string) => number> {
     const { reports, order } = await build(t, { options: { hold: HOLD_MS }, taskMs: TASK_MS, failing })
     const timeOf = (event: string): number => reports().find((report) => report.event === event)?.at ?? NaN
-    for (const [instance, id] of [[0, turn('u1')], [1, turn('u2')], [0, turn('u3', 'B')]] as const) {
+    for (const [instance, id] of [
+      [0, turn('u1')],
+      [1, turn('u2')],
+      [0, turn('u3', 'B')]
+    ] as const) {
       order(instance, { method: 'request', turn: id })
       await until(() => timeOf(`${id.userId} queued`))
     }
@@ -49,9 +62,16 @@ for (const [where, build] of Object.entries(stages)) {
     if (releasing !== undefined) order(1, { method: 'release', turn: turn(releasing) })
     await until(() => timeOf('u2 expired') && timeOf('u3 expired'))
 
-    t.ok(timeOf('u3 task') >= timeOf('u1 task over') && timeOf('u2 task') >= timeOf('u3 task over'), 'the tasks run as u1, u3, u2')
+    t.ok(
+      timeOf('u3 task') >= timeOf('u1 task over') && timeOf('u2 task') >= timeOf('u3 task over'),
+      'the tasks run as u1, u3, u2'
+    )
     t.equal(reports().filter(({ event }) => event.endsWith('task')).length, 3, 'once each')
-    for (const user of ['u2', 'u3']) t.ok(timeOf(`${user} expired`) - timeOf(`${user} task over`) >= HOLD_MS - 2, `${user} holds from the end of the task`)
+    for (const user of ['u2', 'u3'])
+      t.ok(
+        timeOf(`${user} expired`) - timeOf(`${user} task over`) >= HOLD_MS - 2,
+        `${user} holds from the end of the task`
+      )
     return timeOf
   }
 

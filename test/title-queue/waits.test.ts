@@ -10,7 +10,8 @@ async function collect (statuses: AsyncIterable<TurnStatus>, into: string[]): Pr
   for await (const status of statuses) into.push(brief(status))
 }
 
-const lineLength = (queue: TitleQueue, length: number): Promise<boolean> => until(async () => (await queue.line('A')).length === length)
+const lineLength = (queue: TitleQueue, length: number): Promise<boolean> =>
+  until(async () => (await queue.line('A')).length === length)
 
 eachBackend((t, backend) => {
   t.test('a check that waits hears of a grant made on another instance', async (t) => {
@@ -29,7 +30,10 @@ eachBackend((t, backend) => {
     const controller = new AbortController()
     const { signal } = controller
     const seen: string[] = []
-    const waits = Promise.allSettled([queue.check(turn('u2'), { wait: '1h', signal }), collect(queue.watch(turn('u2'), { signal }), seen)])
+    const waits = Promise.allSettled([
+      queue.check(turn('u2'), { wait: '1h', signal }),
+      collect(queue.watch(turn('u2'), { signal }), seen)
+    ])
     await until(() => seen.length > 0)
     controller.abort('enough')
     t.same(await waits, Array(2).fill({ status: 'rejected', reason: 'enough' }))
@@ -74,7 +78,10 @@ eachBackend((t, backend) => {
       await Promise.all(leavers.map((user) => a.release(turn(user))))
       line = line.filter((user) => !leavers.includes(user))
       const expected = (user: string): string => line.includes(user) ? `#${line.indexOf(user) + 1}` : 'cancelled'
-      t.ok(await until(() => [...seen].every(([user, statuses]) => statuses.at(-1) === expected(user))), `after ${leavers.join() || 'nobody'} left`)
+      t.ok(
+        await until(() => [...seen].every(([user, statuses]) => statuses.at(-1) === expected(user))),
+        `after ${leavers.join() || 'nobody'} left`
+      )
     }
   })
 
@@ -103,11 +110,16 @@ eachBackend((t, backend) => {
   })
 
   t.test('a run whose turn ends first is told why', async (t) => {
-    const [{ titleQueue: a }, { titleQueue: b }] = await backend.apps(t, 2, { titleQueue: { hold: (id) => id === 'short' ? 400 : '1m' } })
+    const [{ titleQueue: a }, { titleQueue: b }] = await backend.apps(t, 2, {
+      titleQueue: { hold: (id) => (id === 'short' ? 400 : '1m') }
+    })
     const endedAs = (reason: string): object => ({ ...code('TURN_ENDED'), reason })
     await t.rejects(a.run(turn('u1', 'short'), ({ signal }) => sleep(15_000, 0, { signal })), endedAs('expired'))
     t.equal(brief(await a.check(turn('u1', 'short'))), 'expired')
-    await t.rejects(a.run(turn('u1'), ({ signal }) => Promise.all([once(signal, 'abort'), b.kick(turn('u1'))])), endedAs('kicked'))
+    await t.rejects(
+      a.run(turn('u1'), ({ signal }) => Promise.all([once(signal, 'abort'), b.kick(turn('u1'))])),
+      endedAs('kicked')
+    )
 
     await a.request(turn('u1'))
     const waiting = t.rejects(a.run(turn('u2'), () => t.fail()), endedAs('kicked'))
@@ -118,12 +130,17 @@ eachBackend((t, backend) => {
 
   t.test('a run does not release a later turn of the same user', async (t) => {
     const { titleQueue: queue } = await backend.app(t)
-    await t.rejects(queue.run(turn('u1'), () => Promise.all([queue.kick(turn('u1')), queue.request(turn('u1'))])), code('TURN_ENDED'))
+    await t.rejects(
+      queue.run(turn('u1'), () => Promise.all([queue.kick(turn('u1')), queue.request(turn('u1'))])),
+      code('TURN_ENDED')
+    )
     t.same(await briefs(queue, 'u1'), ['granted'])
   })
 
   t.test('a run lasts as long as its hold is extended', async (t) => {
-    const [{ titleQueue: a }, { titleQueue: b }] = await backend.apps(t, 2, { titleQueue: { hold: 700, maxHold: '1m' } })
+    const [{ titleQueue: a }, { titleQueue: b }] = await backend.apps(t, 2, {
+      titleQueue: { hold: 700, maxHold: '1m' }
+    })
     t.equal(await a.run(turn('u1'), () => b.extend(turn('u1'), '30s').then(() => sleep(900, 'done'))), 'done')
   })
 

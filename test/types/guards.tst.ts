@@ -29,17 +29,27 @@ test('RouteOf types a guard from a TypeBox schema, and the handler keeps its own
 
 test('a route generic types every kind of guard', () => {
   interface Route { Params: { id: string } }
-  app.get<Route>('/:id', {
-    preHandler: [
-      app.locks.guard<Route>({ key: ({ params }) => params.id }),
-      app.redlock.guard<Route>({ key: ({ params }) => [params.id] }),
-      app.dedupe.reject<Route>({ id: ({ params }) => params.id }),
-      app.dedupe.share<Route>({ scope: ({ params }) => params.id }),
-      app.dedupe.idempotent<Route>({ scope: ({ params }) => params.id, commit: 'manual' }),
-      app.quotas.guard<Route>({ key: ({ params }) => params.id, limit: ({ params }) => params.id.length, window: '1m' }),
-      app.titleQueue.guard<Route>({ turn: ({ params }) => ({ userId: params.id, titleId: 'A' }) })
-    ]
-  }, (request) => { expect(request.params).type.toBe<{ id: string }>() })
+  app.get<Route>(
+    '/:id',
+    {
+      preHandler: [
+        app.locks.guard<Route>({ key: ({ params }) => params.id }),
+        app.redlock.guard<Route>({ key: ({ params }) => [params.id] }),
+        app.dedupe.reject<Route>({ id: ({ params }) => params.id }),
+        app.dedupe.share<Route>({ scope: ({ params }) => params.id }),
+        app.dedupe.idempotent<Route>({ scope: ({ params }) => params.id, commit: 'manual' }),
+        app.quotas.guard<Route>({
+          key: ({ params }) => params.id,
+          limit: ({ params }) => params.id.length,
+          window: '1m'
+        }),
+        app.titleQueue.guard<Route>({ turn: ({ params }) => ({ userId: params.id, titleId: 'A' }) })
+      ]
+    },
+    (request) => {
+      expect(request.params).type.toBe<{ id: string }>()
+    }
+  )
 })
 
 test('addHook takes a guard', () => {

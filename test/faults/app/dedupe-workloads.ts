@@ -36,7 +36,15 @@ async function runOnce (context: Context, kind: string, mode: { rerun: boolean }
     if (error.message !== 'planned' && !/_(DUPLICATE|OUTCOME_UNKNOWN)$/.test(error.code)) throw error
   } finally {
     // A call this short had no time-out and no lapse.
-    if (succeededAt !== undefined) record({ type: 'ran', run, threw: false, validUntil: succeededAt, at: time(), stored: time() - askedAt < ttl / 2 })
+    if (succeededAt !== undefined)
+      record({
+        type: 'ran',
+        run,
+        threw: false,
+        validUntil: succeededAt,
+        at: time(),
+        stored: time() - askedAt < ttl / 2
+      })
   }
 }
 

@@ -12,18 +12,30 @@ interface Plan {
   confirmArrival? (): Promise<unknown>
 }
 
-async function hold ({ locks, record, stopping }: Context, { key, ms, options, work, confirmArrival }: Plan): Promise<void> {
-  const permits = options?.shared === true ? Number.MAX_SAFE_INTEGER : options?.permits ?? 1
+async function hold (
+  { locks, record, stopping }: Context,
+  { key, ms, options, work, confirmArrival }: Plan
+): Promise<void> {
+  const permits = options?.shared === true ? Number.MAX_SAFE_INTEGER : (options?.permits ?? 1)
   const askedAt = time()
   let queuedBy: number | undefined
-  const running = locks.run(key, async (lease) => {
-    const at = time()
-    const valid = !lease.signal.aborted
-    await work?.(lease)
-    const until = await workWhileValid(lease.signal, ms) ?? (valid ? at : undefined)
-    record({ type: 'hold', key, fence: lease.fence, permits, askedAt, at, until, queuedBy })
-  }, { wait: Infinity, signal: stopping, ...options })
-  confirmArrival?.().then(() => { queuedBy = time() }, () => {})
+  const running = locks.run(
+    key,
+    async (lease) => {
+      const at = time()
+      const valid = !lease.signal.aborted
+      await work?.(lease)
+      const until = (await workWhileValid(lease.signal, ms)) ?? (valid ? at : undefined)
+      record({ type: 'hold', key, fence: lease.fence, permits, askedAt, at, until, queuedBy })
+    },
+    { wait: Infinity, signal: stopping, ...options }
+  )
+  confirmArrival?.().then(
+    () => {
+      queuedBy = time()
+    },
+    () => {}
+  )
   await running
 }
 

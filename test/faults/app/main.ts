@@ -36,9 +36,19 @@ if (wiring.naive !== undefined) {
   await app.register(redlockPlugin, { servers: wiring.redlock, ttl, storeTimeout })
   locks = app.redlock
 } else {
-  const redis = wiring.cluster === undefined ? wiring.redis : new Cluster(wiring.cluster.nodes, { natMap: wiring.cluster.natMap }).on('error', () => {})
+  const redis
+    = wiring.cluster === undefined
+      ? wiring.redis
+      : new Cluster(wiring.cluster.nodes, { natMap: wiring.cluster.natMap }).on('error', () => {})
   const titleQueue = queueOptions({ ttl, random, record })
-  await app.register(coordination, { redis, replicas: wiring.replicas, storeTimeout, locks: { ttl }, dedupe: { ttl }, titleQueue })
+  await app.register(coordination, {
+    redis,
+    replicas: wiring.replicas,
+    storeTimeout,
+    locks: { ttl },
+    dedupe: { ttl },
+    titleQueue
+  })
   locks = app.locks
   workloads = {
     ...workloads, ...lineWorkloads, ...handleWorkloads, ...dedupeWorkloads, ...commitWorkloads, ...quotaWorkloads,
@@ -67,7 +77,8 @@ async function repeat (workload: string, caller: number): Promise<void> {
       operations++
       progress.set(workload, time())
     } catch (error) {
-      if (!EXPECTED.test(error.code) && !EXPECTED.test(error.name)) record({ type: 'surprise', what: `${workload}: ${error.stack}`, at: time() })
+      if (!EXPECTED.test(error.code) && !EXPECTED.test(error.name))
+        record({ type: 'surprise', what: `${workload}: ${error.stack}`, at: time() })
     }
     // On a grid, so that callers share batches as they do in a busy app.
     await sleep(PAUSE_MS - time() % PAUSE_MS)
@@ -93,7 +104,14 @@ const parent = new Channel(process, {
     const timed = Object.entries(workloads).filter(([, { slow }]) => slow !== true)
     await Promise.all(timed.map(async ([workload, { oneLine = unordered }]) => {
       while (!(progress.get(workload) > at) && time() < at + 10 * ttl) await sleep(PAUSE_MS)
-      record({ type: 'recovery', fault, workload, oneLine, at, resumedAt: progress.get(workload) > at ? progress.get(workload) : undefined })
+      record({
+        type: 'recovery',
+        fault,
+        workload,
+        oneLine,
+        at,
+        resumedAt: progress.get(workload) > at ? progress.get(workload) : undefined
+      })
     }))
   },
 
@@ -113,5 +131,7 @@ const parent = new Channel(process, {
   }
 })
 
-const callers = Object.entries(workloads).flatMap(([workload, { callers }]) => Array.from({ length: callers }, (_, caller) => repeat(workload, caller)))
+const callers = Object.entries(workloads).flatMap(([workload, { callers }]) =>
+  Array.from({ length: callers }, (_, caller) => repeat(workload, caller))
+)
 await parent.call('ready')

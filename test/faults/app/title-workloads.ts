@@ -18,20 +18,34 @@ export function queueOptions ({ ttl, random, record }: Pick<Context, 'ttl' | 'ra
 }
 
 /** Follows an acknowledged turn to its end, through any outage. */
-export async function followTurn ({ app, record, ttl }: Context, turn: { userId: string, titleId: string }, askedAt: number): Promise<void> {
+export async function followTurn (
+  { app, record, ttl }: Context,
+  turn: { userId: string, titleId: string },
+  askedAt: number
+): Promise<void> {
   let held = false
   for (;;) {
     try {
       await app.titleQueue.check(turn, { wait: ttl / 2 })
       const checkedAt = time()
       const status = await app.titleQueue.check(turn)
-      if (status.status === 'none') return record({ type: 'ended', userId: turn.userId, reason: status.reason, at: time() })
+      if (status.status === 'none')
+        return record({ type: 'ended', userId: turn.userId, reason: status.reason, at: time() })
       if (status.status === 'waiting') continue
 
       const at = time()
       await sleep(2)
       const until = Math.min(time(), checkedAt + status.remainingMs - 2)
-      if (!held) record({ type: 'hold', key: `title ${turn.titleId}`, fence: status.fence, permits: 1, askedAt, at, until: until > at ? until : undefined })
+      if (!held)
+        record({
+          type: 'hold',
+          key: `title ${turn.titleId}`,
+          fence: status.fence,
+          permits: 1,
+          askedAt,
+          at,
+          until: until > at ? until : undefined
+        })
       held = true
       await app.titleQueue.release({ ...turn, fence: status.fence })
     } catch (error) {

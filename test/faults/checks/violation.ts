@@ -11,7 +11,9 @@ export interface Violation {
 export type Check = (history: Event[], settings: { ttl: number }) => Iterable<Violation>
 
 /** The sets of intervals that overlap beyond what one of them permits. `intervals` are in the order of their starts. */
-export function* crowds<Interval extends { at: number, until?: number, permits?: number }> (intervals: Interval[]): Iterable<Interval[]> {
+export function* crowds<Interval extends { at: number, until?: number, permits?: number }> (
+  intervals: Interval[]
+): Iterable<Interval[]> {
   let open: Interval[] = []
   for (const interval of intervals) {
     open = [...open.filter(({ until }) => until > interval.at), interval]
@@ -20,7 +22,10 @@ export function* crowds<Interval extends { at: number, until?: number, permits?:
 }
 
 /** The pairs in which the later came wholly after the earlier, by `settledAt` and `askedAt`, yet has no greater fence. */
-export function* inversions<Grant extends { askedAt: number, fence: number }> (grants: Grant[], settledAt: (grant: Grant) => number): Iterable<[Grant, Grant]> {
+export function* inversions<Grant extends { askedAt: number, fence: number }> (
+  grants: Grant[],
+  settledAt: (grant: Grant) => number
+): Iterable<[Grant, Grant]> {
   const settled = grants.toSorted((a, b) => settledAt(a) - settledAt(b))
   let next = 0
   let highest: Grant | undefined
