@@ -1,28 +1,52 @@
 // Turns each `lua/` and `page/` folder into a module beside it, so that the package reads no file at run time.
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
-import { basename, extname, join } from 'node:path'
+import { basename, dirname, join, relative } from 'node:path'
 
 const root = join(import.meta.dirname, '..')
 
-const withoutComments = (lua) =>
-  lua
-    .split('\n')
-    .map((line) => line.trim())
-    .filter((line) => line && !line.startsWith('--'))
-    .join('\n')
+/** A Lua file names each file whose locals it uses in a line such as `-- include ./entry.lua`. */
+const INCLUDE = /^-- include (\S+)$/gm
+
+/** The paths of what `path` includes, directly or not, each after its own includes and with `path` last. */
+export function withIncludes (path, chain = []) {
+  if (chain.includes(path)) throw new Error(`${relative(root, path)} includes itself`)
+  const includes = [...readFileSync(path, 'utf8').matchAll(INCLUDE)].map(([, name]) => join(dirname(path), name))
+  return [...new Set([...includes.flatMap((include) => withIncludes(include, [...chain, path])), path])]
+}
+
+function withoutComments (lua) {
+  return lua.split('\n').map((line) => line.trim()).filter((line) => line && !line.startsWith('--')).join('\n')
+}
+
+/** Gives each file as a list of sources: those that it includes, and then its own. */
+function luaModule (folder, files) {
+  const lists = files.map((file) => withIncludes(join(folder, file)))
+  const paths = [...new Set(lists.flat())]
+  const sources = paths.map((path) => withoutComments(readFileSync(path, 'utf8')))
+  const members = files.map((file, index) => {
+    const list = lists[index].map((path) => `source${paths.indexOf(path)}`)
+    return `  ${JSON.stringify(basename(file, '.lua'))}: [${list.join(', ')}]`
+  })
+  const constants = sources.map((source, index) => `const source${index} = ${JSON.stringify(source)}\n`)
+  return `${constants.join('')}export default {\n${members.join(',\n')}\n}\n`
+}
+
+function pageModule (folder, files) {
+  const texts = files.map((file) => [file, readFileSync(join(folder, file), 'utf8')])
+  return `export default ${JSON.stringify(Object.fromEntries(texts), null, 2)}\n`
+}
+
+const MODULES = { lua: luaModule, page: pageModule }
 
 function embed (folder) {
-  const entries = readdirSync(folder).sort().map((file) => {
-    const text = readFileSync(join(folder, file), 'utf8')
-    return extname(file) === '.lua' ? [basename(file, '.lua'), withoutComments(text)] : [file, text]
-  })
+  const kind = basename(folder)
   const target = `${folder}.generated.ts`
-  const source = `// Written by scripts/embed.js from ./${basename(folder)}/.\nexport default ${JSON.stringify(Object.fromEntries(entries), null, 2)}\n`
+  const source = `// Written by scripts/embed.js from ./${kind}/.\n${MODULES[kind](folder, readdirSync(folder).sort())}`
   if (!existsSync(target) || readFileSync(target, 'utf8') !== source) writeFileSync(target, source)
 }
 
-for (const top of ['core', 'routes'].filter((name) => existsSync(join(root, name)))) {
+for (const top of ['core', 'routes']) {
   for (const path of readdirSync(join(root, top), { recursive: true })) {
-    if (['lua', 'page'].includes(basename(path))) embed(join(root, top, path))
+    if (Object.hasOwn(MODULES, basename(path))) embed(join(root, top, path))
   }
 }

@@ -13,8 +13,8 @@ const poll = script.operation<Answer>('poll', { fenced: true, durable: isGrant }
 const renew = script.operation<boolean>('renew', { durable: Boolean })
 const release = script.operation<boolean>('release', { fenced: true })
 const find = script.operation<[string, number] | false>('find', { durable: Boolean })
-const holds = script.operation<[string, number] | false>('find', { readOnly: true })
-const inspect = script.operation<[number, ...Holding[]]>('inspect', { readOnly: true })
+const holds = script.operation<[string, number] | false>('find', { idempotent: true })
+const inspect = script.operation<[number, ...Holding[]]>('inspect', { idempotent: true })
 
 /** Locks on Redis, under keys that start with `space`. */
 export class RedisLocks implements LockBackend {

@@ -8,7 +8,7 @@ const script = new Script(lua.window)
 
 const take = script.operation<Taken>('take', { durable: ([allowed]) => allowed })
 const refund = script.operation<false>('refund')
-const peek = script.operation<[string, number] | false>('peek', { readOnly: true })
+const peek = script.operation<[string, number] | false>('peek', { idempotent: true })
 const reset = script.operation<false>('reset')
 
 /** Quotas on Redis, under keys that start with `space`. */

@@ -38,8 +38,8 @@ function step<Result> (name: string, reliedOn: (result: Result) => boolean = () 
 
 const showsGrant = (sight: Sight): boolean => sight.turns.some((turn) => turn.stage === 'granted')
 
-const peek = polls.operation<Sight | false>('peek', { readOnly: true })
-const touch = polls.operation<true>('touch', { readOnly: true })
+const peek = polls.operation<Sight | false>('peek', { idempotent: true })
+const touch = polls.operation<true>('touch', { idempotent: true })
 const request = step<Sight | Refusal | 'no-room'>('request', (result) => typeof result === 'object')
 const withdraw = step<undefined>('withdraw')
 const look = step<Sight>('look', showsGrant)

@@ -37,8 +37,8 @@ export class Batch {
   /** The latest run of calls of one operation, and the place of its count in `body`. */
   #run = { name: '', keys: 0, args: 0, count: 0, place: 0 }
 
-  constructor (readonly script: Script, readonly tag: Tag, readonly readOnly: boolean) {
-    this.keys = readOnly ? [] : ['']
+  constructor (readonly script: Script, readonly tag: Tag, readonly idempotent: boolean) {
+    this.keys = idempotent ? [] : ['']
   }
 
   add<Reply> (call: Call<Reply>, tag: Tag, keys: readonly string[], args: readonly Argument[]): void {

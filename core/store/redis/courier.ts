@@ -98,7 +98,7 @@ export class Courier {
     const deadline = now() + this.#storeTimeout
     const flight: Flight = {
       batch,
-      number: batch.readOnly ? '0' : String(++this.#sent),
+      number: batch.idempotent ? '0' : String(++this.#sent),
       timeout: this.#sender.clock.alarm(() => this.#timeOut(flight)).set(deadline),
       deadline,
       unanswered: batch.calls,
@@ -107,7 +107,7 @@ export class Courier {
       answered: false,
       cutOff: false
     }
-    if (!batch.readOnly) batch.keys[0] = this.#receipts.take(batch.tag)
+    if (!batch.idempotent) batch.keys[0] = this.#receipts.take(batch.tag)
     this.#lastWasAlone = this.#flights.size === 0 && batch.calls.length === 1
     this.#flights.add(flight)
     // Behind any that waits to be sent again, or a release could overtake what it is meant to take back.
@@ -121,7 +121,7 @@ export class Courier {
   /** Resolves once each batch that is on its way now, and may change something, has been answered or has failed. */
   settled (): Promise<unknown> {
     const changing = this.#flights.list().filter(({ batch }) => {
-      return !batch.readOnly && batch.calls.some(({ operation }) => operation.probe !== true)
+      return !batch.idempotent && batch.calls.some(({ operation }) => operation.probe !== true)
     })
     return Promise.all(changing.map((flight) => (flight.ended ??= deferred()).promise))
   }
@@ -209,11 +209,11 @@ export class Courier {
   }
 
   #land (flight: Flight): void {
-    const { readOnly, tag, keys } = flight.batch
+    const { idempotent, tag, keys } = flight.batch
     flight.timeout.clear()
     flight.ended?.resolve()
     this.#flights.delete(flight)
-    if (!readOnly) this.#receipts.giveBack(tag, keys[0] ?? '')
+    if (!idempotent) this.#receipts.giveBack(tag, keys[0] ?? '')
   }
 
   #timeOut (flight: Flight): void {
@@ -235,8 +235,8 @@ export class Courier {
     flight.ended?.resolve()
     if (!this.#flights.delete(flight)) return
     for (const call of flight.unanswered) this.#reject(call, copyError(error))
-    const { readOnly, tag } = flight.batch
-    if (flight.written && !flight.answered && !readOnly && !this.#closed) this.onReplyLost(tag)
+    const { idempotent, tag } = flight.batch
+    if (flight.written && !flight.answered && !idempotent && !this.#closed) this.onReplyLost(tag)
   }
 
   #reject (call: Call, error: Error): void {

@@ -73,12 +73,12 @@ export class RedisEngine {
     this.connection.close()
   }
 
-  #batchFor ({ script, readOnly = false }: Operation<unknown>, tag: Tag): Batch {
+  #batchFor ({ script, idempotent = false }: Operation<unknown>, tag: Tag): Batch {
     const { isCluster } = this.connection
     for (const batch of this.#open) {
-      if (batch.script === script && batch.readOnly === readOnly && (!isCluster || batch.tag === tag)) return batch
+      if (batch.script === script && batch.idempotent === idempotent && (!isCluster || batch.tag === tag)) return batch
     }
-    const batch = new Batch(script, isCluster ? tag : this.keyspace.tagOf(''), readOnly)
+    const batch = new Batch(script, isCluster ? tag : this.keyspace.tagOf(''), idempotent)
     this.#open.push(batch)
     return batch
   }
@@ -93,7 +93,7 @@ export class RedisEngine {
 
   #send (batch: Batch): void {
     this.#open.splice(this.#open.indexOf(batch), 1)
-    if (batch.readOnly) this.#flush()
+    if (batch.idempotent) this.#flush()
     this.#courier.send(batch)
   }
 
@@ -102,7 +102,7 @@ export class RedisEngine {
     const batches = this.#open
     this.#open = []
     this.#scheduled = false
-    for (const batch of batches) if (!batch.readOnly) this.#courier.send(batch)
-    for (const batch of batches) if (batch.readOnly) this.#courier.send(batch)
+    for (const batch of batches) if (!batch.idempotent) this.#courier.send(batch)
+    for (const batch of batches) if (batch.idempotent) this.#courier.send(batch)
   }
 }

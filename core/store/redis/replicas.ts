@@ -8,6 +8,8 @@ import { type Connection, destroy } from './connection.js'
 const ROUND_MS = 100
 const RETRY_MS = 20
 
+const TOUCH = lua.touch.join('\n')
+
 interface Request {
   receipt: string
   number: string
@@ -92,7 +94,7 @@ export class Replicas {
   }
 
   async #confirmRound (client: Redis, round: Request[]): Promise<void> {
-    const touches = round.map(({ receipt, number }) => client.eval(lua.touch, 1, receipt, number, 2 * this.#storeTimeout))
+    const touches = round.map(({ receipt, number }) => client.eval(TOUCH, 1, receipt, number, 2 * this.#storeTimeout))
     const [count, ...found] = await Promise.all([client.wait(this.#needed, ROUND_MS), ...touches])
     round.forEach((request, index) => {
       if (found[index] === 1 && count < this.#needed) this.#route(request)

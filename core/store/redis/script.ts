@@ -6,35 +6,39 @@ export interface Operation<Reply> {
   readonly script: Script
   readonly name: string
   /** It writes nothing, so it can simply run again and its reply is not stored. */
-  readonly readOnly?: boolean
+  readonly idempotent?: boolean
   /** It may call `nextFence` or `raiseFence`, so its tag's counter goes with it. */
   readonly fenced?: boolean
   /** It changes nothing that anyone would miss, so closing does not wait for it. */
   readonly probe?: boolean
-  /** Whether a caller may rely on this reply only once the replicas have it. Not for a `readOnly` operation. */
+  /** Whether a caller may rely on this reply only once the replicas have it. Not for a `idempotent` operation. */
   durable? (reply: Reply): boolean
 }
+
+/** A Lua file as scripts/embed.js gives it: the sources that it includes, and then its own. */
+export type LuaFile = readonly string[]
 
 /**
  * Files that most calls do not need. Redis defines a script's functions anew on every call, but these only once `rare()`
  * is called or one of their operations is asked for.
  */
-export function rarely (...files: string[]): string {
-  return ['rare = function()', 'rare = function() return ops end', ...files, 'return ops', 'end'].join('\n')
+export function rarely (...files: LuaFile[]): LuaFile {
+  return ['rare = function()', 'rare = function() return ops end', ...files.flat(), 'return ops', 'end']
 }
 
-/** A feature's Lua files, in order, between what the store gives them and its batch runner. */
+/** A feature's Lua files, each once and after those that it includes, and then the batch runner. */
 export class Script {
   readonly source: string
   readonly sha: string
 
-  constructor (...files: string[]) {
-    this.source = [lua.prelude, lua.fences, lua.messages, ...files, lua.batch].join('\n')
+  constructor (...files: LuaFile[]) {
+    const given = [lua.prelude, lua.fences, lua.messages, ...files, lua.batch]
+    this.source = [...new Set(given.flat())].join('\n')
     this.sha = createHash('sha1').update(this.source).digest('hex')
   }
 
   operation<Reply> (name: string, traits: Omit<Operation<Reply>, 'script' | 'name'> = {}): Operation<Reply> {
-    const { readOnly = false, fenced = false, probe = false, durable } = traits
-    return { script: this, name, readOnly, fenced, probe, durable }
+    const { idempotent = false, fenced = false, probe = false, durable } = traits
+    return { script: this, name, idempotent, fenced, probe, durable }
   }
 }
