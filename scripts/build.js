@@ -1,4 +1,4 @@
-// Compiles the package into dist/: ES modules, and for each entry point a CommonJS front and its declarations in one file.
+// Compiles the package into dist/: ES modules, and for each entry point a CommonJS front and one file of types.
 import { execFileSync } from 'node:child_process'
 import { copyFileSync, rmSync, writeFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
@@ -35,7 +35,8 @@ async function bundleDeclarations (entry, banner) {
 /** Declares that `require` gives the plugin itself, with the other exports as its members. */
 function asExportedPlugin (code) {
   const exports = /^export (type )?\{.*\}( from '.*')?;\n/gm
-  return `${code.replace(exports, '')}declare function plugin(...args: Parameters<typeof coordination>): ReturnType<typeof coordination>;
+  const signature = '(...args: Parameters<typeof coordination>): ReturnType<typeof coordination>'
+  return `${code.replace(exports, '')}declare function plugin${signature};
 declare namespace plugin {
 ${code
   .match(exports)

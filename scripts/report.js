@@ -1,4 +1,4 @@
-// Reads a run's TAP output as it comes: prints a line for each file and the details of each failure, and counts the tests.
+// Reads a run's TAP output as it comes: prints a line for each file and each failure's details, and counts the tests.
 import { createInterface } from 'node:readline'
 import { Parser } from 'tap-parser'
 

@@ -33,7 +33,10 @@ async function shows (selector: string, ...texts: string[]) {
 
 await t.test('the page follows requests, tasks, grants and releases, and kicks, pauses and resumes', async (t) => {
   let finishTask = () => {}
-  const app = await adminApp(t, { prefix: '/admin' }, { hold: '10 minutes', prepare: () => new Promise<void>((resolve) => { finishTask = resolve }) })
+  const app = await adminApp(t, { prefix: '/admin' }, {
+    hold: '10 minutes',
+    prepare: () => new Promise<void>((resolve) => { finishTask = resolve })
+  })
   await page.goto(`${await listen(app)}/admin`)
   await shows('#empty', 'Nobody holds a title or waits for one.')
 

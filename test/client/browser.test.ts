@@ -15,7 +15,7 @@ const bob = { userId: 'bob', titleId: 'A' }
 
 tap.setTimeout(120_000)
 
-tap.test('a page on another origin, with a wrong clock, leaves the line, waits, extends, is kicked and releases', { timeout: 120_000 }, async (t) => {
+tap.test('turns work from a page on another origin whose clock is wrong', { timeout: 120_000 }, async (t) => {
   const api = await startApp(t, { redis: false, titleQueue: { hold: '1h', maxHold: '2h' } }, async (app) => {
     await app.register(cors, { exposedHeaders: ['retry-after'] })
     await app.register(titleRoutes, { user: userFromHeader })

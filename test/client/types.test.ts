@@ -2,7 +2,7 @@ import { fileURLToPath } from 'node:url'
 import tap from 'tap'
 import ts from 'typescript'
 
-tap.test('the client compiles for a browser from its own files and the status types alone, with no types of Node', async (t) => {
+tap.test('the client compiles for a browser from its own files and the status types, without Node', async (t) => {
   const folder = fileURLToPath(new URL('../../client/', import.meta.url))
   const program = ts.createProgram([`${folder}index.ts`], {
     strict: true,

@@ -240,7 +240,7 @@ eachBackend((t, backend) => {
   })
 })
 
-tap.test('an instance that is cut off is taken over before its commit, and is an unknown outcome after it', async (t) => {
+tap.test('work that is cut off is taken over before its commit, and is an unknown outcome after it', async (t) => {
   const { proxy, victim, rival } = await startRivals(t, { storeTimeout: 300, dedupe: { ttl: 600 } })
   const gate = new Gate()
   const early = victim.dedupe.run('early', ({ commit }) => gate.pass().then(commit), manual)

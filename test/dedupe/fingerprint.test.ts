@@ -4,8 +4,10 @@ import { fingerprintOf } from '../../plugins/dedupe/fingerprint.js'
 
 t.test('values that differ have different fingerprints', async (t) => {
   const values = [
-    undefined, null, 'null', 1, '1', '', [], {}, [[]], [1, 2], [2, 1], [12], [[1], 2], [1, [2]], ['a', 1], { a: 1 }, { a: { b: 1 } }, { a: {}, b: 1 },
-    '\ud800', '\ud801', Buffer.from('a'), Buffer.from('b'), new Date(1), new Date(2), new Map([[1, 2]]), new Map([[1, 3]]), JSON.parse('{"__proto__":1}')
+    undefined, null, 'null', 1, '1', '', [], {}, [[]], [1, 2], [2, 1], [12], [[1], 2], [1, [2]], ['a', 1],
+    { a: 1 }, { a: { b: 1 } }, { a: {}, b: 1 },
+    '\ud800', '\ud801', Buffer.from('a'), Buffer.from('b'), new Date(1), new Date(2),
+    new Map([[1, 2]]), new Map([[1, 3]]), JSON.parse('{"__proto__":1}')
   ]
   const prints = new Set(values.map(fingerprintOf))
   t.same([prints.size, prints.has(undefined)], [values.length, false])

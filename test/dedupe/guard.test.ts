@@ -164,7 +164,7 @@ eachBackend((t, backend) => {
   })
 
   for (const rerun of [false, true]) {
-    t.test(`a handler that charges and then throws ${rerun ? 'runs again under rerun' : 'is not run again'}`, async (t) => {
+    t.test(`a handler that charges and throws ${rerun ? 'runs again under rerun' : 'runs once'}`, async (t) => {
       let charges = 0
       const [a, b] = await backend.apps(t, 2, {}, (app) => {
         app.setErrorHandler(async (error: Error, _request, reply) => void reply.code(400).send({ why: error.message }))

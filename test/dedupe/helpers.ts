@@ -25,7 +25,7 @@ export class Gate {
   }
 }
 
-/** Waits until exactly `count` waits are open on `app`. Waiting for another instance is one more than its duplicates. */
+/** Waits until exactly `count` waits are open on `app`. A wait for another instance counts as one more. */
 export async function waits (app: FastifyInstance, count: number): Promise<void> {
   await until(() => storeOf(app, 'test').store.lifecycle.waits.size === count)
 }

@@ -65,7 +65,8 @@ const kinds = {
     gives: (mark) => [200, mark]
   },
   translated: {
-    answer: (mark, reply, headers) => reply.header('vary', 'accept-language').send(`${headers['accept-language']} ${mark}`),
+    answer: (mark, reply, headers) =>
+      reply.header('vary', 'accept-language').send(`${headers['accept-language']} ${mark}`),
     gives: (mark, headers) => [200, `${headers['accept-language']} ${mark}`]
   }
 } satisfies Record<string, Kind>
@@ -147,7 +148,7 @@ function checkAnswer (trial: Trial, { headers: asked }: Client, { statusCode, he
 }
 
 eachBackend((t, backend) => {
-  t.test(`any mix of callers commits once, gets answers that fit, and leaves only kept outcomes (SEED=${seed})`, async (t) => {
+  t.test(`any callers commit once, get answers that fit, and leave only outcomes (SEED=${seed})`, async (t) => {
     const trials = new Map<string, Trial>()
 
     async function work ({ dedupe, headers }, reply: FastifyReply): Promise<unknown> {

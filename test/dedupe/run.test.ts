@@ -110,7 +110,7 @@ eachBackend((t, backend) => {
   })
 
   for (const rerun of [true, false]) {
-    t.test(`at timeout the signal aborts, waiters get TIMEOUT, and the ID is ${rerun ? 'free' : 'unknown'}`, async (t) => {
+    t.test(`at timeout work is aborted, waiters get TIMEOUT, the ID is ${rerun ? 'free' : 'unknown'}`, async (t) => {
       const [a, b] = await backend.apps(t, 2, { dedupe: { keep: '1h', rerun } })
       const waiters: Promise<unknown>[] = []
       await a.dedupe.run('id', async ({ signal }) => {

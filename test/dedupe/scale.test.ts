@@ -9,7 +9,7 @@ const EACH = 5000
 
 tap.setTimeout(120_000)
 
-tap.test('10,000 duplicates over 500 turns of the event loop cost each instance a few Redis calls', { timeout: 120_000 }, async (t) => {
+tap.test('a stream of 10,000 duplicates costs each instance a few Redis calls', { timeout: 120_000 }, async (t) => {
   const server = await startRedis()
   const gate = new Gate()
   const [worker, other] = await Promise.all([0, 1].map(async (index) => {
@@ -42,7 +42,7 @@ tap.test('10,000 duplicates over 500 turns of the event loop cost each instance 
     new Set(['200 1'])
   )
   t.equal(gate.runs, 1)
-  // A claim and two reports, or a claim and a fetch. The rest is room for the subscription's keep-alive on a slow machine.
+  // A claim and two reports, or a claim and a fetch. The rest is room for the subscription's keep-alive.
   for (const { proxy } of [worker, other])
     t.ok(proxy.commands >= 2 && proxy.commands <= 8, `${proxy.commands} commands`)
 })

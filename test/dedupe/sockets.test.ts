@@ -137,7 +137,7 @@ for (const kind of ['text', 'stream', 'stream of known length']) {
   })
 }
 
-tap.test('a guard covers a route that was declared before the plugin loaded, and a child with a store of its own', async (t) => {
+tap.test('a guard covers a route declared before the plugin loaded, and a child with its own store', async (t) => {
   const app = Fastify()
   t.teardown(() => app.close())
   let runs = 0

@@ -68,7 +68,7 @@ export function testScenarios (t: Test, a: AppProcess, b: AppProcess): void {
     t.same(printed(/(?<=Charging )\d+/g).sort(), ['500', '700'])
   })
 
-  t.test('a payment whose client gave up while the wallet was busy is made once, and its retry gets the answer', async (t) => {
+  t.test('a payment whose client left a busy wallet is made once, and its retry gets the answer', async (t) => {
     const [first, second] = ['one', 'two'].map((order) => ({ 'idempotency-key': order }))
     const busy = post(a, '/pay/cy', { cents: 11 }, first)
     await until(() => printed(/Charging 11/g).length > 0)

@@ -2,7 +2,7 @@ import type { ChildProcess } from 'node:child_process'
 
 export type Handlers = Record<string, (...args: never[]) => unknown>
 
-/** Calls between the harness and an app process, in both directions. A call to a process that has gone never settles. */
+/** Calls between the harness and an app process, both ways. A call to a process that has gone never settles. */
 export class Channel {
   readonly #peer: Pick<ChildProcess, 'send' | 'on'>
   readonly #pending = new Map<number, (result: never) => void>()

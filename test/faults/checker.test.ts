@@ -57,7 +57,10 @@ const forgeries = [
   ['retry', [step(1, 'began'), answer(5000)]],
   ['quota', [use(1), use(2)]],
   ['tasks', [{ type: 'task', at: 1, until: 5 }, { type: 'task', at: 2, until: 3 }]],
-  ['turns', [{ type: 'queued', userId: 'u', askedAt: 1, at: 2 }, { type: 'ended', userId: 'u', reason: 'not-requested', at: 3 }]],
+  ['turns', [
+    { type: 'queued', userId: 'u', askedAt: 1, at: 2 },
+    { type: 'ended', userId: 'u', reason: 'not-requested', at: 3 }
+  ]],
   ['progress', [recovery(10, false), recovery(2001, false)]],
   ['progress', [recovery(2001, true), recovery(2001, true)]],
   ['progress', [recovery(10, true), recovery(undefined, true)]],

@@ -38,7 +38,10 @@ export type Event = { at: number, by?: string } & (
   | { type: 'queued', userId: string, titleId: string, askedAt: number }
   | { type: 'ended', userId: string, reason: string }
   | { type: 'fault', fault: string, target: string, until: number }
-  /** After the fault with this number, `at` is when the app reached Redis again, and `resumedAt` when it completed an operation. */
+  /**
+   * After the fault with this number, `at` is when the app reached Redis again, and `resumedAt` when it completed an
+   * operation.
+   */
   | { type: 'recovery', fault: number, workload: string, oneLine: boolean, resumedAt?: number }
   | { type: 'leftover', key: string }
   /** An error that no fault explains, or a process that ended by itself. */

@@ -85,7 +85,8 @@ export async function runRound (plan: Plan): Promise<Result> {
     const at = time()
     let until: number | undefined
     const links = hit.flatMap(({ proxies }) => proxies)
-    const target = await bounded(faults[fault]({ ...deployment, random, victim, links, ms, lossEnded: () => { until = time() } }))
+    const lossEnded = () => { until = time() }
+    const target = await bounded(faults[fault]({ ...deployment, random, victim, links, ms, lossEnded }))
     record({ type: 'fault', fault, target: target ?? hit.map(({ name }) => name).join(), at, until: until ?? time() })
   }
 

@@ -60,7 +60,8 @@ await Promise.all(Array.from({ length: lanes }, async () => {
     total.losses.push(...result.losses.map(({ promise }) => `${promise} on ${plan.topology}`))
     total.violations += result.violations.length
     console.log(
-      `${plan.topology}: ${result.operations} operations, ${result.strikes.length} of ${plan.schedule.length} faults counted, ${result.violations.length} violations`
+      `${plan.topology}: ${result.operations} operations, `
+      + `${result.strikes.length} of ${plan.schedule.length} faults counted, ${result.violations.length} violations`
     )
     if (result.report !== '') console.log(result.report)
   }
@@ -71,6 +72,7 @@ for (const same of groupBy(total.losses, String))
   console.log(`Lost with Redis's data, as the table allows: ${same[0]}, ${same.length} times`)
 const took = `${((Date.now() - started) / 60_000).toFixed(1)} minutes`
 console.log(
-  `${total.operations} operations, ${total.strikes.length} faults, ${total.violations} violations in ${took}, with seed ${args.seed}${reached() ? '' : '. The targets were not reached.'}`
+  `${total.operations} operations, ${total.strikes.length} faults, ${total.violations} violations in ${took}, `
+  + `with seed ${args.seed}${reached() ? '' : '. The targets were not reached.'}`
 )
 process.exit(total.violations === 0 && reached() ? 0 : 1)

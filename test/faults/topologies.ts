@@ -7,7 +7,9 @@ import { clusterSettled } from './servers.js'
 
 const AOF = ['--appendonly', 'yes', '--appendfsync', 'always']
 
-/** How long a primary is silent before it is replaced. Sentinels need a second to reach a new one, and would depose it. */
+/**
+ * How long a primary is silent before it is replaced. Sentinels need a second to reach a new one, and would depose it.
+ */
 const DOWN_AFTER_MS = 2500
 
 export interface Deployment {

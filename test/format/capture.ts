@@ -1,4 +1,4 @@
-// Made v1.json: `npx tsx test/format/capture.ts`. That file stands for what users have in Redis, so it is never made again.
+// Made v1.json: `npx tsx test/format/capture.ts`. It stands for what users have in Redis, so it never changes.
 // A new format gets a new file beside it.
 import assert from 'node:assert/strict'
 import { existsSync, writeFileSync } from 'node:fs'

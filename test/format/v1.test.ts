@@ -1,5 +1,5 @@
-// v1.json is what the first release left in Redis, and it stays live until 2076. A failure here means that an upgrade would
-// lose users' state: change the code or migrate the data, never the file.
+// v1.json is what the first release left in Redis, and it stays live until 2076. A failure here means that an upgrade
+// would lose users' state: change the code or migrate the data, never the file.
 import { readFileSync } from 'node:fs'
 import tap, { type Test } from 'tap'
 import type { TitleQueue } from '../../index.js'
@@ -12,7 +12,8 @@ import { load, type StoredKey } from './snapshot.js'
 
 const { facts, keys } = JSON.parse(readFileSync(new URL('v1.json', import.meta.url), 'utf8'))
 
-// A claim's time to live tells whether it has lapsed, so to a clock that is behind the capture, dead work would still run.
+// A claim's time to live tells whether it has lapsed, so to a clock that is behind the capture, dead work would still
+// run.
 const behind = Math.max(0, facts.capturedAt - Date.now())
 const stored = keys.map((row: StoredKey) =>
   row.key.includes('}:dedupe:') ? { ...row, expiresAt: Number(row.expiresAt) - behind } : row
@@ -31,7 +32,10 @@ async function upgrade (t: Test, where?: typeof AHEAD) {
   return app
 }
 
-/** What is left of a queue's stored keys. Indexes that act only decades from now show here if the code has lost sight of them. */
+/**
+ * What is left of a queue's stored keys. Indexes that act only decades from now show here if the code has lost sight of
+ * them.
+ */
 async function leftOf (queue: string) {
   const parts = stored
     .map(({ key }: StoredKey) => key)

@@ -83,7 +83,7 @@ for (const protocol of protocols) {
     })
   }
 
-  tap.test(`${protocol}: a retry pays for work that returned nothing before its commit, once its client had left`, async (t) => {
+  tap.test(`${protocol}: a retry pays for abandoned work that returned nothing before its commit`, async (t) => {
     const { app, call, leaver } = await site(t, protocol)
     let runs = 0
     const preHandler = app.dedupe.idempotent({ scope: 'public', commit: 'manual' })
@@ -131,7 +131,7 @@ for (const protocol of protocols) {
     t.same([statusCode, bytes.length], [200, size * KIB])
   })
 
-  tap.test(`${protocol}: nor does it keep them waiting for a stream that is too large, which it still paces`, async (t) => {
+  tap.test(`${protocol}: nor does it keep them waiting for an oversized stream, which it paces`, async (t) => {
     const { app, call, origin } = await site(t, protocol)
     const source = streamOf(size)
     app.get('/', { preHandler: app.dedupe.share({ ...kept, maxBytes: KIB, wait: '10s' }) }, async () => source)

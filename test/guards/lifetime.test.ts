@@ -55,7 +55,7 @@ for (const protocol of protocols) {
 
   for (const [name, make] of Object.entries(guards)) {
     for (const moment of ['before the guard', 'after the guard', 'in the handler']) {
-      tap.test(`${protocol}: with a ${name} guard and a hang-up ${moment}, close waits for the handler and no longer`, async (t) => {
+      tap.test(`${protocol}: ${name} guard, hang-up ${moment}: close waits for just the handler`, async (t) => {
         const { app, leaver } = await site(t, protocol, { closeTimeout: '1h' })
         const [pause, gate] = [new Gate(), new Gate()]
         const events: string[] = []
@@ -84,7 +84,7 @@ for (const protocol of protocols) {
   }
 
   for (const method of ['GET', 'HEAD']) {
-    tap.test(`${protocol}: a ${method} that hangs up in a lock's line never runs, and gets its quota back`, async (t) => {
+    tap.test(`${protocol}: a ${method} that hangs up in a lock's line never runs, and is refunded`, async (t) => {
       const { app, call, leaver } = await site(t, protocol)
       let runs = 0
       app.get(
@@ -103,7 +103,7 @@ for (const protocol of protocols) {
   }
 
   for (const [method, status] of [['HEAD', 200], ['GET', 204], ['GET', 304]] as const) {
-    tap.test(`${protocol}: a ${status} to ${method} waits for the guards, and not for its endless stream`, async (t) => {
+    tap.test(`${protocol}: a ${status} to ${method} waits for the guards, not for its endless stream`, async (t) => {
       const { app, call } = await site(t, protocol)
       const events: string[] = []
       const source = new PassThrough()

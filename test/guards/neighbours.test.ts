@@ -40,22 +40,35 @@ const bodies: Record<string, { setup?: (app: FastifyInstance) => unknown, same: 
   query: { same: [{ url: '/?a=1&b=2' }, { url: '/?b=2&a=%31' }], other: [{ url: '/?a=2&b=1' }] },
   JSON: { same: [json('{"a":1,"b":[2,3]}'), json('{ "b": [2, 3],\n"a": 1.0 }')], other: [json('{"a":1,"b":[3,2]}')] },
   'JSON that looks like a part': { same: [lookalike(1), lookalike(1)], other: [lookalike(2)] },
-  text: { same: [typed('text/plain', 'é'), typed('text/plain; charset=utf-8', 'é')], other: [typed('text/plain', 'e')] },
+  text: {
+    same: [typed('text/plain', 'é'), typed('text/plain; charset=utf-8', 'é')],
+    other: [typed('text/plain', 'e')]
+  },
   Buffer: {
-    setup: (app) => app.addContentTypeParser('image/png', { parseAs: 'buffer' }, (_request, body, done) => done(null, body)),
+    setup: (app) =>
+      app.addContentTypeParser('image/png', { parseAs: 'buffer' }, (_request, body, done) => done(null, body)),
     same: [typed('image/png', Buffer.of(254)), typed('image/png', Buffer.of(254))],
     other: [typed('image/png', Buffer.of(255))]
   },
-  form: { setup: (app) => app.register(formbody), same: [urlencoded('a=x+y&b=2'), urlencoded('b=2&a=x%20y')], other: [urlencoded('a=x&b=2')] },
+  form: {
+    setup: (app) => app.register(formbody),
+    same: [urlencoded('a=x+y&b=2'), urlencoded('b=2&a=x%20y')],
+    other: [urlencoded('a=x&b=2')]
+  },
   'attached multipart': { setup: (app) => app.register(multipart, { attachFieldsToBody: true }), ...forms },
   'multipart as key values': { setup: (app) => app.register(multipart, { attachFieldsToBody: 'keyValues' }), ...forms },
   'unread multipart': { setup: (app) => app.register(multipart), same: [form('one')], other: [form('one')] },
   'multipart streamed elsewhere': {
-    setup: (app) => app.register(multipart, { attachFieldsToBody: true, onFile: async (part) => void await text(part.file) }),
+    setup: (app) =>
+      app.register(multipart, { attachFieldsToBody: true, onFile: async (part) => void await text(part.file) }),
     same: [form('one')],
     other: forms.other
   },
-  'unread, with no type': { setup: (app) => app.addContentTypeParser('*', (_request, _payload, done) => done(null)), same: [{ body: 'a' }], other: [{ body: 'b' }] }
+  'unread, with no type': {
+    setup: (app) => app.addContentTypeParser('*', (_request, _payload, done) => done(null)),
+    same: [{ body: 'a' }],
+    other: [{ body: 'b' }]
+  }
 }
 
 for (const place of places) {
@@ -69,7 +82,7 @@ for (const place of places) {
     })
   }
 
-  tap.test(`with plugins ${place} the suite, a replay has its own CORS, encoding, cookies and rate limit`, async (t) => {
+  tap.test(`plugins ${place} the suite: a replay has its own CORS, encoding, cookies and rate limit`, async (t) => {
     const { app, call } = await siteBeside(t, place, (app) =>
       app
         .register(cors, { origin: true })
@@ -104,7 +117,7 @@ for (const place of places) {
     t.equal(verdict(await call()), '429')
   })
 
-  tap.test(`with jwt ${place} the suite, each user has the Idempotency-Key draft's answers to themselves`, async (t) => {
+  tap.test(`with jwt ${place} the suite, the Idempotency-Key draft's answers are per user`, async (t) => {
     const { app, call } = await siteBeside(t, place, (app) => app.register(jwt, { secret: 'for this test' }))
     const gate = new Gate()
     app.post('/', {

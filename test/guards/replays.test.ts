@@ -91,7 +91,7 @@ for (const protocol of protocols) {
     }
 
     for (const encoding of ['gzip', 'deflate', 'br']) {
-      tap.test(`${protocol}, compress ${place} the suite: a ${encoding} response is decoded for a retry that does not accept it`, async (t) => {
+      tap.test(`${protocol}, compress ${place} the suite: a retry can refuse ${encoding}`, async (t) => {
         const { app, call } = await siteBeside(
           t,
           place,
@@ -116,7 +116,7 @@ for (const protocol of protocols) {
       })
     }
 
-    tap.test(`${protocol}: what an onSend hook ${place} the suite says of a request is the duplicate's own`, async (t) => {
+    tap.test(`${protocol}: an onSend hook ${place} the suite describes the duplicate itself`, async (t) => {
       const { app, call } = await siteBeside(
         t,
         place,
@@ -142,7 +142,7 @@ for (const protocol of protocols) {
       )
     })
 
-    tap.test(`${protocol}: a hook ${place} the suite that encodes and signs gives each caller a body that matches its headers`, async (t) => {
+    tap.test(`${protocol}: with a signing hook ${place} the suite, each body matches its headers`, async (t) => {
       const sign = (bytes) => createHash('sha1').update(bytes).digest('hex')
       const { app, call } = await siteBeside(
         t,
@@ -172,7 +172,7 @@ for (const protocol of protocols) {
     signs: (reply, payload, nonce) => void reply.header('x-signature', `${nonce} ${payload}`),
     encrypts: (_reply, payload, nonce) => `${nonce} ${payload}`
   })) {
-    tap.test(`${protocol}: where a hook ${what} the body, a replay has the same nonce and its own request ID`, async (t) => {
+    tap.test(`${protocol}: if a hook ${what} the body, a replay keeps the nonce, not the request ID`, async (t) => {
       const { app, call } = await siteBeside(
         t,
         'before',
@@ -208,7 +208,7 @@ for (const protocol of protocols) {
     t.same([(await ask('GET')).body, verdict(await ask('POST'))], ['c/d', '409 NOT_REPLAYABLE'])
   })
 
-  tap.test(`${protocol}: a kept POST is neither run again nor replayed for a request that its response does not fit`, async (t) => {
+  tap.test(`${protocol}: a kept POST is neither rerun nor replayed for a request that it does not fit`, async (t) => {
     const { app, call } = await site(t, protocol)
     let runs = 0
     app.post('/', { preHandler: app.dedupe.share(kept) }, async ({ headers }, reply) => {
@@ -219,7 +219,7 @@ for (const protocol of protocols) {
     t.same([verdict(await as('c/d', 'old')), runs], ['409 NOT_REPLAYABLE', 1])
   })
 
-  tap.test(`${protocol}: a GET that has committed does not run again for a request that its 304 does not fit`, async (t) => {
+  tap.test(`${protocol}: a committed GET is not rerun for a request that its 304 does not fit`, async (t) => {
     const { app, call } = await site(t, protocol)
     let runs = 0
     app.get('/', { preHandler: app.dedupe.share(kept) }, async ({ dedupe }, reply) => {

@@ -14,7 +14,10 @@ const secret = async () => 'secret'
 const fail = () => { throw Object.assign(new Error('declined'), { statusCode: 402 }) }
 
 const routes: Record<string, Route> = {
-  'JSON through a schema': { schema: { response: { 200: { type: 'object', properties: { a: { type: 'string' } } } } }, handler: async () => ({ a: 1, hidden: 2 }) },
+  'JSON through a schema': {
+    schema: { response: { 200: { type: 'object', properties: { a: { type: 'string' } } } } },
+    handler: async () => ({ a: 1, hidden: 2 })
+  },
   'returned text': { handler: () => 'é😀' },
   'returned nothing': { handler: async () => {} },
   'returned null': { handler: async () => null },
@@ -26,24 +29,36 @@ const routes: Record<string, Route> = {
   'sent twice': { handler: (_request, reply) => void reply.send('one').send('two') },
   'sent, then returned': { handler: async (_request, reply) => reply.send('one') && 'two' },
   'sent, then thrown': { handler: async (_request, reply) => reply.send('one') && fail() },
-  'sent, then changed': { handler: async (_request, reply) => void reply.send('one').code(500).type('text/html').header('x-late', '1') },
+  'sent, then changed': {
+    handler: async (_request, reply) => void reply.send('one').code(500).type('text/html').header('x-late', '1')
+  },
   'Node stream': { handler: async () => Readable.from([binary, 'two']) },
-  'stream of known length': { handler: async (_request, reply) => reply.header('content-length', 4).send(Readable.from([binary])) },
+  'stream of known length': {
+    handler: async (_request, reply) => reply.header('content-length', 4).send(Readable.from([binary]))
+  },
   'stream under 204': { handler: async (_request, reply) => reply.code(204).send(Readable.from([binary])) },
-  'stream that fails at once': { handler: async () => new Readable({ construct: (done) => void setImmediate(done, new Error('no file')) }) },
+  'stream that fails at once': {
+    handler: async () => new Readable({ construct: (done) => void setImmediate(done, new Error('no file')) })
+  },
   'web stream': { handler: async () => new Blob([binary]).stream() },
   Response: { handler: async () => new Response('web', { status: 202, headers: { 'x-order': '2' } }) },
   redirect: { handler: (_request, reply) => reply.redirect('/next', 303) },
   204: { handler: async (_request, reply) => reply.code(204).send() },
   thrown: { handler: fail },
-  'shaped error': { handler: async () => fail(), errorHandler: async (error, _request, reply) => reply.code(200).send({ sorry: String(error) }) },
+  'shaped error': {
+    handler: async () => fail(),
+    errorHandler: async (error, _request, reply) => reply.code(200).send({ sorry: String(error) })
+  },
   'route onSend': { handler: secret, onSend: async (_request, _reply, payload) => `[${String(payload)}]` },
   'not found': { handler: (_request, reply) => reply.callNotFound() },
   hijacked: { handler: (_request, reply) => void reply.hijack().raw.end('raw') },
   'hook that throws': { handler: secret, later: async () => fail() },
   'hook that sends': { handler: secret, later: (_request, reply) => void reply.code(403).send('no') },
   'hook that sends and returns': { handler: secret, later: async (_request, reply) => reply.code(403).send('no') },
-  'hook that sends without return': { handler: secret, later: async (_request, reply) => void reply.code(403).send('no') },
+  'hook that sends without return': {
+    handler: secret,
+    later: async (_request, reply) => void reply.code(403).send('no')
+  },
   'hook that hijacks': { handler: secret, later: async (_request, reply) => void reply.hijack().raw.end('raw') }
 }
 

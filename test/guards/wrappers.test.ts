@@ -90,7 +90,7 @@ for (const place of places) {
 
   for (const protocol of protocols) {
     for (const [name, setup] of Object.entries(wrappers)) {
-      tap.test(`${protocol}, ${name} ${place} the suite: guards last as long as a handler that replies early`, async (t) => {
+      tap.test(`${protocol}, ${name} ${place} the suite: guards outlast an early reply`, async (t) => {
         const { app, call } = await siteBeside(t, place, setup, protocol)
         const gate = new Gate()
         app.post(
@@ -107,7 +107,7 @@ for (const place of places) {
         t.same([gate.runs, (await app.quotas.peek('key', { limit: 2 })).remaining], [1, 1])
       })
 
-      tap.test(`${protocol}, ${name} ${place} the suite: a handler that returns its reply frees its lock before the answer`, async (t) => {
+      tap.test(`${protocol}, ${name} ${place} the suite: a returned reply frees the lock first`, async (t) => {
         const { app, call } = await siteBeside(t, place, setup, protocol)
         const held = []
         const onSend = async () => void held.push(!await lockIsFree(app))
@@ -116,7 +116,7 @@ for (const place of places) {
       })
     }
 
-    tap.test(`${protocol}: a plugin ${place} the suite that answers in the handler's place is counted and kept`, async (t) => {
+    tap.test(`${protocol}: the answer of a plugin ${place} the suite is counted and kept`, async (t) => {
       let runs = 0
       const { app, call } = await siteBeside(t, place, wrap(() => async () => ++runs), protocol)
       app.post('/', { preHandler: [guards.share(app), app.quotas.guard(two)] }, async () => 'never')
@@ -124,7 +124,7 @@ for (const place of places) {
       t.same([answers.map(verdict), runs], [['200', '200', '200', '429 QUOTA_EXCEEDED'], 2])
     })
 
-    tap.test(`${protocol}, request-context ${place} the suite: a handler that has waited has its own context`, async (t) => {
+    tap.test(`${protocol}, request-context ${place} the suite: a waiter keeps its own context`, async (t) => {
       const { app, call } = await siteBeside(t, place, (app) => app.register(fastifyRequestContext), protocol)
       const gate = new Gate()
       app.post('/', {
@@ -138,7 +138,7 @@ for (const place of places) {
       t.same((await Promise.all(answers)).map(({ body }) => body), ['ann', 'bob', 'cy'])
     })
 
-    tap.test(`${protocol}, zod's compilers ${place} the suite: parsed input is compared, and the serialized response replayed`, async (t) => {
+    tap.test(`${protocol}, zod ${place} the suite: parsed input is compared, sent output replayed`, async (t) => {
       const setup = (app) => app.setValidatorCompiler(validatorCompiler).setSerializerCompiler(serializerCompiler)
       const { app, call } = await siteBeside(t, place, setup, protocol)
       let runs = 0
@@ -186,7 +186,7 @@ tap.test('a lock outlasts a handler whose wrapper does not pass its promise on',
 })
 
 for (const protocol of protocols) {
-  tap.test(`${protocol}: a handler that outlasts handlerTimeout keeps its guards, and is never charged twice`, async (t) => {
+  tap.test(`${protocol}: a handler past handlerTimeout keeps its guards, and is charged once`, async (t) => {
     const { app, call } = bareSite(t, protocol, { handlerTimeout: 50 })
     await app.register(coordination, { redis: false })
     // Before 5.8 Fastify has no such option, and apps do the same in a hook.

@@ -15,10 +15,12 @@ tap.test('the entry points export exactly the public names', async (t) => {
     list(`
     default storePlugin lockPlugin redlockPlugin dedupePlugin quotaPlugin titleQueuePlugin titleRoutes titleAdminRoutes
     errorCodes createMemoryStore
-    RequestTitleBodySchema RequestTitleResponseSchema CheckAccessQuerySchema CheckAccessResponseSchema TitleEventsQuerySchema
+    RequestTitleBodySchema RequestTitleResponseSchema CheckAccessQuerySchema CheckAccessResponseSchema
+    TitleEventsQuerySchema
     AbortTitleBodySchema AbortTitleResponseSchema ExtendTitleBodySchema ExtendTitleResponseSchema ErrorResponseSchema
     TurnStatusSchema WaitingStatusSchema GrantedStatusSchema NoTurnStatusSchema
-    AdminTitlesQuerySchema AdminTitlesResponseSchema AdminTitleParamsSchema AdminTitleQuerySchema AdminTitleResponseSchema
+    AdminTitlesQuerySchema AdminTitlesResponseSchema AdminTitleParamsSchema AdminTitleQuerySchema
+    AdminTitleResponseSchema
     AdminLineQuerySchema AdminLineResponseSchema AdminKickBodySchema AdminKickResponseSchema AdminPauseResponseSchema`)
   )
 })
@@ -28,7 +30,8 @@ tap.test('errorCodes has exactly the public codes', async (t) => {
     names(suite.errorCodes),
     list(
       `
-    INVALID_OPTION INVALID_ID STORE_UNAVAILABLE CLOSING TOO_MANY_WAITERS QUEUE_FULL TIMEOUT LOCK_BUSY LOCK_LOST DUPLICATE ID_REQUIRED
+    INVALID_OPTION INVALID_ID STORE_UNAVAILABLE CLOSING TOO_MANY_WAITERS QUEUE_FULL TIMEOUT LOCK_BUSY
+    LOCK_LOST DUPLICATE ID_REQUIRED
     ID_REUSED OUTCOME_UNKNOWN NOT_REPLAYABLE QUOTA_EXCEEDED UNKNOWN_TITLE NOT_HOLDER TOO_MANY_TURNS TURN_ENDED`.replace(
           /\w+/g,
           'FST_COORD_$&'

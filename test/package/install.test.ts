@@ -53,7 +53,8 @@ for (const path of (await run(root, 'git', 'ls-files', '-z', '--cached', '--othe
 }
 await run(checkout, 'git', 'init')
 await run(checkout, 'git', 'add', '.')
-await run(checkout, 'git', '-c', 'user.name=test', '-c', 'user.email=test@localhost', '-c', 'commit.gpgsign=false', 'commit', '-m', 'Copy')
+const settings = ['user.name=test', 'user.email=test@localhost', 'commit.gpgsign=false']
+await run(checkout, 'git', ...settings.flatMap((setting) => ['-c', setting]), 'commit', '-m', 'Copy')
 symlinkSync(join(root, 'node_modules'), join(checkout, 'node_modules'))
 await run(checkout, 'npm', 'pack', '--pack-destination', temporary)
 const tarball = join(temporary, `${manifest.name}-${manifest.version}.tgz`)
@@ -81,7 +82,8 @@ tap.test('the types that users load declare no internal class', async (t) => {
   t.notMatch(readFileSync(join(checkout, 'dist', 'index.d.ts'), 'utf8'), /declare (abstract )?class/)
 })
 
-tap.test('from the tarball it works by import, by require and by both at once', { timeout }, (t) => assertWorks(t, project, 'import.mjs', 'require.cjs', 'mixed.cjs'))
+tap.test('from the tarball it works by import, by require and by both at once', { timeout }, (t) =>
+  assertWorks(t, project, 'import.mjs', 'require.cjs', 'mixed.cjs'))
 
 tap.test('it works in an esbuild bundle, away from every file of the package', { timeout }, async (t) => {
   // Fastify itself requires Node's modules, which an ES bundle can only do with this line.

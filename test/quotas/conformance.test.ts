@@ -88,7 +88,8 @@ eachBackend((t, backend) => {
     const app = await backend.app(t, {}, (app) => {
       const handler = async (request, reply) => reply.code(Number(request.params.status)).send()
       app.get('/default/:status', { preHandler: app.quotas.guard({ ...three, key: () => 'default' }) }, handler)
-      app.get('/own/:status', { preHandler: app.quotas.guard({ ...three, key: () => 'own', refundIf: async (reply) => reply.statusCode === 404 }) }, handler)
+      const own = app.quotas.guard({ ...three, key: () => 'own', refundIf: async (reply) => reply.statusCode === 404 })
+      app.get('/own/:status', { preHandler: own }, handler)
     })
     for (const url of ['/default/200', '/default/404', '/default/500', '/own/404', '/own/500']) await app.inject(url)
     t.match(await app.quotas.peek('default', three), { remaining: 1 })

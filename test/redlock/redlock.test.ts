@@ -75,7 +75,7 @@ t.test('a silent minority does not slow it, however long storeTimeout is', async
   t.same(await contend(apps, 10), { most: 1, grants: 40, rising: true })
 })
 
-t.test('with a majority away it is STORE_UNAVAILABLE, a holder is told, and a partial grant is cleaned up', async (t) => {
+t.test('with no majority it is STORE_UNAVAILABLE, a holder is told, and a partial grant is undone', async (t) => {
   const servers = await startServers(t)
   const app = await start(t, servers, { storeTimeout: 300 })
   const { signal } = await app.redlock.acquire('held', { ttl: 500 })

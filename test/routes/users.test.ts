@@ -7,7 +7,7 @@ const asAda = { 'x-user': 'ada' }
 const asBob = { 'x-user': 'bob' }
 
 for (const rateLimit of [undefined, false] as const) {
-  tap.test(`a caller can act only as themselves, ${rateLimit === false ? 'without' : 'with'} the rate limit`, async (t) => {
+  tap.test(`callers act only as themselves, ${rateLimit === false ? 'without' : 'with'} the rate limit`, async (t) => {
     const app = await routesApp(t, { user, rateLimit }, { maxHold: '5m' })
     t.equal((await post(app, '/request-title', title, asAda)).statusCode, 202)
 

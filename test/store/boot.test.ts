@@ -91,7 +91,7 @@ t.test('nobody gets memory by accident', async (t) => {
   t.match(await bootError(t, {}), { message: /NODE_ENV is production.*redis: false/ })
 })
 
-t.test('a Redis that cannot be used stops the boot with its host and the cause, and without its password', async (t) => {
+t.test('an unusable Redis stops the boot with its host and the cause, and without its password', async (t) => {
   const other = await startRedis(['--requirepass', 'right'])
   t.teardown(other.stop)
   const host = `127.0.0.1:${other.port}`

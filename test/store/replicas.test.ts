@@ -67,7 +67,7 @@ t.test('too few replicas is STORE_UNAVAILABLE, with nothing left held', async (t
   t.equal(await direct.dedupe.run('k', () => 'ran', { onDuplicate: 'share' }), 'ran')
 })
 
-t.test('what was acknowledged is there after a Sentinel failover, and waiters are woken on the new primary', async (t) => {
+t.test('what was acknowledged survives a Sentinel failover, and waiters are woken on the new primary', async (t) => {
   const group = await startSentinel([], 2500)
   t.teardown(group.stop)
   await group.settled()

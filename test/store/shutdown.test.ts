@@ -5,7 +5,7 @@ import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
 
 eachBackend((t, backend) => {
-  t.test('waiters get CLOSING, work goes on with the helpers and later plugins, and then calls are refused', async (t) => {
+  t.test('waiters get CLOSING, work can use helpers and later plugins, and then calls are refused', async (t) => {
     const events = []
     const app = await backend.app(t, {}, (app) =>
       app.addHook('onClose', async () => {
@@ -31,7 +31,7 @@ eachBackend((t, backend) => {
     t.equal((await app.coordination.health()).ok, false)
   })
 
-  t.test('work past closeTimeout is aborted and left to lapse; of other leases only the renewed are released', async (t) => {
+  t.test('work past closeTimeout is aborted and lapses; only renewed leases are released', async (t) => {
     const app = await backend.app(t, { closeTimeout: 100 })
     const renewed = await app.locks.acquire('renewed')
     await app.locks.acquire('fixed', { renew: false })

@@ -12,7 +12,7 @@ const QUIET = [
   '--disable-sync'
 ]
 
-/** Opens a page in a headless Chromium of its own, which closes with the test. An uncaught error in the page fails the test. */
+/** Opens a page in a headless Chromium that closes with the test. An uncaught error in the page fails the test. */
 export async function openPage (t: Test, options?: BrowserContextOptions): Promise<Page> {
   const executablePath = find(CHROMIUM)
   if (executablePath === undefined)

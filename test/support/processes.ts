@@ -80,7 +80,11 @@ export class AppProcess {
  * Runs `file`, TypeScript or a bundle, until `t` ends. The app is ready once it prints its URL, as
  * `console.log(await listen(app))` does, or sends its first message.
  */
-export async function startProcess (t: Test, file: string | URL, env: Record<string, string> = {}): Promise<AppProcess> {
+export async function startProcess (
+  t: Test,
+  file: string | URL,
+  env: Record<string, string> = {}
+): Promise<AppProcess> {
   const app = new AppProcess(file, env)
   t.teardown(() => app.kill())
   const isReady = (): boolean => app.port !== 0 || app.messages.length > 0

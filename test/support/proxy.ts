@@ -46,7 +46,9 @@ export class RedisProxy {
     this.#port = (this.#server.address() as AddressInfo).port
   }
 
-  /** Nothing passes and nothing closes. As in a real partition, what was sent arrives late if its connection survives. */
+  /**
+   * Nothing passes and nothing closes. As in a real partition, what was sent arrives late if its connection survives.
+   */
   blackHole (): void {
     this.#blackHole ??= deferred()
   }
@@ -125,7 +127,7 @@ export class RedisProxy {
     }))
   }
 
-  /** Gives a function that writes frames to `socket` in order, each when the faults allow it. `null` closes the socket. */
+  /** Gives a function that writes frames to `socket` in order, as the faults allow. `null` closes the socket. */
   #lane (socket: Socket): (frame: Buffer | null) => void {
     let previous = Promise.resolve()
     return (frame) => {

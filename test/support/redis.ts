@@ -26,11 +26,17 @@ export interface RedisServer {
   thaw (): void
 }
 
-/** Arguments for `redis-server`, which override the defaults. A function can put the port to another use, such as TLS. */
+/** Arguments for `redis-server` that override the defaults. A function can use the port, as for TLS. */
 export type ServerArguments = string[] | ((port: number) => string[])
 
-/** Starts `redis-server`, or the program that `REDIS_SERVER` names, on a free loopback port. `files` are put in its folder. */
-export async function startRedis (extraArgs: ServerArguments = [], files: Record<string, string> = {}): Promise<RedisServer> {
+/**
+ * Starts `redis-server`, or the program that `REDIS_SERVER` names, on a free loopback port. `files` are put in its
+ * folder.
+ */
+export async function startRedis (
+  extraArgs: ServerArguments = [],
+  files: Record<string, string> = {}
+): Promise<RedisServer> {
   const folder = await mkdtemp(join(tmpdir(), 'coordination-redis-'))
   for (const [name, text] of Object.entries({ 'redis.conf': '', ...files })) await writeFile(join(folder, name), text)
   const removeFolder = (): Promise<void> => rm(folder, { recursive: true, force: true })
@@ -90,7 +96,8 @@ async function launchOnFreePort (
 function launch (folder: string, port: number, extraArgs: ServerArguments): Promise<ChildProcess> {
   const program = process.env.REDIS_SERVER || 'redis-server'
   const child = spawn(program, [
-    join(folder, 'redis.conf'), '--bind', HOST, '--port', String(port), '--dir', folder, '--save', '', '--appendonly', 'no',
+    join(folder, 'redis.conf'), '--bind', HOST, '--port', String(port), '--dir', folder,
+    '--save', '', '--appendonly', 'no',
     ...typeof extraArgs === 'function' ? extraArgs(port) : extraArgs
   ], { cwd: folder, stdio: ['ignore', 'pipe', 'pipe'] })
   endWithThisProcess(child, folder)

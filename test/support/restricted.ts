@@ -34,7 +34,9 @@ export async function startRestricted (): Promise<{ server: RedisServer, options
 
   const admin = server.client()
   const pattern = `${RESTRICTED.keyPrefix}test-*`
-  await admin.call('ACL', 'SETUSER', 'app', 'reset', 'resetchannels', 'on', '>secret', `~${pattern}`, `&${pattern}`, ...await documentedCommands())
+  const rule = ['reset', 'resetchannels', 'on', '>secret', `~${pattern}`, `&${pattern}`]
+  await admin.call('ACL', 'SETUSER', 'app', ...rule, ...await documentedCommands())
   admin.disconnect()
-  return { server, options: { ...RESTRICTED, host: HOST, port: tlsPort(server.port), tls: { ca: pems.cert }, username: 'app', password: 'secret' } }
+  const address = { host: HOST, port: tlsPort(server.port), tls: { ca: pems.cert } }
+  return { server, options: { ...RESTRICTED, ...address, username: 'app', password: 'secret' } }
 }

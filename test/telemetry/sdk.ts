@@ -20,7 +20,10 @@ export function startSdk (hooks: Partial<SpanProcessor> = {}) {
   return {
     exporter,
 
-    /** What was recorded since the last call, by metric and the values of all its attributes: counts, and histograms' sums. */
+    /**
+     * What was recorded since the last call, by metric and the values of all its attributes: counts, and histograms'
+     * sums.
+     */
     async collect () {
       const counts: Record<string, number> = {}
       const sums: Record<string, number> = {}

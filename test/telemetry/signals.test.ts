@@ -67,7 +67,7 @@ eachBackend(async (t, backend) => {
     })
   })
 
-  await t.test('so are a reused ID, an unknown outcome, an attempt that gave up and a claim that ran out', async (t) => {
+  await t.test('so are a reused ID, an unknown outcome, an abandoned attempt and a lapsed claim', async (t) => {
     const app = await backend.app(t, {}, (app) =>
       app.post('/', { preHandler: app.dedupe.share({ scope: 'public', keep: '1m' }) }, async () => 'ok')
     )

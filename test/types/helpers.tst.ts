@@ -1,5 +1,8 @@
 import Fastify from 'fastify'
-import coordination, { type Coordination, type Dedupe, type Lease, type LeaseSet, type Locks, type Quotas, type Redlock, titleAdminRoutes, type TitleQueue } from 'fastify-coordination'
+import coordination, {
+  type Coordination, type Dedupe, type Lease, type LeaseSet, type Locks, type Quotas,
+  type Redlock, titleAdminRoutes, type TitleQueue
+} from 'fastify-coordination'
 import { expect, test } from 'tstyche'
 
 declare module 'fastify-coordination' {

@@ -39,7 +39,7 @@ export interface Context {
   record (event: Event): void
   /** A name that nothing else in the round has. */
   unique (): string
-  /** The register, which lives in the parent and refuses a fence below one that it has seen. Gives the value, or null. */
+  /** The parent's register, which refuses a fence below one that it has seen. Gives the value, or null. */
   register (key: string, fence: number, value?: number): Promise<number | null>
   /** Leaves a handle with the parent, for any app to borrow. */
   lend (loan: Loan): void

@@ -3,7 +3,7 @@ import { type Context, KEEP_MS, type Workload, workWhileValid } from './context.
 
 const NEW_ID_EVERY_MS = 20
 
-/** All apps ask for the ID of the moment, or of one shortly before, so every ID has duplicates in flight and retries. */
+/** All apps ask for the ID of the moment, or a recent one, so every ID has duplicates in flight and retries. */
 export function recentId ({ random, ttl }: Context, kind: string): string {
   const age = random.chance(0.5) ? 0 : random.between(0, 4 * ttl)
   return `${kind} ${Math.floor((time() - age) / NEW_ID_EVERY_MS)}`

@@ -63,26 +63,39 @@ export const exclusiveWorkloads: Record<string, Workload> = {
   long: {
     callers: 3,
     slow: true,
-    step: (context, caller) => hold(context, { key: `long ${caller}`, ms: context.random.between(0.1, 1.5) * context.ttl })
+    step: (context, caller) =>
+      hold(context, { key: `long ${caller}`, ms: context.random.between(0.1, 1.5) * context.ttl })
   }
 }
 
 export const lineWorkloads: Record<string, Workload> = {
   semaphore: {
     callers: 2,
-    step: (context) => hold(context, { key: 'pool', ms: context.random.between(0, 15), options: { permits: context.random.pick([2, 3, 3]) } })
+    step: (context) => hold(context, {
+      key: 'pool',
+      ms: context.random.between(0, 15),
+      options: { permits: context.random.pick([2, 3, 3]) }
+    })
   },
 
   'readers and writers': {
     callers: 2,
-    step: (context) => hold(context, { key: 'document', ms: context.random.between(0, 15), options: { shared: context.random.chance(0.7) } })
+    step: (context) => hold(context, {
+      key: 'document',
+      ms: context.random.between(0, 15),
+      options: { shared: context.random.chance(0.7) }
+    })
   },
 
   /** A waiter that gives up, perhaps just as it is granted. */
   impatient: {
     callers: 1,
     slow: true,
-    step: (context) => hold(context, { key: 'document', ms: 0, options: { signal: AbortSignal.timeout(Math.ceil(context.random.between(0, 60))) } })
+    step: (context) => hold(context, {
+      key: 'document',
+      ms: 0,
+      options: { signal: AbortSignal.timeout(Math.ceil(context.random.between(0, 60))) }
+    })
   },
 
   order: {

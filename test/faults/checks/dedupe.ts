@@ -13,12 +13,15 @@ export const checkDedupe: Check = function* (history, { ttl }) {
       const overlaps = ending !== undefined && later.at < ending.validUntil
       const failed = ending?.threw === true || (ending?.stored !== true && later.at >= earlier.askedAt + ttl)
       if (later.rerun && failed && !overlaps) continue
-      yield { promise: 'once', why: later.rerun ? 'work ran again without having failed' : 'work ran twice', events: [earlier, ending, later].filter(Boolean) }
+      const why = later.rerun ? 'work ran again without having failed' : 'work ran twice'
+      yield { promise: 'once', why, events: [earlier, ending, later].filter(Boolean) }
     }
   }
 
   const runsByName = new Map(only(history, 'run').map((run) => [run.run, run]))
   for (const outcome of only(history, 'outcome')) {
-    if (runsByName.get(outcome.run)?.id !== outcome.id) yield { promise: 'once', why: 'an outcome is not of the work for its ID', events: [outcome] }
+    if (runsByName.get(outcome.run)?.id !== outcome.id) {
+      yield { promise: 'once', why: 'an outcome is not of the work for its ID', events: [outcome] }
+    }
   }
 }

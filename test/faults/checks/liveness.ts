@@ -2,7 +2,9 @@ import { groupBy, only } from '../history.js'
 import type { Check } from './violation.js'
 
 export const checkLiveness: Check = function* (history, { ttl }) {
-  for (const event of only(history, 'surprise')) yield { promise: 'progress', why: 'something failed that no fault explains', events: [event] }
+  for (const event of only(history, 'surprise')) {
+    yield { promise: 'progress', why: 'something failed that no fault explains', events: [event] }
+  }
   for (const events of groupBy(only(history, 'recovery'), ({ fault, workload }) => `${fault} ${workload}`)) {
     const inTime = events.map(({ at, resumedAt }) => resumedAt - at <= 2 * ttl)
     const resumed
@@ -10,5 +12,7 @@ export const checkLiveness: Check = function* (history, { ttl }) {
         && (events[0].oneLine ? inTime.includes(true) : !inTime.includes(false))
     if (!resumed) yield { promise: 'progress', why: 'work did not resume within two ttls', events }
   }
-  for (const event of only(history, 'leftover')) yield { promise: 'cleanup', why: 'a key was left behind', events: [event] }
+  for (const event of only(history, 'leftover')) {
+    yield { promise: 'cleanup', why: 'a key was left behind', events: [event] }
+  }
 }

@@ -8,21 +8,29 @@ export const checkLocks: Check = function* (history) {
 
     const exclusive = valid.filter(({ permits }) => permits === 1)
     for (let i = 1; i < exclusive.length; i++) {
-      if (exclusive[i].fence <= exclusive[i - 1].fence) yield { promise: 'holders', why: 'a later holder has no greater fence', events: exclusive.slice(i - 1, i + 1) }
+      if (exclusive[i].fence <= exclusive[i - 1].fence) {
+        yield { promise: 'holders', why: 'a later holder has no greater fence', events: exclusive.slice(i - 1, i + 1) }
+      }
     }
 
     for (const events of groupBy(grants, ({ fence }) => String(fence))) {
       if (events.length > 1) yield { promise: 'fences', why: 'one fence was given twice', events }
     }
-    for (const events of inversions(grants, ({ at }) => at)) yield { promise: 'fences', why: 'a fence did not rise', events }
+    for (const events of inversions(grants, ({ at }) => at)) {
+      yield { promise: 'fences', why: 'a fence did not rise', events }
+    }
 
     const queued = grants.filter(({ queuedBy }) => queuedBy !== undefined)
-    for (const events of inversions(queued, ({ queuedBy }) => queuedBy)) yield { promise: 'order', why: 'a waiter was overtaken', events }
+    for (const events of inversions(queued, ({ queuedBy }) => queuedBy)) {
+      yield { promise: 'order', why: 'a waiter was overtaken', events }
+    }
   }
 
   for (const writes of groupBy(only(history, 'write'), ({ key }) => key)) {
     for (let i = 1; i < writes.length; i++) {
-      if (writes[i].value !== writes[i - 1].value + 1) yield { promise: 'register', why: 'an update was lost', events: writes.slice(i - 1, i + 1) }
+      if (writes[i].value !== writes[i - 1].value + 1) {
+        yield { promise: 'register', why: 'an update was lost', events: writes.slice(i - 1, i + 1) }
+      }
     }
   }
 }

@@ -21,7 +21,7 @@ export function* crowds<Interval extends { at: number, until?: number, permits?:
   }
 }
 
-/** The pairs in which the later came wholly after the earlier, by `settledAt` and `askedAt`, yet has no greater fence. */
+/** The pairs in which one came wholly after the other, by `settledAt` and `askedAt`, yet has no greater fence. */
 export function* inversions<Grant extends { askedAt: number, fence: number }> (
   grants: Grant[],
   settledAt: (grant: Grant) => number

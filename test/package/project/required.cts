@@ -3,7 +3,10 @@
 import Fastify = require('fastify')
 import coordination = require('fastify-coordination')
 
-const options: coordination.CoordinationOptions = { redis: false, titleQueue: { prepare: (turn) => turn.data?.region.length } }
+const options: coordination.CoordinationOptions = {
+  redis: false,
+  titleQueue: { prepare: (turn) => turn.data?.region.length }
+}
 Fastify().register(coordination, options).register(coordination.titleRoutes)
 // @ts-expect-error A namespace is a string.
 Fastify().register(coordination, { namespace: 1 })
