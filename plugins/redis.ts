@@ -1,7 +1,8 @@
 import fastifyRedis from '@fastify/redis'
 import type { FastifyInstance } from 'fastify'
 import { InvalidOption } from '../core/common/errors.js'
-import { type Connection, isClient, type RedisSource } from '../core/store/redis/connection.js'
+import type { Connection } from '../core/store/redis/connection.js'
+import { isClient, type RedisSource } from '../core/store/redis/source.js'
 
 const CHOICES = 'Pass a URL or a client as "redis", or `redis: false` if one process is all there is.'
 

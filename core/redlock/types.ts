@@ -1,6 +1,6 @@
 import type { LeaseOptions, LeaseTaker } from '../lease/types.js'
 import type { StoreOptions } from '../store/options.js'
-import type { RedisSource } from '../store/redis/connection.js'
+import type { RedisSource } from '../store/redis/source.js'
 
 /** The servers, and defaults for every call. */
 export interface RedlockOptions extends Omit<LeaseOptions, 'signal'>, Pick<StoreOptions, 'namespace' | 'storeTimeout' | 'closeTimeout'> {

@@ -2,7 +2,7 @@ import { type Duration, duration } from '../common/durations.js'
 import { InvalidOption } from '../common/errors.js'
 import { type Check, type Checks, integer, refuse } from '../common/options.js'
 import { type MemoryStore, memoryStore } from './memory/memory-store.js'
-import { type RedisSource, redisSource } from './redis/connection.js'
+import { type RedisSource, redisSource } from './redis/source.js'
 
 export interface StoreOptions {
   /**
@@ -16,7 +16,7 @@ export interface StoreOptions {
   namespace?: string | undefined
   /** How long one store operation may go unanswered before `STORE_UNAVAILABLE`. Default: 5 s. */
   storeTimeout?: Duration | undefined
-  /** How long `app.close()` waits for work in flight. Default: 10 s. */
+  /** How long closing waits for work in flight. Default: 10 s. */
   closeTimeout?: Duration | undefined
   /** Replicas that must confirm a grant, renewal, outcome or queued turn before anyone relies on it. Default: 0. */
   replicas?: number | undefined
@@ -32,8 +32,10 @@ export interface StoreSettings {
 }
 
 /** Braces would choose the Cluster slot. */
-const namespace: Check<string> = (value, name) =>
-  typeof value === 'string' && /^[^{}\p{Cc}\p{Cs}]{1,128}$/u.test(value) ? value : refuse(name, 'a string of 1 to 128 characters without braces', value)
+const namespace: Check<string> = (value, name) => {
+  if (typeof value === 'string' && /^[^{}\p{Cc}\p{Cs}]{1,128}$/u.test(value)) return value
+  return refuse(name, 'a string of 1 to 128 characters without braces', value)
+}
 
 export const storeChecks: Checks<StoreSettings> = {
   redis: (value, name) => value === false ? false : redisSource(value, name),

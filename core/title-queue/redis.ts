@@ -1,6 +1,6 @@
 import { StoreUnavailable } from '../common/errors.js'
 import { ignore } from '../common/promises.js'
-import type { Argument } from '../store/redis/batch.js'
+import type { Argument } from '../store/redis/call.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { keyIn, type Tag } from '../store/redis/keyspace.js'
 import { type Operation, Script } from '../store/redis/script.js'

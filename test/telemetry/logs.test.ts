@@ -2,7 +2,7 @@ import Fastify from 'fastify'
 import tap from 'tap'
 import coordination from '../../index.js'
 import { fromHandle } from '../../core/lease/handle.js'
-import { withoutSecrets } from '../../core/store/redis/connection.js'
+import { withoutSecrets } from '../../core/store/redis/errors.js'
 import { aborted } from '../support/apps.js'
 import { ask, startRedis } from '../support/redis.js'
 

@@ -1,55 +1,73 @@
+import type { Argument, Call } from './call.js'
 import type { Tag } from './keyspace.js'
-import type { Operation, Script } from './script.js'
+import type { Script } from './script.js'
 
-/** What can be passed to Lua. Strings must be well-formed Unicode, and numbers finite. */
-export type Argument = string | number | boolean | readonly Argument[]
-
-/**
- * One caller's part of a batch. It is a class because V8 learns to put an object literal's instances in old space if they
- * tend to outlive a collection, as calls in flight do, and each dead one would then keep its caller's objects alive.
- */
-export class Call<Reply = unknown> {
-  readonly promise: Promise<Reply>
-  readonly operation: Operation<Reply>
-  resolve!: (reply: Reply) => void
-  reject!: (error: Error) => void
-  readonly undo: ((reply: Reply) => void) | undefined
-
-  constructor (operation: Operation<Reply>, undo: ((reply: Reply) => void) | undefined) {
-    this.operation = operation
-    this.undo = undo
-    this.promise = new Promise((resolve, reject) => {
-      this.resolve = resolve
-      this.reject = reject
-    })
-  }
+/** What lua/batch.lua is told about a batch as a whole. */
+export interface Header {
+  /** Rises with each batch of an instance. It is '0' for an idempotent batch, which has no receipt. */
+  number: string
+  /** In Redis's time. From then on the batch does not run. */
+  deadline: number
+  receiptLife: number
+  /** What the names of channels start with. */
+  channels: string
+  /** The ID of the instance that sends it. */
+  instance: string
 }
 
-/** Operations of one script that go to Redis together, in the form that lua/batch.lua reads. */
+/** The reply of lua/batch.lua. It has only the time if the batch did not run. */
+export type BatchReply = [time: number, messages?: [topic: string, message?: unknown][] | false, ...results: unknown[]]
+
+/** Calls of one script that go to Redis together, in the form that lua/batch.lua reads. */
 export class Batch {
+  readonly script: Script
+  /** On a Cluster, the tag of all its calls. Otherwise it only says where the receipt is kept. */
+  readonly tag: Tag
+  readonly idempotent: boolean
   readonly calls: Call[] = []
-  /** The first place is the receipt's. */
-  readonly keys: string[]
-  /** The tags whose fence counters it needs. */
-  readonly fenced: Tag[] = []
+  /** The most that one of its calls asks for. */
+  extraReceiptMs = 0
+  readonly #keys: string[] = []
+  readonly #fenceCounters: string[] = []
   /** The first six places are the header's. */
-  readonly body: Argument[] = ['', 0, '', '', '', 0]
-  /** The latest run of calls of one operation, and the place of its count in `body`. */
+  readonly #body: Argument[] = ['', 0, '', '', '', 0]
+  /** The latest run of calls of one operation, and the place of its count in the body. */
   #run = { name: '', keys: 0, args: 0, count: 0, place: 0 }
 
-  constructor (readonly script: Script, readonly tag: Tag, readonly idempotent: boolean) {
-    this.keys = idempotent ? [] : ['']
+  constructor (script: Script, tag: Tag, idempotent: boolean) {
+    this.script = script
+    this.tag = tag
+    this.idempotent = idempotent
   }
 
-  add<Reply> (call: Call<Reply>, tag: Tag, keys: readonly string[], args: readonly Argument[]): void {
-    const { name, fenced } = call.operation
-    if (fenced === true && !this.fenced.includes(tag)) this.body[5] = this.fenced.push(tag)
+  add (call: Call, args: readonly Argument[]): void {
+    const { operation: { name, fenced }, tag, keys } = call
+    if (fenced === true && !this.#fenceCounters.includes(tag.fenceCounter)) this.#fenceCounters.push(tag.fenceCounter)
     if (name !== this.#run.name || keys.length !== this.#run.keys || args.length !== this.#run.args) {
-      this.#run = { name, keys: keys.length, args: args.length, count: 0, place: this.body.push(name, keys.length, args.length, 0) - 1 }
+      const place = this.#body.push(name, keys.length, args.length, 0) - 1
+      this.#run = { name, keys: keys.length, args: args.length, count: 0, place }
     }
-    this.body[this.#run.place] = ++this.#run.count
-    this.calls.push(call as Call)
-    for (const key of keys) this.keys.push(key)
-    for (const argument of args) this.body.push(argument)
+    this.#body[this.#run.place] = ++this.#run.count
+    this.calls.push(call)
+    this.extraReceiptMs = Math.max(this.extraReceiptMs, call.extraReceiptMs)
+    for (const key of keys) this.#keys.push(key)
+    for (const argument of args) this.#body.push(argument)
+  }
+
+  /** The script's `KEYS`. */
+  keys (receipt: string | undefined): string[] {
+    return (receipt === undefined ? [] : [receipt]).concat(this.#keys, this.#fenceCounters)
+  }
+
+  /** The script's one argument. */
+  encode (header: Header): string {
+    const body = this.#body
+    body[0] = header.number
+    body[1] = header.deadline
+    body[2] = String(header.receiptLife)
+    body[3] = header.channels
+    body[4] = header.instance
+    body[5] = this.#fenceCounters.length
+    return JSON.stringify(body)
   }
 }

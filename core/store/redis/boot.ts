@@ -2,8 +2,9 @@ import { LONGEST_TIMER } from '../../common/durations.js'
 import { StoreUnavailable } from '../../common/errors.js'
 import type { Logger } from '../../common/logger.js'
 import { ignore, unlessAborted } from '../../common/promises.js'
-import { type Connection, withoutSecrets } from './connection.js'
+import type { Connection } from './connection.js'
 import type { EngineSettings } from './engine.js'
+import { withoutSecrets } from './errors.js'
 
 export interface BootSettings extends EngineSettings {
   closeTimeout: number
@@ -24,16 +25,23 @@ export function bootError (connection: Connection, error: unknown): Error {
   return new StoreUnavailable(`Cannot use Redis (${connection.address}): ${cause.message}`, { cause })
 }
 
-/** Checks each primary's version and eviction policy, and gives their run IDs. INFO, since managed services refuse CONFIG. */
+/**
+ * Checks each primary's version and eviction policy, and gives their run IDs. It asks with INFO, since managed services
+ * refuse CONFIG.
+ */
 export async function inspectServers (connection: Connection, log: Logger): Promise<(string | undefined)[]> {
   const reports = await Promise.all(connection.primaries().map((primary) => primary.info().catch(ignore)))
-  const read = (name: string): (string | undefined)[] => reports.map((report) => new RegExp(`^${name}:(\\S+)`, 'm').exec(report ?? '')?.[1])
+  const read = (name: string): (string | undefined)[] => {
+    const line = new RegExp(`^${name}:(\\S+)`, 'm')
+    return reports.map((report) => line.exec(report ?? '')?.[1])
+  }
 
   const outdated = read('redis_version').find((version) => /^([0-5]\.|6\.[01]\.)/.test(version ?? ''))
   if (outdated !== undefined) throw new Error(`it is version ${outdated}, and 6.2 is the oldest that works`)
   const policy = read('maxmemory_policy').find((name) => name !== undefined && name !== 'noeviction')
   if (policy !== undefined) {
-    log.warn(`fastify-coordination: Redis has maxmemory-policy ${policy}, so it can evict a lock that is held. Set it to noeviction.`)
+    log.warn(`fastify-coordination: Redis has maxmemory-policy ${policy}, so it can evict a lock that is held. `
+      + 'Set it to noeviction.')
   }
   return read('run_id')
 }

@@ -1,8 +1,11 @@
-import { type Argument, Batch, Call } from './batch.js'
+import type { Runtime } from '../../runtime/runtime.js'
+import { BatchSender } from './batch-sender.js'
+import { Batch } from './batch.js'
+import { type Argument, Call } from './call.js'
 import type { Connection } from './connection.js'
-import { Courier, type Sender } from './courier.js'
 import { keyIn, Keyspace, type Tag } from './keyspace.js'
 import type { Operation } from './script.js'
+import { Undoer } from './undo.js'
 
 /** Small enough that Redis runs one batch while Node fills the next. */
 const BATCH_SIZE = 32
@@ -19,82 +22,92 @@ export interface EngineSettings {
 export class RedisEngine {
   readonly keyspace: Keyspace
   readonly connection: Connection
-  /** With replicas, a grant that came by message must be confirmed by a `durable` operation before it is relied on. */
+  /** With replicas, a `durable` operation must confirm a grant that came by message before it is relied on. */
   readonly replicated: boolean
   /** What channel names start with. Channels ignore the database number, so it is put in. */
   readonly channels: string
-  readonly #courier: Courier
+  readonly #sender: BatchSender
+  /** The batches that still take calls. */
   #open: Batch[] = []
   #scheduled = false
 
-  constructor (connection: Connection, sender: Sender, settings: EngineSettings) {
+  constructor (connection: Connection, runtime: Runtime, settings: EngineSettings) {
     this.connection = connection
     this.keyspace = new Keyspace(settings.namespace, connection.keyPrefix, settings.counter ?? 'fence')
     this.replicated = settings.replicas > 0
     this.channels = `${this.keyspace.root}${connection.database}:`
-    this.#courier = new Courier(connection, sender, this.channels, settings)
+    const undoer = new Undoer(runtime, (call, args) => this.#enqueue(call, args))
+    this.#sender = new BatchSender(connection, runtime, undoer, { ...settings, channels: this.channels })
   }
 
   /**
-   * Runs `operation` exactly once, or rejects with `STORE_UNAVAILABLE` within `storeTimeout`, after which it cannot start.
-   * All `keys` must start with `tag.prefix`. `undo` is called if it turns out that an operation which was reported as
-   * failed did run: its reply came late, or too few replicas confirmed it.
+   * Runs `operation` exactly once, or rejects with `STORE_UNAVAILABLE` within `storeTimeout`, after which it cannot
+   * start. All `keys` must start with `tag.prefix`. A call that takes something says in `undo` how that is given back.
    */
-  call<Reply> (operation: Operation<Reply>, tag: Tag, keys: readonly string[], args: readonly Argument[], undo?: (reply: Reply) => void): Promise<Reply> {
-    const call = new Call(operation, undo)
-    const batch = this.#batchFor(operation, tag)
-    batch.add(call, tag, keys, args)
-    if (batch.calls.length === BATCH_SIZE) this.#send(batch)
-    else this.#schedule()
+  call<Reply> (
+    operation: Operation<Reply>, tag: Tag, keys: readonly string[], args: readonly Argument[], undo?: (reply: Reply) => void
+  ): Promise<Reply> {
+    const call = new Call<Reply>(operation, tag, keys, undo && ((reply) => void (reply !== undefined && undo(reply))))
+    this.#enqueue(call as Call, args)
     return call.promise
   }
 
   /** As `call`, for an operation on the one key that `space` has for a user's `key`. */
-  callOn<Reply> (operation: Operation<Reply>, space: string, key: string, args: readonly Argument[], undo?: (reply: Reply) => void): Promise<Reply> {
+  callOn<Reply> (
+    operation: Operation<Reply>, space: string, key: string, args: readonly Argument[], undo?: (reply: Reply) => void
+  ): Promise<Reply> {
     const tag = this.keyspace.tagOf(key)
     return this.call(operation, tag, [keyIn(tag, space, key)], args, undo)
   }
 
   /** Sets the one listener that hears of each batch which may have run, and whose reply did not come in time. */
   onReplyLost (listener: (tag: Tag) => void): void {
-    this.#courier.onReplyLost = listener
+    this.#sender.onReplyLost = listener
   }
 
   /** Resolves once the calls made so far that may change something have been answered or have failed. */
   settled (): Promise<unknown> {
     this.#flush()
-    return this.#courier.settled()
+    return this.#sender.settled()
   }
 
   /** Fails what is unanswered and ends the connections that the suite opened. */
   close (): void {
     this.#flush()
-    this.#courier.close()
+    this.#sender.close()
     this.connection.close()
+  }
+
+  #enqueue (call: Call, args: readonly Argument[]): void {
+    const batch = this.#batchFor(call.operation, call.tag)
+    batch.add(call, args)
+    if (batch.calls.length === BATCH_SIZE) this.#sendFull(batch)
+    else this.#schedule()
   }
 
   #batchFor ({ script, idempotent = false }: Operation<unknown>, tag: Tag): Batch {
     const { isCluster } = this.connection
     for (const batch of this.#open) {
-      if (batch.script === script && batch.idempotent === idempotent && (!isCluster || batch.tag === tag)) return batch
+      const sameKind = batch.script === script && batch.idempotent === idempotent
+      if (sameKind && (!isCluster || batch.tag === tag)) return batch
     }
     const batch = new Batch(script, isCluster ? tag : this.keyspace.tagOf(''), idempotent)
     this.#open.push(batch)
     return batch
   }
 
-  /** A lone caller gets its batch sent at once. With others about, it pays to gather the rest of the turn's I/O first. */
+  /** A lone caller's batch is sent at once. Under load, it pays to gather the calls from the rest of the turn's I/O. */
   #schedule (): void {
     if (this.#scheduled) return
     this.#scheduled = true
-    if (this.#courier.quiet) process.nextTick(this.#flush)
+    if (this.#sender.idle) process.nextTick(this.#flush)
     else setImmediate(this.#flush)
   }
 
-  #send (batch: Batch): void {
+  #sendFull (batch: Batch): void {
     this.#open.splice(this.#open.indexOf(batch), 1)
     if (batch.idempotent) this.#flush()
-    this.#courier.send(batch)
+    this.#sender.send(batch)
   }
 
   /** Writes go first, so that a read sees every write that was asked for before it. */
@@ -102,7 +115,7 @@ export class RedisEngine {
     const batches = this.#open
     this.#open = []
     this.#scheduled = false
-    for (const batch of batches) if (!batch.idempotent) this.#courier.send(batch)
-    for (const batch of batches) if (batch.idempotent) this.#courier.send(batch)
+    for (const batch of batches) if (!batch.idempotent) this.#sender.send(batch)
+    for (const batch of batches) if (batch.idempotent) this.#sender.send(batch)
   }
 }

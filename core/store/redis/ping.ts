@@ -1,11 +1,13 @@
-import lua from './lua.generated.js'
 import type { RedisEngine } from './engine.js'
+import lua from './lua.generated.js'
 import { Script } from './script.js'
 
 const operation = new Script(lua.ping).operation<true>('ping', { probe: true })
 
 /** Runs a script that writes. With `echo`, it also sends that instance a message on that topic. */
-export function ping (redis: RedisEngine, tag = redis.keyspace.tagOf(''), echo: [instance: string, topic: string] | [] = []): Promise<true> {
+export function ping (
+  redis: RedisEngine, tag = redis.keyspace.tagOf(''), echo: [instance: string, topic: string] | [] = []
+): Promise<true> {
   return redis.call(operation, tag, [], echo)
 }
 

@@ -1,10 +1,11 @@
 import type { Logger } from '../../common/logger.js'
 import { Store } from '../store.js'
 import { bootError, type BootSettings, inspectServers, withinBoot } from './boot.js'
-import { Connection, type RedisSource } from './connection.js'
+import { Connection } from './connection.js'
 import { RedisEngine } from './engine.js'
 import { resyncAfterLostReplies } from './lost-replies.js'
 import { pingAll } from './ping.js'
+import type { RedisSource } from './source.js'
 import { Subscriber } from './subscriber.js'
 
 /** One instance's access to Redis. */

@@ -1,8 +1,10 @@
 import type { Redis } from 'ioredis'
 import type { Clock } from '../../runtime/clock.js'
 import { now } from '../../runtime/time.js'
+import { createSideClient, destroy } from './clients.js'
+import type { Connection } from './connection.js'
 import lua from './lua.generated.js'
-import { type Connection, destroy } from './connection.js'
+import type { Receipt } from './receipts.js'
 
 /** How long one WAIT may block, and so how long a newcomer waits for the next round while replicas are missing. */
 const ROUND_MS = 100
@@ -11,14 +13,13 @@ const RETRY_MS = 20
 const TOUCH = lua.touch.join('\n')
 
 interface Request {
-  receipt: string
-  number: string
+  receipt: Receipt
   deadline: number
   resolve: (confirmed: boolean) => void
 }
 
 /** One primary's side connection, and the requests for its next round. */
-interface Lane {
+interface SideConnection {
   client: Redis
   requests: Request[]
   running: boolean
@@ -30,7 +31,8 @@ interface Lane {
  * batch, and whoever has the later write has the earlier ones. All batches that are waiting share one WAIT.
  */
 export class Replicas {
-  readonly #lanes = new Map<Redis, Lane>()
+  readonly #sides = new Map<Redis, SideConnection>()
+  /** The requests that wait for a connection to their primary. */
   readonly #paused = new Set<Request>()
   readonly #connection: Connection
   readonly #clock: Clock
@@ -45,28 +47,28 @@ export class Replicas {
     this.#storeTimeout = storeTimeout
   }
 
-  /** False if too few have it by `deadline`, or if a failover has lost it. Never rejects. */
-  confirm (receipt: string, number: string, deadline: number): Promise<boolean> {
-    return new Promise((resolve) => this.#route({ receipt, number, deadline, resolve }))
+  /** Resolves with false if too few have the batch by `deadline`, or if a failover has lost it. Never rejects. */
+  confirm (receipt: Receipt, deadline: number): Promise<boolean> {
+    return new Promise((resolve) => this.#route({ receipt, deadline, resolve }))
   }
 
   close (): void {
     this.#closed = true
     for (const request of this.#paused) request.resolve(false)
-    for (const { client } of this.#lanes.values()) destroy(client)
+    for (const { client } of this.#sides.values()) destroy(client)
   }
 
   #route (request: Request): void {
     if (this.#closed || now() >= request.deadline) return request.resolve(false)
-    const primary = this.#connection.primaryOf(request.receipt)
+    const primary = this.#connection.primaryOf(request.receipt.key)
     if (primary === undefined) return this.#retry(request)
-    let lane = this.#lanes.get(primary)
-    if (lane === undefined) {
-      lane = { client: this.#connection.beside(primary, this.#storeTimeout + ROUND_MS), requests: [], running: false }
-      this.#lanes.set(primary, lane)
+    let side = this.#sides.get(primary)
+    if (side === undefined) {
+      side = { client: createSideClient(primary, this.#storeTimeout + ROUND_MS), requests: [], running: false }
+      this.#sides.set(primary, side)
     }
-    lane.requests.push(request)
-    if (!lane.running) void this.#run(primary, lane)
+    side.requests.push(request)
+    if (!side.running) void this.#run(primary, side)
   }
 
   #retry (request: Request): void {
@@ -78,23 +80,24 @@ export class Replicas {
     }).set(now() + RETRY_MS)
   }
 
-  async #run (primary: Redis, lane: Lane): Promise<void> {
-    const { client, requests } = lane
+  async #run (primary: Redis, side: SideConnection): Promise<void> {
+    const { client, requests } = side
     let round: Request[] = []
-    lane.running = true
+    side.running = true
     try {
       if (client.status === 'wait') await client.connect()
       while ((round = requests.splice(0)).length > 0) await this.#confirmRound(client, round)
     } catch {
       destroy(client)
-      this.#lanes.delete(primary)
+      this.#sides.delete(primary)
       for (const request of [...round, ...requests]) this.#retry(request)
     }
-    lane.running = false
+    side.running = false
   }
 
   async #confirmRound (client: Redis, round: Request[]): Promise<void> {
-    const touches = round.map(({ receipt, number }) => client.eval(TOUCH, 1, receipt, number, 2 * this.#storeTimeout))
+    const receiptLife = 2 * this.#storeTimeout
+    const touches = round.map(({ receipt }) => client.eval(TOUCH, 1, receipt.key, receipt.number, receiptLife))
     const [count, ...found] = await Promise.all([client.wait(this.#needed, ROUND_MS), ...touches])
     round.forEach((request, index) => {
       if (found[index] === 1 && count < this.#needed) this.#route(request)

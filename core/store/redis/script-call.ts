@@ -36,10 +36,10 @@ export class ScriptCall extends Command {
   }
 
   /** `keys` have the `keyPrefix` already. */
-  constructor (script: Script, bySource: boolean, keys: string[], argument: string) {
-    super(bySource ? 'eval' : 'evalsha', [], AS_TEXT)
+  constructor (script: Script, withSource: boolean, keys: string[], argument: string) {
+    super(withSource ? 'eval' : 'evalsha', [], AS_TEXT)
     this.args = [script.sha, REDACTED]
-    this.#hidden = [bySource ? script.source : script.sha, String(keys.length), ...keys, argument]
+    this.#hidden = [withSource ? script.source : script.sha, String(keys.length), ...keys, argument]
     this.#keyCount = keys.length
   }
 

@@ -5,13 +5,19 @@ import lua from './lua.generated.js'
 export interface Operation<Reply> {
   readonly script: Script
   readonly name: string
-  /** It writes nothing, so it can simply run again and its reply is not stored. */
+  /**
+   * Running it twice, or after its caller gave up, does no harm. It may write, as a sign of life does. Its batch has no
+   * receipt and no deadline, is sent after the others of its turn, and is not waited for on closing. Default: false.
+   */
   readonly idempotent?: boolean
-  /** It may call `nextFence` or `raiseFence`, so its tag's counter goes with it. */
+  /** It may call `nextFence` or `raiseFence`, so its tag's fence counter goes with it. Default: false. */
   readonly fenced?: boolean
-  /** It changes nothing that anyone would miss, so closing does not wait for it. */
+  /** It changes nothing that anyone would miss, so closing does not wait for it. Default: false. */
   readonly probe?: boolean
-  /** Whether a caller may rely on this reply only once the replicas have it. Not for a `idempotent` operation. */
+  /**
+   * Whether a caller may rely on this reply only once the replicas have it. They confirm through the receipt, so an
+   * `idempotent` operation cannot have this. Default: never.
+   */
   durable? (reply: Reply): boolean
 }
 

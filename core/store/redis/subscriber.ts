@@ -1,9 +1,9 @@
 import type { Redis } from 'ioredis'
 import { ignore } from '../../common/promises.js'
 import type { Alarm } from '../../runtime/clock.js'
-import { now } from '../../runtime/time.js'
 import type { Runtime } from '../../runtime/runtime.js'
-import { destroy } from './connection.js'
+import { now } from '../../runtime/time.js'
+import { createSideClient, destroy } from './clients.js'
 import type { RedisEngine } from './engine.js'
 import { ping } from './ping.js'
 
@@ -41,7 +41,7 @@ export class Subscriber {
     const { connection, channels } = this.#redis
     const primaries = connection.primaries()
     const primary = primaries[Math.floor(Math.random() * primaries.length)]
-    const client = this.#client = primary && connection.beside(primary, this.#timeout)
+    const client = this.#client = primary && createSideClient(primary, this.#timeout)
     try {
       if (client === undefined) throw new Error('the Cluster has no known primary')
       client.on('end', () => this.#drop(client))

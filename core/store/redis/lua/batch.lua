@@ -1,12 +1,16 @@
--- Runs a batch of operations at most once, and only before its deadline.
+-- Runs a batch of operations at most once, and only before its deadline. An idempotent batch simply runs.
 --
--- KEYS[1]   the receipt, which holds the number and the reply of the last batch that used it; a batch of reads has none
+-- KEYS[1]   the receipt, which holds the number and the reply of the last batch that used it; an idempotent batch has
+--           none
 -- KEYS[..]  the keys of the operations, in order, and then the fence counters
--- ARGV[1]   JSON: the batch's number (0 for reads), its deadline, the receipt's life, the start of channel names, the
---           sender's ID, the number of fence counters, and then for each run of calls of one operation: its name, how
---           many keys and how many arguments a call has, the number of calls, and the arguments of them all
--- reply     JSON: the time, the sender's messages or false, then each operation's result or { failed = why }. The time
---           alone if nothing ran.
+-- ARGV[1]   JSON: the batch's number (0 if idempotent), its deadline, the receipt's life, the start of channel names,
+--           the sender's ID, the number of fence counters, and then for each run of calls of one operation: its name,
+--           how many keys and how many arguments a call has, the number of calls, and the arguments of them all
+-- reply     JSON: the time, the sender's messages or false, then each operation's result or { failed = why }. It has
+--           only the time if nothing ran.
+-- include ./prelude.lua
+-- include ./fences.lua
+-- include ./messages.lua
 
 local number, deadline, life = batch[1], batch[2], batch[3]
 local receipt = number ~= '0' and KEYS[1]
@@ -16,7 +20,7 @@ if receipt then
   local last = redis.pcall('SET', receipt, number, 'PX', life, 'GET')
   if type(last) == 'table' then
     if not string.find(last.err, 'OOM') then return last end
-    full = true
+    markFull()
     last = call('GET', receipt)
     -- After a deletion, Redis lets the rest of a script write.
     call('DEL', receipt)
@@ -53,13 +57,8 @@ while batch[at] do
   if after then after() end
 end
 
-if highestFence then
-  local fence, writes = digits(highestFence), {}
-  for i = 0, #KEYS - firstCounter do writes[2 * i + 1], writes[2 * i + 2] = KEYS[firstCounter + i], fence end
-  call('MSET', unpack(writes))
-end
-
-results[2] = mail
+saveFences()
+results[2] = #messages > 0 and messages
 local reply = cjson.encode(results)
 if receipt then call('SET', receipt, number .. reply, 'PX', life) end
 return reply

@@ -1,5 +1,7 @@
--- The last keys of a batch are the fence counters of the tags that it touches. It gives fences above them all, and
--- batch.lua writes the highest back to each. The time makes fences rise even after the counters were lost.
+-- The last keys of a batch are the fence counters of the tags that it touches. The batch gives fences above them all,
+-- and writes the highest back to each. No fence is below Redis's time, so fences rise even after a loss of data.
+-- include ./prelude.lua
+
 local firstCounter = #KEYS + 1 - batch[6]
 local highestFence, latestFence
 
@@ -15,10 +17,24 @@ local function raiseFence(least)
   if least > highestFence then highestFence = least end
 end
 
--- Gives a fence as a string, and leaves it in `latestFence`.
+-- Gives a new fence, as a string.
 local function nextFence()
   raiseFence(0)
   highestFence = highestFence + 1
   latestFence = digits(highestFence)
   return latestFence
+end
+
+-- Gives the batch's latest fence again, or a new one if it has none. It is above the fences of all earlier batches, so
+-- it serves for a key that this batch has not granted yet.
+local function sharedFence()
+  return latestFence or nextFence()
+end
+
+-- batch.lua calls this after the last operation.
+local function saveFences()
+  if not highestFence then return end
+  local fence, writes = digits(highestFence), {}
+  for i = 0, #KEYS - firstCounter do writes[2 * i + 1], writes[2 * i + 2] = KEYS[firstCounter + i], fence end
+  call('MSET', unpack(writes))
 end

@@ -2,6 +2,8 @@
 --
 -- arguments  the instance and the topic, or nothing to send no message
 -- reply      true
+-- include ./prelude.lua
+-- include ./messages.lua
 
 function ops.ping(instance, topic)
   if instance then publish(topic, nil, instance) end

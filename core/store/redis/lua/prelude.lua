@@ -1,11 +1,15 @@
--- What every script starts with, before fences.lua and messages.lua. A feature's files follow and add their operations to
--- `ops`; batch.lua comes last.
+-- What every script starts with. A feature's files add their operations to `ops`, and batch.lua, which comes last, runs
+-- those that the batch names.
 --
 -- An operation gets its keys, then its arguments, and returns something that cjson can encode. Mind that cjson keeps
 -- 14 digits, encodes an empty table as {} and decodes null as a truthy value.
 
 local call = redis.call
+
+-- The script's one argument, which batch.lua describes. It is for the store's own files.
 local batch = cjson.decode(ARGV[1])
+
+-- Redis's time in microseconds.
 local time = call('TIME')
 local micros = time[1] * 1000000 + time[2]
 
@@ -21,15 +25,25 @@ local around = {}
 -- Defines the operations that the script has set apart as rarely needed, and gives `ops`.
 local rare
 
--- True while Redis is out of memory.
 local full = false
 
--- An operation calls this before it stores anything new. What ends or prolongs something does not, and so keeps working.
+-- batch.lua calls this when Redis refuses the receipt for lack of memory.
+local function markFull()
+  full = true
+end
+
+-- Whether Redis is out of memory. An idempotent batch has no receipt, and so never finds that out.
+local function isFull()
+  return full
+end
+
+-- An operation calls this before it stores anything new. One that ends or prolongs something does not, so that it keeps
+-- working on a full Redis.
 local function needRoom()
   if full then error('OOM Redis has reached its maxmemory', 0) end
 end
 
--- A number from 10^8 up, exactly. `%.0f` takes several times as long, and `%d` alone may have only 32 bits.
+-- Prints a number from 10^8 up exactly. `%.0f` takes several times as long, and `%d` alone may have only 32 bits.
 local function digits(number)
   local low = number % 1e8
   return string.format('%d%08d', (number - low) / 1e8, low)

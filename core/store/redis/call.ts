@@ -1,0 +1,55 @@
+import type { Tag } from './keyspace.js'
+import type { Operation } from './script.js'
+
+/** What can be passed to Lua. Strings must be well-formed Unicode, and numbers finite. */
+export type Argument = string | number | boolean | readonly Argument[]
+
+/**
+ * Says how to give back what a call took, should its caller be told that it failed. The store asks up to twice:
+ * 1. Without a reply, as soon as the call has failed. A backend that can name what it took, as by a ticket, answers
+ *    now. Its undo call must be harmless if the call never ran, and harmless to repeat.
+ * 2. If that gave nothing: with the reply, should the call turn out to have run. This undo call takes effect once.
+ */
+export type Undo<Reply> = (reply: Reply | undefined) => UndoCall | undefined
+
+/** The call that gives back what a failed call took. It goes to the same tag. */
+export interface UndoCall<Reply = unknown> {
+  operation: Operation<Reply>
+  /** Default: the keys of the failed call. */
+  keys?: readonly string[]
+  args: readonly Argument[]
+  /** For how long there can be something to give back. The store keeps trying for that long. */
+  forMs: number
+  /** Gets the reply, which is `late` if it came after a time-out or too few replicas confirmed it. Default: none. */
+  onReply? (reply: Reply, late: boolean): void
+}
+
+/**
+ * One caller's part of a batch. It is a class because V8 learns to put an object literal's instances in old space if
+ * they tend to outlive a collection, as calls in flight do. Each dead one would then keep its caller's objects alive.
+ */
+export class Call<Reply = unknown> {
+  readonly operation: Operation<Reply>
+  readonly tag: Tag
+  readonly keys: readonly string[]
+  readonly promise: Promise<Reply>
+  resolve!: (reply: Reply) => void
+  reject!: (error: Error) => void
+  /** Unset if the call takes nothing, or once it has given its undo call. */
+  undo: Undo<Reply> | undefined
+  /** What has been found out about the call since it failed. */
+  effect: 'unknown' | 'ran' | 'none' = 'unknown'
+  /** How much longer than usual it must be possible to find that out. */
+  extraReceiptMs = 0
+
+  constructor (operation: Operation<Reply>, tag: Tag, keys: readonly string[], undo: Undo<Reply> | undefined) {
+    this.operation = operation
+    this.tag = tag
+    this.keys = keys
+    this.undo = undo
+    this.promise = new Promise((resolve, reject) => {
+      this.resolve = resolve
+      this.reject = reject
+    })
+  }
+}

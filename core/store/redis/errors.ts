@@ -1,0 +1,35 @@
+import { retryAfter, StoreUnavailable } from '../../common/errors.js'
+
+/** What Redis says while it starts, fails over or moves a slot. */
+const TEMPORARY = /\b(LOADING|READONLY|TRYAGAIN|CLUSTERDOWN|MASTERDOWN|BUSY|MOVED|ASK|NOREPLICAS)\b/
+
+/**
+ * Why a script call got no reply:
+ * - `unknown-script`: Redis does not have the script, and needs its source.
+ * - `temporary`: Redis did not run it, but may do so in a moment.
+ * - `refused`: Redis did not run it, and another try would fare no better.
+ * - `interrupted`: the connection failed, so nobody knows whether Redis ran it.
+ */
+export type Failure = 'unknown-script' | 'temporary' | 'refused' | 'interrupted'
+
+export function classify (error: unknown): Failure {
+  const { message } = withoutSecrets(error)
+  if (message.startsWith('NOSCRIPT')) return 'unknown-script'
+  if (!(error instanceof Error) || error.name !== 'ReplyError') return 'interrupted'
+  return TEMPORARY.test(message) ? 'temporary' : 'refused'
+}
+
+/** A copy without the command and arguments that ioredis attaches, which can hold a password, a handle or a body. */
+export function withoutSecrets (error: unknown): Error {
+  if (!(error instanceof Error)) return new Error(String(error))
+  const code = 'code' in error ? error.code : undefined
+  const last = 'lastNodeError' in error && error.lastNodeError instanceof Error ? ` ${error.lastNodeError.message}` : ''
+  // Redis quotes the arguments of a command that it does not know.
+  const message = ((error.message || String(code)) + last).replace(/, with args beginning with.*/s, '')
+  return Object.assign(new Error(message), code === undefined ? {} : { code })
+}
+
+/** The cause goes to the log with the error, and stays out of the message, which HTTP clients get to see. */
+export function unavailable (cause: Error): Error {
+  return retryAfter(1000, new StoreUnavailable('The coordination store is unavailable', { cause }))
+}

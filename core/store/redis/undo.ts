@@ -1,0 +1,64 @@
+import { ignore } from '../../common/promises.js'
+import type { Runtime } from '../../runtime/runtime.js'
+import { type Argument, Call, type UndoCall } from './call.js'
+
+/** The longest that an undo call which must not be repeated is tried for. Its receipt is kept for as long. */
+const LONGEST_ONCE_MS = 600_000
+
+type Enqueue = (call: Call, args: readonly Argument[]) => void
+
+/** Gives back what failed calls took, in the way that each call's `undo` says, and retries while Redis is away. */
+export class Undoer {
+  readonly #runtime: Runtime
+  readonly #enqueue: Enqueue
+
+  constructor (runtime: Runtime, enqueue: Enqueue) {
+    this.#runtime = runtime
+    this.#enqueue = enqueue
+  }
+
+  /** The caller is being told that `call` failed. It may have run or not. */
+  onFailure (call: Call): void {
+    const undoCall = call.undo?.(undefined)
+    if (undoCall === undefined) return
+    call.undo = undefined
+    this.#retry(() => this.#send(call, undoCall, 0).promise, undoCall.forMs)
+  }
+
+  /** A call that was reported as failed did run. */
+  onLateReply (call: Call, reply: unknown): void {
+    const undoCall = call.undo?.(reply)
+    call.undo = undefined
+    call.effect = 'ran'
+    if (undoCall !== undefined) this.#runOnce(call, undoCall)
+  }
+
+  /** A second refund would take away somebody else's use, so a try is repeated only if it is known not to have run. */
+  #runOnce (failed: Call, undoCall: UndoCall): void {
+    const forMs = Math.min(undoCall.forMs, LONGEST_ONCE_MS)
+    let lastTry: Call | undefined
+    this.#retry(async () => {
+      if (lastTry?.effect === 'ran') return
+      if (lastTry?.effect === 'unknown') throw new Error('The receipt of the last try has not been read yet')
+      lastTry = this.#send(failed, undoCall, forMs)
+      await lastTry.promise
+    }, forMs)
+  }
+
+  #retry (attempt: () => Promise<unknown>, forMs: number): void {
+    if (!this.#runtime.lifecycle.closed) void this.#runtime.retryInBackground(attempt, forMs)
+  }
+
+  #send (failed: Call, { operation, keys = failed.keys, args, onReply }: UndoCall, extraReceiptMs: number): Call {
+    // A call's receipt is read only if it has an `undo`. This one has nothing to give back, and passes the reply on.
+    const onLateReply = (reply: unknown): undefined => {
+      if (reply !== undefined) onReply?.(reply, true)
+    }
+    const needsReceipt = extraReceiptMs > 0 || onReply !== undefined
+    const call = new Call(operation, failed.tag, keys, needsReceipt ? onLateReply : undefined)
+    call.extraReceiptMs = extraReceiptMs
+    call.promise.then((reply) => onReply?.(reply, false)).catch(ignore)
+    this.#enqueue(call, args)
+    return call
+  }
+}
