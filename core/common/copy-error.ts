@@ -1,6 +1,6 @@
 /**
- * A copy of an error and its causes, for a failure that several callers share. Apps write a request's details onto the
- * errors that they catch, and on a shared object those would end up in another request's log.
+ * A copy of an error and its causes, for a failure that several callers share. Apps write a caller's details onto the
+ * errors that they catch, and on a shared object those would end up in another caller's log.
  */
 export function copyError<Thrown> (error: Thrown): Thrown {
   if (!(error instanceof Error)) return error

@@ -10,9 +10,15 @@ const LONGEST = 100 * 365.25 * 24 * 60 * 60 * 1000
 /** The longest delay that a timer holds, which is almost 25 days. With a longer one it fires at once. */
 export const LONGEST_TIMER = 2 ** 31 - 1
 
-const ONE_AMOUNT = /^(\d*\.?\d+) *(ms|msecs?|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|wks?|weeks?|y|yrs?|years?)?$/i
+const UNITS = [
+  'ms|msecs?|milliseconds?', 's|secs?|seconds?', 'm|mins?|minutes?', 'h|hrs?|hours?', 'd|days?', 'w|wks?|weeks?',
+  'y|yrs?|years?'
+]
 
-/** The options that have had their warning. Some are read for every request. */
+/** A number, with one unit or none. */
+const ONE_AMOUNT = new RegExp(`^(\\d*\\.?\\d+) *(${UNITS.join('|')})?$`, 'i')
+
+/** The options that have had their warning. Some options are read on every call, and must not warn each time. */
 const warned = new Set<string>()
 
 /** Other libraries read 'M' as a month. Durations are also read where no logger is at hand, so the process warns. */
@@ -40,7 +46,8 @@ function toMilliseconds (value: unknown, name: string): number {
 
 /** Checks a duration and gives it in whole milliseconds. Zero and `Infinity` pass only where allowed. */
 export function duration ({ zero = false, infinite = false } = {}): Check<number> {
-  const expected = `a duration ${zero ? 'from' : 'above'} 0 up to 100 years${infinite ? ' or Infinity' : ''}, such as 500 or '60s'`
+  const range = `${zero ? 'from' : 'above'} 0 up to 100 years${infinite ? ' or Infinity' : ''}`
+  const expected = `a duration ${range}, such as 500 or '60s'`
   return (value, name) => {
     const ms = toMilliseconds(value, name)
     const fits = (ms > 0 && ms <= LONGEST) || (zero && ms === 0) || (infinite && ms === Infinity)

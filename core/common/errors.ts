@@ -2,7 +2,9 @@ import createError from '@fastify/error'
 
 /** An error of this suite. */
 export interface CoordinationError extends Error {
+  /** One of the keys of `errorCodes`. */
   code: string
+  /** The HTTP status that fits it. */
   statusCode: number
   /** When a retry can help, where that is known. Guards send it as `Retry-After`. */
   retryAfterMs?: number
@@ -61,8 +63,10 @@ export const errorCodes = Object.freeze({
   FST_COORD_TURN_ENDED: TurnEnded
 })
 
+/** Whether `error` has one of the suite's codes. */
 export function isOwnError (error: unknown): error is CoordinationError {
-  return error instanceof Error && 'code' in error && typeof error.code === 'string' && Object.hasOwn(errorCodes, error.code)
+  if (!(error instanceof Error && 'code' in error)) return false
+  return typeof error.code === 'string' && Object.hasOwn(errorCodes, error.code)
 }
 
 const errorsAfterWork = new WeakSet<Error>()
@@ -73,6 +77,7 @@ export function afterWork (error: Error): Error {
   return error
 }
 
+/** Whether `afterWork` has marked `error`. */
 export function followedWork (error: unknown): boolean {
   return error instanceof Error && errorsAfterWork.has(error)
 }

@@ -19,7 +19,9 @@ export function keyFault (text: string): string | undefined {
 /** Gives the string form of a key or ID, or throws `INVALID_ID` naming it as `name`. */
 export function toKey (value: unknown, name: string): string {
   if (Number.isSafeInteger(value)) return String(value)
-  if (typeof value !== 'string') throw new InvalidId(`${name} must be a string or a safe integer, not ${describe(value)}`)
+  if (typeof value !== 'string') {
+    throw new InvalidId(`${name} must be a string or a safe integer, not ${describe(value)}`)
+  }
   const fault = keyFault(value)
   if (fault !== undefined) throw new InvalidId(`${name} ${fault}`)
   return value

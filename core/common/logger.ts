@@ -4,13 +4,14 @@ export interface LogMethod {
   (details: object, message: string): void
 }
 
-/** What the suite needs of a logger. pino's has it, and so has Fastify's. */
+/** What the suite needs of a logger. A pino logger fits. */
 export interface Logger {
   warn: LogMethod
   error: LogMethod
   info?: LogMethod
 }
 
+/** Writes to the console, with the message before the details. */
 export const consoleLogger: Logger = {
   warn: (...entry: unknown[]) => console.warn(...entry.reverse()),
   error: (...entry: unknown[]) => console.error(...entry.reverse())

@@ -8,6 +8,7 @@ export type Check<T> = (value: unknown, name: string) => T
 /** One check for each member of `Settings`. */
 export type Checks<Settings> = { [Name in keyof Settings]-?: Check<Settings[Name]> }
 
+/** Throws the `INVALID_OPTION` that says what the option `name` must be. */
 export function refuse (name: string, expected: string, value: unknown): never {
   throw new InvalidOption(`Option "${name}" must be ${expected}, not ${describe(value)}`)
 }
@@ -20,8 +21,12 @@ export function isRecord (value: unknown): value is Record<string, unknown> {
  * Lays checked options over `defaults`. An `undefined` value counts as left out, and an unknown name throws.
  * A member without a default is required: its check is called with `undefined`.
  */
-export function readOptions<Settings extends object> (given: unknown, checks: Checks<Settings>, defaults: NoInfer<Partial<Settings>>): Settings {
-  if (given !== undefined && !isRecord(given)) throw new InvalidOption(`Options must be an object, not ${describe(given)}`)
+export function readOptions<Settings extends object> (
+  given: unknown, checks: Checks<Settings>, defaults: NoInfer<Partial<Settings>>
+): Settings {
+  if (given !== undefined && !isRecord(given)) {
+    throw new InvalidOption(`Options must be an object, not ${describe(given)}`)
+  }
   const settings = { ...defaults }
   for (const name in given) {
     if (!isNameOf(checks, name)) throw new InvalidOption(unknownName(name, checks))
@@ -43,7 +48,7 @@ export function nested<Options> (checks: object): Check<Options> {
   }
 }
 
-/** For the work that `run` and `lead` take. */
+/** Checks the work that is passed to `run` or `lead`. */
 export function assertFunction (fn: unknown): void {
   if (typeof fn !== 'function') throw new InvalidOption(`The work must be a function, not ${describe(fn)}`)
 }
@@ -52,13 +57,16 @@ function isNameOf<T extends object> (checks: T, name: string): name is keyof T &
   return Object.hasOwn(checks, name)
 }
 
+/** The message for an option that `checks` does not have. */
 export function unknownName (name: string, checks: object): string {
   return `Unknown option ${describe(name)}; the options are: ${Object.keys(checks).join(', ') || 'none'}`
 }
 
-export const boolean: Check<boolean> = (value, name) => typeof value === 'boolean' ? value : refuse(name, 'true or false', value)
+export const boolean: Check<boolean> = (value, name) =>
+  typeof value === 'boolean' ? value : refuse(name, 'true or false', value)
 
-export const abortSignal: Check<AbortSignal> = (value, name) => value instanceof AbortSignal ? value : refuse(name, 'an AbortSignal', value)
+export const abortSignal: Check<AbortSignal> = (value, name) =>
+  value instanceof AbortSignal ? value : refuse(name, 'an AbortSignal', value)
 
 function isLogger (value: unknown): value is Logger {
   return isRecord(value) && typeof value.warn === 'function' && typeof value.error === 'function'
@@ -68,19 +76,23 @@ export const logger: Check<Logger> = (value, name) =>
   isLogger(value) ? value : refuse(name, 'a logger with the methods warn and error', value)
 
 /** Text with the limits of a key. */
-export const label: Check<string> = (value, name) =>
-  typeof value === 'string' && keyFault(value) === undefined ? value : refuse(name, 'a non-empty string of up to 512 bytes', value)
+export const label: Check<string> = (value, name) => {
+  if (typeof value === 'string' && keyFault(value) === undefined) return value
+  return refuse(name, 'a non-empty string of up to 512 bytes', value)
+}
 
 export function integer ({ min = 1, max = Number.MAX_SAFE_INTEGER, infinite = false } = {}): Check<number> {
-  const expected = `an integer ${max === Number.MAX_SAFE_INTEGER ? `of at least ${min}` : `from ${min} to ${max}`}${infinite ? ' or Infinity' : ''}`
-  return (value, name) =>
-    typeof value === 'number' && ((Number.isInteger(value) && value >= min && value <= max) || (infinite && value === Infinity))
-      ? value
-      : refuse(name, expected, value)
+  const range = max === Number.MAX_SAFE_INTEGER ? `of at least ${min}` : `from ${min} to ${max}`
+  const expected = `an integer ${range}${infinite ? ' or Infinity' : ''}`
+  return (value, name) => {
+    if (typeof value === 'number' && Number.isInteger(value) && value >= min && value <= max) return value
+    return infinite && value === Infinity ? Infinity : refuse(name, expected, value)
+  }
 }
 
 export function oneOf<const T> (...choices: T[]): Check<T> {
-  return (value, name) => choices.find((choice) => choice === value) ?? refuse(name, choices.map(describe).join(' or '), value)
+  const expected = choices.map(describe).join(' or ')
+  return (value, name) => choices.find((choice) => choice === value) ?? refuse(name, expected, value)
 }
 
 /** A function, whose signature is taken on trust. */

@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers'
 
 export function ignore (): void {}
 
-/** Calls `step` once the running code has returned. Unlike `queueMicrotask`, a test's faked timers do not hold it up. */
+/** Calls `step` once the running code has returned. Unlike `queueMicrotask`, it works under faked timers. */
 export function soon (step: () => void): void {
   void Promise.resolve().then(step)
 }
@@ -12,6 +12,7 @@ export function nextTurn (): Promise<void> {
   return new Promise((resolve) => setImmediate(resolve))
 }
 
+/** A promise, with the functions that settle it. */
 export interface Deferred<T> {
   promise: Promise<T>
   resolve: (value: T | PromiseLike<T>) => void
@@ -31,8 +32,9 @@ export function deferred<T = void> (): Deferred<T> {
 const abortListeners = new WeakMap<AbortSignal, Set<(reason: unknown) => void>>()
 
 /**
- * Calls `listener` with the reason when `signal` aborts, or at once if it has. Returns the function that stops listening.
- * One real listener serves them all: a signal's own list is searched on every change, and warns beyond ten.
+ * Calls `listener` with the reason when `signal` aborts, or at once if it has. Returns the function that stops
+ * listening. All listeners of a signal share one real listener, since Node.js searches a signal's own list on every
+ * change, and warns when it has more than ten.
  */
 export function onAbort (signal: AbortSignal | undefined, listener: (reason: unknown) => void): () => void {
   if (signal === undefined) return ignore

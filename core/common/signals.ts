@@ -1,6 +1,6 @@
 /**
- * A controller whose signal calls `check` whenever it is read, so that `check` can abort it. After a process was frozen, work
- * can resume before the timer that would have told it, and must still find its signal aborted.
+ * A controller whose signal calls `check` whenever it is read, so that `check` can abort it. After a process was
+ * frozen, work can resume before the timer that would have told it, and must still find its signal aborted.
  */
 export function checkedController (check: () => unknown): AbortController {
   const controller = new AbortController()
@@ -11,6 +11,10 @@ export function checkedController (check: () => unknown): AbortController {
       return Reflect.get(AbortSignal.prototype, name, signal)
     }
   })
-  Object.defineProperties(signal, { aborted: checked('aborted'), reason: checked('reason'), throwIfAborted: checked('throwIfAborted') })
+  Object.defineProperties(signal, {
+    aborted: checked('aborted'),
+    reason: checked('reason'),
+    throwIfAborted: checked('throwIfAborted')
+  })
   return controller
 }

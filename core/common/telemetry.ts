@@ -7,20 +7,23 @@ import { isRecord } from './options.js'
 
 const SCOPE = 'fastify-coordination'
 
-const SECONDS = { unit: 's', advice: { explicitBucketBoundaries: [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800] } }
+const BUCKETS = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800]
+const SECONDS = { unit: 's', advice: { explicitBucketBoundaries: BUCKETS } }
 
-/** What is waited for or held. A `slot` is the lease under which a title queue runs a task, and a `claim` is on an ID. */
+/** What is waited for or held. A `slot` is the lease under which a title queue runs a task. A `claim` is on an ID. */
 export type Resource = 'lock' | 'redlock' | 'slot' | 'claim' | 'title'
 
-/** Never the message, which may name a key. */
+/** Names the kind of an error. It never uses the message, which may name a key. */
 function errorType (error: unknown): string {
   if (isRecord(error) && typeof error.code === 'string' && error.code.startsWith('FST_COORD_')) return error.code
   return error instanceof Error && error.name === 'AbortError' ? error.name : '_OTHER'
 }
 
 function duplicateOutcome (error: unknown): Attributes {
-  const outcome = error instanceof Duplicate ? 'refused' : error instanceof IdReused ? 'reused' : error instanceof OutcomeUnknown ? 'unknown' : undefined
-  return outcome === undefined ? { 'coordination.outcome': 'failed', 'error.type': errorType(error) } : { 'coordination.outcome': outcome }
+  if (error instanceof Duplicate) return { 'coordination.outcome': 'refused' }
+  if (error instanceof IdReused) return { 'coordination.outcome': 'reused' }
+  if (error instanceof OutcomeUnknown) return { 'coordination.outcome': 'unknown' }
+  return { 'coordination.outcome': 'failed', 'error.type': errorType(error) }
 }
 
 /** What the features report. Every attribute has a small, fixed set of values, apart from a queue's name. */
@@ -38,15 +41,42 @@ class Telemetry {
 
   constructor (meter: Meter, tracer: Tracer) {
     this.#tracer = tracer
-    this.#waitTime = meter.createHistogram('coordination.wait.duration', { ...SECONDS, description: 'From asking for a lock or a title to the answer.' })
-    this.#waiters = meter.createUpDownCounter('coordination.wait.active', { unit: '{wait}', description: 'Callers who are waiting in this process.' })
-    this.#holdTime = meter.createHistogram('coordination.hold.duration', { ...SECONDS, description: 'From a grant to its release, loss or expiry.' })
-    this.#losses = meter.createCounter('coordination.lease.losses', { unit: '{lease}', description: 'Leases and claims that were lost while being renewed.' })
-    this.#attempts = meter.createCounter('coordination.dedupe.attempts', { unit: '{attempt}', description: 'Requests and runs with an ID, by outcome.' })
-    this.#refusals = meter.createCounter('coordination.quota.refusals', { unit: '{refusal}', description: 'Uses that a quota did not allow.' })
-    this.#lineLength = meter.createGauge('coordination.line.length', { unit: '{turn}', description: 'The turns that wait in a title queue, on all instances.' })
-    this.#taskTime = meter.createHistogram('coordination.task.duration', { ...SECONDS, description: 'One attempt of a prepare task.' })
-    this.#storeErrors = meter.createCounter('coordination.store.errors', { unit: '{operation}', description: 'Operations that Redis refused or did not answer in time.' })
+    this.#waitTime = meter.createHistogram('coordination.wait.duration', {
+      ...SECONDS,
+      description: 'From asking for a lock or a title to the answer.'
+    })
+    this.#waiters = meter.createUpDownCounter('coordination.wait.active', {
+      unit: '{wait}',
+      description: 'Callers who are waiting in this process.'
+    })
+    this.#holdTime = meter.createHistogram('coordination.hold.duration', {
+      ...SECONDS,
+      description: 'From a grant to its release, loss or expiry.'
+    })
+    this.#losses = meter.createCounter('coordination.lease.losses', {
+      unit: '{lease}',
+      description: 'Leases and claims that were lost while being renewed.'
+    })
+    this.#attempts = meter.createCounter('coordination.dedupe.attempts', {
+      unit: '{attempt}',
+      description: 'Requests and runs with an ID, by outcome.'
+    })
+    this.#refusals = meter.createCounter('coordination.quota.refusals', {
+      unit: '{refusal}',
+      description: 'Uses that a quota did not allow.'
+    })
+    this.#lineLength = meter.createGauge('coordination.line.length', {
+      unit: '{turn}',
+      description: 'The turns that wait in a title queue, on all instances.'
+    })
+    this.#taskTime = meter.createHistogram('coordination.task.duration', {
+      ...SECONDS,
+      description: 'One attempt of a prepare task.'
+    })
+    this.#storeErrors = meter.createCounter('coordination.store.errors', {
+      unit: '{operation}',
+      description: 'Operations that Redis refused or did not answer in time.'
+    })
   }
 
   /** The current async context, for a wait that other code will begin or end. */
@@ -64,7 +94,9 @@ class Telemetry {
     this.#waiters.add(1, attributes)
     return (interrupted) => {
       this.#waiters.add(-1, attributes)
-      if (interrupted !== undefined) span.setAttribute('error.type', errorType(interrupted.reason)).setStatus({ code: SpanStatusCode.ERROR })
+      if (interrupted !== undefined) {
+        span.setAttribute('error.type', errorType(interrupted.reason)).setStatus({ code: SpanStatusCode.ERROR })
+      }
       caller.runInAsyncScope(() => span.end())
     }
   }
@@ -72,8 +104,10 @@ class Telemetry {
   /** Times a request for `resource`, whose answer is `null` if it was busy. */
   asking (resource: Resource, answer: Promise<unknown>): void {
     const start = performance.now()
-    const record = (outcome: string, more?: Attributes): void => this.waited(resource, performance.now() - start, outcome, more)
-    answer.then((held) => record(held === null ? 'busy' : 'granted'), (error: unknown) => record('failed', { 'error.type': errorType(error) }))
+    answer.then(
+      (held) => this.waited(resource, performance.now() - start, held === null ? 'busy' : 'granted'),
+      (error: unknown) => this.waited(resource, performance.now() - start, 'failed', { 'error.type': errorType(error) })
+    )
   }
 
   waited (resource: Resource, ms: number, outcome: string, more?: Attributes): void {
@@ -93,7 +127,10 @@ class Telemetry {
   /** Gives the function to call when the task ends. */
   preparing (queue: string): (outcome: string) => void {
     const start = performance.now()
-    return (outcome) => this.#taskTime.record((performance.now() - start) / 1000, { 'coordination.queue.name': queue, 'coordination.outcome': outcome })
+    return (outcome) => {
+      const attributes = { 'coordination.queue.name': queue, 'coordination.outcome': outcome }
+      this.#taskTime.record((performance.now() - start) / 1000, attributes)
+    }
   }
 
   /** Counts an attempt at an ID, whose answer is a string if it is the outcome of other work. */
@@ -121,10 +158,10 @@ class Telemetry {
   }
 }
 
-/** Unset without an OpenTelemetry SDK, so that `telemetry?.report(...)` costs one check and does not even evaluate its arguments. */
+/** Unset without an OpenTelemetry SDK. `telemetry?.held(...)` then costs one check, and evaluates no argument. */
 export let telemetry: Telemetry | undefined
 
-/** Looks for an SDK. */
+/** Sets `telemetry` if the app has registered an OpenTelemetry SDK. */
 export function detectTelemetry (): void {
   const meter = metrics.getMeter(SCOPE)
   const tracer = trace.getTracer(SCOPE)

@@ -6,7 +6,7 @@ const TOKEN_LENGTH = 22
 let pool = ''
 let offset = 0
 
-/** An unguessable string of `TOKEN_LENGTH` URL-safe characters. Randomness is drawn in bulk, which is several times cheaper. */
+/** An unguessable string of URL-safe characters. Randomness is drawn in bulk, which is several times cheaper. */
 export function randomToken (): string {
   if (offset + TOKEN_LENGTH > pool.length) {
     pool = randomBytes(1056).toString('base64url')

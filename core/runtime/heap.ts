@@ -1,7 +1,7 @@
 /** What a `Heap` orders. It can be in one heap at a time. */
 export interface Ranked {
   rank: number
-  /** Its place in the heap; -1 while it is in none. */
+  /** Its place in the heap, or -1 while it is in none. */
   index: number
 }
 

@@ -17,13 +17,13 @@ export function closingError (): CoordinationError {
  * The order of shutdown:
  * 1. `beginClosing`: waits are interrupted. Work goes on, and may still use the helpers.
  * 2. `drain`: ends when the work has, or at `closeTimeout`, when the rest of the work and new waits are interrupted.
- * 3. `finish`: the features tidy up, and the work that this starts is drained too. Then every call is refused.
+ * 3. `finish`: the features' finalizers run, and the work that they start is drained too. Then calls are refused.
  */
 export class Lifecycle {
-  /** Whatever waits for its turn: interrupted as soon as closing begins. */
+  /** Whatever waits for its turn. It is interrupted as soon as closing begins. */
   readonly waits = new Bag<Interruptible>()
   readonly #work = new Bag<Interruptible>()
-  readonly #tidyUps: (() => Promise<unknown>)[] = []
+  readonly #finalizers: (() => Promise<unknown>)[] = []
   readonly #clock: Clock
   readonly #closeTimeout: number
   #drained = deferred()
@@ -34,7 +34,7 @@ export class Lifecycle {
     this.#closeTimeout = closeTimeout
   }
 
-  /** True from the moment that `app.close()` is called. */
+  /** True from the moment that closing begins. */
   get closing (): boolean {
     return this.#phase !== 'open'
   }
@@ -43,12 +43,12 @@ export class Lifecycle {
     return this.#phase === 'closed'
   }
 
-  /** Throws `CLOSING` once the app has closed. */
+  /** Throws `CLOSING` once the instance has closed. */
   assertUsable (): void {
     if (this.#phase === 'closed') throw closingError()
   }
 
-  /** Makes `app.close()` wait for `work` until `endWork`. */
+  /** Makes closing wait for `work` until `endWork`. */
   beginWork (work: Interruptible): void {
     this.#work.add(work)
   }
@@ -57,7 +57,7 @@ export class Lifecycle {
     if (this.#work.delete(work) && this.#work.size === 0 && this.closing) this.#drained.resolve()
   }
 
-  /** Makes `app.close()` wait for `step`, which cannot be cut short. */
+  /** Makes closing wait for `step`, which cannot be cut short. */
   async during<T> (step: Promise<T>): Promise<T> {
     const work = { interrupt: ignore }
     this.beginWork(work)
@@ -68,9 +68,9 @@ export class Lifecycle {
     }
   }
 
-  /** Runs `tidyUp` after the work has drained, while the store can still be used. */
-  onFinish (tidyUp: () => Promise<unknown>): void {
-    this.#tidyUps.push(tidyUp)
+  /** Runs `finalizer` after the work has drained, while the store can still be used. */
+  onFinish (finalizer: () => Promise<unknown>): void {
+    this.#finalizers.push(finalizer)
   }
 
   beginClosing (): void {
@@ -88,7 +88,7 @@ export class Lifecycle {
     while (this.#work.size > 0 && this.#phase === 'closing') {
       this.#drained = deferred()
       await this.#drained.promise
-      // What follows the work's end may be more work, as in one `run` after another.
+      // The end of one piece of work may start the next, as when one `run` follows another.
       await nextTurn()
     }
   }
@@ -96,7 +96,7 @@ export class Lifecycle {
   async finish (): Promise<void> {
     await this.drain()
     this.#interruptAll()
-    await Promise.allSettled(this.#tidyUps.map((tidyUp) => tidyUp()))
+    await Promise.allSettled(this.#finalizers.map((finalizer) => finalizer()))
     await this.drain()
     this.#phase = 'closed'
     this.#interruptAll()
@@ -108,7 +108,7 @@ export class Lifecycle {
     this.#drained.resolve()
   }
 
-  /** In the background, since a request may be what called `app.close()`. */
+  /** Runs in the background, so that the targets do not inherit the async context of whoever began the closing. */
   #interrupt (targets: Bag<Interruptible>): void {
     for (const target of targets.list()) {
       if (targets.delete(target)) this.#clock.background.run(() => target.interrupt(closingError()))

@@ -23,12 +23,12 @@ export interface RenewalSettings {
   maxHold: number
 }
 
-/** How long before the store a holder gives up, for clock drift and a late timer. */
+/** How much earlier than the store a holder gives up, to allow for clock drift and a late timer. */
 export function safetyMargin (ttl: number): number {
   return Math.min(ttl / 10, 10 + ttl / 100)
 }
 
-/** At most a third of `ttl` after `since`, on a coarse grid, so that neighbours renew in one batch. */
+/** When to renew: at most a third of `ttl` after `since`, and rounded down so that many renewals share a batch. */
 export function renewalTime (since: number, ttl: number): number {
   const step = ttl / 9
   return Math.floor((since + ttl / 3) / step) * step
@@ -79,7 +79,7 @@ export class Renewal {
     return this.#reason
   }
 
-  /** Made on first use, since most holders never look. */
+  /** It is made on first use, since most holders never look at it. */
   get signal (): AbortSignal {
     return this.#ownController.signal
   }
@@ -100,6 +100,7 @@ export class Renewal {
     return true
   }
 
+  /** Tells the subject of the loss and aborts the signal, unless it has stopped. */
   lose (loss: Loss): void {
     if (!this.#stopped) this.abort(this.#subject.onLoss(loss))
   }

@@ -1,11 +1,11 @@
-import type { Logger } from '../common/logger.js'
 import { Bag } from '../common/bag.js'
+import type { Logger } from '../common/logger.js'
 import { ignore, nextTurn } from '../common/promises.js'
 import { randomToken } from '../common/tokens.js'
 import type { Background } from './background.js'
 import { type Alarm, Clock } from './clock.js'
-import { now } from './time.js'
 import { Lifecycle } from './lifecycle.js'
+import { now } from './time.js'
 import { Wakeups } from './wakeups.js'
 
 /** An instance's ID has this many characters, which is how Lua finds it at the start of a token. */
@@ -22,7 +22,7 @@ export class Runtime {
   readonly background: Background
   readonly wakeups: Wakeups
   readonly lifecycle: Lifecycle
-  /** The connections, which end last. */
+  /** What is closed last, such as connections. */
   readonly closables: { close (): void }[] = []
   readonly #cleanUps = new Bag<Promise<void>>()
   /** The clean-ups that wait for their next try. */
@@ -43,8 +43,8 @@ export class Runtime {
   }
 
   /**
-   * Runs a clean-up that nobody waits for, and tries again while the store is away, for as long as there can be something
-   * left to clean. Resolves after the first try, and never rejects.
+   * Runs a clean-up that nobody waits for, and tries again while the store is away, for up to `forMs`. Resolves
+   * after the first try, and never rejects. Closing gives it a last try.
    */
   retryInBackground (cleanUp: () => Promise<unknown>, forMs: number): Promise<void> {
     const until = now() + forMs
@@ -61,10 +61,11 @@ export class Runtime {
   /** Ends the waits. Work in flight goes on. */
   beginClosing (): void {
     this.lifecycle.beginClosing()
-    // A grant that is on its way could not be given back later.
+    // Closing waits for the calls in flight, since what they are granted could not be given back afterwards.
     void this.lifecycle.during(this.callsInFlight())
   }
 
+  /** Waits for the work in flight and the clean-ups, up to `closeTimeout`, and then ends the instance. */
   async close (): Promise<void> {
     this.beginClosing()
     for (const alarm of [...this.#retries.keys()]) void this.lifecycle.during(this.#retry(alarm))
@@ -77,7 +78,7 @@ export class Runtime {
     this.destroy()
   }
 
-  /** Leaves no socket and no timer. */
+  /** Ends the instance at once, and leaves no socket and no timer. */
   destroy (): void {
     for (const closable of this.closables.splice(0)) closable.close()
     this.clock.stop()

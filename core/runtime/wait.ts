@@ -2,9 +2,9 @@ import type { AsyncResource } from 'node:async_hooks'
 import { ignore, onAbort } from '../common/promises.js'
 import { type Resource, telemetry } from '../common/telemetry.js'
 import type { Alarm } from './clock.js'
-import { now } from './time.js'
 import type { Interruptible } from './lifecycle.js'
 import type { Runtime } from './runtime.js'
+import { now } from './time.js'
 
 export interface WaitOptions {
   /** The topic whose messages end a `sleep`. */
@@ -20,12 +20,12 @@ export interface WaitOptions {
 
 /**
  * The one way to wait for something in the store: ask it with `during`, `sleep` until a message or the deadline that
- * blocks the caller, and ask again. Both reject once the signal aborts, the deadline passes or the app closes.
+ * blocks the caller, and ask again. Both reject once the signal aborts, the deadline passes or closing begins.
  * Await one at a time, and always call `end`.
  */
 export class Wait implements Interruptible {
   readonly #runtime: Runtime
-  readonly #nap: Alarm
+  readonly #sleepAlarm: Alarm
   readonly #deadline: Alarm | undefined
   readonly #stopWatchingSignal: () => void
   readonly #resource: Resource | undefined
@@ -41,7 +41,7 @@ export class Wait implements Interruptible {
     this.#runtime = runtime
     this.#resource = resource
     this.#context = context
-    this.#nap = runtime.clock.alarm(() => this.wake(), true)
+    this.#sleepAlarm = runtime.clock.alarm(() => this.wake(), true)
     this.#deadline = deadline && runtime.clock.alarm(() => this.interrupt(deadline.error())).set(deadline.at)
     this.#stopWatchingSignal = onAbort(signal, (reason) => this.interrupt(reason))
     runtime.lifecycle.waits.add(this)
@@ -74,8 +74,8 @@ export class Wait implements Interruptible {
       if (unread !== undefined) return resolve(unread.message)
       this.#wake = resolve
       if (this.#resource !== undefined) this.#endSpan ??= telemetry?.waiting(this.#resource, this.#context)
-      // A finite alarm even for an endless sleep, since it is what keeps the process alive.
-      this.#nap.set(Math.min(until, now() + Number.MAX_SAFE_INTEGER))
+      // Even an endless sleep sets the alarm, since the alarm is what keeps the process alive.
+      this.#sleepAlarm.set(Math.min(until, now() + Number.MAX_SAFE_INTEGER))
     })
   }
 
@@ -83,7 +83,7 @@ export class Wait implements Interruptible {
   wake (message?: unknown): void {
     const wake = this.#wake
     this.#wake = undefined
-    this.#nap.clear()
+    this.#sleepAlarm.clear()
     if (wake === undefined) this.#unread = { message }
     else wake(message)
   }
@@ -93,10 +93,11 @@ export class Wait implements Interruptible {
     this.#reject(this.#interrupted.reason)
   }
 
+  /** Stops listening and clears the alarms. */
   end (): void {
     this.#endSpan?.(this.#interrupted)
     this.#endSpan = ignore
-    this.#nap.clear()
+    this.#sleepAlarm.clear()
     this.#deadline?.clear()
     this.#stopListening()
     this.#stopWatchingSignal()

@@ -1,13 +1,13 @@
 import { soon } from '../common/promises.js'
 import type { Background } from './background.js'
 import type { Clock } from './clock.js'
-import { now } from './time.js'
 import { ExpiringMap } from './expiring-map.js'
+import { now } from './time.js'
 
 /** Gets a message, or `undefined` when messages may have been lost and the store must be asked. */
 export type Listener = (message: unknown) => void
 
-/** How long a message waits for a listener that it overtook. */
+/** How long a message that came before its listener is kept. */
 const EARLY_MS = 5000
 
 /** Hands the store's messages to whoever listens in this process. Messages only speed things up: any may be lost. */
@@ -23,7 +23,10 @@ export class Wakeups {
     this.#onError = onError
   }
 
-  /** Returns the function that stops listening. Topics start with their feature's name. Listeners have no caller. */
+  /**
+   * Returns the function that stops listening. A topic starts with its feature's name. Listeners run in the
+   * background context.
+   */
   listen (topic: string, listener: Listener): () => void {
     const listeners = this.#listeners.get(topic) ?? new Set()
     this.#listeners.set(topic, listeners.add(listener))
@@ -38,19 +41,19 @@ export class Wakeups {
   }
 
   /**
-   * What `wake` is in Lua. A message can overtake the reply that tells its receiver to wait, so the last one of a topic
-   * that has no listener is kept for a moment.
+   * Tells the listeners of `topic` once the running code has returned. A message can overtake the reply that tells its
+   * receiver to wait, so the last one of a topic that has no listener is kept for a moment.
    */
   wake (topic: string, message?: unknown): void {
     soon(() => this.deliver(topic, message))
   }
 
-  /** As `wake`, but at once, for a message that comes from Redis and so not in the middle of a listener's own step. */
+  /** As `wake`, but at once. That is safe for a message from Redis, which never comes while a listener runs. */
   deliver (topic: string, message?: unknown): void {
     if (!this.#tell(topic, message)) this.#early.set(topic, { message }, now() + EARLY_MS)
   }
 
-  /** What `publish` to all is in Lua. Only those who listen already are told. */
+  /** As `wake`, for a message to every instance. It is not kept for listeners who come later. */
   broadcast (topic: string, message?: unknown): void {
     soon(() => this.#tell(topic, message))
   }

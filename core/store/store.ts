@@ -4,13 +4,15 @@ import { now } from '../runtime/time.js'
 export interface Health {
   /** Whether the store ran a script that writes within `storeTimeout`. */
   ok: boolean
+  /** How long the check took. */
   latencyMs: number
 }
 
 /** The store that the helpers share. */
 export interface Coordination {
+  /** Where the state is kept. */
   readonly kind: 'memory' | 'redis'
-  /** Never rejects. */
+  /** Checks that the store takes writes. It never rejects. */
   health (): Promise<Health>
 }
 

@@ -3,7 +3,7 @@ import { INSTANCE_LENGTH } from '../../runtime/runtime.js'
 import { now } from '../../runtime/time.js'
 import type { Wakeups } from '../../runtime/wakeups.js'
 
-/** The memory store's time: what `now` is in Lua. */
+/** The memory store's time in whole milliseconds, like `now` in Lua. */
 export function memoryTime (): number {
   return Math.floor(now())
 }
@@ -38,12 +38,12 @@ export class Namespace {
     return this.#lastFence = Math.max(this.#lastFence + 1, Date.now() * 1000)
   }
 
-  /** What `wake` is in Lua: tells the instance whose ID `token` starts with, if it is still there. */
+  /** Tells the instance whose ID `token` starts with, if it is still there, as `wake` does in Lua. */
   wake (token: string, topic: string, message?: unknown): void {
     this.instances.get(token.slice(0, INSTANCE_LENGTH))?.wake(topic, message)
   }
 
-  /** What `publish` is in Lua: tells every instance. */
+  /** Tells every instance, as `publish` does in Lua. */
   publish (topic: string, message?: unknown): void {
     for (const wakeups of this.instances.values()) wakeups.broadcast(topic, message)
   }

@@ -52,7 +52,7 @@ export class BatchInFlight {
     this.batch = batch
     this.receipt = receipt
     // The receipt outlives the deadline, so that a late repeat still tells what has to be undone.
-    this.receiptLife = 2 * storeTimeout + Math.ceil(batch.extraReceiptMs)
+    this.receiptLife = Math.max(2 * storeTimeout, Math.ceil(batch.minReceiptLife))
     this.deadline = now() + storeTimeout
     this.#timeout = timeout.set(this.deadline)
     this.#undoer = undoer

@@ -26,7 +26,7 @@ export class Batch {
   readonly idempotent: boolean
   readonly calls: Call[] = []
   /** The most that one of its calls asks for. */
-  extraReceiptMs = 0
+  minReceiptLife = 0
   readonly #keys: string[] = []
   readonly #fenceCounters: string[] = []
   /** The first six places are the header's. */
@@ -49,7 +49,7 @@ export class Batch {
     }
     this.#body[this.#run.place] = ++this.#run.count
     this.calls.push(call)
-    this.extraReceiptMs = Math.max(this.extraReceiptMs, call.extraReceiptMs)
+    this.minReceiptLife = Math.max(this.minReceiptLife, call.minReceiptLife)
     for (const key of keys) this.#keys.push(key)
     for (const argument of args) this.#body.push(argument)
   }

@@ -39,8 +39,8 @@ export class Call<Reply = unknown> {
   undo: Undo<Reply> | undefined
   /** What has been found out about the call since it failed. */
   effect: 'unknown' | 'ran' | 'none' = 'unknown'
-  /** How much longer than usual it must be possible to find that out. */
-  extraReceiptMs = 0
+  /** For how long it must be possible to find that out, if that is longer than a receipt usually lives. */
+  minReceiptLife = 0
 
   constructor (operation: Operation<Reply>, tag: Tag, keys: readonly string[], undo: Undo<Reply> | undefined) {
     this.operation = operation

@@ -45,7 +45,8 @@ export class RedisEngine {
    * start. All `keys` must start with `tag.prefix`. A call that takes something says in `undo` how that is given back.
    */
   call<Reply> (
-    operation: Operation<Reply>, tag: Tag, keys: readonly string[], args: readonly Argument[], undo?: (reply: Reply) => void
+    operation: Operation<Reply>, tag: Tag, keys: readonly string[], args: readonly Argument[],
+    undo?: (reply: Reply) => void
   ): Promise<Reply> {
     const call = new Call<Reply>(operation, tag, keys, undo && ((reply) => void (reply !== undefined && undo(reply))))
     this.#enqueue(call as Call, args)

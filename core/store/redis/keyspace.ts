@@ -23,7 +23,10 @@ export class Keyspace {
 
   constructor (namespace: string, keyPrefix: string, counter: string) {
     this.root = `${keyPrefix}${namespace}:${FORMAT}:`
-    this.tags = TAGS.map((tag) => ({ prefix: `${this.root}{${tag}}:`, fenceCounter: `${this.root}{${tag}}:${counter}` }))
+    this.tags = TAGS.map((tag) => {
+      const prefix = `${this.root}{${tag}}:`
+      return { prefix, fenceCounter: prefix + counter }
+    })
   }
 
   /** The top four bits of FNV-1a over the key's UTF-16 units, mixed once more so that the last unit reaches them. */

@@ -49,14 +49,14 @@ export class Undoer {
     if (!this.#runtime.lifecycle.closed) void this.#runtime.retryInBackground(attempt, forMs)
   }
 
-  #send (failed: Call, { operation, keys = failed.keys, args, onReply }: UndoCall, extraReceiptMs: number): Call {
+  #send (failed: Call, { operation, keys = failed.keys, args, onReply }: UndoCall, minReceiptLife: number): Call {
     // A call's receipt is read only if it has an `undo`. This one has nothing to give back, and passes the reply on.
     const onLateReply = (reply: unknown): undefined => {
       if (reply !== undefined) onReply?.(reply, true)
     }
-    const needsReceipt = extraReceiptMs > 0 || onReply !== undefined
+    const needsReceipt = minReceiptLife > 0 || onReply !== undefined
     const call = new Call(operation, failed.tag, keys, needsReceipt ? onLateReply : undefined)
-    call.extraReceiptMs = extraReceiptMs
+    call.minReceiptLife = minReceiptLife
     call.promise.then((reply) => onReply?.(reply, false)).catch(ignore)
     this.#enqueue(call, args)
     return call
