@@ -108,9 +108,9 @@ export class BatchSender {
     const argument = batch.encode({
       number: receipt?.number ?? '0',
       deadline: this.#deadlineInRedis(flight),
-      receiptLife,
+      receiptLife: String(receiptLife),
       channels: this.#settings.channels,
-      instance: this.#runtime.instance
+      sender: this.#runtime.instance
     })
     if (flight.delivery === 'unwritten') flight.delivery = 'written'
     flight.lastWrittenAt = now()

@@ -8,11 +8,12 @@ export interface Header {
   number: string
   /** In Redis's time. From then on the batch does not run. */
   deadline: number
-  receiptLife: number
+  /** In milliseconds. Lua passes a string on to Redis faster than a number. */
+  receiptLife: string
   /** What the names of channels start with. */
   channels: string
   /** The ID of the instance that sends it. */
-  instance: string
+  sender: string
 }
 
 /** The reply of lua/batch.lua. It has only the time if the batch did not run. */
@@ -29,10 +30,13 @@ export class Batch {
   minReceiptLife = 0
   readonly #keys: string[] = []
   readonly #fenceCounters: string[] = []
-  /** The first six places are the header's. */
-  readonly #body: Argument[] = ['', 0, '', '', '', 0]
-  /** The latest run of calls of one operation, and the place of its count in the body. */
-  #run = { name: '', keys: 0, args: 0, count: 0, place: 0 }
+  /**
+   * The calls, as one flat list of runs of the same operation. With a Lua table for each call, 64 callers get a third
+   * fewer lock pairs a second (the benchmark's `pairs` row).
+   */
+  readonly #runs: Argument[] = []
+  /** The latest run, and the place of its count in the list. */
+  #lastRun = { name: '', keys: 0, args: 0, count: 0, place: 0 }
 
   constructor (script: Script, tag: Tag, idempotent: boolean) {
     this.script = script
@@ -43,15 +47,16 @@ export class Batch {
   add (call: Call, args: readonly Argument[]): void {
     const { operation: { name, fenced }, tag, keys } = call
     if (fenced === true && !this.#fenceCounters.includes(tag.fenceCounter)) this.#fenceCounters.push(tag.fenceCounter)
-    if (name !== this.#run.name || keys.length !== this.#run.keys || args.length !== this.#run.args) {
-      const place = this.#body.push(name, keys.length, args.length, 0) - 1
-      this.#run = { name, keys: keys.length, args: args.length, count: 0, place }
+    const last = this.#lastRun
+    if (name !== last.name || keys.length !== last.keys || args.length !== last.args) {
+      const place = this.#runs.push(name, keys.length, args.length, 0) - 1
+      this.#lastRun = { name, keys: keys.length, args: args.length, count: 0, place }
     }
-    this.#body[this.#run.place] = ++this.#run.count
+    this.#runs[this.#lastRun.place] = ++this.#lastRun.count
     this.calls.push(call)
     this.minReceiptLife = Math.max(this.minReceiptLife, call.minReceiptLife)
     for (const key of keys) this.#keys.push(key)
-    for (const argument of args) this.#body.push(argument)
+    for (const argument of args) this.#runs.push(argument)
   }
 
   /** The script's `KEYS`. */
@@ -60,14 +65,8 @@ export class Batch {
   }
 
   /** The script's one argument. */
-  encode (header: Header): string {
-    const body = this.#body
-    body[0] = header.number
-    body[1] = header.deadline
-    body[2] = String(header.receiptLife)
-    body[3] = header.channels
-    body[4] = header.instance
-    body[5] = this.#fenceCounters.length
-    return JSON.stringify(body)
+  encode ({ number, deadline, receiptLife, channels, sender }: Header): string {
+    const fenceCounters = this.#fenceCounters.length
+    return JSON.stringify({ number, deadline, receiptLife, channels, sender, fenceCounters, runs: this.#runs })
   }
 }

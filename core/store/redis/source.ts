@@ -23,7 +23,7 @@ export const redisSource: Check<RedisSource> = (value, name) => {
   if (isRecord(value)) {
     if ('url' in value || 'client' in value || 'connect' in value) {
       throw new InvalidOption(`Option "${name}" takes ioredis options, or the URL or ioredis client itself, `
-        + "not an object around one or another library's client")
+        + 'not an object around one or another library\'s client')
     }
     return value
   }

@@ -3,16 +3,16 @@
 -- KEYS[1]   the receipt, which holds the number and the reply of the last batch that used it; an idempotent batch has
 --           none
 -- KEYS[..]  the keys of the operations, in order, and then the fence counters
--- ARGV[1]   JSON: the batch's number (0 if idempotent), its deadline, the receipt's life, the start of channel names,
---           the sender's ID, the number of fence counters, and then for each run of calls of one operation: its name,
---           how many keys and how many arguments a call has, the number of calls, and the arguments of them all
+-- ARGV[1]   JSON: the fields of `Header` in batch.ts, `fenceCounters` (how many there are) and `runs`. That is one flat
+--           list, which has for each run of calls of one operation: its name, how many keys and how many arguments a
+--           call has, the number of calls, and the arguments of them all
 -- reply     JSON: the time, the sender's messages or false, then each operation's result or { failed = why }. It has
 --           only the time if nothing ran.
 -- include ./prelude.lua
 -- include ./fences.lua
 -- include ./messages.lua
 
-local number, deadline, life = batch[1], batch[2], batch[3]
+local number, deadline, life = batch.number, batch.deadline, batch.receiptLife
 local receipt = number ~= '0' and KEYS[1]
 
 if receipt then
@@ -38,17 +38,17 @@ if receipt then
 end
 
 local results, count = { now, false }, 2
-local at, keysUsed = 7, receipt and 1 or 0
-while batch[at] do
-  local operation = ops[batch[at]] or rare()[batch[at]]
-  local keyCount, argumentCount, calls = batch[at + 1], batch[at + 2], batch[at + 3]
-  local before = calls > 1 and around[batch[at]]
+local runs, at, keysUsed = batch.runs, 1, receipt and 1 or 0
+while runs[at] do
+  local operation = ops[runs[at]] or rare()[runs[at]]
+  local keyCount, argumentCount, calls = runs[at + 1], runs[at + 2], runs[at + 3]
+  local before = calls > 1 and around[runs[at]]
   local after = before and before(unpack(KEYS, keysUsed + 1, keysUsed + calls * keyCount))
   at = at + 4
   for _ = 1, calls do
     -- The keys go just before the arguments, over what has been used, so that one unpack gives both.
-    for i = 1, keyCount do batch[at - keyCount - 1 + i] = KEYS[keysUsed + i] end
-    local ok, result = pcall(operation, unpack(batch, at - keyCount, at + argumentCount - 1))
+    for i = 1, keyCount do runs[at - keyCount - 1 + i] = KEYS[keysUsed + i] end
+    local ok, result = pcall(operation, unpack(runs, at - keyCount, at + argumentCount - 1))
     if not ok then result = { failed = type(result) == 'table' and result.err or tostring(result) } end
     count = count + 1
     results[count] = result or false

@@ -2,7 +2,7 @@
 -- and writes the highest back to each. No fence is below Redis's time, so fences rise even after a loss of data.
 -- include ./prelude.lua
 
-local firstCounter = #KEYS + 1 - batch[6]
+local firstCounter = #KEYS + 1 - batch.fenceCounters
 local highestFence, latestFence
 
 -- Makes every later fence greater than `least`.

@@ -2,7 +2,7 @@
 -- include ./prelude.lua
 
 -- What the names of channels start with, and the ID of the instance that sent the batch.
-local channels, sender = batch[4], batch[5]
+local channels, sender = batch.channels, batch.sender
 
 -- Tells every instance, or the one whose ID `token` starts with. A refused PUBLISH is ignored: the writes before it
 -- stand, and waiters also wake by themselves.
