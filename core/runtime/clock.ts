@@ -1,7 +1,7 @@
 import { Background } from './background.js'
 import { LONGEST_TIMER } from '../common/durations.js'
 import { Heap, type Ranked } from './heap.js'
-import { advanceTo, now, runAsOf, timersAreFaked } from './time.js'
+import { advanceTo, currentTimers, now, runAsOf, timersAreFaked } from './time.js'
 
 /** A call at a moment of `now()`. It can be set again and again. */
 export class Alarm implements Ranked {
@@ -26,12 +26,11 @@ export class Alarm implements Ranked {
   }
 }
 
-/** A timer, with the functions that it came from. A test may have replaced those since. */
 interface Timer {
   readonly at: number
   readonly handle: NodeJS.Timeout
-  readonly set: typeof setTimeout
-  readonly clear: typeof clearTimeout
+  /** The `currentTimers()` when it was set. */
+  readonly among: object
 }
 
 /** Runs any number of alarms off one timer. Alarms that are due together ring in one turn, and so share a batch. */
@@ -72,7 +71,7 @@ export class Clock {
     this.#heap.add(alarm)
     const timer = this.#timer
     if (alarm.keepsAlive && this.#keepingAlive++ === 0) timer?.handle.ref()
-    if (!this.#ringing && (timer === undefined || at < timer.at || timer.set !== setTimeout)) this.#arm()
+    if (!this.#ringing && (timer === undefined || at < timer.at || timer.among !== currentTimers())) this.#arm()
   }
 
   get #nextAt (): number {
@@ -89,7 +88,7 @@ export class Clock {
   #arm (): void {
     const old = this.#timer
     // Fakes that have been reset could take the handle for that of a newer timer.
-    if (old?.set === setTimeout) old.clear(old.handle)
+    if (old?.among === currentTimers()) clearTimeout(old.handle)
     else old?.handle.unref()
     this.#timer = undefined
     Clock.#faked.delete(this)
@@ -99,7 +98,7 @@ export class Clock {
     const time = now()
     const delay = Math.min(Math.max(1, Math.ceil(next - time)), LONGEST_TIMER)
     const handle = this.background.run(() => setTimeout(() => this.#onTimer(timer), delay))
-    const timer = this.#timer = { at: Math.min(next, time + delay), handle, set: setTimeout, clear: clearTimeout }
+    const timer = this.#timer = { at: Math.min(next, time + delay), handle, among: currentTimers() }
     if (this.#keepingAlive === 0) handle.unref()
     if (timersAreFaked()) Clock.#faked.add(this)
   }
@@ -107,7 +106,7 @@ export class Clock {
   #onTimer (timer: Timer): void {
     if (timer !== this.#timer) return
     this.#timer = undefined
-    if (timersAreFaked() && timer.set === setTimeout) return Clock.#catchUp(timer.at)
+    if (timersAreFaked() && timer.among === currentTimers()) return Clock.#catchUp(timer.at)
     this.#ringing = true
     this.#ringUntil(now())
     this.#ringing = false

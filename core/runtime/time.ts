@@ -6,8 +6,8 @@ import { performance } from 'node:perf_hooks'
 /** The wall clock is taken to have been stepped once it is this far off. Smaller differences are only jitter. */
 const STEP_MS = 1000
 
-/** The `setTimeout` that was last looked at. Every library that fakes timers replaces it. */
-let timers = setTimeout
+/** The globals as they were last seen. Each time that a test installs or removes fakes, one of them is replaced. */
+let globals = { setTimeout, Date }
 let faked = !setsRealTimers()
 /** What `now()` adds to its source: `performance.now()`, or `Date.now()` while timers are faked. */
 let offset = faked ? 0 : performance.timeOrigin
@@ -32,7 +32,7 @@ function setsRealTimers (): boolean {
 function followTimers (): void {
   const wasFaked = faked
   const time = faked ? latest : offset + performance.now()
-  timers = setTimeout
+  globals = { setTimeout, Date }
   faked = !setsRealTimers()
   // A test may have advanced its fakes before the suite has seen them, so a date that is ahead counts as time passed.
   latest = Math.ceil(faked && !wasFaked ? Math.max(time, Date.now() - epochOffset) : time)
@@ -40,9 +40,15 @@ function followTimers (): void {
   epochOffset = Date.now() - latest
 }
 
+/** Stands for the timers that are in place. It is another object once a test has installed or removed fakes. */
+export function currentTimers (): object {
+  if (setTimeout !== globals.setTimeout || Date !== globals.Date) followTimers()
+  return globals
+}
+
 /** Monotonic milliseconds. Use `toEpoch` to show one to users. */
 export function now (): number {
-  if (setTimeout !== timers) followTimers()
+  currentTimers()
   if (!faked) return offset + performance.now()
   if (frozenAt !== undefined) return frozenAt
   // A test may set the date back.
@@ -59,7 +65,7 @@ export function toEpoch (time: number): number {
 }
 
 export function timersAreFaked (): boolean {
-  if (setTimeout !== timers) followTimers()
+  currentTimers()
   return faked
 }
 
