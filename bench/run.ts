@@ -1,17 +1,19 @@
-// Runs this suite beside its peers. docs/performance.md has the method and the options.
+// Runs this suite beside its peers. README.md in this folder has the options and the targets.
 
 import { parseArgs } from 'node:util'
+import { provide, REDIS } from '../scripts/programs.js'
 import { startRedis } from '../test/support/redis.js'
 import { contended, leases, manyCallers, oneCaller } from './rows/locks.js'
 import { longPoll } from './rows/long-poll.js'
 import { checkAccess, idempotency, quota, unguarded } from './rows/routes.js'
 import { scale } from './rows/scale.js'
+import { baseline } from './support/baselines.js'
 import type { Bench } from './support/contest.js'
-import type { Line } from './support/lines.js'
+import { besideBaselines, type Line } from './support/lines.js'
 import { describeMachine } from './support/machine.js'
 import { installPeers } from './support/peers.js'
 import { publish } from './support/publish.js'
-import { missed, report } from './support/report.js'
+import { report } from './support/report.js'
 
 const ROWS: Record<string, (bench: Bench) => Promise<Line[]>> = {
   pairs: manyCallers,
@@ -26,11 +28,10 @@ const ROWS: Record<string, (bench: Bench) => Promise<Line[]>> = {
   scale
 }
 
-const {
-  values: { only, quick = false, profile = false, write = false }
-} = parseArgs({
+const { values: { only, against, quick = false, profile = false, write = false } } = parseArgs({
   options: {
     only: { type: 'string' },
+    against: { type: 'string' },
     quick: { type: 'boolean' },
     profile: { type: 'boolean' },
     write: { type: 'boolean' }
@@ -40,26 +41,28 @@ const names = only?.split(',') ?? Object.keys(ROWS)
 const unknown = names.find((name) => !Object.hasOwn(ROWS, name))
 if (unknown !== undefined)
   throw new Error(`There is no row named "${unknown}". The rows are ${Object.keys(ROWS).join(', ')}.`)
-if (write && (only !== undefined || quick)) throw new Error('--write needs a full run, without --only or --quick.')
+if (write && (only !== undefined || against !== undefined || quick)) {
+  throw new Error('--write needs a full run beside the peers, without --only, --against or --quick.')
+}
 const rows = Object.entries(ROWS).filter(([name]) => names.includes(name))
 
-installPeers()
+const baselines = against?.split(',').map(baseline) ?? []
+if (baselines.length === 0) installPeers()
+process.env.REDIS_SERVER = provide(REDIS)
 const server = await startRedis()
 const client = server.client()
 try {
   const lines: Line[] = []
-  const profilesOfMisses: string[] = []
   for (const [index, [row, run]] of rows.entries()) {
     console.log(`== ${row} (${index + 1} of ${rows.length}, at ${Math.round(process.uptime())} s)`)
     await client.flushall()
-    const profiles = profile || write ? [] : undefined
-    const results = await run({ row, url: server.url, client, quick, profiles })
-    lines.push(...results)
-    if (results.some(missed)) profilesOfMisses.push(...profiles ?? [])
+    const onResults: Bench['onResults'] = (results) => lines.push(...besideBaselines(row, results))
+    const results = await run({ row, url: server.url, client, quick, profiling: profile, baselines, onResults })
+    if (baselines.length === 0) lines.push(...results)
   }
   const machine = await describeMachine(client)
   console.log(`${report(lines)}\n\n${machine}; ${Math.round(process.uptime())} s`)
-  if (write) await publish(lines, profilesOfMisses, machine)
+  if (write) await publish(lines, machine)
 } catch (error) {
   console.error(error)
   process.exitCode = 1

@@ -3,6 +3,7 @@
 import assert from 'node:assert/strict'
 import Fastify from 'fastify'
 import coordination, { type TitleQueue, type TurnId } from '../index.js'
+import { provide, REDIS } from '../scripts/programs.js'
 import { startRedis } from '../test/support/redis.js'
 import { type CpuTime, measureCpu, redisInfo } from './support/cpu.js'
 import { describeMachine } from './support/machine.js'
@@ -23,7 +24,7 @@ type Call = typeof CALLS[number]
 
 const id = (index: number): string => String(index).padStart(16, '0')
 
-/** A queue in which each title has a holder, and whose length stays put as turns join at the back and leave at the front. */
+/** A queue in which each title has a holder. Turns join as fast as they leave, so its length stays the same. */
 class Crowd {
   readonly samples: Record<Call, CpuTime[]> = { request: [], check: [], release: [] }
   #first = 0
@@ -33,7 +34,8 @@ class Crowd {
   constructor (readonly queue: TitleQueue, readonly waiting: number, readonly titles: number) {}
 
   get label (): string {
-    return `${this.waiting.toLocaleString('en')} on ${this.titles === 1 ? 'one title' : `${this.titles.toLocaleString('en')} titles`}`
+    const titles = this.titles === 1 ? 'one title' : `${this.titles.toLocaleString('en')} titles`
+    return `${this.waiting.toLocaleString('en')} on ${titles}`
   }
 
   async fill (): Promise<void> {
@@ -66,6 +68,7 @@ function atOnce (count: number, call: () => Promise<unknown>): Promise<unknown> 
   return Promise.all(Array.from({ length: count }, call))
 }
 
+process.env.REDIS_SERVER = provide(REDIS)
 const server = await startRedis()
 const client = server.client()
 const app = Fastify()
@@ -132,8 +135,10 @@ try {
     }))
   )
 
-  console.log(table(['call', 'turns waiting', 'Redis µs', 'Node µs', 'total µs', 'spread', 'ratio'], costs.map((cost) => [
-    cost.call, cost.label, cost.redis.toFixed(1), cost.node.toFixed(1), cost.total.toFixed(1), `±${Math.round(cost.spread * 100)}%`, cost.ratio.toFixed(2)
+  const columns = ['call', 'turns waiting', 'Redis µs', 'Node µs', 'total µs', 'spread', 'ratio']
+  console.log(table(columns, costs.map((cost) => [
+    cost.call, cost.label, cost.redis.toFixed(1), cost.node.toFixed(1), cost.total.toFixed(1),
+    `±${Math.round(cost.spread * 100)}%`, cost.ratio.toFixed(2)
   ]), 2))
   console.log(
     `\n${table(

@@ -1,5 +1,7 @@
 import { once } from 'node:events'
 import { Socket } from 'node:net'
+import { join } from 'node:path'
+import { pathToFileURL } from 'node:url'
 import { Redis } from 'ioredis'
 
 export async function connect ({ url, pipelining = false }) {
@@ -8,10 +10,14 @@ export async function connect ({ url, pipelining = false }) {
   return client
 }
 
+export function importSuite () {
+  return import(pathToFileURL(join(process.env.SUITE_BUILD, 'index.js')))
+}
+
 /** An app with the built suite on its defaults. */
 export async function suiteApp ({ url, titleQueue = {} }) {
   const { default: Fastify } = await import('fastify')
-  const { default: coordination } = await import('../../dist/index.js')
+  const { default: coordination } = await importSuite()
   const app = Fastify()
   await app.register(coordination, { redis: url, titleQueue })
   return app

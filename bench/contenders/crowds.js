@@ -5,7 +5,9 @@ import { connect, suiteApp } from './connections.js'
 
 const SIZE_OF_ALL_KEYS = `
   local bytes = 0
-  for _, key in ipairs(redis.call('KEYS', '*')) do bytes = bytes + (redis.call('MEMORY', 'USAGE', key, 'SAMPLES', 0) or 0) end
+  for _, key in ipairs(redis.call('KEYS', '*')) do
+    bytes = bytes + (redis.call('MEMORY', 'USAGE', key, 'SAMPLES', 0) or 0)
+  end
   return bytes`
 
 const atOnce = (count, call) => Promise.all(Array.from({ length: count }, (_, index) => call(index)))
@@ -73,7 +75,7 @@ export async function start ({ crowd, size, ...settings }) {
       return { operations }
     },
 
-    /** The first weighing starts from a heap that still holds some 70 KB of the timed work, which is half of what 64 callers weigh. */
+    /** At the first weighing the heap still has some 70 KB of the timed work: half of what 64 callers weigh. */
     async bytesEach () {
       await weigh()
       return await weigh() / size

@@ -1,4 +1,5 @@
-// Each library as `withLock(key, work?)`, which waits for the lock, awaits `work`, releases, and says whether it held throughout.
+// Each library as `withLock(key, work?)`, which waits for the lock, awaits `work`, releases, and says whether it
+// held throughout.
 
 import { connect, suiteApp } from './connections.js'
 

@@ -1,7 +1,7 @@
 // The HTTP contenders. Those of one row serve the same route with the same handler.
 
 import Fastify from 'fastify'
-import { connect, suiteApp } from './connections.js'
+import { connect, importSuite, suiteApp } from './connections.js'
 
 const DAY = 86_400_000
 const LIMIT = 1e9
@@ -14,7 +14,7 @@ const userOf = (request) => request.headers['x-user']
 const users = (count) => Array.from({ length: count }, (_, index) => `user-${index}`)
 
 async function titleApp (settings, options) {
-  const { titleRoutes } = await import('../../dist/index.js')
+  const { titleRoutes } = await importSuite()
   const app = await suiteApp(settings)
   await app.register(titleRoutes, options)
   return app

@@ -1,5 +1,9 @@
 import assert from 'node:assert/strict'
-import { type Bench, type Contender, contest, type Figures, highest, lowest, measure, profile, type Running, shortlist, show, stop } from '../support/contest.js'
+import { buildInUse } from '../support/baselines.js'
+import {
+  type Bench, type Contender, contest, type Figures, highest, lowest, measure, profile, type Running, shortlist, show,
+  stop
+} from '../support/contest.js'
 import { alone, type Line, versus } from '../support/lines.js'
 import { nameOf, OURS, type Settings, withAndWithoutPipelining } from '../support/peers.js'
 import { quantile } from '../support/statistics.js'
@@ -109,7 +113,12 @@ export async function leases (bench: Bench): Promise<Line[]> {
   }
   // A profile wants Redis to itself.
   const ours = hold(OURS)
-  if (bench.profiles) await ours
+  if (bench.profiling) await ours
+  if (bench.baselines.length > 0) {
+    const builds = bench.baselines.map(async ({ name, dist }) => ({ ...await buildInUse.run(dist, hold, OURS), name }))
+    bench.onResults(await Promise.all([ours, ...builds]))
+    return []
+  }
   const results = await Promise.all([ours, ...withAndWithoutPipelining('redis-semaphore').map(hold)])
   show(results)
   const [own, ...peers] = results

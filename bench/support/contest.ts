@@ -1,4 +1,5 @@
 import type { Redis } from 'ioredis'
+import { type Baseline, buildInUse } from './baselines.js'
 import { redisCpu } from './cpu.js'
 import { nodeProfile, redisProfile } from './profile.js'
 import { median, spread } from './statistics.js'
@@ -13,8 +14,12 @@ export interface Bench {
   url: string
   client: Redis
   quick: boolean
-  /** Where the row's profiles go, if the run asks for them. */
-  profiles: string[] | undefined
+  /** Whether to print a profile of each row. */
+  profiling: boolean
+  /** With any, ours is sampled beside these and not beside the peers. */
+  baselines: Baseline[]
+  /** Gets the results of each contest with baselines: ours, and then theirs. */
+  onResults (results: [Result, ...Result[]]): void
 }
 
 /** One sample's figures by name. `operations` says how much work it did. */
@@ -91,14 +96,13 @@ export async function profile (
   { workers: [worker] }: Running,
   work: () => Promise<Figures>
 ): Promise<Figures> {
-  if (!bench.profiles) return work()
+  if (!bench.profiling) return work()
   await bench.client.config('RESETSTAT')
   await worker.call('startProfile')
   const figures = await work()
   const inRedis = await redisProfile(bench.client, figures.operations)
-  const text = `## \`${bench.row}\`\n\n${await nodeProfile(`${bench.row}.cpuprofile`, await worker.call('stopProfile'))}\n\n${inRedis}\n`
-  bench.profiles.push(text)
-  console.log(text)
+  const inNode = await nodeProfile(`${bench.row}.cpuprofile`, await worker.call('stopProfile'))
+  console.log(`${inNode}\n\n${inRedis}\n`)
   return figures
 }
 
@@ -109,6 +113,7 @@ export async function shortlist (
   { warmUp, ms }: Omit<Plan, 'rounds'>,
   ...rankings: Ranking[]
 ): Promise<Contender[]> {
+  if (bench.baselines.length > 0) return peers
   console.log(`Trying ${peers.length} peers and settings`)
   const results: Result[] = []
   for (const { name, start } of peers) {
@@ -128,8 +133,19 @@ export async function shortlist (
   return peers.filter(({ name }) => best.has(name))
 }
 
-/** Samples ours and the others in rounds. The order turns round each time, so that drift and noise hit all alike. */
+/** Samples ours beside its rivals. Where baselines stand in for those, the row gets our own result for each rival. */
 export async function contest (
+  bench: Bench, ours: Contender, rivals: Contender[], plan: Plan
+): Promise<[Result, ...Result[]]> {
+  if (bench.baselines.length === 0) return sampleInRounds(bench, ours, rivals, plan)
+  const builds = bench.baselines.map(({ name, dist }) => ({ name, start: () => buildInUse.run(dist, ours.start) }))
+  const results = await sampleInRounds(bench, ours, builds, plan)
+  bench.onResults(results)
+  return [results[0], ...rivals.map(() => results[0])]
+}
+
+/** The order turns round each time, so that drift and noise hit all alike. */
+async function sampleInRounds (
   bench: Bench,
   ours: Contender,
   others: Contender[],
@@ -154,7 +170,7 @@ export async function contest (
         results[field.indexOf(running)]?.samples.push(await measure(bench, running, plan.ms))
     }
     const [first] = field
-    if (bench.profiles && restart === restarts && first)
+    if (bench.profiling && restart === restarts && first)
       await profile(bench, first, () => measure(bench, first, PROFILE_MS))
     await Promise.all(field.map(stop))
   }

@@ -21,7 +21,7 @@ export async function redisCpu (client: Redis): Promise<number> {
   return (read('used_cpu_user') + read('used_cpu_sys')) * 1e6
 }
 
-/** What this process and the client's server spend while `work` runs. The server's share includes answering one INFO. */
+/** What this process and the client's server spend while `work` runs. The server's share includes one INFO. */
 export async function measureCpu (client: Redis, work: () => Promise<unknown>): Promise<CpuTime> {
   const redisBefore = await redisCpu(client)
   const nodeBefore = process.cpuUsage()

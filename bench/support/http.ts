@@ -10,7 +10,8 @@ export const get = (path: string, headers = ''): string => `GET ${path} HTTP/1.1
 
 export function post (path: string, body: object, headers = ''): string {
   const json = JSON.stringify(body)
-  return `POST ${path} HTTP/1.1\r\nhost: ${HOST}\r\ncontent-type: application/json\r\ncontent-length: ${json.length}\r\n${headers}\r\n${json}`
+  return `POST ${path} HTTP/1.1\r\nhost: ${HOST}\r\ncontent-type: application/json\r\n`
+    + `content-length: ${json.length}\r\n${headers}\r\n${json}`
 }
 
 /** A kept-alive connection with one request in flight. */

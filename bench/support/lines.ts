@@ -16,7 +16,7 @@ export interface Line {
 
 const spreadOf = (values: number[]): number | undefined => values.length > 1 ? spread(values) : undefined
 
-/** Ours over the first of `others`. The ratio is the median of each round's, which cancels the machine's slow moments. */
+/** Ours over the first of `others`. The ratio is the median of each round's, which cancels out slow moments. */
 export function versus (work: string, name: string, ours: Result, [other]: Result[], target?: Target): Line {
   if (other === undefined) throw new Error(`"${work}" has nothing to compare with`)
   const [own, theirs] = [valuesOf(ours, name), valuesOf(other, name)]
@@ -33,4 +33,13 @@ export function versus (work: string, name: string, ours: Result, [other]: Resul
 export function alone (work: string, name: string, ours: Result, target: Target): Line {
   const values = valuesOf(ours, name)
   return { work, ours: median(values), spread: spreadOf(values), target }
+}
+
+/** The figures by which two builds of the suite are compared, in the rows that have them. */
+const COMPARED = ['rate', 'p99', 'delay', 'trips', 'bytes', 'Node µs', 'Redis µs']
+
+export function besideBaselines (row: string, [ours, ...baselines]: [Result, ...Result[]]): Line[] {
+  const work = ours.name === 'ours' ? row : `${row}, ${ours.name}`
+  const names = COMPARED.filter((name) => ours.samples[0]?.[name] !== undefined)
+  return baselines.flatMap((other) => names.map((name) => versus(`${work}: ${name}`, name, ours, [other])))
 }

@@ -21,7 +21,7 @@ export async function nodeProfile (file: string, profile: Profiler.Profile): Pro
   return table(['in Node', 'self time'], rows.map(([name, count]) => [name, `${(count / sum(all) * 100).toFixed(1)}%`]))
 }
 
-/** What Redis has run since its statistics were reset, for each of `operations`. A script's time includes that of its commands. */
+/** What Redis has run for each of `operations` since its statistics were reset. A script includes its commands. */
 export async function redisProfile (client: Redis, operations: number): Promise<string> {
   const commands = [...(await client.info('commandstats')).matchAll(/^cmdstat_(\w+):calls=(\d+),usec=(\d+)/gm)]
     .map(([, name = '', calls, micros]) => ({

@@ -1,29 +1,34 @@
 import type { Line, Target } from './lines.js'
 import { figure, table } from './table.js'
 
-/** The figure that a line's target is about. */
-export const judged = (line: Line): number => line.against?.ratio ?? line.ours
+const COLUMNS = ['work', 'compared with', 'ours', 'theirs', 'ratio', 'spread']
 
-const meets = (value: number, target: Target): boolean =>
-  'atLeast' in target ? value >= target.atLeast : value <= target.atMost
+function cellsOf ({ work, ours, spread, against }: Line): string[] {
+  return [
+    work,
+    against?.name ?? '',
+    figure(ours),
+    against ? figure(against.value) : '',
+    against ? `${figure(against.ratio)}×` : '',
+    spread === undefined ? '' : `±${(spread * 100).toFixed(1)}%`
+  ]
+}
 
-export const missed = (line: Line): boolean => line.target !== undefined && !meets(judged(line), line.target)
+/** The target, and whether it was met. It is about the ratio if the line has one. */
+function verdictOf ({ ours, against }: Line, target: Target): string[] {
+  const value = against?.ratio ?? ours
+  const met = 'atLeast' in target ? value >= target.atLeast : value <= target.atMost
+  const bound = 'atLeast' in target ? `≥ ${target.atLeast}` : `≤ ${target.atMost}`
+  return [against ? `${bound}×` : bound, met ? 'met' : 'MISSED']
+}
 
-export const describeTarget = (target: Target): string =>
-  'atLeast' in target ? `≥ ${target.atLeast}` : `≤ ${target.atMost}`
+export function figures (lines: Line[]): string {
+  return table(COLUMNS, lines.map(cellsOf), 2)
+}
 
+/** The figures, each beside its target. */
 export function report (lines: Line[]): string {
-  return table(['work', 'compared with', 'ours', 'theirs', 'ratio', 'spread', 'target', 'result'], lines.map((line) => {
-    const { work, ours, spread, against, target } = line
-    return [
-      work,
-      against?.name ?? '',
-      figure(ours),
-      against ? figure(against.value) : '',
-      against ? `${figure(against.ratio)}×` : '',
-      spread === undefined ? '' : `±${(spread * 100).toFixed(1)}%`,
-      target ? describeTarget(target) + (against ? '×' : '') : '',
-      target ? (missed(line) ? '**missed**' : 'met') : ''
-    ]
-  }), 2)
+  if (lines.every(({ target }) => target === undefined)) return figures(lines)
+  const rows = lines.map((line) => [...cellsOf(line), ...line.target ? verdictOf(line, line.target) : ['', '']])
+  return table([...COLUMNS, 'target', 'result'], rows, 2)
 }

@@ -1,5 +1,6 @@
 import { type ChildProcess, fork } from 'node:child_process'
 import { end, endWithThisProcess } from '../../test/support/children.js'
+import { buildInUse, OWN_BUILD } from './baselines.js'
 
 const CALL_LIMIT_MS = 90_000
 
@@ -7,7 +8,7 @@ const CALL_LIMIT_MS = 90_000
 export class Worker {
   readonly #child: ChildProcess = fork(new URL('../contenders/main.js', import.meta.url), {
     execArgv: ['--expose-gc'],
-    env: { ...process.env, NODE_OPTIONS: '', NODE_ENV: 'production' }
+    env: { ...process.env, NODE_OPTIONS: '', NODE_ENV: 'production', SUITE_BUILD: buildInUse.getStore() ?? OWN_BUILD }
   })
 
   static async start (file: string, settings: object): Promise<Worker> {
