@@ -9,7 +9,7 @@ const FEATURES = ['locks', 'dedupe', 'quotas', 'title-queue', 'redlock']
 /** The parts of core/ from the bottom up. Each imports only those before it. */
 const LAYERS = [['common'], ['runtime'], ['store'], ['lease'], FEATURES]
 
-const FASTIFY = { regex: '^(fastify|fastify-plugin|@fastify/(?!error$).*)$', message: 'core/ knows nothing of Fastify.' }
+const FASTIFY = { regex: '^(fastify|fastify-plugin|@fastify/(?!error$).*)$', message: 'core/ has no Fastify in it.' }
 const HTTP = { regex: '^(node:)?http[2s]?$', message: 'core/ knows nothing of HTTP.' }
 const BACKEND = { regex: '/(memory|redis)(-store)?\\.js$', message: 'Only core/backends.ts chooses a backend.' }
 
@@ -42,7 +42,9 @@ export default defineConfig(
   globalIgnores(['dist', '.tap', '.tools', '**/*.generated.ts']),
   js.configs.recommended,
   typescript.configs.recommended,
-  stylistic.configs.customize({ braceStyle: '1tbs', commaDangle: 'never', arrowParens: true, quoteProps: 'as-needed', jsx: false }),
+  stylistic.configs.customize({
+    braceStyle: '1tbs', commaDangle: 'never', arrowParens: true, quoteProps: 'as-needed', jsx: false
+  }),
   {
     languageOptions: { globals: globals.node },
     rules: {
@@ -58,7 +60,9 @@ export default defineConfig(
     rules: {
       '@typescript-eslint/explicit-module-boundary-types': 'error',
       '@typescript-eslint/no-floating-promises': ['error', {
-        allowForKnownSafePromises: [{ from: 'package', package: 'fastify', name: ['FastifyInstance', 'FastifyReply', 'SafePromiseLike'] }]
+        allowForKnownSafePromises: [
+          { from: 'package', package: 'fastify', name: ['FastifyInstance', 'FastifyReply', 'SafePromiseLike'] }
+        ]
       }],
       '@typescript-eslint/no-unnecessary-type-assertion': 'error'
     }
