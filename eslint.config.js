@@ -35,7 +35,11 @@ const importRules = [
     ...names === FEATURES && name !== 'redlock' ? [{ ...BACKEND, regex: '^\\./(memory|redis)\\.js$' }] : []
   ))),
   forbid(['plugins/**/*.ts'], upwards('routes'), { ...BACKEND, regex: `core/.*${BACKEND.regex}` }),
-  forbid(['routes/**/*.ts'], { ...BACKEND, regex: `core/.*${BACKEND.regex}` })
+  forbid(
+    ['routes/**/*.ts'],
+    notFrom(['titles', 'admin'], 'What titles/ and admin/ share belongs in routes/, which imports from neither.'),
+    { ...BACKEND, regex: `core/.*${BACKEND.regex}` }
+  )
 ]
 
 export default defineConfig(

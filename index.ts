@@ -75,8 +75,9 @@ export type { Dedupe, DedupeGuardOptions, DedupeOptions } from './plugins/dedupe
 export { titleAdminRoutes } from './routes/admin/admin-routes.js'
 export type { TitleAdminRoutesOptions } from './routes/admin/options.js'
 export * from './routes/admin/schemas.js'
-export * from './routes/schemas.js'
+export { ErrorResponseSchema } from './routes/refusals.js'
 export type { TitleRoutesOptions } from './routes/titles/options.js'
+export * from './routes/titles/schemas.js'
 export { titleRoutes } from './routes/titles/title-routes.js'
 
 // The plugin's `TitleQueue`, which has a guard, takes the place of the core's.

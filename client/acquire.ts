@@ -1,14 +1,17 @@
 import { TitleClientError, turnEnded } from './errors.js'
-import { followHold, LEAVE_MS, type TurnId } from './hold.js'
-import { after, onAbort, pause, within } from './time.js'
-import type { Transport } from './transport.js'
+import { followHold, LEAVE_TIMEOUT_MS, type TurnId } from './hold.js'
+import { onAbort, sleep, startTimer, withTimeout } from './time.js'
+import type { Call, Transport } from './transport.js'
 import type { AcquireOptions, TitleHold, TitleRequest, TurnStatus } from './types.js'
 
 const POLL_WAIT_MS = 20_000
 /** Keeps a server that answers at once, as one does while closing, from being asked in a tight loop. */
 const SHORTEST_POLL_MS = 1000
 
-export async function acquire (transport: Transport, { userId, titleId, data }: TitleRequest, { signal, onUpdate }: AcquireOptions): Promise<TitleHold> {
+/** Joins the title's line and long-polls until the grant. If the wait is aborted or fails, it leaves the line. */
+export async function acquire (
+  transport: Transport, { userId, titleId, data }: TitleRequest, { signal, onUpdate }: AcquireOptions
+): Promise<TitleHold> {
   signal?.throwIfAborted()
   const turn = { userId, titleId }
   let status: TurnStatus | undefined
@@ -16,9 +19,9 @@ export async function acquire (transport: Transport, { userId, titleId, data }: 
   try {
     do {
       if (status?.status === 'waiting') {
-        if (performance.now() < nextPollAt) await pause(nextPollAt - performance.now(), signal)
+        if (performance.now() < nextPollAt) await sleep(nextPollAt - performance.now(), signal)
         nextPollAt = performance.now() + SHORTEST_POLL_MS
-        status = await transport.call<TurnStatus>({ method: 'GET', path: 'check-access', input: { ...turn, wait: POLL_WAIT_MS }, waitMs: POLL_WAIT_MS }, signal)
+        status = await longPoll(transport, turn, signal)
       } else {
         status = await join(transport, { ...turn, data }, signal)
       }
@@ -27,40 +30,53 @@ export async function acquire (transport: Transport, { userId, titleId, data }: 
       signal?.throwIfAborted()
     } while (status.status === 'waiting' || wasForgotten(status))
   } catch (error) {
-    // After a refused first request there is no turn, or none that this call made.
-    if (status !== undefined || (signal?.aborted && !(error instanceof TitleClientError))) await leave(transport, turn)
+    // If the server refused the first request, this call has made no turn, and must not end one that another made.
+    const mayHaveJoined = status !== undefined || (signal?.aborted && !(error instanceof TitleClientError))
+    if (mayHaveJoined) await leave(transport, turn)
     throw signal?.aborted ? signal.reason : error
   }
   if (status.status === 'none') throw turnEnded(status.reason)
   return followHold(transport, turn, status)
 }
 
-/** Nobody chose to end such a turn: the server lost it in a restart, or could not be reached for too long. */
+/** Whether the turn ended by accident: the server lost it in a restart, or could not be reached for too long. */
 function wasForgotten (status: TurnStatus): boolean {
   return status.status === 'none' && (status.reason === 'not-requested' || status.reason === 'idle')
 }
 
-/** A request under way gets time to finish after an abort, or it could arrive after the one that leaves the line. */
+/**
+ * Asks for a turn. After an abort, a request in flight gets some time to finish, since it could otherwise arrive after
+ * the request that leaves the line.
+ */
 async function join (transport: Transport, turn: TitleRequest, signal: AbortSignal | undefined): Promise<TurnStatus> {
   let firstTryAt: number | undefined
-  // A retry tells its age, so that it does not join again if the first try arrived and its turn was kicked or failed.
+  // A retry sends its age, so that it does not join again if the first try arrived and its turn was kicked or failed.
   const input = (): object => {
     if (firstTryAt !== undefined) return { ...turn, sinceFirstTryMs: Math.floor(performance.now() - firstTryAt) }
     firstTryAt = performance.now()
     return turn
   }
-  const cut = new AbortController()
-  let cancelCut: (() => void) | undefined
-  const stopListening = onAbort(signal, () => { cancelCut = after(LEAVE_MS, () => cut.abort()) })
+  const inFlight = new AbortController()
+  let cancelTimer: (() => void) | undefined
+  const stopListening = onAbort(signal, () => {
+    cancelTimer = startTimer(LEAVE_TIMEOUT_MS, () => inFlight.abort())
+  })
   try {
-    return (await transport.call<{ turn: TurnStatus }>({ method: 'POST', path: 'request-title', input }, signal, cut.signal)).turn
+    const call: Call = { method: 'POST', path: 'request-title', input }
+    return (await transport.call<{ turn: TurnStatus }>(call, signal, inFlight.signal)).turn
   } finally {
     stopListening()
-    cancelCut?.()
+    cancelTimer?.()
   }
 }
 
-/** If this fails, the queue's `idleTimeout` or the end of the hold does the same. */
+function longPoll (transport: Transport, turn: TurnId, signal: AbortSignal | undefined): Promise<TurnStatus> {
+  const input = { ...turn, wait: POLL_WAIT_MS }
+  return transport.call({ method: 'GET', path: 'check-access', input, waitMs: POLL_WAIT_MS }, signal)
+}
+
+/** Ends the turn. A failure is ignored, since the queue's `idleTimeout` or the end of the hold will end it too. */
 async function leave (transport: Transport, turn: TurnId): Promise<void> {
-  await within(LEAVE_MS, undefined, (limit) => transport.call({ method: 'POST', path: 'abort-title', input: turn }, limit)).catch(() => {})
+  const call: Call = { method: 'POST', path: 'abort-title', input: turn }
+  await withTimeout(LEAVE_TIMEOUT_MS, undefined, (limit) => transport.call(call, limit)).catch(() => {})
 }

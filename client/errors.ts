@@ -10,7 +10,10 @@ export class TitleClientError extends Error {
   /** Why the turn ended. */
   readonly reason: NoTurnStatus['reason'] | undefined
 
-  constructor (message: string, { code, statusCode, reason }: Partial<Pick<TitleClientError, 'code' | 'statusCode' | 'reason'>> = {}) {
+  constructor (
+    message: string,
+    { code, statusCode, reason }: Partial<Pick<TitleClientError, 'code' | 'statusCode' | 'reason'>> = {}
+  ) {
     super(message)
     this.code = code
     this.statusCode = statusCode

@@ -1,24 +1,24 @@
 import { TitleClientError, turnEnded } from './errors.js'
-import { after, within } from './time.js'
-import type { Transport } from './transport.js'
+import { startTimer, withTimeout } from './time.js'
+import type { Call, Transport } from './transport.js'
 import type { GrantedStatus, NoTurnStatus, TitleHold, TitleRequest, TurnStatus } from './types.js'
 
-/** How long ending a turn may take when nothing is known to be left of it. */
-export const LEAVE_MS = 3000
+/** How long the client tries to end a turn. A release tries for longer if more than this is left of the hold. */
+export const LEAVE_TIMEOUT_MS = 3000
 
 export type TurnId = Omit<TitleRequest, 'data'>
 
-/** Follows a grant until it ends. The server tells of a kick; expiry needs no server. */
+/** Follows a grant until it ends. The server's event stream reports a kick, and a local timer notices the expiry. */
 export function followHold (transport: Transport, turn: TurnId, grant: GrantedStatus): TitleHold {
   const controller = new AbortController()
   const { signal } = controller
   const { fence } = grant
-  // This device's clock may be wrong, so only its pace is trusted.
+  // This device's clock may be wrong, so it is used only to measure the time since the grant.
   const clockOffset = grant.expiresAt - grant.remainingMs - performance.now()
   let { expiresAt } = grant
   const remainingMs = (): number => expiresAt - clockOffset - performance.now()
-  const planExpiry = (): (() => void) => after(remainingMs(), () => end('expired'))
-  let cancelExpiry = planExpiry()
+  const scheduleExpiry = (): (() => void) => startTimer(remainingMs(), () => end('expired'))
+  let cancelExpiry = scheduleExpiry()
   let lastExtension = Promise.resolve()
 
   function end (reason: NoTurnStatus['reason']): void {
@@ -26,7 +26,7 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
     controller.abort(turnEnded(reason))
   }
 
-  function see (status: TurnStatus): void {
+  function onStatus (status: TurnStatus): void {
     if (signal.aborted) return
     if (status.status === 'none') return end(status.reason)
     // The user's next turn has begun, so the server no longer knows why this one ended.
@@ -35,12 +35,12 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
     if (status.expiresAt <= expiresAt) return
     expiresAt = status.expiresAt
     cancelExpiry()
-    cancelExpiry = planExpiry()
+    cancelExpiry = scheduleExpiry()
   }
 
   async function check (): Promise<TurnStatus> {
     const status = await transport.call<TurnStatus>({ method: 'GET', path: 'check-access', input: turn }, signal)
-    see(status)
+    onStatus(status)
     return status
   }
 
@@ -56,7 +56,7 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
     }
     try {
       const input = { ...turn, fence, expiresAt: from }
-      see(await transport.call({ method: 'POST', path: 'extend-title', input, beforeRepeat }, signal))
+      onStatus(await transport.call({ method: 'POST', path: 'extend-title', input, beforeRepeat }, signal))
     } catch (error) {
       if (!(error instanceof TitleClientError)) throw error
       if (error.code !== 'FST_COORD_NOT_HOLDER' && error.statusCode !== 409) throw error
@@ -68,7 +68,7 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
     }
   }
 
-  void transport.follow({ method: 'GET', path: 'title-events', input: turn }, signal, see)
+  void transport.follow({ method: 'GET', path: 'title-events', input: turn }, signal, onStatus)
 
   return {
     fence,
@@ -80,7 +80,7 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
 
     async extend (by?: unknown) {
       if (typeof by === 'number' || typeof by === 'string') throw new TypeError('extend() takes no duration')
-      // One at a time, since each extension starts from the end that the one before it set.
+      // Extensions run one at a time, since each starts from the end that the previous one set.
       const extension = lastExtension.then(extendOnce)
       lastExtension = extension.catch(() => {})
       await extension
@@ -89,9 +89,10 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
 
     release () {
       end('released')
-      return within(Math.max(remainingMs(), LEAVE_MS), undefined, async (limit) => {
+      return withTimeout(Math.max(remainingMs(), LEAVE_TIMEOUT_MS), undefined, async (limit) => {
         try {
-          const { status } = await transport.call<{ status: string }>({ method: 'POST', path: 'abort-title', input: { ...turn, fence } }, limit)
+          const call: Call = { method: 'POST', path: 'abort-title', input: { ...turn, fence } }
+          const { status } = await transport.call<{ status: string }>(call, limit)
           return status === 'released'
         } catch (error) {
           // By now the hold has run out by itself.

@@ -22,7 +22,9 @@ export function createTitleClient (options: TitleClientOptions): TitleClient {
 }
 
 function assertKnown (options: object, names: string[]): void {
-  if (typeof options !== 'object' || options === null) throw new TypeError(`The options must be an object with ${names.join(', ')}`)
+  if (typeof options !== 'object' || options === null) {
+    throw new TypeError(`The options must be an object with ${names.join(', ')}`)
+  }
   const unknown = Object.keys(options).find((name) => !names.includes(name))
   if (unknown !== undefined) throw new TypeError(`Unknown option "${unknown}". The options are ${names.join(', ')}.`)
 }

@@ -1,11 +1,11 @@
 const LONGEST_TIMER = 2 ** 31 - 1
 
-/** Calls `ring` after `ms`, however long that is. Returns the function that cancels it. */
-export function after (ms: number, ring: () => void): () => void {
+/** Calls `callback` after `ms`, however long that is. Returns the function that cancels it. */
+export function startTimer (ms: number, callback: () => void): () => void {
   let cancelRest: (() => void) | undefined
   const timer = ms > LONGEST_TIMER
-    ? setTimeout(() => { cancelRest = after(ms - LONGEST_TIMER, ring) }, LONGEST_TIMER)
-    : setTimeout(ring, Math.max(0, ms))
+    ? setTimeout(() => { cancelRest = startTimer(ms - LONGEST_TIMER, callback) }, LONGEST_TIMER)
+    : setTimeout(callback, Math.max(0, ms))
   return () => {
     clearTimeout(timer)
     cancelRest?.()
@@ -27,16 +27,17 @@ export function unlessAborted<T> (promise: Promise<T>, signal: AbortSignal): Pro
 }
 
 /** Resolves after `ms`, or as soon as `signal` aborts. */
-export async function pause (ms: number, signal: AbortSignal | undefined): Promise<void> {
-  await within(ms, signal, (limit) => new Promise<void>((resolve) => onAbort(limit, resolve)))
+export async function sleep (ms: number, signal: AbortSignal | undefined): Promise<void> {
+  await withTimeout(ms, signal, (limit) => new Promise<void>((resolve) => onAbort(limit, resolve)))
 }
 
-/** Runs `work` with a signal that aborts after `ms` or with `parent`. `restart` gives it `ms` anew. */
-export async function within<T> (
+/** Runs `work` with a signal that aborts after `ms` or with `parent`. Calling `restart` starts the `ms` again. */
+export async function withTimeout<T> (
   ms: number, parent: AbortSignal | undefined, work: (signal: AbortSignal, restart: () => void) => Promise<T>
 ): Promise<T> {
   const controller = new AbortController()
-  const start = (): (() => void) => after(ms, () => controller.abort(new DOMException(`No answer within ${ms} ms`, 'TimeoutError')))
+  const timeOut = (): void => controller.abort(new DOMException(`No answer within ${ms} ms`, 'TimeoutError'))
+  const start = (): (() => void) => startTimer(ms, timeOut)
   const stopListening = onAbort(parent, () => controller.abort(parent?.reason))
   let cancel = start()
   try {
@@ -50,7 +51,7 @@ export async function within<T> (
   }
 }
 
-/** The pause after so many failures in a row. It is partly random, so that clients do not all come back at once. */
+/** Gives the delay after so many failures in a row. It has jitter, so that clients do not all come back at once. */
 export function backoff (failures: number): number {
   return Math.min(250 * 2 ** failures, 5000) * (1 + Math.random()) / 2
 }

@@ -1,13 +1,13 @@
 import { TitleClientError } from './errors.js'
-import { backoff, pause, unlessAborted, within } from './time.js'
+import { backoff, sleep, unlessAborted, withTimeout } from './time.js'
 import type { TitleClientOptions } from './types.js'
 
 /** How long the server may take to answer, beyond any wait that it was asked for. */
-const ANSWER_MS = 15_000
-/** Three of the server's usual heartbeats. */
-const SILENCE_MS = 45_000
+const RESPONSE_TIMEOUT_MS = 15_000
+/** A stream that is silent for this long is dead. It is three of the server's default heartbeats. */
+const STREAM_TIMEOUT_MS = 45_000
 /** The statuses after which the same request may succeed. */
-const PASSING = new Set([408, 429, 502, 503, 504])
+const RETRYABLE = new Set([408, 429, 502, 503, 504])
 
 export interface Call {
   method: 'GET' | 'POST'
@@ -16,11 +16,11 @@ export interface Call {
   input: object | (() => object)
   /** How long the server is asked to hold its answer back. */
   waitMs?: number
-  /** Runs before a try that follows one which may have taken effect. If it gives an answer, the trying ends. */
+  /** Runs before a retry if the last try may have taken effect. If it gives an answer, that ends the call. */
   beforeRepeat?: () => Promise<object | undefined>
 }
 
-/** Speaks HTTP to the title routes, and tries again after failures that pass. */
+/** Sends HTTP requests to the title routes, and retries after temporary failures. */
 export class Transport {
   readonly #base: URL
   readonly #headers: TitleClientOptions['headers']
@@ -34,28 +34,33 @@ export class Transport {
     this.#fetch = (url, init) => fetch(url, init)
   }
 
-  /** Tries until the server answers or refuses for good. `signal` ends the trying, and `cut` a request under way. */
-  async call<Answer> (call: Call, signal: AbortSignal | undefined, cut = signal): Promise<Answer> {
+  /**
+   * Tries until the server answers, or refuses in a way that no retry would change. `signal` stops further tries, and
+   * `requestSignal` aborts a request in flight.
+   */
+  async call<Answer> (call: Call, signal: AbortSignal | undefined, requestSignal = signal): Promise<Answer> {
     for (let failures = 0; ; failures++) {
       signal?.throwIfAborted()
-      const [url, init] = await this.#describe(call, 'application/json')
+      const [url, init] = await this.#buildRequest(call, 'application/json')
       signal?.throwIfAborted()
-      const result = await within(ANSWER_MS + (call.waitMs ?? 0), cut, async (limit) => {
+      const result = await withTimeout(RESPONSE_TIMEOUT_MS + (call.waitMs ?? 0), requestSignal, async (limit) => {
         const response = await this.#fetch(url, { ...init, signal: limit })
         return { response, text: await unlessAborted(response.text(), limit) }
       }).catch(() => undefined)
-      if (result !== undefined && !PASSING.has(result.response.status)) return readAnswer(call, result.response, result.text) as Answer
-      await pause(retryAfter(result?.response) + backoff(failures), signal)
+      if (result !== undefined && !RETRYABLE.has(result.response.status)) {
+        return readAnswer(call, result.response, result.text) as Answer
+      }
+      await sleep(retryAfter(result?.response) + backoff(failures), signal)
       const answer = result?.response.status === 429 ? undefined : await call.beforeRepeat?.()
       if (answer !== undefined) return answer as Answer
     }
   }
 
-  /** Passes on the data of each server-sent event, and connects again whenever the stream ends, until `signal` aborts. */
+  /** Calls `onData` for each server-sent event, and reconnects whenever the stream ends, until `signal` aborts. */
   async follow<Data> (call: Call, signal: AbortSignal, onData: (data: Data) => void): Promise<void> {
     for (let failures = 0; !signal.aborted; failures++) {
-      const response = await within(SILENCE_MS, signal, async (limit, restart) => {
-        const [url, init] = await this.#describe(call, 'text/event-stream')
+      const response = await withTimeout(STREAM_TIMEOUT_MS, signal, async (limit, restart) => {
+        const [url, init] = await this.#buildRequest(call, 'text/event-stream')
         const response = await this.#fetch(url, { ...init, signal: limit })
         for await (const line of linesOf(response, limit)) {
           restart()
@@ -65,11 +70,11 @@ export class Transport {
         }
         return response
       }).catch(() => undefined)
-      await pause(retryAfter(response) + backoff(failures), signal)
+      await sleep(retryAfter(response) + backoff(failures), signal)
     }
   }
 
-  async #describe ({ method, path, input: given }: Call, accept: string): Promise<[string, RequestInit]> {
+  async #buildRequest ({ method, path, input: given }: Call, accept: string): Promise<[string, RequestInit]> {
     const url = new URL(path, this.#base)
     const headers = new Headers(typeof this.#headers === 'function' ? await this.#headers() : this.#headers)
     const input: object = typeof given === 'function' ? given() : given
@@ -78,7 +83,9 @@ export class Transport {
       headers.set('content-type', 'application/json')
       return [url.href, { method, headers, body: JSON.stringify(input) }]
     }
-    for (const [name, value] of Object.entries(input)) if (value !== undefined) url.searchParams.set(name, String(value))
+    for (const [name, value] of Object.entries(input)) {
+      if (value !== undefined) url.searchParams.set(name, String(value))
+    }
     return [url.href, { method, headers }]
   }
 }
@@ -87,8 +94,9 @@ function toBase (baseUrl: unknown): URL {
   const { location } = globalThis as { location?: { href: string } }
   const text = typeof baseUrl === 'string' || baseUrl instanceof URL ? String(baseUrl).replace(/\/?$/, '/') : undefined
   const url = text !== undefined && URL.canParse(text, location?.href) ? new URL(text, location?.href) : undefined
-  // `fetch` would reject these each time, which looks just like a server that is down.
-  if (url === undefined || !/^https?:$/.test(url.protocol) || url.username + url.password + url.search + url.hash !== '') {
+  const extras = url === undefined ? '' : url.username + url.password + url.search + url.hash
+  // `fetch` would reject such a URL on every try, which would look just like a server that is down.
+  if (url === undefined || !/^https?:$/.test(url.protocol) || extras !== '') {
     throw new TypeError('Option "baseUrl" must be an http or https URL with no credentials, query or fragment')
   }
   return url
@@ -97,12 +105,16 @@ function toBase (baseUrl: unknown): URL {
 function readAnswer ({ method, path }: Call, { ok, status: statusCode }: Response, text: string): object {
   const body = parseObject(text)
   if (ok && typeof body.status === 'string') return body
-  if (ok) throw new TitleClientError(`The answer to ${method} ${path} is not that of a title route. Check "baseUrl".`, { statusCode })
-  const message = typeof body.message === 'string' ? body.message : `${method} ${path} was refused with status ${statusCode}`
+  if (ok) {
+    const message = `The answer to ${method} ${path} is not that of a title route. Check "baseUrl".`
+    throw new TitleClientError(message, { statusCode })
+  }
+  const fallback = `${method} ${path} was refused with status ${statusCode}`
+  const message = typeof body.message === 'string' ? body.message : fallback
   throw new TitleClientError(message, { statusCode, code: typeof body.code === 'string' ? body.code : undefined })
 }
 
-/** A proxy or the app's error handler may send anything. */
+/** Gives an empty object for text that is not JSON, since a proxy or the app's error handler may send anything. */
 function parseObject (text: string): Record<string, unknown> {
   try {
     return Object(JSON.parse(text))
@@ -118,7 +130,10 @@ function retryAfter (response: Response | undefined): number {
   return ms > 0 ? ms : 0
 }
 
-/** Minds `signal` itself: in Node 20, a read never settles if the abort comes between a body's last byte and its end. */
+/**
+ * Yields the lines of a response. It watches `signal` itself, because in Node 20 a read never settles if the abort
+ * comes between a body's last byte and its end.
+ */
 async function* linesOf ({ body }: Response, signal: AbortSignal): AsyncGenerator<string> {
   if (body === null) return
   // Not every browser can iterate over a stream.

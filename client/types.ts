@@ -19,13 +19,14 @@ export interface TitleClient {
 export interface TitleRequest {
   /** Can be left out where the routes have a `user` option. */
   userId?: string | number | undefined
+  /** The title to wait for. */
   titleId: string | number
   /** JSON for the queue's `prepare`, where the routes have a `data` option. */
   data?: unknown
 }
 
 export interface AcquireOptions {
-  /** Cancels the wait and leaves the line. It has no effect after the grant. Default: none, so the wait has no limit. */
+  /** Cancels the wait and leaves the line. It has no effect after the grant. Default: none, so the wait is endless. */
   signal?: AbortSignal | undefined
   /** Gets each status that the server gives during the wait, the last one included. Default: none. */
   onUpdate?: ((status: TurnStatus) => void) | undefined

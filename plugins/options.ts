@@ -4,7 +4,10 @@ import { type Checks, readOptions, unknownName } from '../core/common/options.js
 /** What Fastify and @fastify/autoload put among a plugin's options. */
 const REGISTER_OPTIONS = new Set(['prefix', 'logLevel', 'logSerializers', 'name', 'dependencies', 'encapsulate'])
 
-/** For the top level of `register`, where an unknown name only warns: the options that `checks` has a name for. */
+/**
+ * Gives the options that `checks` has a name for, and warns of the others. At the top level of `register` an unknown
+ * name cannot be an error, since apps and loaders pass one object to many plugins.
+ */
 export function knownOptions (log: FastifyBaseLogger, given: object, checks: object): Record<string, unknown> {
   return Object.fromEntries(Object.entries(given).filter(([name]) => {
     if (!Object.hasOwn(checks, name) && !REGISTER_OPTIONS.has(name)) log.warn(unknownName(name, checks))
@@ -12,7 +15,7 @@ export function knownOptions (log: FastifyBaseLogger, given: object, checks: obj
   }))
 }
 
-/** As `readOptions`, for the top level of `register`. */
+/** Reads a plugin's options as `readOptions` does, except that an unknown name only warns. */
 export function readPluginOptions<Settings extends object> (
   log: FastifyBaseLogger, given: object, checks: Checks<Settings>, defaults: NoInfer<Partial<Settings>>
 ): Settings {

@@ -8,20 +8,25 @@ const CHOICES = 'Pass a URL or a client as "redis", or `redis: false` if one pro
 
 /** Chooses the store when the `redis` option has no value, such that nobody gets per-process locks by accident. */
 export function defaultSource (app: FastifyInstance, options: object): RedisSource | false {
-  if ('redis' in options) throw new InvalidOption(`Option "redis" is undefined: is an environment variable unset? ${CHOICES}`)
+  if ('redis' in options) {
+    throw new InvalidOption(`Option "redis" is undefined: is an environment variable unset? ${CHOICES}`)
+  }
 
   if (app.hasDecorator('redis')) {
     const client: unknown = app.redis
     if (isClient(client)) return client
-    throw new InvalidOption(`app.redis is not an ioredis client; with a namespace, choose one as \`redis: app.redis.<namespace>\`. ${CHOICES}`)
+    throw new InvalidOption('app.redis is not an ioredis client; with a namespace, choose one as '
+      + `\`redis: app.redis.<namespace>\`. ${CHOICES}`)
   }
 
   if (process.env.NODE_ENV === 'production') {
-    throw new InvalidOption(`Option "redis" is missing and NODE_ENV is production, where memory is not assumed. ${CHOICES}`)
+    throw new InvalidOption('Option "redis" is missing and NODE_ENV is production, where memory is not assumed. '
+      + CHOICES)
   }
   app.addHook('onReady', async () => {
     if (app.hasDecorator('redis')) {
-      throw new InvalidOption('@fastify/redis was registered after fastify-coordination, which has fallen back to memory. Register it first, or pass `redis: false`.')
+      throw new InvalidOption('@fastify/redis was registered after fastify-coordination, which has fallen back to '
+        + 'memory. Register it first, or pass `redis: false`.')
     }
   })
   app.log.warn(`fastify-coordination keeps its state in memory, which covers a single process. ${CHOICES}`)

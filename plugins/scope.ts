@@ -1,6 +1,9 @@
 import type { FastifyInstance } from 'fastify'
 
-/** True once for each `mark`, and then never in that scope or one inside it. For what several plugins, or stores, need once. */
+/**
+ * Returns true the first time that it is called with `mark`, and afterwards false in that scope and those inside it.
+ * Plugins use it to add a shared hook or decorator only once.
+ */
 export function isFirstInScope (app: FastifyInstance, mark: symbol): boolean {
   if (app.hasDecorator(mark)) return false
   app.decorate(mark, true)

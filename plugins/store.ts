@@ -17,12 +17,12 @@ declare module 'fastify' {
 
 const stores = new WeakMap<Coordination, OpenStore>()
 
-/** The store in `app`'s scope, for the plugin called `user`. */
-export function storeOf (app: FastifyInstance, user: string): OpenStore {
+/** Gives the store in `app`'s scope. If there is none, the error names `pluginName` as the one that needs it. */
+export function storeOf (app: FastifyInstance, pluginName: string): OpenStore {
   const open = stores.get(app.coordination)
   if (open !== undefined) return open
-  throw new InvalidOption(`${user} needs the store. Put \`await app.register(storePlugin, { redis })\` or the default `
-    + 'plugin before it, in the same scope or an outer one.')
+  throw new InvalidOption(`${pluginName} needs the store. Put \`await app.register(storePlugin, { redis })\` or the `
+    + 'default plugin before it, in the same scope or an outer one.')
 }
 
 async function addStore (app: FastifyInstance, options: StoreOptions): Promise<void> {
@@ -46,7 +46,7 @@ async function addStore (app: FastifyInstance, options: StoreOptions): Promise<v
   installGuardHooks(app)
 }
 
-/** Adds `app.coordination`: the store, in memory or on Redis, that the other plugins stand on. */
+/** Adds `app.coordination`: the store, in memory or on Redis, that the other plugins use. */
 export const storePlugin: FastifyPluginAsync<StoreOptions> = fp(addStore, {
   name: 'fastify-coordination-store',
   fastify: '5.x'

@@ -41,7 +41,7 @@ export function storeOfQueue (queue: TitleQueue): OpenStore {
   return stores.get(queue) ?? refuse('queue', 'app.titleQueue or a queue from app.createTitleQueue', queue)
 }
 
-/** It takes nothing, so it has nothing to give back: the hold may end while the handler runs. */
+/** The guard only checks the hold and does not keep it, so the hold may end while the handler runs. */
 function titleGuard<Route extends RouteGenericInterface> (
   queue: CoreTitleQueue, options: TitleGuardOptions<Route>
 ): Guard {
@@ -75,7 +75,7 @@ async function addTitleQueue (app: FastifyInstance, options: TitleQueueOptions):
 
   app.decorate('titleQueue', createTitleQueue(DEFAULT_QUEUE, knownOptions(app.log, options, queueChecks)))
   app.decorate('createTitleQueue', createTitleQueue)
-  // Not sooner, since `prepare` and `onChange` may rely on plugins that are still loading.
+  // The queues start only now, since `prepare` and `onChange` may rely on plugins that load after this one.
   app.addHook('onReady', async () => {
     ready = true
     await queues.start()

@@ -21,7 +21,7 @@ function responseSchemas ({ response }: FastifySchema): unknown[] {
     : [schema])
 }
 
-/** Tells the suite's schemas from those that the app's `onRoute` hooks add to the same route. */
+/** Records the suite's schemas, to tell them from those that the app's `onRoute` hooks add to the same route. */
 export function markOwnSchemas (schema: FastifySchema): void {
   for (const part of [...inputSchemas(schema), ...responseSchemas(schema)]) if (isRecord(part)) ownSchemas.add(part)
 }
@@ -43,26 +43,31 @@ export function useOwnCompilers (scope: FastifyInstance): void {
     const { schema = {}, validatorCompiler = scope.validatorCompiler } = route
     const { serializerCompiler = scope.serializerCompiler } = route
     Object.assign(route, {
-      validatorCompiler: choose(inputSchemas(schema), validator, validatorCompiler),
-      serializerCompiler: choose(responseSchemas(schema), serializer, serializerCompiler)
+      validatorCompiler: chooseCompiler(inputSchemas(schema), validator, validatorCompiler),
+      serializerCompiler: chooseCompiler(responseSchemas(schema), serializer, serializerCompiler)
     })
   })
-  // A reply serializer would take the place of the response schemas. Without one, Fastify goes back to them.
+  // An inherited reply serializer would override the response schemas. Without one, Fastify uses the schemas.
   scope.setReplySerializer(null as never)
 }
 
 /**
- * A compiler that the app has not set itself is built later, and only for a route that has none. So a route with a
- * schema of the app's then gets none.
+ * Gives the compiler for a route with these schemas. If one of them is the app's and the app has set no compiler, it
+ * gives `undefined`, because Fastify builds its default compiler later, and only for a route that has none.
  */
-function choose<Definition extends { schema: unknown }, Compiled> (
-  schemas: unknown[], own: Compiler<Definition, Compiled>, apps: Compiler<Definition, Compiled> | undefined
+function chooseCompiler<Definition extends { schema: unknown }, Compiled> (
+  schemas: unknown[],
+  ownCompiler: Compiler<Definition, Compiled>,
+  appCompiler: Compiler<Definition, Compiled> | undefined
 ): Compiler<Definition, Compiled> | undefined {
-  if (schemas.every(isOwn)) return own
-  return apps && ((definition) => isOwn(definition.schema) ? own(definition) : apps(definition))
+  if (schemas.every(isOwn)) return ownCompiler
+  return appCompiler && ((definition) => isOwn(definition.schema) ? ownCompiler(definition) : appCompiler(definition))
 }
 
-/** False if the app has set a validator compiler for another kind of schema, such as Zod's. Only trying it can tell. */
+/**
+ * Whether the app's validator compiler understands JSON Schema. One for another kind of schema, such as Zod's, does
+ * not, and the only way to find out is to try it.
+ */
 export async function readsJsonSchema ({ validatorCompiler, prefix }: FastifyInstance): Promise<boolean> {
   if (validatorCompiler === undefined) return true
   try {

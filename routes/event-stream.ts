@@ -1,9 +1,9 @@
 import { Readable } from 'node:stream'
 import type { FastifyReply } from 'fastify'
 import { ignore } from '../core/common/promises.js'
-import { isGone, onClose } from '../plugins/guard/connection.js'
 import { now } from '../core/runtime/time.js'
 import type { Store } from '../core/store/store.js'
+import { isGone, onClose } from '../plugins/guard/connection.js'
 import { LONGEST_RESPONSE_MS, preventIdleTimeout } from './time-limits.js'
 
 /** Route options for an event stream. @fastify/compress would hold its events back until it had a block of them. */
@@ -11,16 +11,19 @@ export const EVENT_STREAM_ROUTE = { exposeHeadRoute: false, compress: false } as
 
 export interface EventStreamOptions<Data> {
   store: Store
+  /** The time between two comment lines on an idle stream, in milliseconds. */
   heartbeat: number
-  /** Gives the JSON value of an event. */
-  show: (data: Data) => unknown
+  /** Gives the value that is sent, as JSON, for an event. */
+  toPayload: (data: Data) => unknown
 }
 
 /**
- * Answers with server-sent events. The first is awaited before the headers go out, so that a refusal is an ordinary one.
- * `events` must end when the client hangs up and when the app closes.
+ * Answers with server-sent events. The first event is awaited before the headers go out, so that an early failure is
+ * an ordinary error response. `events` must end when the client hangs up and when the app closes.
  */
-export async function eventStream<Data> (reply: FastifyReply, events: AsyncIterable<Data>, options: EventStreamOptions<Data>): Promise<Readable> {
+export async function eventStream<Data> (
+  reply: FastifyReply, events: AsyncIterable<Data>, options: EventStreamOptions<Data>
+): Promise<Readable> {
   preventIdleTimeout(reply, options.store.clock)
   const source = events[Symbol.asyncIterator]()
   const stream = new EventStream(reply, source, await source.next(), options)
@@ -34,63 +37,72 @@ export async function eventStream<Data> (reply: FastifyReply, events: AsyncItera
 class EventStream<Data> extends Readable {
   readonly #reply: FastifyReply
   readonly #source: AsyncIterator<Data>
-  readonly #show: (data: Data) => unknown
-  readonly #stop: () => void
+  readonly #toPayload: (data: Data) => unknown
+  readonly #cleanUp: () => void
   #first: IteratorResult<Data> | undefined
-  #awaiting = false
-  #wasStuck = false
+  #awaitingEvent = false
+  #blockedAtLastHeartbeat = false
 
-  constructor (reply: FastifyReply, source: AsyncIterator<Data>, first: IteratorResult<Data>, { store, heartbeat, show }: EventStreamOptions<Data>) {
+  constructor (
+    reply: FastifyReply,
+    source: AsyncIterator<Data>,
+    first: IteratorResult<Data>,
+    { store, heartbeat, toPayload }: EventStreamOptions<Data>
+  ) {
     super({ highWaterMark: 0 })
     this.#reply = reply
     this.#source = source
     this.#first = first
-    this.#show = show
+    this.#toPayload = toPayload
 
-    const alarm = store.clock.alarm(() => {
-      alarm.set(now() + heartbeat)
-      this.#beat()
+    const heartbeatAlarm = store.clock.alarm(() => {
+      heartbeatAlarm.set(now() + heartbeat)
+      this.#sendHeartbeat()
     }).set(now() + heartbeat)
-    const tooOld = store.clock.alarm(() => this.destroy()).set(now() + LONGEST_RESPONSE_MS)
-    // A client that does not read would never take the end of the stream.
-    const closing = { interrupt: () => this.#stuck && this.destroy() }
+    const ageLimit = store.clock.alarm(() => this.destroy()).set(now() + LONGEST_RESPONSE_MS)
+    // A client that does not read would never receive the end of the stream, and so would hold up the shutdown.
+    const closing = { interrupt: () => this.#blocked && this.destroy() }
     store.lifecycle.waits.add(closing)
-    this.#stop = () => {
-      alarm.clear()
-      tooOld.clear()
+    this.#cleanUp = () => {
+      heartbeatAlarm.clear()
+      ageLimit.clear()
       store.lifecycle.waits.delete(closing)
     }
     // One of the app's hooks may send something else, and then nobody reads or destroys this stream.
     onClose(reply, () => this.destroy())
   }
 
-  get #stuck (): boolean {
+  /** Whether the socket is full, because the client is not reading. */
+  get #blocked (): boolean {
     return this.isPaused()
   }
 
   override _read (): void {
-    this.#wasStuck = false
+    this.#blockedAtLastHeartbeat = false
     // A heartbeat makes the stream ask again while an event is still awaited.
-    if (this.#awaiting) return
-    this.#awaiting = true
+    if (this.#awaitingEvent) return
+    this.#awaitingEvent = true
     const next = this.#first === undefined ? this.#source.next() : Promise.resolve(this.#first)
     this.#first = undefined
     next.then(({ done, value }) => {
-      this.#awaiting = false
-      this.push(done === true ? null : `data: ${JSON.stringify(this.#show(value))}\n\n`)
+      this.#awaitingEvent = false
+      this.push(done === true ? null : `data: ${JSON.stringify(this.#toPayload(value))}\n\n`)
     }).catch((error: Error) => this.destroy(isGone(this.#reply) ? undefined : error))
   }
 
   override _destroy (error: Error | null, done: (error: Error | null) => void): void {
-    this.#stop()
+    this.#cleanUp()
     this.#source.return?.().catch(ignore)
     done(error)
   }
 
-  /** Writing is also what makes the system notice a peer that has vanished. */
-  #beat (): void {
-    if (this.#stuck && this.#wasStuck) return void this.destroy()
-    this.#wasStuck = this.#stuck
-    if (this.#awaiting && !this.#stuck) this.push(':\n\n')
+  /**
+   * Drops a client that has read nothing for a whole heartbeat, and otherwise writes a comment line. Writing is also
+   * what makes the operating system notice a peer that has vanished.
+   */
+  #sendHeartbeat (): void {
+    if (this.#blocked && this.#blockedAtLastHeartbeat) return void this.destroy()
+    this.#blockedAtLastHeartbeat = this.#blocked
+    if (this.#awaitingEvent && !this.#blocked) this.push(':\n\n')
   }
 }

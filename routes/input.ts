@@ -1,19 +1,17 @@
 import type { FastifyRequest } from 'fastify'
-import { duration } from '../core/common/durations.js'
 import { describe, InvalidId } from '../core/common/errors.js'
 import { isRecord } from '../core/common/options.js'
 import { toId } from '../core/title-queue/input.js'
 import { httpError } from './refusals.js'
 
-const checkWait = duration({ zero: true })
-
+/** The numeric members of a request, with the words that an error message uses for each. */
 const NUMBERS = {
   fence: 'the fence of a grant',
   expiresAt: 'the end of a hold, in epoch milliseconds',
   sinceFirstTryMs: 'a number of milliseconds'
 }
 
-/** Where a request names its turn. */
+/** Gives the part of a request that names its turn: the body of a POST, and otherwise the query. */
 export function inputOf (request: FastifyRequest): Record<string, unknown> {
   const input = request.method === 'POST' ? request.body : request.query
   return isRecord(input) ? input : {}
@@ -39,13 +37,4 @@ export function checkTurnInput (request: FastifyRequest, { userOptional }: { use
   if (isBlank(userId)) delete input.userId
   else input.userId = toId(userId, 'userId')
   input.titleId = toId(titleId, 'titleId')
-}
-
-/** The `wait` of a query, in milliseconds. */
-export function toWait (wait: string | undefined): number {
-  try {
-    return wait === undefined ? 0 : checkWait(wait, '?wait')
-  } catch {
-    throw httpError(400, `wait must be milliseconds or a duration such as 20s, not ${describe(wait)}`)
-  }
 }

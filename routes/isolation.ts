@@ -11,14 +11,14 @@ interface RouteNeeds {
   hasAppSchema?: boolean
 }
 
-/** Completes the options of one of the suite's routes. */
-type OwnRoute = <Options extends { schema: FastifySchema }>(options: Options, needs?: RouteNeeds) => Options
+/** Adds what the isolation needs to the options of one of the suite's routes. */
+type IsolateRoute = <Options extends { schema: FastifySchema }>(options: Options, needs?: RouteNeeds) => Options
 
 /**
  * Keeps the routes of `scope` working whatever the app has set for its own, which a scope inherits: compilers, parsers,
- * the Swagger transform and time limits. The options of each route must pass through the function that this gives.
+ * the Swagger transform and time limits. The options of each route must pass through the returned function.
  */
-export async function isolateRoutes (scope: FastifyInstance): Promise<OwnRoute> {
+export async function isolateRoutes (scope: FastifyInstance): Promise<IsolateRoute> {
   const appReadsJsonSchema = await readsJsonSchema(scope)
   useOwnCompilers(scope)
   useOwnParsers(scope)

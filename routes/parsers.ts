@@ -3,21 +3,21 @@ import { isDeepStrictEqual } from 'node:util'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { isRecord } from '../core/common/options.js'
 
-/** The query as the URL has it, whatever the app's parser makes of it. */
+/** Parses the query from the URL itself, without the app's parser. */
 export function queryInUrl ({ url }: FastifyRequest): ParsedUrlQuery {
   const start = url.indexOf('?')
   return start === -1 ? {} : parse(url.slice(start + 1))
 }
 
-/** The names that the route's schema has for a part of the request. */
+/** Gives the names that the route's schema declares for a part of the request. */
 export function declaredNames (request: FastifyRequest, part: 'body' | 'querystring'): string[] {
   const schema = request.routeOptions.schema?.[part]
   return isRecord(schema) && isRecord(schema.properties) ? Object.keys(schema.properties) : []
 }
 
 /**
- * Makes up for parsers that do not give the routes of `scope` their input. The app's parsers still run, since its
- * authentication may rely on them.
+ * Gives the routes of `scope` a JSON body and a query of strings, even if the app has replaced or removed the parsers
+ * for them. The app's parsers still run, since its authentication may rely on them.
  */
 export function useOwnParsers (scope: FastifyInstance): void {
   const { onProtoPoisoning = 'error', onConstructorPoisoning = 'error' } = scope.initialConfig
@@ -40,10 +40,10 @@ export function useOwnParsers (scope: FastifyInstance): void {
 /** Takes from the URL what the app's parser has renamed or converted, since `007` and `7` are different IDs. */
 function restoreQuery (request: FastifyRequest): void {
   const query = isRecord(request.query) ? request.query : {}
-  const doubtful = declaredNames(request, 'querystring').filter((name) => typeof query[name] !== 'string')
-  if (doubtful.length === 0) return
+  const changed = declaredNames(request, 'querystring').filter((name) => typeof query[name] !== 'string')
+  if (changed.length === 0) return
   const inUrl = queryInUrl(request)
-  for (const name of doubtful) {
+  for (const name of changed) {
     if (inUrl[name] === undefined) continue
     // A value that is not the parser's was put there by one of the app's hooks, and must win over the caller's.
     const found = request.server.findRoute({ method: request.method, url: request.url })

@@ -21,8 +21,8 @@ export function protectSwagger (scope: FastifyInstance, { appReadsJsonSchema }: 
 }
 
 /**
- * Makes `owner.swagger()` try again after a failure, without the transform for the routes in the list that this gives.
- * @fastify/swagger does not show its transform to a route, so nothing else tells whether that can read the route.
+ * Makes `owner.swagger()` try again after a failure, skipping the transform for the routes in the returned list.
+ * @fastify/swagger does not expose its transform, so a failure is the only sign that it cannot read those routes.
  */
 function retryWithoutTransform (owner: { swagger?: MakeDocument }): RouteOptions[] {
   const routes: RouteOptions[] = []
@@ -45,7 +45,7 @@ function retryWithoutTransform (owner: { swagger?: MakeDocument }): RouteOptions
   return routes
 }
 
-/** Leaves a transform that the app has set for this very route. Returns the function that undoes the change. */
+/** Turns the transform off for a route, unless the app set one for that very route. Returns the undo function. */
 function skipTransform (route: RouteOptions): () => void {
   const config: object & { swaggerTransform?: unknown } = route.config ??= {}
   const before = config.swaggerTransform

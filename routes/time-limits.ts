@@ -1,8 +1,8 @@
 import type { FastifyInstance, FastifyReply } from 'fastify'
 import { LONGEST_TIMER } from '../core/common/durations.js'
-import { onClose } from '../plugins/guard/connection.js'
 import type { Clock } from '../core/runtime/clock.js'
 import { now } from '../core/runtime/time.js'
+import { onClose } from '../plugins/guard/connection.js'
 
 /** A stream or long poll ends after 24 days, since `handlerTimeout` cannot be much longer, nor be turned off. */
 export const LONGEST_RESPONSE_MS = 24 * 24 * 60 * 60 * 1000
@@ -27,8 +27,8 @@ interface Connection {
 }
 
 /**
- * Keeps `connectionTimeout` and `http2SessionTimeout` from ending a response that is silent on purpose. It restarts
- * their timer and does not clear it, since other responses share the connection.
+ * Keeps `connectionTimeout` and `http2SessionTimeout` from ending a response that is silent on purpose. Their timer
+ * is restarted regularly and never cleared, since other responses share the connection.
  */
 export function preventIdleTimeout (reply: FastifyReply, clock: Clock): void {
   const raw: { socket: Connection, stream?: { session?: Connection } } = reply.request.raw

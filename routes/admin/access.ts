@@ -1,32 +1,53 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import type { InputCheck } from '../ignored-input.js'
 import { httpError } from '../refusals.js'
-import { refuseCrossSite } from './cross-site.js'
 import type { TitleAdminRoutesOptions } from './options.js'
 
-const badInput = new WeakMap<FastifyRequest, unknown>()
+const JSON_TYPE = /^application\/json\s*(;|$)/i
 
-/** Keeps the routes in the scope of `app` for operators. They need `attachValidation`, so that a 403 comes before a 400. */
+/** Errors from `deferInputErrors`, which are thrown once the caller is known to be an operator. */
+const inputErrors = new WeakMap<FastifyRequest, unknown>()
+
+/**
+ * Lets only operators use the routes in the scope of `app`. A route with an input schema needs `attachValidation`, so
+ * that anyone else gets a 403 and never a 400.
+ */
 export function restrictAccess (app: FastifyInstance, authorize: TitleAdminRoutesOptions['authorize']): void {
   app.addHook('onRequest', async (request) => {
     if (request.method === 'POST') refuseCrossSite(request)
   })
 
-  // Not sooner, since the app's authentication may be a preHandler too.
+  // Authorization cannot run in an earlier hook, since the app's authentication may be a preHandler too.
   app.addHook('preHandler', async (request) => {
     if (await authorize(request) !== true) throw httpError(403, 'Only an operator may do this.')
-    const invalid = badInput.get(request) ?? request.validationError
+    const invalid = inputErrors.get(request) ?? request.validationError
     if (invalid !== undefined) throw invalid
   })
 }
 
-/** A `preValidation` hook that runs `checks`, and keeps a refusal back until the caller is authorized. */
-export function checkInput (...checks: InputCheck[]): InputCheck {
+/** Makes a `preValidation` hook that runs `checks`, but whose error is thrown only after authorization. */
+export function deferInputErrors (...checks: InputCheck[]): InputCheck {
   return async (request) => {
     try {
       for (const check of checks) await check(request)
     } catch (error) {
-      badInput.set(request, error)
+      inputErrors.set(request, error)
     }
   }
+}
+
+/**
+ * Refuses a request that another site could have made with the operator's cookies. Browsers say where a request comes
+ * from, and a form cannot send JSON, so either check stops a form by itself. Programs such as curl pass both.
+ */
+export function refuseCrossSite (request: FastifyRequest): void {
+  if (!isSameOrigin(request)) throw httpError(403, 'A request from another origin cannot change the queue.')
+  const type = request.headers['content-type']
+  if (type !== undefined && !JSON_TYPE.test(type)) throw httpError(415, 'The body must be application/json.')
+}
+
+/** Browsers send `Sec-Fetch-Site` only to secure origins, so over plain HTTP this compares `Origin` with the host. */
+function isSameOrigin ({ headers: { origin, 'sec-fetch-site': site }, host }: FastifyRequest): boolean {
+  if (site !== undefined) return site === 'same-origin'
+  return origin === undefined || (URL.canParse(origin) && new URL(origin).host === host)
 }

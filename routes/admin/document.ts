@@ -2,22 +2,24 @@ import { createHash } from 'node:crypto'
 import files from './page.generated.js'
 
 /** Browsers hash inline text after they have normalised its line ends. */
-const inline = (text: string): string => text.replaceAll('\r\n', '\n')
-const source = (text: string): string => `'sha256-${createHash('sha256').update(text).digest('base64')}'`
+const normalize = (text: string): string => text.replaceAll('\r\n', '\n')
+const hashSource = (text: string): string => `'sha256-${createHash('sha256').update(text).digest('base64')}'`
 
-const style = inline(files['style.css'])
-const script = inline(files['script.js'])
+const style = normalize(files['style.css'])
+const script = normalize(files['script.js'])
 
 /** The page as one document, so that it needs to know nothing of the path at which it is served. */
-export const html = files['index.html'].replace('</style>', (end) => style + end).replace('</script>', (end) => script + end)
+export const html = files['index.html']
+  .replace('</style>', (end) => style + end)
+  .replace('</script>', (end) => script + end)
 
 /** Lets the page run its own style and script, talk to its own origin, and nothing else. */
 export const pageHeaders = {
   'content-type': 'text/html; charset=utf-8',
   'content-security-policy': [
     'default-src \'none\'',
-    `script-src ${source(script)}`,
-    `style-src ${source(style)}`,
+    `script-src ${hashSource(script)}`,
+    `style-src ${hashSource(style)}`,
     'connect-src \'self\'',
     'img-src data:',
     'base-uri \'none\'',

@@ -3,7 +3,7 @@ import { InvalidOption } from '../../core/common/errors.js'
 import { callback, type Checks } from '../../core/common/options.js'
 import { readPluginOptions } from '../../plugins/options.js'
 import type { TitleQueue } from '../../plugins/title-queue.js'
-import { titleQueue } from '../titles/options.js'
+import { checkQueue, defaultQueue } from '../queue.js'
 
 type Authorize = (request: FastifyRequest) => boolean | Promise<boolean>
 
@@ -21,11 +21,12 @@ interface AdminSettings {
   queue: TitleQueue
 }
 
-const checks: Checks<AdminSettings> = { authorize: callback<Authorize>(), queue: titleQueue }
+const checks: Checks<AdminSettings> = { authorize: callback<Authorize>(), queue: checkQueue }
 
 export function readAdminOptions (app: FastifyInstance, options: TitleAdminRoutesOptions): AdminSettings {
   if (options.authorize === undefined) {
-    throw new InvalidOption('titleAdminRoutes needs the option "authorize": a function that is true for an operator\'s request.')
+    throw new InvalidOption('titleAdminRoutes needs the option "authorize": a function that is true for an '
+      + 'operator\'s request.')
   }
-  return readPluginOptions(app.log, options, checks, app.hasDecorator('titleQueue') ? { queue: app.titleQueue } : {})
+  return readPluginOptions(app.log, options, checks, defaultQueue(app))
 }

@@ -10,26 +10,34 @@ import type { TitleLineOptions, TitleList, TitleSummary } from '../../core/title
 import type { TitleQueue } from '../../plugins/title-queue.js'
 import type { AdminTitleResponseSchema, AdminTitlesQuerySchema, AdminTitlesResponseSchema } from './schemas.js'
 
-/** After a listing, the store is left alone for this many times as long as the listing took. */
-const REST_FACTOR = 4
-const LONGEST_REST_MS = 2000
+type TitlesQuery = Static<typeof AdminTitlesQuerySchema>
+type TitlesPage = Static<typeof AdminTitlesResponseSchema>
+type TitleDetails = Static<typeof AdminTitleResponseSchema>
 
-/** What operators see of a queue. Listing it costs more the more titles it has, so requests share listings. */
+/** After a listing, the next one waits this many times as long as that took, so that the store has time for others. */
+const COOLDOWN_FACTOR = 4
+const LONGEST_COOLDOWN_MS = 2000
+
+/** Reads a queue for its operators. The cost of a listing grows with the number of titles, so requests share one. */
 export class Overview {
   readonly #queue: TitleQueue
-  #next: Promise<TitleList> | undefined
-  #latest: Promise<unknown> = Promise.resolve()
-  #restUntil = 0
+  /** The listing that has been asked for but has not begun. New requests share it. */
+  #nextListing: Promise<TitleList> | undefined
+  /** Resolves when the most recently requested listing has ended, whether or not it failed. */
+  #lastListing: Promise<unknown> = Promise.resolve()
+  #cooldownEnd = 0
 
   constructor (queue: TitleQueue) {
     this.#queue = queue
   }
 
-  async titles ({ search = '', offset = 0, limit = 100, line = 0 }: Static<typeof AdminTitlesQuerySchema>): Promise<Static<typeof AdminTitlesResponseSchema>> {
+  async titles ({ search = '', offset = 0, limit = 100, line = 0 }: TitlesQuery): Promise<TitlesPage> {
     const { paused, titles } = await this.#list()
     const wanted = foldCase(tidy(search))
     const matches = wanted === '' ? titles : titles.filter(({ titleId }) => foldCase(titleId).includes(wanted))
-    const sum = (count: (title: TitleSummary) => number): number => titles.reduce((total, title) => total + count(title), 0)
+    const page = matches.slice(offset, offset + limit)
+    const sum = (count: (title: TitleSummary) => number): number =>
+      titles.reduce((total, title) => total + count(title), 0)
     return {
       paused,
       totals: {
@@ -40,17 +48,18 @@ export class Overview {
       },
       tasks: titles.flatMap(({ titleId, preparing }) => preparing.map((userId) => ({ userId, titleId }))),
       matches: matches.length,
-      titles: await Promise.all(matches.slice(offset, offset + limit).map((title) => this.#withLine(title, { limit: line })))
+      titles: await Promise.all(page.map((title) => this.#withLine(title, { limit: line })))
     }
   }
 
-  async title (given: string, page: TitleLineOptions): Promise<Static<typeof AdminTitleResponseSchema>> {
+  async title (given: string, page: TitleLineOptions): Promise<TitleDetails> {
     const titleId = internalsOf(this.#queue).toTitle(given)
     const { titles } = await this.#list()
-    return this.#withLine(titles.find((title) => title.titleId === titleId) ?? { titleId, holders: [], preparing: [], waiting: 0 }, page)
+    const summary = titles.find((title) => title.titleId === titleId)
+    return this.#withLine(summary ?? { titleId, holders: [], preparing: [], waiting: 0 }, page)
   }
 
-  async #withLine (title: TitleSummary, page: TitleLineOptions): Promise<Static<typeof AdminTitleResponseSchema>> {
+  async #withLine (title: TitleSummary, page: TitleLineOptions): Promise<TitleDetails> {
     if (title.waiting === 0 || page.limit === 0) return { ...title, line: [] }
     const line = await this.#queue.line(title.titleId, page).catch((error: unknown) => {
       // An instance with other options can queue a title that this one does not know, which must not hide the rest.
@@ -60,29 +69,29 @@ export class Overview {
     return { ...title, line }
   }
 
-  /** A listing that begins after this call, so that nobody is shown the queue as it was before their own action. */
+  /** Gives a listing that begins after this call, so that nobody sees the queue as it was before their own action. */
   #list (): Promise<TitleList> {
-    if (this.#next === undefined) {
+    if (this.#nextListing === undefined) {
       const { background } = internalsOf(this.#queue).store
-      this.#next = background.run(() => this.#latest.then(() => this.#rest()).then(() => this.#read()))
-      this.#latest = this.#next.then(ignore, ignore)
+      this.#nextListing = background.run(() => this.#lastListing.then(() => this.#coolDown()).then(() => this.#read()))
+      this.#lastListing = this.#nextListing.then(ignore, ignore)
     }
-    return this.#next.catch((error: unknown) => Promise.reject(copyError(error)))
+    return this.#nextListing.catch((error: unknown) => Promise.reject(copyError(error)))
   }
 
-  async #rest (): Promise<void> {
+  async #coolDown (): Promise<void> {
     const { store } = internalsOf(this.#queue)
-    if (now() >= this.#restUntil || store.lifecycle.closing) return
+    if (now() >= this.#cooldownEnd || store.lifecycle.closing) return
     const wait = new Wait(store, {})
-    await wait.sleep(this.#restUntil).catch(ignore)
+    await wait.sleep(this.#cooldownEnd).catch(ignore)
     wait.end()
   }
 
   async #read (): Promise<TitleList> {
-    this.#next = undefined
+    this.#nextListing = undefined
     const began = now()
     const list = await this.#queue.list()
-    this.#restUntil = now() + Math.min((now() - began) * REST_FACTOR, LONGEST_REST_MS)
+    this.#cooldownEnd = now() + Math.min((now() - began) * COOLDOWN_FACTOR, LONGEST_COOLDOWN_MS)
     return list
   }
 }

@@ -1,11 +1,15 @@
 import { Type } from '@sinclair/typebox'
-import { AbortTitleBodySchema } from '../schemas.js'
+import { turnToEnd } from '../turn-schemas.js'
 
 const titleId = Type.String({ minLength: 1, description: 'The title.' })
 
 const paging = {
   offset: Type.Optional(Type.Integer({ minimum: 0, maximum: 2 ** 31, description: 'How many to skip. Default: 0.' })),
-  limit: Type.Optional(Type.Integer({ minimum: 1, maximum: 1000, description: 'How many to give at most. Default: 100.' }))
+  limit: Type.Optional(Type.Integer({
+    minimum: 1,
+    maximum: 1000,
+    description: 'How many to give at most. Default: 100.'
+  }))
 }
 
 const line = Type.Array(Type.Object({
@@ -16,9 +20,16 @@ const line = Type.Array(Type.Object({
 
 /** The query of the admin's `GET /titles`. */
 export const AdminTitlesQuerySchema = Type.Object({
-  search: Type.Optional(Type.String({ maxLength: 512, description: 'Only titles that contain this text, whatever its letter case.' })),
+  search: Type.Optional(Type.String({
+    maxLength: 512,
+    description: 'Only titles that contain this text, whatever its letter case.'
+  })),
   ...paging,
-  line: Type.Optional(Type.Integer({ minimum: 0, maximum: 10, description: 'How many turns to give from the front of each line. Default: 0.' }))
+  line: Type.Optional(Type.Integer({
+    minimum: 0,
+    maximum: 10,
+    description: 'How many turns to give from the front of each line. Default: 0.'
+  }))
 })
 
 /** The path of the admin's `GET /titles/:titleId`. */
@@ -31,7 +42,7 @@ export const AdminTitleQuerySchema = Type.Object(paging)
 export const AdminLineQuerySchema = Type.Object({ titleId, ...paging })
 
 /** The body of the admin's `POST /kick`. */
-export const AdminKickBodySchema = Type.Object(AbortTitleBodySchema.properties)
+export const AdminKickBodySchema = Type.Object(turnToEnd)
 
 /** The 200 of the admin's `GET /titles/:titleId`. */
 export const AdminTitleResponseSchema = Type.Object({
@@ -56,7 +67,10 @@ export const AdminTitlesResponseSchema = Type.Object({
     preparing: Type.Integer(),
     waiting: Type.Integer()
   }, { description: 'Of the whole queue, whatever the query.' }),
-  tasks: Type.Array(Type.Object({ userId: Type.String(), titleId: Type.String() }), { description: 'The running tasks of the whole queue.' }),
+  tasks: Type.Array(Type.Object({
+    userId: Type.String(),
+    titleId: Type.String()
+  }), { description: 'The running tasks of the whole queue.' }),
   matches: Type.Integer({ description: 'How many titles match the search.' }),
   titles: Type.Array(AdminTitleResponseSchema)
 }, { description: 'A page of the titles, sorted by ID.' })
@@ -70,4 +84,6 @@ export const AdminKickResponseSchema = Type.Object({
 }, { description: 'A hold was ended, a turn left the line, or there was nothing to end.' })
 
 /** The 200 of the admin's `POST /pause` and `POST /resume`. */
-export const AdminPauseResponseSchema = Type.Object({ paused: Type.Boolean() }, { description: 'Whether the queue is now paused.' })
+export const AdminPauseResponseSchema = Type.Object({
+  paused: Type.Boolean()
+}, { description: 'Whether the queue is now paused.' })

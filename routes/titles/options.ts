@@ -2,12 +2,12 @@ import type { RateLimitPluginOptions } from '@fastify/rate-limit'
 import type { TSchema } from '@sinclair/typebox'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { type Duration, duration } from '../../core/common/durations.js'
-import { InvalidOption } from '../../core/common/errors.js'
 import type { Key } from '../../core/common/keys.js'
-import { boolean, callback, type Check, type Checks, isRecord, refuse } from '../../core/common/options.js'
+import { boolean, callback, type Checks, isRecord, refuse } from '../../core/common/options.js'
 import { readPluginOptions } from '../../plugins/options.js'
-import { storeOfQueue, type TitleQueue } from '../../plugins/title-queue.js'
-import { rateLimitOptions } from './rate-limit-options.js'
+import type { TitleQueue } from '../../plugins/title-queue.js'
+import { checkQueue, defaultQueue } from '../queue.js'
+import { checkRateLimit } from './rate-limit-options.js'
 
 export type UserCallback = (request: FastifyRequest) => Key | null | undefined | Promise<Key | null | undefined>
 
@@ -22,11 +22,11 @@ export interface TitleRoutesOptions {
   data?: TSchema | undefined
   /** Whether waiting users see `currentHolder`. Default: `true`, but `false` with `user`. */
   showHolder?: boolean | undefined
-  /** The usual `pollAfterMs`. Default: 5 s. */
+  /** The `pollAfterMs` of a user whose grant is not near. Default: 5 s. */
   pollInterval?: Duration | undefined
   /** The cap on a check's `wait`. Default: 25 s. */
   maxWait?: Duration | undefined
-  /** How often an event stream shows that it is alive. Default: 15 s. */
+  /** How often an idle event stream sends a comment line. Default: 15 s. */
   heartbeat?: Duration | undefined
   /** Options of @fastify/rate-limit, or `false`. Default: 120 requests a minute for each user, across instances. */
   rateLimit?: Omit<RateLimitPluginOptions, 'global'> | false | undefined
@@ -43,30 +43,20 @@ export interface TitleRoutesSettings {
   rateLimit: RateLimitPluginOptions | false
 }
 
-/** A queue of this suite, which `storeOfQueue` tells from anything else. */
-export const titleQueue: Check<TitleQueue> = (value) => {
-  if (value === undefined) {
-    throw new InvalidOption('The title routes need a queue. Register the default plugin or titleQueuePlugin before them, or pass "queue".')
-  }
-  const queue = value as TitleQueue
-  storeOfQueue(queue)
-  return queue
-}
-
 const checks: Checks<TitleRoutesSettings> = {
-  queue: titleQueue,
+  queue: checkQueue,
   user: callback<UserCallback>(),
   data: (value, name) => isRecord(value) ? value as TSchema : refuse(name, 'a TypeBox schema', value),
   showHolder: boolean,
   pollInterval: duration(),
   maxWait: duration({ zero: true }),
   heartbeat: duration(),
-  rateLimit: rateLimitOptions
+  rateLimit: checkRateLimit
 }
 
 export function readRouteOptions (app: FastifyInstance, options: TitleRoutesOptions): TitleRoutesSettings {
   return readPluginOptions(app.log, options, checks, {
-    ...app.hasDecorator('titleQueue') && { queue: app.titleQueue },
+    ...defaultQueue(app),
     user: undefined,
     data: undefined,
     showHolder: options.user === undefined,

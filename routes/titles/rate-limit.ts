@@ -1,22 +1,27 @@
 import { createHash } from 'node:crypto'
-import rateLimit, { type FastifyRateLimitStore, type FastifyRateLimitStoreCtor, normalizeIP, type RateLimitPluginOptions } from '@fastify/rate-limit'
+import rateLimit, {
+  type FastifyRateLimitStore, type FastifyRateLimitStoreCtor, normalizeIP, type RateLimitPluginOptions
+} from '@fastify/rate-limit'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
-import { storeOfQueue, type TitleQueue } from '../../plugins/title-queue.js'
 import { useChecks } from '../../core/quotas/options.js'
 import { charge } from '../../core/quotas/quotas.js'
 import { internalsOf } from '../../core/title-queue/internals.js'
-import type { UserOf } from './caller.js'
+import { storeOfQueue, type TitleQueue } from '../../plugins/title-queue.js'
 import type { TitleRoutesSettings } from './options.js'
+import type { UserOf } from './user.js'
 
 /** @fastify/rate-limit decides by itself and wants refusals counted too, so the quota behind it must never refuse. */
 const NEVER_REACHED = 1e9
 
 /** Limits the routes that are added to the scope of `app` from now on, leaving the app's own limit as it is. */
-export async function limitRate (app: FastifyInstance, { queue, user, rateLimit: options }: TitleRoutesSettings, userOf: UserOf): Promise<void> {
+export async function addRateLimit (
+  app: FastifyInstance, { queue, user, rateLimit: options }: TitleRoutesSettings, userOf: UserOf
+): Promise<void> {
   if (options === false) return
   const { allowList, ipv6Subnet, redis } = options
   // Without authentication, the address keeps one caller from using up another's budget by naming them.
-  const addressAndUser = async (request: FastifyRequest): Promise<string> => `${normalizeIP(request.ip ?? '', ipv6Subnet)} ${await userOf(request)}`
+  const addressAndUser = async (request: FastifyRequest): Promise<string> =>
+    `${normalizeIP(request.ip ?? '', ipv6Subnet)} ${await userOf(request)}`
 
   const settings: RateLimitPluginOptions = {
     max: 120,
@@ -27,8 +32,10 @@ export async function limitRate (app: FastifyInstance, { queue, user, rateLimit:
     ...options,
     global: true
   }
-  // Such a list usually holds addresses, which the default keys are not.
-  if (Array.isArray(allowList)) settings.allowList = (request, key) => allowList.includes(key) || allowList.includes(request.ip)
+  // An allow list usually holds addresses, but the limiter would compare it only with the key, which names the user.
+  if (Array.isArray(allowList)) {
+    settings.allowList = (request, key) => allowList.includes(key) || allowList.includes(request.ip)
+  }
   await app.register(rateLimit, settings)
 }
 
@@ -40,9 +47,10 @@ function quotaStore (queue: TitleQueue, prefix: string): FastifyRateLimitStoreCt
 
   return class implements FastifyRateLimitStore {
     incr (key: string, done: Parameters<FastifyRateLimitStore['incr']>[1], timeWindow: number): void {
-      // A user ID alone can be as long as a key may be.
+      // The key is hashed, because a user ID alone can be as long as a store's key may be.
       const digest = createHash('sha256').update(JSON.stringify([name, prefix, key])).digest('base64url')
-      charge(store, backend, digest, { limit: NEVER_REACHED, window: useChecks.window(timeWindow, 'rateLimit.timeWindow'), cost: 1 })
+      const window = useChecks.window(timeWindow, 'rateLimit.timeWindow')
+      charge(store, backend, digest, { limit: NEVER_REACHED, window, cost: 1 })
         .then(({ remaining, resetInMs }) => done(null, { current: NEVER_REACHED - remaining, ttl: resetInMs }), done)
     }
 

@@ -28,6 +28,28 @@ tap.test('a refused caller gets in again when the window ends', async (t) => {
   t.ok(await until(async () => (await check(app, ada)).statusCode === 200))
 })
 
+tap.test('an option that the routes do not know reaches the limiter, and leaves the limit in force', async (t) => {
+  const rateLimit = { max: 1, enableDraftSpec: true, addedInALaterVersion: true, maxKeys: 10 }
+  const app = await routesApp(t, { rateLimit })
+  t.has((await check(app, ada)).headers, { 'ratelimit-limit': '1' })
+  t.strictSame(await statuses(app, 1), [429])
+})
+
+tap.test('a name or value that would quietly loosen the limit stops the boot', async (t) => {
+  const mistakes = {
+    max: ['Max', 'maxx', 'mx', 'mac', 'mxa', 'limit', 'maxRequests'],
+    timeWindow: ['timewindow', 'time_window', 'timeWindwo', 'windowMs'],
+    keyGenerator: ['keyGenrator']
+  }
+  const refused = (rateLimit: object, message: RegExp) =>
+    t.rejects(routesApp(t, { rateLimit }), { code: 'FST_COORD_INVALID_OPTION', message })
+  for (const [meant, names] of Object.entries(mistakes)) {
+    for (const name of names) await refused({ [name]: 1 }, new RegExp(`${name}"; did you mean "rateLimit.${meant}"`))
+  }
+  const values = { store: null, redis: null, allowList: '127.0.0.1', ban: '1', keyGenerator: 'ip', global: false }
+  for (const [name, value] of Object.entries(values)) await refused({ [name]: value }, new RegExp(`rateLimit.${name}`))
+})
+
 tap.test('false turns the limit off', async (t) => {
   const app = await routesApp(t, { rateLimit: false })
   t.strictSame(new Set(await statuses(app, 130)), new Set([200]))

@@ -4,18 +4,18 @@ import { isRecord } from '../../core/common/options.js'
 import { queryInUrl } from '../parsers.js'
 import { httpError } from '../refusals.js'
 
-/** A reason narrows nothing, and `_csrf` is the token of @fastify/csrf-protection. */
-const HARMLESS_IN_BODY = new Set(['reason', '_csrf'])
+/** A `reason` selects no part of the queue, and `_csrf` is the token of @fastify/csrf-protection. */
+const ALLOWED_IN_BODY = new Set(['reason', '_csrf'])
 
 /** A query can also carry the app's credentials under any name, so only names for a part of the queue are refused. */
-const NARROWING_IN_QUERY = /^((title|unit|queue|turn)(s|[_-]?(id|name)s?)?|(user[_-]?)?ids?|fence)(\[.*)?$/i
+const PART_OF_QUEUE = /^((title|unit|queue|turn)(s|[_-]?(id|name)s?)?|(user[_-]?)?ids?|fence)(\[.*)?$/i
 
 /** Refuses a pause or resume whose sender may have meant less than the whole queue. */
-export async function refuseNarrowing (request: FastifyRequest): Promise<void> {
+export async function refusePartialPause (request: FastifyRequest): Promise<void> {
   const body = request.body === '' ? {} : request.body ?? {}
   if (!isRecord(body)) throw refusal('a body that is not an object')
-  const name = Object.keys(body).find((name) => !HARMLESS_IN_BODY.has(name))
-    ?? Object.keys(queryInUrl(request)).find((name) => NARROWING_IN_QUERY.test(name))
+  const name = Object.keys(body).find((name) => !ALLOWED_IN_BODY.has(name))
+    ?? Object.keys(queryInUrl(request)).find((name) => PART_OF_QUEUE.test(name))
   if (name !== undefined) throw refusal(describe(name))
 }
 

@@ -1,19 +1,9 @@
-import { type TInteger, type TString, type TUnion, Type } from '@sinclair/typebox'
-
-const ID_RULES = 'Up to 512 bytes. Surrounding spaces are dropped.'
-
-const queryId = (what: string): TString => Type.String({ minLength: 1, description: `${what} ${ID_RULES}` })
-
-const bodyId = (what: string): TUnion<[TString, TInteger]> =>
-  Type.Union([Type.String({ minLength: 1 }), Type.Integer()], { description: `${what} ${ID_RULES} A safe integer counts as its decimal string.` })
-
-const POSITIVE = { minimum: 1, maximum: Number.MAX_SAFE_INTEGER }
-
-const turn = { userId: bodyId('The user.'), titleId: bodyId('The title.') }
+import { Type } from '@sinclair/typebox'
+import { positiveInteger, turnInBody, turnInQuery, turnToEnd } from '../turn-schemas.js'
 
 /** The body of `POST /request-title`, to which the `data` option adds its schema. */
 export const RequestTitleBodySchema = Type.Object({
-  ...turn,
+  ...turnInBody,
   sinceFirstTryMs: Type.Optional(Type.Integer({
     minimum: 0,
     description: 'For a retry: the time since the first try. A turn that was kicked or failed in that time stays ended.'
@@ -22,35 +12,36 @@ export const RequestTitleBodySchema = Type.Object({
 
 /** The query of `GET /check-access`. */
 export const CheckAccessQuerySchema = Type.Object({
-  userId: queryId('The user.'),
-  titleId: queryId('The title.'),
-  wait: Type.Optional(Type.String({ description: 'Holds the answer back while the turn is waiting, for this long at most: milliseconds, or a duration such as 20s.' }))
+  ...turnInQuery,
+  wait: Type.Optional(Type.String({
+    description: 'Holds the answer back while the turn is waiting, for this long at most: milliseconds, or a duration '
+      + 'such as 20s.'
+  }))
 })
 
 /** The query of `GET /title-events`. */
 export const TitleEventsQuerySchema = Type.Omit(CheckAccessQuerySchema, ['wait'])
 
 /** The body of `POST /abort-title`. */
-export const AbortTitleBodySchema = Type.Object({
-  ...turn,
-  fence: Type.Optional(Type.Integer({ ...POSITIVE, description: 'Ends only the grant with this fence.' }))
-})
+export const AbortTitleBodySchema = Type.Object(turnToEnd)
 
 /** The body of `POST /extend-title`. */
 export const ExtendTitleBodySchema = Type.Object({
-  ...turn,
-  fence: Type.Optional(Type.Integer({ ...POSITIVE, description: 'Extends only the grant with this fence.' })),
-  expiresAt: Type.Optional(Type.Integer({
-    ...POSITIVE,
-    description: 'The end of the hold, as last seen. A hold that ends later is not extended, so a retry adds nothing.'
-  }))
+  ...turnInBody,
+  fence: Type.Optional(positiveInteger('Extends only the grant with this fence.')),
+  expiresAt: Type.Optional(positiveInteger(
+    'The end of the hold, as last seen. A hold that ends later is not extended, so a retry adds nothing.'
+  ))
 })
 
 /** A turn that is in line. */
 export const WaitingStatusSchema = Type.Object({
   status: Type.Literal('waiting'),
   titleId: Type.String(),
-  currentHolder: Type.Unsafe<string | null>({ type: ['string', 'null'], description: 'Null when nobody holds the title, or holders are not shown.' }),
+  currentHolder: Type.Unsafe<string | null>({
+    type: ['string', 'null'],
+    description: 'Null when nobody holds the title, or holders are not shown.'
+  }),
   position: Type.Integer({ description: 'Starts at 1. Counts preparing turns, but not holders.' }),
   preparing: Type.Boolean({ description: 'Whether this turn\'s task is running.' }),
   estimatedWaitMs: Type.Number({ description: 'Until the grant, if every holder uses the whole hold.' })
@@ -104,11 +95,3 @@ export const AbortTitleResponseSchema = Type.Object({
 
 /** The 200 of `POST /extend-title`. */
 export const ExtendTitleResponseSchema = GrantedStatusSchema
-
-/** Every refusal. Its members are untyped and open, since the serializer would otherwise bend what an app's error handler sends. */
-export const ErrorResponseSchema = Type.Partial(Type.Object({
-  statusCode: Type.Unknown({ description: 'The HTTP status.' }),
-  code: Type.Unknown({ description: 'A stable name, such as FST_COORD_INVALID_ID.' }),
-  error: Type.Unknown({ description: 'The name of the HTTP status.' }),
-  message: Type.Unknown({ description: 'What went wrong.' })
-}), { additionalProperties: true })

@@ -2,16 +2,16 @@ import type { FastifyRequest } from 'fastify'
 import { InvalidOption } from '../../core/common/errors.js'
 import { toId } from '../../core/title-queue/input.js'
 import { inputOf, isBlank } from '../input.js'
-import type { UserCallback } from './options.js'
 import { httpError } from '../refusals.js'
+import type { UserCallback } from './options.js'
 
 /** Gives the user for whom a request acts, or refuses the request. Its input must have passed `checkTurnInput`. */
 export type UserOf = (request: FastifyRequest) => string | Promise<string>
 
-/** Takes the caller's word. */
-export const claimedUser: UserOf = (request) => String(inputOf(request).userId)
+/** Trusts the `userId` in the request. This is for routes without the `user` option. */
+export const userFromInput: UserOf = (request) => String(inputOf(request).userId)
 
-/** Asks the app's authentication, once for each request. */
+/** Asks the app's `user` callback, at most once for each request. */
 export function authenticatedUser (user: UserCallback): UserOf {
   const answers = new WeakMap<FastifyRequest, Promise<string>>()
   return (request) => {
@@ -36,6 +36,7 @@ function toUserId (answer: unknown): string {
   try {
     return toId(answer, 'its answer')
   } catch (cause) {
-    throw new InvalidOption(`Option "user" must give a user ID: ${cause instanceof Error ? cause.message : cause}`, { cause })
+    const reason = cause instanceof Error ? cause.message : cause
+    throw new InvalidOption(`Option "user" must give a user ID: ${reason}`, { cause })
   }
 }

@@ -1,21 +1,16 @@
 import { type TObject, type TOptional, type TProperties, type TSchema, Type } from '@sinclair/typebox'
 import type { FastifyInstance } from 'fastify'
-import { internalsOf } from '../../core/title-queue/internals.js'
-import type { TitleQueue } from '../../plugins/title-queue.js'
-import type { TitleRoutesSettings } from './options.js'
+import { operationSuffix } from '../queue.js'
 import { refusalSchemas } from '../refusals.js'
+import type { TitleRoutesSettings } from './options.js'
 
 type WithUser = TProperties & { userId: TSchema }
 
-type Input<Properties extends WithUser> = TObject<Properties> | TObject<{ userId: TOptional<TSchema> } & Omit<Properties, 'userId'>>
+type Input<Properties extends WithUser>
+  = TObject<Properties> | TObject<{ userId: TOptional<TSchema> } & Omit<Properties, 'userId'>>
 
-/** Keeps operation IDs unique in an app that serves several queues. */
-export function operationSuffix (app: FastifyInstance, queue: TitleQueue): string {
-  return queue === app.titleQueue ? '' : `_${internalsOf(queue).name}`
-}
-
-/** Fits the routes' schemas to the options, so that generated API docs promise what is really served. */
-export class RouteDescriber {
+/** Builds the routes' schemas from the options, so that generated API docs promise what is really served. */
+export class RouteSchemas {
   readonly #settings: TitleRoutesSettings
   readonly #suffix: string
 
@@ -24,17 +19,19 @@ export class RouteDescriber {
     this.#suffix = operationSuffix(app, settings.queue)
   }
 
+  /** Gives the members of a schema that name the route in OpenAPI. */
   operation (id: string, summary: string): { operationId: string, summary: string, tags: string[] } {
     return { operationId: id + this.#suffix, summary, tags: ['titles'] }
   }
 
-  /** `userId` is optional where authentication supplies it. */
+  /** Gives the schema of a body or query, in which `userId` is optional if authentication supplies it. */
   input<Properties extends WithUser> (properties: Properties): Input<Properties> {
+    if (this.#settings.user === undefined) return Type.Object(properties)
     const { userId, ...rest } = properties
-    return this.#settings.user === undefined ? Type.Object(properties) : Type.Object({ userId: Type.Optional(userId), ...rest })
+    return Type.Object({ userId: Type.Optional(userId), ...rest })
   }
 
-  /** The refusals that every route has, with a route's `own`. */
+  /** Gives the response schemas for the refusals that every route has, and for the route's `own`. */
   refusals (own: Record<number, string> = {}): ReturnType<typeof refusalSchemas> {
     const { user, rateLimit } = this.#settings
     return refusalSchemas({
