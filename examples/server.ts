@@ -19,19 +19,26 @@ import { titleQueue } from './titles.js'
 import { transfer } from './transfer.js'
 import { webhook } from './webhook.js'
 
-const { HOST, PORT, REDIS_URL, JOB_INTERVAL_MS } = process.env
+const { HOST, PORT, REDIS_URL, JOB_INTERVAL_MS, PREPARE } = process.env
 
 const app = Fastify({ logger: { level: 'warn' } })
 closeWithGrace({ delay: 15_000, logger: app.log }, () => app.close())
 
-await app.register(coordination, { redis: REDIS_URL || false, titleQueue })
+if (PREPARE === 'remote' && !REDIS_URL) throw new Error('PREPARE=remote needs the REDIS_URL that the worker uses')
+
+await app.register(coordination, {
+  redis: REDIS_URL || false,
+  // With PREPARE=remote this process runs no task of the title queue, and leaves them all to worker.ts.
+  titleQueue: PREPARE === 'remote' ? { ...titleQueue, prepare: 'remote' } : titleQueue
+})
 // The flash sale and the accounts keep their data here, where a real app would have its database.
 if (REDIS_URL) await app.register(fastifyRedis, { url: REDIS_URL })
 
-// Before the routes, so that it sees them.
+// The OpenAPI plugin sees only the routes that are added after it.
 await app.register(openapi)
 await app.register(titleRoutes)
-// Here an operator is anyone on this machine. A real app asks its authentication, since a proxy's requests look local too.
+// Here an operator is anyone on this machine. A real app must ask its authentication instead, since requests that
+// come through a proxy look local too.
 await app.register(titleAdminRoutes, {
   prefix: '/admin',
   authorize: ({ ip }) => ['127.0.0.1', '::1', '::ffff:127.0.0.1'].includes(ip)

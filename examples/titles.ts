@@ -1,6 +1,6 @@
 // Users queue for titles. Applying a title takes the one device 5 s, and then the user holds it for 60 s.
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { TitleQueueOptions } from 'fastify-coordination'
+import type { TitleQueueOptions } from 'fastify-coordination/core'
 
 export const taskMs = Number(process.env.TASK_MS || 5000)
 export const holdMs = Number(process.env.HOLD_MS || 60_000)
