@@ -1,10 +1,14 @@
-// Stands in for a database that checks fences. In SQL: UPDATE counters SET value = $1, fence = $2 WHERE id = $3 AND fence <= $2.
+// Stands in for a database that checks fences. In SQL, a write would be:
+//   UPDATE counters SET value = $1, fence = $2 WHERE id = $3 AND fence <= $2
 import type { FastifyRedis } from '@fastify/redis'
 import type { FastifyInstance } from 'fastify'
 
-/** Both calls refuse a fence lower than one already seen. Reads count too, or a stale write could follow the next holder's read. */
+/**
+ * Both calls refuse a fence that is lower than one already seen. A read records its fence too, since a stale write
+ * could otherwise land after the next holder's read.
+ */
 export interface Counters {
-  /** 0 until it is written. */
+  /** Gives 0 for a counter that has never been written. */
   read (id: string, fence: number): Promise<number>
   write (id: string, fence: number, value: number): Promise<unknown>
 }
@@ -27,7 +31,8 @@ export function memoryCounters (): Counters {
 }
 
 const ACCESS = `
-  if tonumber(ARGV[1]) < tonumber(redis.call('HGET', KEYS[1], 'fence') or 0) then return redis.error_reply('${STALE}') end
+  local highest = tonumber(redis.call('HGET', KEYS[1], 'fence') or 0)
+  if tonumber(ARGV[1]) < highest then return redis.error_reply('${STALE}') end
   redis.call('HSET', KEYS[1], 'fence', ARGV[1])
   if ARGV[2] then redis.call('HSET', KEYS[1], 'value', ARGV[2]) end
   return redis.call('HGET', KEYS[1], 'value') or 0`

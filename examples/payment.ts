@@ -8,7 +8,9 @@ interface Route {
   Body: { cents: number }
 }
 
-const schema = { body: { type: 'object', required: ['cents'], properties: { cents: { type: 'integer', minimum: 1 } } } }
+const schema = {
+  body: { type: 'object', required: ['cents'], properties: { cents: { type: 'integer', minimum: 1 } } }
+}
 
 export async function payment (app: FastifyInstance): Promise<void> {
   // A real app takes the scope from its authentication, never from the URL.

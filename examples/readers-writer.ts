@@ -1,4 +1,5 @@
-// Any number may read a catalogue together. A rebuild waits for them, has it alone, and is not overtaken by later readers.
+// Any number of readers may use a catalogue together. A writer waits for them and then has it alone, and readers who
+// come later do not overtake it.
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { FastifyInstance } from 'fastify'
 

@@ -11,11 +11,13 @@ const key = (request: FastifyRequest<Route>): string => `scan:${request.params.a
 
 export async function scan (app: FastifyInstance): Promise<void> {
   app.setErrorHandler<FastifyError>((error, _request, reply) => {
-    if (error instanceof errorCodes.FST_COORD_LOCK_BUSY)
+    if (error instanceof errorCodes.FST_COORD_LOCK_BUSY) {
       reply.code(409).send({ code: 5001, message: 'Someone is scanning this asset.' })
-    else if (error instanceof errorCodes.FST_COORD_QUOTA_EXCEEDED)
+    } else if (error instanceof errorCodes.FST_COORD_QUOTA_EXCEEDED) {
       reply.code(429).send({ code: 5000, message: 'This asset has had its three scans.' })
-    else reply.send(error)
+    } else {
+      reply.send(error)
+    }
   })
 
   // The lock comes first, so that a scanner who is turned away as busy uses up no scan.

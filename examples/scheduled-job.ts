@@ -7,7 +7,8 @@ export async function scheduledJob (app: FastifyInstance, { intervalMs }: { inte
   const schedule = (tick: number): void => {
     timer = setTimeout(() => {
       schedule(tick + 1)
-      // `keep` stops an instance whose clock is late from repeating the tick. `rerun` lets one take over from a dead one.
+      // `keep` stops an instance whose clock is late from repeating the tick.
+      // `rerun` lets another instance take over if the one that runs the job dies.
       app.dedupe
         .run(`report:${tick}`, () => console.log(`Ran the job for tick ${tick}`), {
           onDuplicate: 'share',

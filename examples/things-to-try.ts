@@ -2,8 +2,9 @@
 export function thingsToTry (url: string, store: 'memory' | 'redis'): string {
   const post = (path: string, body: object): string =>
     `curl ${url}${path} -H 'content-type: application/json' -d '${JSON.stringify(body)}'`
+  const place = store === 'redis' ? 'Redis' : 'memory; set REDIS_URL to share it between instances'
   return `
-Listening on ${url} with its state in ${store === 'redis' ? 'Redis' : 'memory; set REDIS_URL to share it between instances'}.
+Listening on ${url} with its state in ${place}.
 
 Play several users of the title queue at ${url}/
 Operators watch the title queue, and step in, at ${url}/admin

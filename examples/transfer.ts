@@ -11,7 +11,8 @@ const schema = { params: Type.Object({ from: Type.String(), to: Type.String(), a
 export async function transfer (app: FastifyInstance): Promise<void> {
   const gains = counters(app, 'account')
 
-  app.post<RouteOf<typeof schema>>('/transfer/:from/:to/:amount', { schema }, async ({ params: { from, to, amount } }, reply) => {
+  app.post<RouteOf<typeof schema>>('/transfer/:from/:to/:amount', { schema }, async (request, reply) => {
+    const { from, to, amount } = request.params
     const balance = await app.locks.run([`account:${from}`, `account:${to}`], async ({ leases }) => {
       const fenceOf = (account: string): number => leases.get(`account:${account}`)?.fence ?? 0
       const balanceOf = async (account: string): Promise<number> =>
@@ -20,7 +21,7 @@ export async function transfer (app: FastifyInstance): Promise<void> {
         gains.write(account, fenceOf(account), await balanceOf(account) + change - OPENING_BALANCE)
 
       if (await balanceOf(from) < amount) return null
-      // A lock keeps others out. Only a database's transaction would also make these two writes survive a crash together.
+      // A lock only keeps others out. It takes a database transaction to make these two writes survive a crash as one.
       await add(from, -amount)
       await add(to, amount)
       return balanceOf(from)

@@ -1,4 +1,5 @@
-// A webhook receiver. Senders deliver an event many times: it is handled until that succeeds once, and then only acknowledged.
+// A webhook receiver. A sender may deliver one event many times. The event is handled until that succeeds once, and
+// later deliveries are only acknowledged.
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { FastifyInstance } from 'fastify'
 
@@ -9,7 +10,8 @@ interface Route {
 const schema = { body: { type: 'object', required: ['eventId'], properties: { eventId: { type: 'string' } } } }
 
 export async function webhook (app: FastifyInstance): Promise<void> {
-  // A real app checks the sender's signature before this guard. Deliveries of one event may differ, so none is fingerprinted.
+  // A real app checks the sender's signature before this guard.
+  // Two deliveries of one event may differ, so `fingerprint: false` keeps them from being compared.
   const untilHandled = app.dedupe.share<Route>({
     id: (request) => request.body.eventId,
     scope: 'public',

@@ -27,13 +27,8 @@ async function nextBoard () {
     const next = await fetch('board')
       .then((response) => (response.ok ? response.json() : undefined))
       .catch(() => undefined)
-    notify(
-      next === undefined
-        ? 'The server is not answering. Trying again…'
-        : next.paused
-          ? 'The queue is paused. Resume it on the admin page.'
-          : ''
-    )
+    if (next === undefined) notify('The server is not answering. Trying again…')
+    else notify(next.paused ? 'The queue is paused. Resume it on the admin page.' : '')
     if (next !== undefined) return next
     await new Promise((resolve) => setTimeout(resolve, 1000))
   }

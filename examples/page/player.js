@@ -14,25 +14,25 @@ const ENDINGS = {
 export class Player {
   /** The title asked for, until the turn has ended. */
   titleId
-  /** From the grant until its end. */
+  /** The client's hold, from the grant until it ends. */
   hold
   #leaving
-  #tell
+  #log
 
-  /** `tell` gets a sentence about each thing that happens to the user. */
-  constructor (userId, tell) {
+  /** `log` gets a sentence about each thing that happens to the user. */
+  constructor (userId, log) {
     this.userId = userId
-    this.#tell = tell
+    this.#log = log
   }
 
   async request (titleId) {
     this.titleId = titleId
     this.#leaving = new AbortController()
-    this.#tell(`asked for title ${titleId}`)
+    this.#log(`asked for title ${titleId}`)
     try {
       this.hold = await client.acquire({ userId: this.userId, titleId }, { signal: this.#leaving.signal })
       this.hold.signal.addEventListener('abort', ({ target }) => this.#end(target.reason))
-      this.#tell(`was granted title ${titleId}`)
+      this.#log(`was granted title ${titleId}`)
     } catch (error) {
       this.#end(error)
     }
@@ -45,22 +45,22 @@ export class Player {
   async extend () {
     const { hold, titleId } = this
     const before = hold.expiresAt
-    await hold.extend().then(
-      () =>
-        this.#tell(
-          hold.expiresAt > before ? `extended the hold on title ${titleId}` : `cannot hold title ${titleId} any longer`
-        ),
-      (error) => this.#tell(`could not extend: ${error.message}`)
-    )
+    try {
+      await hold.extend()
+      if (hold.expiresAt > before) this.#log(`extended the hold on title ${titleId}`)
+      else this.#log(`cannot hold title ${titleId} any longer`)
+    } catch (error) {
+      this.#log(`could not extend: ${error.message}`)
+    }
   }
 
   async release () {
-    await this.hold.release().catch((error) => this.#tell(`could not release: ${error.message}`))
+    await this.hold.release().catch((error) => this.#log(`could not release: ${error.message}`))
   }
 
   #end ({ reason, message }) {
     const { titleId } = this
     this.titleId = this.hold = undefined
-    this.#tell(reason in ENDINGS ? `${ENDINGS[reason]} title ${titleId}` : `lost title ${titleId}. ${message}`)
+    this.#log(reason in ENDINGS ? `${ENDINGS[reason]} title ${titleId}` : `lost title ${titleId}. ${message}`)
   }
 }

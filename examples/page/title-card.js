@@ -20,15 +20,13 @@ export function titleCard (titleId) {
     write(part('.badge'), BADGES[state])
     write(part('.avatar'), initial(userId))
     write(part('.who'), userId ?? 'Nobody')
-    write(
-      part('.what'),
-      {
-        held: 'holds it',
-        preparing: 'is on the device',
-        queued: paused ? 'the queue is paused' : 'the device is busy',
-        free: 'free to ask for'
-      }[state]
-    )
+    const captions = {
+      held: 'holds it',
+      preparing: 'is on the device',
+      queued: paused ? 'the queue is paused' : 'the device is busy',
+      free: 'free to ask for'
+    }
+    write(part('.what'), captions[state])
     write(part('.clock'), holder ? clock(holder.remainingMs) : '')
     part('.bar div').style.width = holder ? `${Math.min(100, 100 * holder.remainingMs / holdMs)}%` : ''
 
@@ -39,7 +37,8 @@ export function titleCard (titleId) {
     part('.line').replaceChildren(
       ...others.map((place) => tint(element('li', {}, element('b', {}, place.position), place.userId), place.userId))
     )
-    if (line.length > 0 && waiting > line.length)
+    if (line.length > 0 && waiting > line.length) {
       part('.line').append(element('li', {}, `+${waiting - line.length} more`))
+    }
   }
 }

@@ -3,14 +3,14 @@ const TITLES_PER_PAGE = 12
 const ROWS_PER_PAGE = 5
 const RETRY_MS = 2000
 const REQUEST_TIMEOUT_MS = 20_000
-/** The server speaks every 30 s, so a stream that is silent for this long is dead. */
-const SILENCE_MS = 70_000
+/** The server sends an event at least every 30 s, so a stream that is silent for this long is dead. */
+const STREAM_TIMEOUT_MS = 70_000
 const NOTICE_MS = 6000
 
 const base = location.origin + location.pathname.replace(/\/?$/, '/')
 const $ = (selector, root = document) => root.querySelector(selector)
-const copyOf = (template) => $(template).content.firstElementChild.cloneNode(true)
-const count = (number) => number.toLocaleString('en')
+const cloneTemplate = (template) => $(template).content.firstElementChild.cloneNode(true)
+const formatCount = (number) => number.toLocaleString('en')
 
 // Drawing
 
@@ -24,8 +24,8 @@ function showPill (element, text, tone = text.toLowerCase()) {
   element.className = `pill ${tone}`
 }
 
-/** Gives `parent` one child for each ID, in order. Children that stay are not rebuilt, so a click or focus on them holds. */
-function arrange (parent, ids, create) {
+/** Gives `parent` one child for each ID, in order. Existing children are reused, so that they keep the focus. */
+function syncChildren (parent, ids, create) {
   const present = new Map(Array.from(parent.children, (child) => [child.dataset.id, child]))
   for (const [id, child] of present) if (!ids.includes(id)) child.remove()
   return ids.map((id, i) => {
@@ -37,7 +37,7 @@ function arrange (parent, ids, create) {
 }
 
 /** Returns a function that puts a lost focus back: on the same user's button, or else the card, or else the page. */
-function markFocus (element = document.activeElement) {
+function rememberFocus (element = document.activeElement) {
   const card = element.closest('.card')
   const userId = element.closest('li')?.dataset.id
   const isShown = (candidate) => candidate?.isConnected && !candidate.closest('[hidden]')
@@ -50,7 +50,7 @@ function markFocus (element = document.activeElement) {
 }
 
 class Pager {
-  element = copyOf('#pager')
+  element = cloneTemplate('#pager')
   page = 1
   #pages = 1
 
@@ -72,7 +72,7 @@ class Pager {
     this.#pages = Math.max(1, Math.ceil(total / this.size))
     if (this.page > this.#pages) this.#turnTo(this.#pages)
     if (input !== document.activeElement) input.value = this.page
-    write($('span', this.element), `of ${count(this.#pages)}`)
+    write($('span', this.element), `of ${formatCount(this.#pages)}`)
     this.element.hidden = this.#pages === 1
     this.element.firstElementChild.ariaDisabled = this.page === 1
     this.element.lastElementChild.ariaDisabled = this.page === this.#pages
@@ -87,7 +87,7 @@ class Pager {
 function clockText (seconds) {
   const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60]
   const padded = (number) => String(number).padStart(2, '0')
-  if (hours >= 48) return `${count(Math.floor(hours / 24))} days`
+  if (hours >= 48) return `${formatCount(Math.floor(hours / 24))} days`
   return `${hours > 0 ? `${hours}:${padded(minutes)}` : minutes}:${padded(seconds % 60)}`
 }
 
@@ -98,8 +98,8 @@ function drawClocks () {
 }
 
 function drawRows (list, titleId, turns, draw) {
-  const rows = arrange(list, turns.map(({ userId }) => userId), (userId) => {
-    const row = copyOf('#row')
+  const rows = syncChildren(list, turns.map(({ userId }) => userId), (userId) => {
+    const row = cloneTemplate('#row')
     write($('bdi', row), userId)
     $('button', row).ariaLabel = `Kick ${userId} from ${titleId}`
     return row
@@ -116,8 +116,11 @@ const titlePager = new Pager('Pages of titles', TITLES_PER_PAGE)
 const pagersOf = new WeakMap()
 
 function createCard (titleId) {
-  const card = copyOf('#card')
-  const pagers = { holders: new Pager('Pages of holders', ROWS_PER_PAGE), line: new Pager('Pages of the line', ROWS_PER_PAGE) }
+  const card = cloneTemplate('#card')
+  const pagers = {
+    holders: new Pager('Pages of holders', ROWS_PER_PAGE),
+    line: new Pager('Pages of the line', ROWS_PER_PAGE)
+  }
   card.ariaLabel = titleId
   write($('h2 bdi', card), titleId)
   $('.holders', card).append(pagers.holders.element)
@@ -126,50 +129,59 @@ function createCard (titleId) {
   return card
 }
 
-function drawCard (card, { titleId, holders, preparing, waiting, line }, readAt) {
+function stateOf ({ holders, preparing, waiting }) {
+  if (holders.length > 0) return 'Held'
+  if (preparing.length > 0) return 'Preparing'
+  return waiting > 0 ? 'Waiting' : 'Free'
+}
+
+function drawCard (card, title, readAt) {
+  const { titleId, holders, preparing, waiting, line } = title
   const pagers = pagersOf.get(card)
   pagers.holders.fit(holders.length)
   pagers.line.fit(waiting)
-  showPill($('.head .pill', card), holders.length > 0 ? 'Held' : preparing.length > 0 ? 'Preparing' : waiting > 0 ? 'Waiting' : 'Free')
-  write($('.count', card), count(waiting))
+  showPill($('.head .pill', card), stateOf(title))
+  write($('.count', card), formatCount(waiting))
   $('.holders', card).hidden = holders.length === 0
   $('.line', card).hidden = waiting === 0
   $('.vacant', card).hidden = holders.length + waiting > 0
 
-  drawRows($('.holders ul', card), titleId, holders.slice(pagers.holders.offset).slice(0, ROWS_PER_PAGE), (row, { remainingMs }) => {
-    // Not `expiresAt`, since this device's clock may be wrong.
+  const shownHolders = holders.slice(pagers.holders.offset).slice(0, ROWS_PER_PAGE)
+  drawRows($('.holders ul', card), titleId, shownHolders, (row, { remainingMs }) => {
+    // The countdown does not use `expiresAt`, since this device's clock may be wrong.
     $('.clock', row).dataset.ends = readAt + remainingMs
   })
   drawRows($('.line ul', card), titleId, line, (row, { userId, position, requestedAt }) => {
     const running = preparing.includes(userId)
-    write($('.place', row), count(position))
+    write($('.place', row), formatCount(position))
     write($('.clock', row), `since ${new Date(requestedAt).toLocaleTimeString([], { timeStyle: 'short' })}`)
     $('.clock', row).hidden = running
     $('.pill', row).hidden = !running
   })
 }
 
-/** Stands above the cards, since the title that the whole queue waits for may be on another page. */
+/** Shows the running task above the cards, since the title that the queue is waiting for may be on another page. */
 function drawTask ([first, ...others]) {
   $('#task').hidden = first === undefined
   $('#no-task').hidden = first !== undefined
   write($('#task .title'), first?.titleId ?? '')
   write($('#task .user'), first?.userId ?? '')
-  write($('#task .more'), others.length > 0 ? `and ${count(others.length)} more` : '')
+  write($('#task .more'), others.length > 0 ? `and ${formatCount(others.length)} more` : '')
 }
 
 function draw ({ paused, totals, tasks, matches, titles, readAt }) {
-  const restoreFocus = markFocus()
+  const restoreFocus = rememberFocus()
   $('#paused').hidden = !paused
   $('#toggle').hidden = false
   $('#toggle').value = paused ? 'resume' : 'pause'
   write($('#toggle'), paused ? 'Resume' : 'Pause')
-  for (const total of document.querySelectorAll('[data-total]')) write(total, count(totals[total.dataset.total]))
+  for (const total of document.querySelectorAll('[data-total]')) write(total, formatCount(totals[total.dataset.total]))
   $('#empty').hidden = matches > 0
   write($('#empty'), totals.titles > 0 ? 'No title matches.' : 'Nobody holds a title or waits for one.')
   drawTask(tasks)
   titlePager.fit(matches)
-  arrange($('#titles'), titles.map(({ titleId }) => titleId), createCard).forEach((card, i) => drawCard(card, titles[i], readAt))
+  const cards = syncChildren($('#titles'), titles.map(({ titleId }) => titleId), createCard)
+  cards.forEach((card, i) => drawCard(card, titles[i], readAt))
   drawClocks()
   restoreFocus()
 }
@@ -190,7 +202,8 @@ let reading = false
 let outdated = false
 
 async function call (path, init) {
-  const response = await fetch(base + path, { ...init, signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) }).catch((cause) => {
+  const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS)
+  const response = await fetch(base + path, { ...init, signal }).catch((cause) => {
     throw new Error('The server does not answer.', { cause })
   })
   if (response.ok) return response.json()
@@ -199,20 +212,30 @@ async function call (path, init) {
 }
 
 const get = (path, query) => call(`${path}?${new URLSearchParams(query)}`)
-const post = (path, body) => call(path, { method: 'POST', headers: { 'content-type': 'application/json' }, body: JSON.stringify(body) })
+const post = (path, body) => call(path, {
+  method: 'POST',
+  headers: { 'content-type': 'application/json' },
+  body: JSON.stringify(body)
+})
 
 async function read () {
-  const list = await get('titles', { search: $('#search').value, offset: titlePager.offset, limit: TITLES_PER_PAGE, line: ROWS_PER_PAGE })
+  const list = await get('titles', {
+    search: $('#search').value,
+    offset: titlePager.offset,
+    limit: TITLES_PER_PAGE,
+    line: ROWS_PER_PAGE
+  })
   const readAt = performance.now()
   await Promise.all(Array.from($('#titles').children, async (card) => {
     const { offset } = pagersOf.get(card).line
     const title = list.titles.find(({ titleId }) => titleId === card.dataset.id)
-    if (title && offset > 0) title.line = (await get('line', { titleId: title.titleId, offset, limit: ROWS_PER_PAGE })).line
+    if (title === undefined || offset === 0) return
+    title.line = (await get('line', { titleId: title.titleId, offset, limit: ROWS_PER_PAGE })).line
   }))
   return { ...list, readAt }
 }
 
-/** One read at a time: all that happens during one is covered by the next. */
+/** Reads and draws the queue. Only one read runs at a time, and calls that come during it share one more read. */
 async function refresh () {
   outdated = true
   if (reading) return
@@ -232,15 +255,15 @@ async function refresh () {
   reading = false
 }
 
-/** A hidden tab lets go of its stream, since a browser has few connections to one host. */
+/** Opens the event stream. A hidden tab closes it, since a browser allows only a few connections to one host. */
 function connect () {
   stream?.close()
   clearTimeout(reconnection)
   if (document.hidden) return
   stream = new EventSource(`${base}events`)
-  connectAfter(SILENCE_MS)
+  connectAfter(STREAM_TIMEOUT_MS)
   stream.onmessage = () => {
-    connectAfter(SILENCE_MS)
+    connectAfter(STREAM_TIMEOUT_MS)
     refresh()
   }
   // Left to itself, EventSource gives up for good at the first 502 or 503 of a restart.
@@ -274,17 +297,21 @@ function askToKick (turn, button) {
   const dialog = $('dialog')
   write($('.user', dialog), turn.userId)
   write($('.title', dialog), turn.titleId)
-  dialog.onclose = markFocus(button)
+  dialog.onclose = rememberFocus(button)
   $('#confirm').onclick = () => {
     dialog.close()
-    act('kick', turn, ({ status }) => status === 'none' ? `The turn of ${turn.userId} had already ended.` : `Kicked ${turn.userId} from ${turn.titleId}.`)
+    act('kick', turn, ({ status }) => status === 'none'
+      ? `The turn of ${turn.userId} had already ended.`
+      : `Kicked ${turn.userId} from ${turn.titleId}.`)
   }
   dialog.showModal()
 }
 
 $('#tools').append(titlePager.element)
 $('#cancel').onclick = () => $('dialog').close()
-$('#toggle').onclick = () => act($('#toggle').value, {}, ({ paused }) => paused ? 'The queue is paused.' : 'The queue is running.')
+$('#toggle').onclick = () => {
+  act($('#toggle').value, {}, ({ paused }) => paused ? 'The queue is paused.' : 'The queue is running.')
+}
 $('#search').oninput = () => {
   titlePager.page = 1
   refresh()
