@@ -60,7 +60,7 @@ await run(checkout, 'npm', 'pack', '--pack-destination', temporary)
 const tarball = join(temporary, `${manifest.name}-${manifest.version}.tgz`)
 const project = await install('from-tarball', tarball, `@types/node@${manifest.devDependencies['@types/node']}`)
 
-tap.test('the tarball holds the code, the entry points\' types, the README and the licence', async (t) => {
+tap.test('the tarball holds the code, the entry points\' types, the docs, the examples and the licence', async (t) => {
   const files = (await run(temporary, 'tar', '-tzf', tarball))
     .trim()
     .split('\n')
@@ -74,6 +74,7 @@ tap.test('the tarball holds the code, the entry points\' types, the README and t
     'README.md',
     ...entries,
     'dist/title-data.d.cts',
+    ...(await run(checkout, 'git', 'ls-files', 'docs', 'examples')).trim().split('\n'),
     'package.json'
   ])
 })
