@@ -4,7 +4,7 @@ import type { OpenStore } from '../core/backends.js'
 import { describe } from '../core/common/errors.js'
 import { callback, readOptions, refuse } from '../core/common/options.js'
 import { now } from '../core/runtime/time.js'
-import { internalsOf } from '../core/title-queue/internals.js'
+import { routeApiOf } from '../core/title-queue/route-api.js'
 import { queueChecks } from '../core/title-queue/options.js'
 import { DEFAULT_QUEUE, TitleQueues } from '../core/title-queue/queues.js'
 import type { TitleQueue as CoreTitleQueue, TitleQueueOptions, TurnId } from '../core/title-queue/types.js'
@@ -45,7 +45,7 @@ export function storeOfQueue (queue: TitleQueue): OpenStore {
 function titleGuard<Route extends RouteGenericInterface> (
   queue: CoreTitleQueue, options: TitleGuardOptions<Route>
 ): Guard {
-  const { store, assertHolder } = internalsOf(queue)
+  const { store, assertHolder } = routeApiOf(queue)
   const { turn } = readOptions(options, { turn: callback<TitleGuardOptions<Route>['turn']>() }, {})
   return createGuard<Route>(store.lifecycle, async (request) => assertHolder(await turn(request)))
 }

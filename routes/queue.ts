@@ -2,7 +2,7 @@
 import type { FastifyInstance } from 'fastify'
 import { InvalidOption } from '../core/common/errors.js'
 import type { Check } from '../core/common/options.js'
-import { internalsOf } from '../core/title-queue/internals.js'
+import { routeApiOf } from '../core/title-queue/route-api.js'
 import { storeOfQueue, type TitleQueue } from '../plugins/title-queue.js'
 
 /** Checks the `queue` option, which must be a queue that the title queue plugin made. */
@@ -24,5 +24,5 @@ export function defaultQueue (app: FastifyInstance): { queue?: TitleQueue } {
 
 /** Keeps OpenAPI operation IDs unique in an app that serves several queues. */
 export function operationSuffix (app: FastifyInstance, queue: TitleQueue): string {
-  return queue === app.titleQueue ? '' : `_${internalsOf(queue).name}`
+  return queue === app.titleQueue ? '' : `_${routeApiOf(queue).name}`
 }

@@ -56,6 +56,11 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
   readonly view: Lease
   /** Unset without telemetry. */
   readonly recordHold: (() => void) | undefined
+  /**
+   * Prolongs something that must last as long as the lease, at each renewal. If it gives a promise, the renewal counts
+   * only once that has resolved.
+   */
+  alsoProlong: (() => Promise<void> | undefined) | undefined
   readonly #leases: LeaseRegistry
   readonly #ticket: Ticket
   /** It came from a handle or has given out its own, so it may have copies. */
@@ -162,7 +167,9 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
   }
 
   prolong (ttl: number): Prolonged {
-    return this.#leases.backend.renew(this.key, this.#ticket, ttl)
+    const held = this.#leases.backend.renew(this.key, this.#ticket, ttl)
+    const other = this.alsoProlong?.()
+    return other === undefined ? held : Promise.all([held, other]).then(([stillHeld]) => stillHeld)
   }
 
   onLoss (loss: Loss): Error {

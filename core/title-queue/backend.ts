@@ -1,8 +1,9 @@
 import type { Prolonged } from '../runtime/renewal.js'
 import type { NoTurnStatus, TurnChange, TurnEndReason, TurnReleaseResult } from './types.js'
 
-// Fences, tickets and versions are decimal strings here, and empty lists are left out, since that is what Lua can encode.
-// Times are milliseconds by the store's clock.
+// Fences, serials and versions are decimal strings here, and empty lists are left out, since that is what Lua can
+// encode. Times are milliseconds by the store's clock. A title has as many seats as its capacity, and a turn takes one
+// from the moment that it is ready until its hold ends.
 
 /** A turn's IDs in their stored form. */
 export interface TurnName {
@@ -10,8 +11,8 @@ export interface TurnName {
   userId: string
 }
 
-/** What a turn carries from the instance where it was requested. */
-export interface Terms {
+/** These are stored with the turn, so changing an option affects only turns that are requested afterwards. */
+export interface TurnSettings {
   /** JSON, or `''` for none. */
   data: string
   hold: number
@@ -33,18 +34,26 @@ export interface Limits {
 
 export type Refusal = 'full' | 'too-many' | 'exists'
 
-export interface LineView extends Omit<Terms, 'data' | 'stretch'> {
-  stage: 'waiting' | 'ready' | 'preparing'
-  /** Tells this turn from the user's earlier and later ones. It is the time of the request in microseconds, made unique. */
-  ticket: string
+/** How far a turn that has a seat has got with its task. */
+export type TaskProgress =
+  /** `readyRank` is how many ready turns, of all titles, come before it. */
+  | { stage: 'ready', readyRank: number }
+  | { stage: 'preparing', startedAt: number }
+
+interface InLine extends Omit<TurnSettings, 'data' | 'stretch'> {
+  /** Tells this turn from the user's earlier and later ones. It is the request's time in microseconds, made unique. */
+  serial: string
   position: number
-  /** Ready: how many tasks come before its own. Preparing: when its task started. */
-  mark: number
 }
+
+export type WaitingView = InLine & { stage: 'waiting' }
+
+/** A turn that has not been granted yet. */
+export type LineView = WaitingView | (InLine & TaskProgress)
 
 export interface HoldView {
   stage: 'granted'
-  ticket: string
+  serial: string
   fence: string
   expiresAt: number
 }
@@ -67,8 +76,8 @@ export interface ExpectedHold {
 /** `'already-extended'` if the hold ends later than expected, and nothing if the user has no such hold. */
 export type ExtendResult = Hold | 'already-extended' | undefined
 
-/** A turn that takes up room in its title. A holder's `mark` is the end of the hold. */
-export type Seat = { stage: 'granted', userId: string, mark: number } | { stage: 'ready' | 'preparing', mark: number, hold: number }
+/** A turn that takes up room in its title. */
+export type Seat = { stage: 'granted', userId: string, expiresAt: number } | (TaskProgress & { hold: number })
 
 /** Turns that wait for a seat and will then need a task, and how many of them each round of holds lets in. */
 export type Backlog = [turns: number, seats: number]
@@ -87,11 +96,11 @@ export interface Pace {
   started?: number[] | undefined
 }
 
-/** How many of a title's first seats a scene shows. */
+/** How many of a title's first seats `TitleState` shows. */
 export const SEATS_SHOWN = 16
 
 /** What the waits in one title's line depend on. */
-export interface Scene {
+export interface TitleState {
   now: number
   /** Changes whenever a turn of the queue moves, so positions seen at one version agree with each other. */
   version: string
@@ -106,12 +115,15 @@ export interface Scene {
 }
 
 /** Some turns of one title at one moment, in the order in which they were asked for. */
-export interface Sight {
-  scene: Scene
+export interface LineSnapshot {
+  title: TitleState
   turns: TurnView[]
 }
 
-/** What an operation did to the queue, for every instance to act on. */
+/**
+ * What an operation did to the queue, for every instance to act on. On Redis this is a message that released instances
+ * read and send, so its fields keep their names.
+ */
 export interface News {
   /** Puts news in order. On Redis it is the time in microseconds. */
   at: string
@@ -121,14 +133,19 @@ export interface News {
   startable: boolean
   /** The turns in all its lines. */
   waiting: number
+  /** Whether an operator would see a difference. */
   changed?: boolean | undefined
+  /** Whether a hold began. */
   granted?: boolean | undefined
+  /** Set by `tick`. Other instances then hear of a task that could start, even if nothing has changed. */
+  reminds?: boolean | undefined
   /** The titles in which an earlier turn has something new to see. */
   moved?: string[] | undefined
   /** The running tasks whose turn ended. */
   stopped?: { fence: string, reason: TurnEndReason }[] | undefined
 }
 
+/** A turn has been queued, granted or ended. */
 export interface Change extends TurnName, Pick<TurnChange, 'type' | 'expiresAt' | 'reason'> {
   data: string
   fence?: string
@@ -139,27 +156,27 @@ export interface Change extends TurnName, Pick<TurnChange, 'type' | 'expiresAt' 
 
 /** Whom a backend keeps informed. */
 export interface Observer {
-  /** Follows each operation of this instance but `look` and `touch`, and each change made by another. */
+  /** Follows each change that any instance made, and each operation of this one except `look` and `touch`. */
   onNews (news: News): void
-  /** News may have been missed. */
+  /** Is called when news may have been missed. */
   onGap (): void
-  /** Gets each change that this instance made. Read for each operation. */
+  /** Gets each change that this instance made. The backend reads it anew for each operation. */
   readonly onChange?: ((change: Change) => void) | undefined
   /** Whether the changes go to the app's own listener, so that closing has to wait for those still on their way. */
   readonly reportsToApp?: boolean
 }
 
-export interface ReleaseTerms {
+export interface ReleaseOptions {
   /** What the user is told, if not the result. */
   reason?: 'kicked' | 'expired' | undefined
   /** Ends only this grant. */
   fence?: number | undefined
   /** Ends only this turn. */
-  ticket?: string | undefined
+  serial?: string | undefined
 }
 
-export interface TaskTerms {
-  /** Of the slot that the caller holds. It names the task from then on. */
+export interface TaskSettings {
+  /** The fence of the slot that the caller holds. It names the task from then on. */
   fence: number
   ttl: number
   attempts: number
@@ -194,6 +211,9 @@ export interface Listing {
   }[] | undefined
 }
 
+/** A turn to keep from going idle. */
+export type Touch = [serial: string, idleTimeout: number]
+
 export interface Place {
   userId: string
   requestedAt: number
@@ -204,24 +224,24 @@ export interface Place {
  * happens between operations: someone must call `tick` when the news says so.
  */
 export interface QueueBackend {
-  /** Adds the turn. One that exists keeps its place and terms, and gets the longer of the two idle timeouts. */
-  request (turn: TurnName, terms: Terms, limits: Limits): Promise<Sight | Refusal>
+  /** Adds the turn. One that exists keeps its place and settings, and gets the longer of the two idle timeouts. */
+  request (turn: TurnName, settings: TurnSettings, limits: Limits): Promise<LineSnapshot | Refusal>
   /** Shows the turns of at least one user, and counts as their check. */
-  look (titleId: string, userIds: string[]): Promise<Sight>
+  look (titleId: string, userIds: string[]): Promise<LineSnapshot>
   /** Counts as the check of at least one turn. */
-  touch (titleId: string, turns: [ticket: string, idleTimeout: number][]): Promise<unknown>
-  release (turn: TurnName, terms: ReleaseTerms): Promise<TurnReleaseResult>
+  touch (titleId: string, turns: Touch[]): Promise<unknown>
+  release (turn: TurnName, options: ReleaseOptions): Promise<TurnReleaseResult>
   /** Adds `by`, or else the turn's hold. Changes nothing unless the user's hold is the expected one. */
   extend (turn: TurnName, by: number | undefined, expected?: ExpectedHold): Promise<ExtendResult>
   /** Takes the turn that has been ready longest, unless the queue is paused. */
-  start (terms: TaskTerms): Promise<Task | undefined>
-  /** False once the task is no longer the turn's. */
+  start (settings: TaskSettings): Promise<Task | undefined>
+  /** Makes the task last at least `ttl` from now. Gives false once the task is no longer the turn's. */
   prolong (turn: TurnName, fence: number, ttl: number): Prolonged
   /** Does nothing once the task is no longer the turn's. */
   finish (turn: TurnName, fence: number, outcome: TaskOutcome): Promise<unknown>
   /** Resuming also forgets the failures so far. */
   setPaused (paused: boolean): Promise<unknown>
-  /** Also tells every instance if a task could start, in case one that could run it has not heard. */
+  /** Does what is due. If a task could start, it tells every instance, in case a worker has missed that news. */
   tick (): Promise<unknown>
   list (): Promise<Listing>
   line (titleId: string, offset: number, limit: number): Promise<Place[] | undefined>

@@ -1,4 +1,6 @@
-import { type Backlog, type LineView, type Pace, type Scene, type Seat, SEATS_SHOWN } from './backend.js'
+import {
+  type Backlog, type LineView, type Pace, SEATS_SHOWN, type TaskProgress, type TitleState
+} from './backend.js'
 
 const NO_TASKS: Pace = { taskMs: 0, concurrency: 1, ready: 0, seated: 0 }
 
@@ -11,23 +13,27 @@ function untilSlot (now: number, { taskMs, concurrency, started = [] }: Pace, ra
 }
 
 /** Until a ready or preparing turn is granted. */
-function untilPrepared ({ now, pace = NO_TASKS }: Scene, { stage, mark }: Seat | LineView): number {
-  return stage === 'preparing' ? Math.max(0, mark + pace.taskMs - now) : untilSlot(now, pace, mark) + pace.taskMs
+function untilPrepared ({ now, pace = NO_TASKS }: TitleState, turn: TaskProgress): number {
+  if (turn.stage === 'preparing') return Math.max(0, turn.startedAt + pace.taskMs - now)
+  return untilSlot(now, pace, turn.readyRank) + pace.taskMs
 }
 
-/** Until the title's seat number `index` is left. Seats that the scene does not show are taken to be left evenly. */
-function untilLeft (scene: Scene, index: number): number {
+/** Until the title's seat number `index` is left. Seats that are not shown are taken to be left evenly. */
+function untilLeft (title: TitleState, index: number): number {
   const shown = (at: number): number => {
-    const seat = scene.seats?.[at]
+    const seat = title.seats?.[at]
     if (seat === undefined) return 0
-    return seat.stage === 'granted' ? Math.max(0, seat.mark - scene.now) : untilPrepared(scene, seat) + seat.hold
+    return seat.stage === 'granted' ? Math.max(0, seat.expiresAt - title.now) : untilPrepared(title, seat) + seat.hold
   }
   if (index < SEATS_SHOWN) return shown(index)
-  const share = (index + 1 - SEATS_SHOWN) / (scene.seated - SEATS_SHOWN)
+  const share = (index + 1 - SEATS_SHOWN) / (title.seated - SEATS_SHOWN)
   return shown(SEATS_SHOWN - 1) * (1 - share) + shown(SEATS_SHOWN) * share
 }
 
-/** How many seats of all titles are left before one that is left in `ms`. While the slots are busy, seats are left a task apart. */
+/**
+ * How many seats of all titles are left before one that is left in `ms`. While the slots are busy, seats are left a
+ * task apart.
+ */
 function seatsBefore ({ taskMs, concurrency, ready, seated, started = [] }: Pace, ms: number, hold: number): number {
   const holders = seated - ready - started.length
   const rank = Math.round(holders - 1 + (ms - hold) * concurrency / taskMs)
@@ -35,7 +41,7 @@ function seatsBefore ({ taskMs, concurrency, ready, seated, started = [] }: Pace
 }
 
 /** For how many rounds more than `limit` seats each need a task. Lines run out, the shallowest first. */
-function crowdedRounds (backlogs: Backlog[], limit: number): number {
+function overloadedRounds (backlogs: Backlog[], limit: number): number {
   let allSeats = 0
   for (const [turns, seats] of backlogs.toSorted((a, b) => b[0] / b[1] - a[0] / a[1])) {
     allSeats += seats
@@ -44,28 +50,34 @@ function crowdedRounds (backlogs: Backlog[], limit: number): number {
   return 0
 }
 
-/** How long until the grant, if all who are ahead stay for a whole hold like this turn's, and tasks take their usual time. */
-export function estimateWait (scene: Scene, turn: LineView): number {
-  if (turn.stage !== 'waiting') return Math.round(untilPrepared(scene, turn))
-  const pace = turn.needsTask ? scene.pace ?? NO_TASKS : NO_TASKS
+/**
+ * How long until the grant, if all who are ahead stay for a whole hold like this turn's, and tasks take their usual
+ * time.
+ */
+export function estimateWait (title: TitleState, turn: LineView): number {
+  if (turn.stage !== 'waiting') return Math.round(untilPrepared(title, turn))
+  const pace = turn.needsTask ? title.pace ?? NO_TASKS : NO_TASKS
 
   // The turns ahead fill the seats in rounds, which settles the seat that this one gets.
-  const ahead = turn.position - 1 - scene.admitted
+  const ahead = turn.position - 1 - title.admitted
   const rounds = Math.floor(ahead / turn.capacity)
-  const seatFree = untilLeft(scene, scene.seated - turn.capacity + ahead % turn.capacity)
+  const seatFree = untilLeft(title, title.seated - turn.capacity + ahead % turn.capacity)
   const round = turn.hold + pace.taskMs
   const bySeat = seatFree + pace.taskMs + rounds * round
   if (pace.taskMs === 0) return Math.round(bySeat)
 
-  // While the task slots cannot keep up, all seats take turns at them. After that, the seat's own rounds set the pace.
+  // While the task slots cannot keep up, all seats share them. After that, the seat's own rounds set the pace.
   const { backlogs = [] } = pace
   const before = seatsBefore(pace, seatFree, turn.hold)
-  const tasksIn = (count: number): number => backlogs.reduce((sum, [turns, seats]) => sum + Math.min(turns, count * seats), 0)
-  const bySlot = (crowded: number): number => {
+  const tasksIn = (count: number): number =>
+    backlogs.reduce((sum, [turns, seats]) => sum + Math.min(turns, count * seats), 0)
+  const bySlot = (overloaded: number): number => {
     // Which seats still have a line by then is unknown, so those before this one are taken to.
-    const tasks = Math.min(tasksIn(crowded) + before, Math.max(0, tasksIn(crowded + 1) - 1))
-    return untilSlot(scene.now, pace, pace.ready + tasks) + pace.taskMs + (rounds - crowded) * round
+    const tasks = Math.min(tasksIn(overloaded) + before, Math.max(0, tasksIn(overloaded + 1) - 1))
+    return untilSlot(title.now, pace, pace.ready + tasks) + pace.taskMs + (rounds - overloaded) * round
   }
-  const crowded = Math.max(0, Math.min(rounds, crowdedRounds(backlogs, round * pace.concurrency / pace.taskMs) - before / Math.max(1, pace.seated)))
-  return Math.round(Math.max(bySeat, bySlot(Math.floor(crowded)), bySlot(Math.ceil(crowded))))
+  const shareBefore = before / Math.max(1, pace.seated)
+  const seatsServed = round * pace.concurrency / pace.taskMs
+  const overloaded = Math.max(0, Math.min(rounds, overloadedRounds(backlogs, seatsServed) - shareBefore))
+  return Math.round(Math.max(bySeat, bySlot(Math.floor(overloaded)), bySlot(Math.ceil(overloaded))))
 }

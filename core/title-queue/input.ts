@@ -11,7 +11,7 @@ export function tidy (id: string): string {
   return id.trim().normalize('NFC')
 }
 
-/** By way of upper case, so that ß and ss, or σ and ς, are alike too. */
+/** It goes by way of upper case, so that ß and ss, or σ and ς, are alike too. */
 export function foldCase (id: string): string {
   return id.toUpperCase().toLowerCase().normalize('NFC')
 }

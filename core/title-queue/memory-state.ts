@@ -1,12 +1,12 @@
 import type { Clock } from '../runtime/clock.js'
 import { ExpiringMap } from '../runtime/expiring-map.js'
 import type { Table } from '../store/memory/namespace.js'
-import type { Backlog, Observer, Terms, TurnName } from './backend.js'
+import type { Backlog, Observer, TurnName, TurnSettings } from './backend.js'
 import { Ranking } from './ranking.js'
 import type { TurnEndReason } from './types.js'
 
-export interface Turn extends TurnName, Terms {
-  readonly ticket: number
+export interface Turn extends TurnName, TurnSettings {
+  readonly serial: number
   readonly requestedAt: number
   stage: 'waiting' | 'ready' | 'preparing' | 'granted'
   /** When it is dropped unless its user checks. */
@@ -18,7 +18,7 @@ export interface Turn extends TurnName, Terms {
   pauseAfter: number
   /** Whether an instance was lost during its task. */
   died: boolean
-  /** Of the task or the hold, as are `since` and `deadline`. */
+  /** The fence, the start and the end of its task while it is preparing, and then of its hold. */
   fence: number
   since: number
   deadline: number
@@ -27,13 +27,16 @@ export interface Turn extends TurnName, Terms {
 /** Lines whose depths differ by less than this may be summed up, so that a few sums cover any number of lines. */
 const DEPTH_RATIO = 1.25
 
-const byTicket = (a: Turn, b: Turn): number => a.ticket - b.ticket
-const byDeadline = (a: Turn, b: Turn): number => a.deadline - b.deadline || byTicket(a, b)
+const bySerial = (a: Turn, b: Turn): number => a.serial - b.serial
+const byDeadline = (a: Turn, b: Turn): number => a.deadline - b.deadline || bySerial(a, b)
+
+/** Turns that are due in the same millisecond are swept as on Redis: by their IDs, each with a highest byte added. */
+const byId = (a: string, b: string): number => a === b ? 0 : `${a}\uffff` < `${b}\uffff` ? -1 : 1
 
 export class Title {
   readonly turns = new Map<string, Turn>()
   readonly holders = new Ranking(byDeadline)
-  readonly line = new Ranking(byTicket)
+  readonly line = new Ranking(bySerial)
   /** Ready and preparing turns, which are the first of `line`. */
   admitted = 0
   backlog: Backlog = [0, 0]
@@ -60,9 +63,11 @@ export class MemoryState implements Table {
   readonly reasons: ExpiringMap<{ reason: TurnEndReason, endedAt: number }>
   readonly titles = new Map<string, Title>()
   readonly turnsPerUser = new Map<string, number>()
-  readonly idle = new Ranking<Turn>((a, b) => a.idleAt - b.idleAt || byTicket(a, b))
+  readonly idle = new Ranking<Turn>((a, b) => a.idleAt - b.idleAt || byId(a.titleId, b.titleId) || bySerial(a, b))
   readonly ready = new Ranking<Turn>((a, b) => a.order - b.order)
-  readonly deadlines = new Ranking(byDeadline)
+  readonly deadlines = new Ranking<Turn>((a, b) => {
+    return a.deadline - b.deadline || byId(a.userId, b.userId) || byId(a.titleId, b.titleId)
+  })
   readonly preparing = new Set<Turn>()
   /** The titles' backlogs, summed up by depth. */
   readonly backlogs = new Map<number, Backlog>()
@@ -132,18 +137,18 @@ export class MemoryState implements Table {
     const title = this.titles.get(turn.titleId)
     if (title === undefined) return
     const { stage } = turn
-    const step = action === 'add' ? 1 : -1
+    const sign = action === 'add' ? 1 : -1
     title[stage === 'granted' ? 'holders' : 'line'][action](turn)
-    if (stage !== 'granted') this.waiting += step
-    if (stage === 'ready' || stage === 'preparing') title.admitted += step
-    if (stage === 'waiting' && turn.needsTask) this.#countBacklog(title, turn, step)
+    if (stage !== 'granted') this.waiting += sign
+    if (stage === 'ready' || stage === 'preparing') title.admitted += sign
+    if (stage === 'waiting' && turn.needsTask) this.#countBacklog(title, turn, sign)
     if (stage === 'ready') this.ready[action](turn)
     if (stage === 'preparing') this.preparing[action](turn)
     if (stage === 'preparing' || stage === 'granted') this.deadlines[action](turn)
   }
 
-  #countBacklog (title: Title, { capacity }: Turn, step: number): void {
-    const turns = title.backlog[0] + step
+  #countBacklog (title: Title, { capacity }: Turn, sign: number): void {
+    const turns = title.backlog[0] + sign
     this.#sumBacklog(title.backlog, -1)
     title.backlog = [turns, Math.min(turns, capacity)]
     this.#sumBacklog(title.backlog, 1)
@@ -157,8 +162,8 @@ export class MemoryState implements Table {
     else this.backlogs.set(depthClass, [allTurns + sign * turns, allSeats + sign * seats])
   }
 
-  #countForUser ({ userId }: Turn, step: number): void {
-    const count = (this.turnsPerUser.get(userId) ?? 0) + step
+  #countForUser ({ userId }: Turn, sign: number): void {
+    const count = (this.turnsPerUser.get(userId) ?? 0) + sign
     if (count === 0) this.turnsPerUser.delete(userId)
     else this.turnsPerUser.set(userId, count)
   }

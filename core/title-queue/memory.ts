@@ -3,13 +3,14 @@ import { toEpoch } from '../runtime/time.js'
 import type { StoreInMemory } from '../store/memory/memory-store.js'
 import { memoryTime, type Namespace } from '../store/memory/namespace.js'
 import type {
-  Change, ExpectedHold, ExtendResult, Limits, Listing, News, Observer, Place, QueueBackend, Refusal, ReleaseTerms,
-  Sight, Task, TaskOutcome, TaskTerms, Terms, TurnName, TurnView
+  Change, ExpectedHold, ExtendResult, Limits, LineSnapshot, Listing, News, Observer, Place, QueueBackend, Refusal,
+  ReleaseOptions, Task, TaskOutcome, TaskSettings, Touch, TurnName, TurnSettings, TurnView
 } from './backend.js'
-import { sceneOf, summariesOf, viewOf } from './memory-sight.js'
+import { summariesOf, titleStateOf, viewOf } from './memory-snapshot.js'
 import { MemoryState, NO_TITLE, type Turn } from './memory-state.js'
 import type { TurnEndReason, TurnReleaseResult } from './types.js'
 
+// lua/format.lua and lua/step.lua have the same constants, and explain them.
 const REMEMBER_MS = 600_000
 const SWEEP_LIMIT = 64
 const UNATTENDED_MS = 2000
@@ -40,41 +41,42 @@ export class MemoryQueue implements QueueBackend {
     closables.push({ close: () => this.#state.observers.delete(observer) })
   }
 
-  request (name: TurnName, terms: Terms, limits: Limits): Promise<Sight | Refusal> {
+  request (name: TurnName, settings: TurnSettings, limits: Limits): Promise<LineSnapshot | Refusal> {
     return this.#step(() => {
-      const existing = this.#current(name)
+      const existing = this.#currentTurn(name)
       if (existing === undefined) {
-        if (limits.maxPerUser > 0 && (this.#state.turnsPerUser.get(name.userId) ?? 0) >= limits.maxPerUser) return 'too-many'
+        const turnsOfUser = this.#state.turnsPerUser.get(name.userId) ?? 0
+        if (limits.maxPerUser > 0 && turnsOfUser >= limits.maxPerUser) return 'too-many'
         if (this.#state.waiting >= limits.maxWaiters) return 'full'
-        this.#enqueue(name, terms)
+        this.#enqueue(name, settings)
       } else {
         if (limits.onlyNew) return 'exists'
-        const endless = terms.idleTimeout === 0 || existing.idleTimeout === 0
-        existing.idleTimeout = endless ? 0 : Math.max(terms.idleTimeout, existing.idleTimeout)
+        const endless = settings.idleTimeout === 0 || existing.idleTimeout === 0
+        existing.idleTimeout = endless ? 0 : Math.max(settings.idleTimeout, existing.idleTimeout)
       }
-      return this.#sightOf(name.titleId, [name.userId])
+      return this.#lineSnapshotOf(name.titleId, [name.userId])
     })
   }
 
-  look (titleId: string, userIds: string[]): Promise<Sight> {
+  look (titleId: string, userIds: string[]): Promise<LineSnapshot> {
     return this.#step(() => {
-      for (const userId of userIds) this.#current({ titleId, userId })
-      return this.#sightOf(titleId, userIds)
+      for (const userId of userIds) this.#currentTurn({ titleId, userId })
+      return this.#lineSnapshotOf(titleId, userIds)
     })
   }
 
-  async touch (titleId: string, turns: [string, number][]): Promise<void> {
+  async touch (titleId: string, turns: Touch[]): Promise<void> {
     const { line } = this.#state.titles.get(titleId) ?? NO_TITLE
-    for (const [ticket, idleTimeout] of turns) {
-      const turn = line.search(({ ticket: other }) => Number(ticket) - other)
+    for (const [serial, idleTimeout] of turns) {
+      const turn = line.search(({ serial: other }) => Number(serial) - other)
       if (turn !== undefined) this.#state.setIdleAt(turn, Math.max(turn.idleAt, memoryTime() + idleTimeout))
     }
   }
 
-  release (name: TurnName, { reason, fence, ticket }: ReleaseTerms): Promise<TurnReleaseResult> {
+  release (name: TurnName, { reason, fence, serial }: ReleaseOptions): Promise<TurnReleaseResult> {
     return this.#step(() => {
-      const turn = this.#current(name)
-      if (turn === undefined || (ticket !== undefined && turn.ticket !== Number(ticket))) return 'none'
+      const turn = this.#currentTurn(name)
+      if (turn === undefined || (serial !== undefined && turn.serial !== Number(serial))) return 'none'
       if (fence !== undefined && (turn.stage !== 'granted' || turn.fence !== fence)) return 'none'
       const result = turn.stage === 'granted' ? 'released' : 'cancelled'
       this.#endTurn(turn, reason ?? result)
@@ -84,35 +86,36 @@ export class MemoryQueue implements QueueBackend {
 
   extend (name: TurnName, by: number | undefined, { fence, expiresAt }: ExpectedHold = {}): Promise<ExtendResult> {
     return this.#step(() => {
-      const turn = this.#current(name)
+      const turn = this.#currentTurn(name)
       if (turn?.stage !== 'granted' || (fence !== undefined && turn.fence !== fence)) return undefined
       if (expiresAt !== undefined && toEpoch(turn.deadline) > expiresAt) return 'already-extended'
       const deadline = Math.min(turn.deadline + (by ?? turn.hold), turn.since + turn.hold + turn.stretch)
       if (deadline > turn.deadline) {
         this.#state.update(turn, { deadline })
-        this.#moved(turn)
+        this.#noteMove(turn)
       }
       return { now: toEpoch(this.#now), fence: String(turn.fence), expiresAt: toEpoch(deadline) }
     })
   }
 
-  start ({ fence, ttl, attempts, pauseAfter, concurrency }: TaskTerms): Promise<Task | undefined> {
+  start ({ fence, ttl, attempts, pauseAfter, concurrency }: TaskSettings): Promise<Task | undefined> {
     return this.#step(() => {
       const turn = this.#state.paused ? undefined : this.#state.ready.at(0)
       if (turn === undefined) return undefined
       this.#state.setIdleAt(turn, Infinity)
       this.#state.update(turn, {
-        stage: 'preparing', attempt: turn.attempt + 1, attempts, pauseAfter, fence, since: this.#now, deadline: this.#now + ttl
+        stage: 'preparing', attempt: turn.attempt + 1, attempts, pauseAfter,
+        fence, since: this.#now, deadline: this.#now + ttl
       })
       this.#state.concurrency = concurrency
-      this.#moved(turn)
+      this.#noteMove(turn)
       return { titleId: turn.titleId, userId: turn.userId, data: turn.data, attempt: turn.attempt }
     })
   }
 
   prolong (name: TurnName, fence: number, ttl: number): boolean {
     return this.#stepNow(() => {
-      const turn = this.#preparing(name, fence)
+      const turn = this.#preparingTurn(name, fence)
       if (turn !== undefined) this.#state.update(turn, { deadline: Math.max(turn.deadline, this.#now + ttl) })
       return turn !== undefined
     })
@@ -120,7 +123,7 @@ export class MemoryQueue implements QueueBackend {
 
   finish (name: TurnName, fence: number, outcome: TaskOutcome): Promise<void> {
     return this.#step(() => {
-      const turn = this.#preparing(name, fence)
+      const turn = this.#preparingTurn(name, fence)
       if (turn === undefined) return
       if (outcome === 'done') {
         const took = Math.max(1, this.#now - turn.since)
@@ -131,7 +134,7 @@ export class MemoryQueue implements QueueBackend {
       } else if (outcome === 'unstarted') {
         turn.attempt--
         this.#makeReady(turn, turn.order)
-        this.#keepTurn(turn)
+        this.#restartIdleTime(turn)
       } else {
         this.#failAttempt(turn, outcome === 'lost')
       }
@@ -143,21 +146,27 @@ export class MemoryQueue implements QueueBackend {
       if (paused !== this.#state.paused) this.#news.changed = true
       this.#state.paused = paused
       if (!paused) this.#state.failures = 0
-      this.#unstall()
+      this.#advanceStalled()
     })
   }
 
   tick (): Promise<void> {
-    return this.#step(() => {})
+    return this.#step(() => {
+      this.#news.reminds = true
+    })
   }
 
   list (): Promise<Listing> {
-    return this.#step(() => ({ now: toEpoch(this.#now), paused: this.#state.paused, titles: summariesOf(this.#state, this.#now) }))
+    return this.#step(() => {
+      return { now: toEpoch(this.#now), paused: this.#state.paused, titles: summariesOf(this.#state, this.#now) }
+    })
   }
 
   line (titleId: string, offset: number, limit: number): Promise<Place[] | undefined> {
-    return this.#step(() =>
-      this.#state.titles.get(titleId)?.line.slice(offset, limit).map(({ userId, requestedAt }) => ({ userId, requestedAt: toEpoch(requestedAt) })))
+    return this.#step(() => {
+      const turns = this.#state.titles.get(titleId)?.line.slice(offset, limit)
+      return turns?.map(({ userId, requestedAt }) => ({ userId, requestedAt: toEpoch(requestedAt) }))
+    })
   }
 
   async #step<Result> (body: () => Result): Promise<Result> {
@@ -172,15 +181,10 @@ export class MemoryQueue implements QueueBackend {
     const changes: Change[] = this.#changes = []
     this.#admissionsLeft = 2 * SWEEP_LIMIT
 
-    // A deadline that went unattended means that the process could not be reached by users either.
-    if (now - Math.max(this.#state.due, seenAt) > UNATTENDED_MS) this.#state.graceFrom = now
-    if (!this.#joined) {
-      // Nor could users check while no instance was on the store.
-      if (observers.size === 0 && now - seenAt > SHORT_BREAK_MS) this.#state.graceFrom = now
-      observers.add(this.#observer)
-      this.#joined = true
-    }
-    if (this.#state.waiting + this.#state.seated === 0 && !this.#state.paused && now - seenAt > REMEMBER_MS) this.#state.taskMs = this.#state.failures = 0
+    this.#startGrace(seenAt)
+    // On Redis the state of an empty queue has expired by then.
+    const unused = this.#state.waiting + this.#state.seated === 0 && !this.#state.paused
+    if (unused && now - seenAt > REMEMBER_MS) this.#state.taskMs = this.#state.failures = 0
     if (this.#state.due <= now) this.#sweep()
     const result = body()
     this.#state.due = this.#nextDue()
@@ -192,26 +196,44 @@ export class MemoryQueue implements QueueBackend {
       startable: this.#state.ready.size > 0 && !this.#state.paused,
       waiting: this.#state.waiting
     }
-    for (const observer of observers) observer.onNews(told)
+    const concernsAll = told.changed === true || (told.reminds === true && told.startable)
+    for (const observer of observers) if (concernsAll || observer === this.#observer) observer.onNews(told)
     // As with Redis, user code never runs inside the call that caused it.
     if (changes.length > 0) soon(() => changes.forEach((change) => this.#observer.onChange?.(change)))
     return result
   }
 
-  /** Idle turns go first, so that a hold which ends in the same sweep does not pass to one of them. */
-  #sweep (): void {
-    const { idle, deadlines } = this.#state
-    for (let i = 0, turn = idle.at(0); i < SWEEP_LIMIT && turn !== undefined && turn.idleAt <= this.#now; i++, turn = idle.at(0)) {
-      if (this.#state.graceFrom + turn.idleTimeout > this.#now) this.#state.setIdleAt(turn, this.#state.graceFrom + turn.idleTimeout)
-      else this.#endTurn(turn, 'idle')
-    }
-    for (let i = 0, turn = deadlines.at(0); i < SWEEP_LIMIT && turn !== undefined && turn.deadline <= this.#now; i++, turn = deadlines.at(0)) {
-      this.#lapse(turn)
-    }
-    this.#unstall()
+  /** After a time in which users could not check, nobody is dropped as idle for one idle timeout. */
+  #startGrace (lastStepAt: number): void {
+    const state = this.#state
+    // A deadline that went unattended means that the process could not be reached by users either.
+    if (this.#now - Math.max(state.due, lastStepAt) > UNATTENDED_MS) state.graceFrom = this.#now
+    if (this.#joined) return
+    // Nor could they check while no instance was on the store. A short break counts only if a deadline fell into it.
+    const counts = this.#now - lastStepAt > SHORT_BREAK_MS || state.due <= this.#now
+    if (state.observers.size === 0 && counts) state.graceFrom = this.#now
+    state.observers.add(this.#observer)
+    this.#joined = true
   }
 
-  #unstall (): void {
+  /** Idle turns go first, so that a hold which ends in the same sweep does not pass to one of them. */
+  #sweep (): void {
+    const { idle, deadlines, graceFrom } = this.#state
+    for (let i = 0; i < SWEEP_LIMIT; i++) {
+      const turn = idle.at(0)
+      if (turn === undefined || turn.idleAt > this.#now) break
+      if (graceFrom + turn.idleTimeout > this.#now) this.#state.setIdleAt(turn, graceFrom + turn.idleTimeout)
+      else this.#endTurn(turn, 'idle')
+    }
+    for (let i = 0; i < SWEEP_LIMIT; i++) {
+      const turn = deadlines.at(0)
+      if (turn === undefined || turn.deadline > this.#now) break
+      this.#lapse(turn)
+    }
+    this.#advanceStalled()
+  }
+
+  #advanceStalled (): void {
     let left = this.#state.paused ? 0 : SWEEP_LIMIT
     for (const titleId of this.#state.stalled) {
       if (left-- === 0) return
@@ -224,33 +246,36 @@ export class MemoryQueue implements QueueBackend {
     return Math.min(this.#state.idle.at(0)?.idleAt ?? Infinity, this.#state.deadlines.at(0)?.deadline ?? Infinity)
   }
 
-  /** The turn as it is now, even if the sweep has not got to it yet. */
-  #current (name: TurnName): Turn | undefined {
+  /** Gives the turn as it is now, even if the sweep has not got to it yet. */
+  #currentTurn (name: TurnName): Turn | undefined {
     const turn = this.#state.find(name)
     if ((turn?.stage !== 'preparing' && turn?.stage !== 'granted') || turn.deadline > this.#now) return turn
     this.#lapse(turn)
     return this.#state.find(name)
   }
 
-  #preparing (name: TurnName, fence: number): Turn | undefined {
-    const turn = this.#current(name)
+  #preparingTurn (name: TurnName, fence: number): Turn | undefined {
+    const turn = this.#currentTurn(name)
     return turn?.stage === 'preparing' && turn.fence === fence ? turn : undefined
   }
 
-  #enqueue ({ titleId, userId }: TurnName, terms: Terms): void {
+  #enqueue ({ titleId, userId }: TurnName, settings: TurnSettings): void {
     const turn: Turn = {
-      titleId, userId, ...terms, ticket: this.#namespace.nextFence(), requestedAt: this.#now, stage: 'waiting', idleAt: Infinity,
-      order: 0, attempt: 0, attempts: 0, pauseAfter: 0, died: false, fence: 0, since: 0, deadline: 0
+      titleId, userId, ...settings, serial: this.#namespace.nextFence(), requestedAt: this.#now,
+      stage: 'waiting', idleAt: Infinity, order: 0, attempt: 0, attempts: 0, pauseAfter: 0, died: false,
+      fence: 0, since: 0, deadline: 0
     }
     this.#state.add(turn)
-    this.#report('queued', turn)
+    this.#noteChange('queued', turn)
     this.#advance(titleId)
   }
 
   /** Admits the first in line for as long as the title has room. */
   #advance (titleId: string): void {
     const title = this.#state.titles.get(titleId) ?? NO_TITLE
-    for (let turn = title.at(title.seated); turn !== undefined && title.seated < turn.capacity; turn = title.at(title.seated)) {
+    for (;;) {
+      const turn = title.at(title.seated)
+      if (turn === undefined || title.seated >= turn.capacity) break
       if (this.#admissionsLeft === 0 || (this.#state.paused && !turn.needsTask)) {
         this.#state.stalled.add(titleId)
         return
@@ -264,14 +289,15 @@ export class MemoryQueue implements QueueBackend {
 
   #makeReady (turn: Turn, order: number): void {
     this.#state.update(turn, { stage: 'ready', order })
-    this.#moved(turn)
+    this.#noteMove(turn)
   }
 
   #grant (turn: Turn): void {
     this.#state.setIdleAt(turn, Infinity)
-    this.#state.update(turn, { stage: 'granted', fence: this.#namespace.nextFence(), since: this.#now, deadline: this.#now + turn.hold })
-    this.#moved(turn)
-    this.#report('granted', turn, { expiresAt: toEpoch(turn.deadline) })
+    const fence = this.#namespace.nextFence()
+    this.#state.update(turn, { stage: 'granted', fence, since: this.#now, deadline: this.#now + turn.hold })
+    this.#noteMove(turn)
+    this.#noteChange('granted', turn, { expiresAt: toEpoch(turn.deadline) })
     this.#news.granted = true
   }
 
@@ -280,7 +306,7 @@ export class MemoryQueue implements QueueBackend {
     turn.died ||= lost
     if (turn.attempt < turn.attempts + Number(turn.died)) {
       this.#makeReady(turn, lost ? turn.order : this.#namespace.nextFence())
-      return this.#keepTurn(turn)
+      return this.#restartIdleTime(turn)
     }
     this.#state.failures++
     if (turn.pauseAfter > 0 && this.#state.failures >= turn.pauseAfter) this.#state.paused = true
@@ -293,37 +319,38 @@ export class MemoryQueue implements QueueBackend {
   }
 
   #endTurn (turn: Turn, reason: TurnEndReason): void {
-    this.#report('ended', turn, { reason })
+    this.#noteChange('ended', turn, { reason })
     if (turn.stage === 'preparing') (this.#news.stopped ??= []).push({ fence: String(turn.fence), reason })
     this.#state.remove(turn)
     this.#state.reasons.set(nameOf(turn), { reason, endedAt: this.#now }, this.#now + REMEMBER_MS)
-    this.#moved(turn)
+    this.#noteMove(turn)
     this.#advance(turn.titleId)
   }
 
-  /** Restarts the idle time of a turn that waits. */
-  #keepTurn (turn: Turn): void {
+  #restartIdleTime (turn: Turn): void {
     if (turn.stage === 'preparing' || turn.stage === 'granted') return
     this.#state.setIdleAt(turn, turn.idleTimeout === 0 ? Infinity : this.#now + turn.idleTimeout)
   }
 
-  #moved ({ titleId }: Turn): void {
+  #noteMove ({ titleId }: Turn): void {
     const moved = this.#news.moved ??= []
     if (!moved.includes(titleId)) moved.push(titleId)
     this.#news.changed = true
     this.#state.version++
   }
 
-  #report (type: Change['type'], turn: Turn, details?: Pick<Change, 'expiresAt' | 'reason'>): void {
+  #noteChange (type: Change['type'], turn: Turn, details?: Pick<Change, 'expiresAt' | 'reason'>): void {
     const { userId, titleId, data } = turn
     this.#news.changed = true
     const held = turn.stage === 'granted'
     const since = held && type === 'ended' ? turn.since : turn.requestedAt
-    this.#changes.push({ type, userId, titleId, data, at: this.#now, since, ...details, ...held && { fence: String(turn.fence) } })
+    const change: Change = { type, userId, titleId, data, at: this.#now, since, ...details }
+    if (held) change.fence = String(turn.fence)
+    this.#changes.push(change)
   }
 
   /** Looking at a turn counts as its user's check. */
-  #sightOf (titleId: string, userIds: string[]): Sight {
+  #lineSnapshotOf (titleId: string, userIds: string[]): LineSnapshot {
     const title = this.#state.titles.get(titleId) ?? NO_TITLE
     const turns = userIds.map((userId): TurnView => {
       const turn = title.turns.get(userId)
@@ -332,9 +359,9 @@ export class MemoryQueue implements QueueBackend {
         if (ended === undefined) return { stage: 'none', reason: 'not-requested' }
         return { stage: 'none', reason: ended.reason, endedAt: toEpoch(ended.endedAt) }
       }
-      this.#keepTurn(turn)
+      this.#restartIdleTime(turn)
       return viewOf(this.#state, title, turn)
     })
-    return { scene: sceneOf(this.#state, title, this.#now), turns }
+    return { title: titleStateOf(this.#state, title, this.#now), turns }
   }
 }

@@ -41,16 +41,23 @@ const titles: Check<Map<string, string>> = (value, name) => {
   for (const item of value) {
     const title = typeof item === 'string' || Number.isSafeInteger(item) ? tidy(String(item)) : ''
     if (keyFault(title) !== undefined) refuse(name, 'made of non-empty strings of up to 512 bytes', item)
-    if (known.has(foldCase(title))) throw new InvalidOption(`Option "${name}" has ${describe(title)} twice, since letter case does not count`)
+    if (known.has(foldCase(title))) {
+      throw new InvalidOption(`Option "${name}" has ${describe(title)} twice, since letter case does not count`)
+    }
     known.set(foldCase(title), title)
   }
   return known
 }
 
+const prepare: Check<Prepare | 'remote'> = (value, name) => {
+  if (value === 'remote') return value
+  return typeof value === 'function' ? value as Prepare : refuse(name, 'a function or "remote"', value)
+}
+
 export const queueChecks: Checks<QueueSettings> = {
   hold: perTitle(duration()),
   maxHold: duration(),
-  prepare: (value, name) => value === 'remote' || typeof value === 'function' ? value as Prepare | 'remote' : refuse(name, 'a function or "remote"', value),
+  prepare,
   prepareTimeout: duration(),
   attempts: integer(),
   pauseAfterFailures: orOff(integer()),
@@ -100,4 +107,7 @@ export interface WaitSettings {
 export const requestChecks: Checks<Pick<QueueSettings, 'idleTimeout'>> = { idleTimeout: queueChecks.idleTimeout }
 export const watchChecks: Checks<Pick<WaitSettings, 'signal'>> = { signal: abortSignal }
 export const waitChecks: Checks<WaitSettings> = { wait: duration({ zero: true, infinite: true }), signal: abortSignal }
-export const lineChecks: Checks<{ offset: number, limit: number }> = { offset: integer({ min: 0 }), limit: integer({ max: 1000 }) }
+export const lineChecks: Checks<{ offset: number, limit: number }> = {
+  offset: integer({ min: 0 }),
+  limit: integer({ max: 1000 })
+}

@@ -5,23 +5,24 @@ import { unlessAborted } from '../common/promises.js'
 import { now } from '../runtime/time.js'
 import type { Store } from '../store/store.js'
 import type { Listing, Refusal, TurnName } from './backend.js'
-import type { Driver } from './driver.js'
+import type { Dispatcher } from './dispatcher.js'
 import { encodeData, toFence, toTitle, toTurnName } from './input.js'
 import { lineChecks, type QueueSettings, requestChecks, waitChecks, watchChecks } from './options.js'
 import { TurnRun } from './run.js'
-import { grantedStatus, notHolder, type Sighting, sightingOf, statusOf } from './status.js'
+import { grantedStatus, notHolder, statusOf, type TurnSnapshot, turnSnapshotOf } from './status.js'
 import type { TitleList, TitleQueue, TitleSummary, TurnId } from './types.js'
-import { longPoll, look, statuses } from './waits.js'
+import { longPoll, statuses } from './waits.js'
 
 const extension = duration()
 
-export function createHelper (store: Store, driver: Driver, settings: QueueSettings): TitleQueue {
+/** Gives the public methods of one queue. They check their input and turn the backend's answers into statuses. */
+export function createQueue (store: Store, dispatcher: Dispatcher, settings: QueueSettings): TitleQueue {
   const nameOf = (turn: TurnId): TurnName => toTurnName(turn, settings.titles)
 
-  async function enter (name: TurnName, data: unknown, idleTimeout: number, onlyNew: boolean): Promise<Sighting> {
+  async function join (name: TurnName, data: unknown, idleTimeout: number, onlyNew: boolean): Promise<TurnSnapshot> {
     const hold = settings.hold(name.titleId)
     const askedAt = now()
-    const result = await driver.use().request(name, {
+    const result = await dispatcher.use().request(name, {
       data: encodeData(data),
       hold,
       stretch: Math.max(0, (settings.maxHold ?? 0) - hold),
@@ -34,32 +35,34 @@ export function createHelper (store: Store, driver: Driver, settings: QueueSetti
       onlyNew
     })
     if (typeof result === 'string') throw refusalError(result, name, settings)
-    return sightingOf(result, 0, askedAt)
+    return turnSnapshotOf(result, 0, askedAt)
   }
 
   return {
     async request (turn, options) {
       const name = nameOf(turn)
       const { idleTimeout } = readOptions(options, requestChecks, { idleTimeout: settings.idleTimeout })
-      return statusOf(name.titleId, await enter(name, turn.data, idleTimeout, false))
+      return statusOf(name.titleId, await join(name, turn.data, idleTimeout, false))
     },
 
     async check (turn, options) {
       const name = nameOf(turn)
-      if (options === undefined) return statusOf(name.titleId, await look(driver, name))
+      if (options === undefined) return statusOf(name.titleId, await dispatcher.look(name))
       const { wait, signal } = readOptions(options, waitChecks, { wait: 0, signal: undefined })
       signal?.throwIfAborted()
-      const waits = wait > 0 && !store.lifecycle.closing
-      return statusOf(name.titleId, await (waits ? longPoll(store, driver, name, { wait, signal }) : unlessAborted(look(driver, name), signal)))
+      const snapshot = wait > 0 && !store.lifecycle.closing
+        ? longPoll(store, dispatcher, name, { wait, signal })
+        : unlessAborted(dispatcher.look(name), signal)
+      return statusOf(name.titleId, await snapshot)
     },
 
     async release (turn) {
-      return driver.use().release(nameOf(turn), { fence: toFence(turn.fence) })
+      return dispatcher.use().release(nameOf(turn), { fence: toFence(turn.fence) })
     },
 
     async extend (turn, by) {
       const name = nameOf(turn)
-      const hold = await driver.use().extend(name, by === undefined ? undefined : extension(by, 'by'))
+      const hold = await dispatcher.use().extend(name, by === undefined ? undefined : extension(by, 'by'))
       if (typeof hold !== 'object') throw notHolder(name)
       return grantedStatus(name.titleId, hold)
     },
@@ -69,41 +72,43 @@ export function createHelper (store: Store, driver: Driver, settings: QueueSetti
       assertFunction(fn)
       const waitSettings = readOptions(options, waitChecks, { wait: Infinity, signal: undefined })
       waitSettings.signal?.throwIfAborted()
-      return new TurnRun(store, driver, name).perform(() => enter(name, turn.data, settings.idleTimeout, true), fn, waitSettings)
+      const request = (): Promise<TurnSnapshot> => join(name, turn.data, settings.idleTimeout, true)
+      return new TurnRun(store, dispatcher, name).perform(request, fn, waitSettings)
     },
 
     watch (turn, options) {
       const name = nameOf(turn)
       const { signal } = readOptions(options, watchChecks, { signal: undefined })
       store.lifecycle.assertUsable()
-      return statuses(store, driver, name, signal)
+      return statuses(store, dispatcher, name, signal)
     },
 
     async list () {
-      return toTitleList(await driver.use().list(), settings.titles?.values() ?? [])
+      return toTitleList(await dispatcher.use().list(), settings.titles?.values() ?? [])
     },
 
     async line (titleId, options) {
       const { offset, limit } = readOptions(options, lineChecks, { offset: 0, limit: 100 })
-      const places = await driver.use().line(toTitle(titleId, settings.titles), offset, limit) ?? []
+      const places = await dispatcher.use().line(toTitle(titleId, settings.titles), offset, limit) ?? []
       return places.map(({ userId, requestedAt }, i) => ({ userId, position: offset + i + 1, requestedAt }))
     },
 
     async kick (turn) {
-      return driver.use().release(nameOf(turn), { reason: 'kicked' })
+      return dispatcher.use().release(nameOf(turn), { reason: 'kicked' })
     },
 
     async pause () {
-      await driver.use().setPaused(true)
+      await dispatcher.use().setPaused(true)
     },
 
     async resume () {
-      await driver.use().setPaused(false)
+      await dispatcher.use().setPaused(false)
     }
   }
 }
 
-function refusalError (refusal: Refusal, { userId, titleId }: TurnName, { maxWaiters, maxPerUser }: QueueSettings): Error {
+function refusalError (refusal: Refusal, { userId, titleId }: TurnName, settings: QueueSettings): Error {
+  const { maxWaiters, maxPerUser } = settings
   if (refusal === 'full') return retryAfter(5000, new QueueFull(`The queue is full: ${maxWaiters} turns are waiting`))
   return new TooManyTurns(refusal === 'exists'
     ? `User ${describe(userId)} already has a turn for title ${describe(titleId)}`
@@ -116,7 +121,9 @@ function toTitleList ({ now, paused, titles = [] }: Listing, known: Iterable<str
   for (const { titleId, holders = [], preparing = [], waiting } of titles) {
     summaries.set(titleId, {
       titleId,
-      holders: holders.map(({ userId, fence, expiresAt }) => ({ userId, fence: Number(fence), expiresAt, remainingMs: expiresAt - now })),
+      holders: holders.map(({ userId, fence, expiresAt }) => {
+        return { userId, fence: Number(fence), expiresAt, remainingMs: expiresAt - now }
+      }),
       preparing,
       waiting
     })

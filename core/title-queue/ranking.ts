@@ -56,7 +56,8 @@ export class Ranking<Item> {
 
   add (item: Item): void {
     const [before, after] = split(this.#root, this.rankOf(item))
-    this.#root = join(join(before, { item, priority: Math.random(), size: 1, left: undefined, right: undefined }), after)
+    const node = { item, priority: Math.random(), size: 1, left: undefined, right: undefined }
+    this.#root = join(join(before, node), after)
   }
 
   delete (item: Item): void {
@@ -97,7 +98,11 @@ export class Ranking<Item> {
   /** Up to `count` items, from the rank `first` on. */
   slice (first: number, count: number): Item[] {
     const items: Item[] = []
-    for (let item = this.at(first); item !== undefined && items.length < count; item = this.at(first + items.length)) items.push(item)
+    while (items.length < count) {
+      const item = this.at(first + items.length)
+      if (item === undefined) break
+      items.push(item)
+    }
     return items
   }
 }

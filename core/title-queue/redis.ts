@@ -6,8 +6,8 @@ import { keyIn, type Tag } from '../store/redis/keyspace.js'
 import { type Operation, Script } from '../store/redis/script.js'
 import type { Store } from '../store/store.js'
 import type {
-  Change, ExpectedHold, ExtendResult, Limits, Listing, News, Observer, Place, QueueBackend, Refusal, ReleaseTerms,
-  Sight, Task, TaskOutcome, TaskTerms, Terms, TurnName
+  Change, ExpectedHold, ExtendResult, Limits, LineSnapshot, Listing, News, Observer, Place, QueueBackend, Refusal,
+  ReleaseOptions, Task, TaskOutcome, TaskSettings, Touch, TurnName, TurnSettings
 } from './backend.js'
 import lua from './lua.generated.js'
 import type { TurnReleaseResult } from './types.js'
@@ -28,21 +28,25 @@ interface Grace {
 }
 
 // Polls get a script of their own, since Redis defines all of a script's functions anew on every call.
-const polls = new Script(lua.format, lua.sight, lua.peek)
-const steps = new Script(lua.format, lua.sight, lua.moves, lua.step, lua.turns, lua.tasks, lua.listing)
+const polls = new Script(lua.peek)
+const steps = new Script(lua.turns, lua.tasks, lua.listing)
 
 /** Any step can make a grant while it sweeps, and is then durable whatever its result. */
 function step<Result> (name: string, reliedOn: (result: Result) => boolean = () => false): Operation<Step<Result>> {
-  return steps.operation<Step<Result>>(name, { fenced: true, durable: ({ news, result }) => news.granted === true || reliedOn(result) })
+  return steps.operation<Step<Result>>(name, {
+    fenced: true,
+    durable: ({ news, result }) => news.granted === true || reliedOn(result)
+  })
 }
 
-const showsGrant = (sight: Sight): boolean => sight.turns.some((turn) => turn.stage === 'granted')
+const showsGrant = (snapshot: LineSnapshot): boolean => snapshot.turns.some((turn) => turn.stage === 'granted')
+const showsHolder = (page: Listing): boolean => page.titles?.some((title) => title.holders !== undefined) === true
 
-const peek = polls.operation<Sight | false>('peek', { idempotent: true })
+const peek = polls.operation<LineSnapshot | false>('peek', { idempotent: true })
 const touch = polls.operation<true>('touch', { idempotent: true })
-const request = step<Sight | Refusal | 'no-room'>('request', (result) => typeof result === 'object')
+const request = step<LineSnapshot | Refusal | 'no-room'>('request', (result) => typeof result === 'object')
 const withdraw = step<undefined>('withdraw')
-const look = step<Sight>('look', showsGrant)
+const look = step<LineSnapshot>('look', showsGrant)
 const release = step<TurnReleaseResult>('release')
 const extend = step<ExtendResult>('extend', (result) => result !== undefined)
 const start = step<Task | undefined>('start', (task) => task !== undefined)
@@ -51,11 +55,13 @@ const finish = step<undefined>('finish')
 const setPaused = step<undefined>('setPaused')
 const tick = step<undefined>('tick')
 const revokeGrace = step<undefined>('revokeGrace')
-const list = step<Listing & { more?: true }>('list', (page) => page.titles?.some((title) => title.holders !== undefined) === true)
+const list = step<Listing & { more?: true }>('list', showsHolder)
 const line = step<Place[] | undefined>('line')
 
 /** In the order of lua/format.lua. Polls need only the first six. */
-const PARTS = ['state', 'turns', 'lines', 'idle', 'ready', 'reasons', 'deadlines', 'stalled', 'data', 'endings', 'backlogs']
+const PARTS = [
+  'state', 'turns', 'lines', 'idle', 'ready', 'reasons', 'deadlines', 'stalled', 'data', 'endings', 'backlogs'
+]
 
 /** How long to keep trying to take back a request that was reported as failed. */
 const WITHDRAW_MS = 600_000
@@ -71,8 +77,8 @@ export class RedisQueue implements QueueBackend {
   readonly #peekKeys: string[]
   readonly #touchKeys: string[]
   #failures = 0
-  /** How many of this instance's absences the store has been told of. */
-  #absencesReported = 0
+  /** How many of this instance's outages the store has been told of. */
+  #outagesReported = 0
   /** The store's time when the last of them was reported. */
   #servingSince = Infinity
 
@@ -88,7 +94,7 @@ export class RedisQueue implements QueueBackend {
     this.#touchKeys = [keyOf('idle')]
     store.wakeups.listen(this.#topic, (message) => {
       const news = message as (News & { from: string, grace?: Grace }) | undefined
-      // Users can check without the subscriber, so a gap in the messages is no absence.
+      // Users can check without the subscriber, so a gap in the messages is no outage.
       if (news === undefined) return observer.onGap()
       if (news.from === store.instance) return
       observer.onNews(news)
@@ -96,40 +102,42 @@ export class RedisQueue implements QueueBackend {
     })
   }
 
-  async request ({ titleId, userId }: TurnName, terms: Terms, limits: Limits): Promise<Sight | Refusal> {
+  async request (name: TurnName, settings: TurnSettings, limits: Limits): Promise<LineSnapshot | Refusal> {
+    const { titleId, userId } = name
+    const { data, hold, stretch, capacity, idleTimeout, needsTask } = settings
     const result = await this.#step(request, [
-      titleId, userId, terms.data, terms.hold, terms.stretch, terms.capacity, terms.idleTimeout, terms.needsTask,
+      titleId, userId, data, hold, stretch, capacity, idleTimeout, needsTask,
       limits.maxWaiters, limits.maxPerUser, limits.onlyNew
     ], (late) => {
       const turn = typeof late === 'object' ? late.turns[0] : undefined
-      if (turn !== undefined && turn.stage !== 'none') this.#withdraw([titleId, userId, turn.ticket])
+      if (turn !== undefined && turn.stage !== 'none') this.#withdraw([titleId, userId, turn.serial])
     })
     if (result === 'no-room') throw new StoreUnavailable('Redis has reached its maxmemory, so no turn can be added')
     return result
   }
 
-  async look (titleId: string, userIds: string[]): Promise<Sight> {
+  async look (titleId: string, userIds: string[]): Promise<LineSnapshot> {
     const args = [titleId, userIds]
-    if (this.#absencesReported === this.#absences) {
-      const sight = await this.#redis.call(peek, this.#tag, this.#peekKeys, args).catch(this.#fail)
-      if (sight !== false && !(this.#redis.replicated && showsGrant(sight))) return sight
+    if (this.#outagesReported === this.#outages) {
+      const snapshot = await this.#redis.call(peek, this.#tag, this.#peekKeys, args).catch(this.#fail)
+      if (snapshot !== false && !(this.#redis.replicated && showsGrant(snapshot))) return snapshot
     }
     return this.#step(look, args)
   }
 
-  touch (titleId: string, turns: [string, number][]): Promise<unknown> {
+  touch (titleId: string, turns: Touch[]): Promise<unknown> {
     return this.#redis.call(touch, this.#tag, this.#touchKeys, [titleId, turns]).catch(this.#fail)
   }
 
-  release ({ titleId, userId }: TurnName, terms: ReleaseTerms): Promise<TurnReleaseResult> {
-    return this.#step(release, [titleId, userId, terms.reason ?? false, terms.fence ?? false, terms.ticket ?? false])
+  release ({ titleId, userId }: TurnName, { reason, fence, serial }: ReleaseOptions): Promise<TurnReleaseResult> {
+    return this.#step(release, [titleId, userId, reason ?? false, fence ?? false, serial ?? false])
   }
 
   extend ({ titleId, userId }: TurnName, by: number | undefined, expected: ExpectedHold = {}): Promise<ExtendResult> {
     return this.#step(extend, [titleId, userId, by ?? false, expected.fence ?? false, expected.expiresAt ?? false])
   }
 
-  start ({ fence, ttl, attempts, pauseAfter, concurrency }: TaskTerms): Promise<Task | undefined> {
+  start ({ fence, ttl, attempts, pauseAfter, concurrency }: TaskSettings): Promise<Task | undefined> {
     return this.#step(start, [fence, ttl, attempts, pauseAfter, concurrency], (task) => {
       if (task !== undefined) void this.#store.retryInBackground(() => this.finish(task, fence, 'unstarted'), ttl)
     })
@@ -165,14 +173,14 @@ export class RedisQueue implements QueueBackend {
     return this.#step(line, [titleId, offset, limit])
   }
 
-  /** The times when users could not check through this instance: before its boot, and each time that it lost Redis. */
-  get #absences (): number {
+  /** How often users could not check through this instance: before its boot, and each time that it lost Redis. */
+  get #outages (): number {
     return 1 + this.#failures + this.#redis.connection.outages
   }
 
   /** If this is lost the grace stands, which errs on the side of the users. */
   #revokeIfServing ({ from, previous, breakFrom }: Grace): void {
-    const serving = this.#absencesReported === this.#absences && !this.#store.lifecycle.closing
+    const serving = this.#outagesReported === this.#outages && !this.#store.lifecycle.closing
     if (serving && this.#servingSince <= breakFrom) this.#step(revokeGrace, [from, previous]).catch(ignore)
   }
 
@@ -194,11 +202,11 @@ export class RedisQueue implements QueueBackend {
   async #send<Result> (
     operation: Operation<Step<Result>>, args: Argument[], undo?: (result: Result) => void
   ): Promise<Result> {
-    const absences = this.#absences
+    const outages = this.#outages
     const { onChange } = this.#observer
-    const absence = absences > this.#absencesReported && (absences === 1 ? 'boot' : 'outage')
-    const context = [this.#topic, absence, onChange !== undefined]
-    const { news, changes, result } = await this.#redis.call(operation, this.#tag, this.#stepKeys, [...context, ...args], (late) => {
+    const backFrom = outages > this.#outagesReported && (outages === 1 ? 'boot' : 'outage')
+    const allArgs = [this.#topic, backFrom, onChange !== undefined, ...args]
+    const { news, changes, result } = await this.#redis.call(operation, this.#tag, this.#stepKeys, allArgs, (late) => {
       this.#observer.onNews(late.news)
       // No replica has confirmed a late reply, so a failover could still take back its turns and grants.
       for (const change of late.changes ?? []) {
@@ -206,8 +214,8 @@ export class RedisQueue implements QueueBackend {
       }
       undo?.(late.result)
     }).catch(this.#fail)
-    if (absences > this.#absencesReported) {
-      this.#absencesReported = absences
+    if (outages > this.#outagesReported) {
+      this.#outagesReported = outages
       this.#servingSince = Math.floor(Number(news.at) / 1000)
     }
     this.#observer.onNews(news)

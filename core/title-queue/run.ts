@@ -1,61 +1,58 @@
 import { afterWork, describe, Timeout } from '../common/errors.js'
 import { ignore } from '../common/promises.js'
 import { checkedController } from '../common/signals.js'
-import type { Alarm } from '../runtime/clock.js'
-import { now } from '../runtime/time.js'
 import type { Interruptible } from '../runtime/lifecycle.js'
-import { safetyMargin } from '../runtime/renewal.js'
-import type { Store } from '../store/store.js'
+import { type Renewable, Renewal } from '../runtime/renewal.js'
+import { now } from '../runtime/time.js'
 import { Wait } from '../runtime/wait.js'
-import type { TurnName } from './backend.js'
-import type { Driver } from './driver.js'
+import type { Store } from '../store/store.js'
+import type { ReleaseOptions, TurnName } from './backend.js'
+import type { Dispatcher } from './dispatcher.js'
 import type { WaitSettings } from './options.js'
-import { isInLine, type Sighting, turnEnded } from './status.js'
+import { isInLine, turnEnded, type TurnSnapshot } from './status.js'
 import type { NoTurnStatus, TitleHold, TurnReleaseResult } from './types.js'
-import { look } from './waits.js'
 
 /** How long to keep trying to end a turn while the store is away. */
-const INSIST_MS = 600_000
+const RETRY_RELEASE_MS = 600_000
 
 /** One call of `titleQueue.run`: a turn from its request to its release. */
-export class TurnRun implements Interruptible {
+export class TurnRun implements Interruptible, Renewable {
   readonly #store: Store
-  readonly #driver: Driver
+  readonly #dispatcher: Dispatcher
   readonly #name: TurnName
-  readonly #controller = checkedController(() => this.#checkClock())
-  readonly #expiry: Alarm
-  #ticket: string | undefined
+  /** Reading `reason` makes the renewal look at the clock, so the signal is right even if the process stood still. */
+  readonly #controller = checkedController(() => this.#renewal?.reason)
+  /** Watches the end of the hold, from the grant on. */
+  #renewal: Renewal | undefined
+  #serial: string | undefined
   #fence: number | undefined
   #expired = false
   #interrupted = false
   #releasing = false
 
-  constructor (store: Store, driver: Driver, name: TurnName) {
+  constructor (store: Store, dispatcher: Dispatcher, name: TurnName) {
     this.#store = store
-    this.#driver = driver
+    this.#dispatcher = dispatcher
     this.#name = name
-    this.#expiry = store.clock.alarm(() => this.#expire())
   }
 
-  async perform<T> (request: () => Promise<Sighting>, fn: (hold: TitleHold) => T | Promise<T>, { wait: waitMs, signal }: WaitSettings): Promise<T> {
-    const until = now() + waitMs
-    const wait = new Wait(this.#store, { signal, resource: 'title' })
-    const watcher = this.#driver.watchers.add(this.#name, (sighting) => {
-      this.#see(sighting)
-      if (!isInLine(sighting) || this.#controller.signal.aborted) wait.wake()
+  /** Makes the request, waits for the grant, calls `fn` and releases. */
+  async perform<T> (
+    request: () => Promise<TurnSnapshot>, fn: (hold: TitleHold) => T | Promise<T>, settings: WaitSettings
+  ): Promise<T> {
+    const until = now() + settings.wait
+    const wait = new Wait(this.#store, { signal: settings.signal, resource: 'title' })
+    const watcher = this.#dispatcher.watchers.add(this.#name, (snapshot) => {
+      this.#onSnapshot(snapshot)
+      if (!isInLine(snapshot) || this.#controller.signal.aborted) wait.wake()
     })
     const requested = watcher.start(request())
     try {
-      const fence = await this.#granted(wait, requested, until, waitMs).catch((error: unknown) => {
-        // The caller does not wait for a store that may be silent, nor for a request that is still on its way.
-        if (this.#ticket === undefined) requested.then(() => this.#release(), ignore)
-        else void this.#release()
-        throw error
-      }).finally(() => wait.end())
+      const fence = await this.#waitForGrant(wait, requested, until, settings.wait)
       return await this.#hold(fence, fn)
     } finally {
       watcher.close()
-      this.#expiry.clear()
+      this.#renewal?.stop()
     }
   }
 
@@ -65,13 +62,33 @@ export class TurnRun implements Interruptible {
     this.#controller.abort(reason)
   }
 
-  async #granted (wait: Wait, requested: Promise<void>, until: number, waitMs: number): Promise<number> {
-    await wait.during(requested)
-    await wait.sleep(until)
-    this.#checkClock()
-    this.#controller.signal.throwIfAborted()
-    if (this.#fence === undefined) throw new Timeout(`Title ${describe(this.#name.titleId)} was not granted within ${waitMs} ms`)
-    return this.#fence
+  /** A hold is never renewed. Only `titleQueue.extend` makes it longer, and the next snapshot shows that. */
+  prolong (): boolean {
+    return false
+  }
+
+  /** The hold has run out by this instance's clock. */
+  onLoss (): Error {
+    this.#expired = true
+    return this.#end('expired')
+  }
+
+  /** Gives the fence, or leaves the line and rejects. */
+  async #waitForGrant (wait: Wait, requested: Promise<void>, until: number, waitMs: number): Promise<number> {
+    try {
+      await wait.during(requested)
+      await wait.sleep(until)
+      this.#controller.signal.throwIfAborted()
+      if (this.#fence !== undefined) return this.#fence
+      throw new Timeout(`Title ${describe(this.#name.titleId)} was not granted within ${waitMs} ms`)
+    } catch (error) {
+      // The caller does not wait for a store that may be silent, nor for a request that is still on its way.
+      if (this.#serial === undefined) requested.then(() => this.#release(), ignore)
+      else void this.#release()
+      throw error
+    } finally {
+      wait.end()
+    }
   }
 
   async #hold<T> (fence: number, fn: (hold: TitleHold) => T | Promise<T>): Promise<T> {
@@ -80,8 +97,8 @@ export class TurnRun implements Interruptible {
     lifecycle.beginWork(this)
     try {
       const [outcome] = await Promise.allSettled([(async () => fn({ fence, signal }))()])
-      this.#checkClock()
-      if (!this.#interrupted && await this.#release() === 'none' && !signal.aborted) await this.#learnReason()
+      const endedDuringWork = signal.aborted
+      if (!this.#interrupted && await this.#release() === 'none' && !endedDuringWork) await this.#askWhyEnded()
       if (signal.aborted) {
         const error: Error = signal.reason
         if (outcome.status === 'rejected' && outcome.reason !== error) error.cause = outcome.reason
@@ -94,45 +111,41 @@ export class TurnRun implements Interruptible {
     }
   }
 
-  #see ({ turn, scene, askedAt }: Sighting): void {
+  #onSnapshot ({ turn, title, askedAt }: TurnSnapshot): void {
     if (this.#releasing) return
-    if (turn.stage === 'none') return this.#end(turn.reason)
-    this.#ticket ??= turn.ticket
-    if (turn.ticket !== this.#ticket) return this.#end(this.#fence === undefined ? 'cancelled' : 'released')
+    if (turn.stage === 'none') return void this.#end(turn.reason)
+    this.#serial ??= turn.serial
+    // The user has a newer turn, so this one has ended.
+    if (turn.serial !== this.#serial) return void this.#end(this.#fence === undefined ? 'cancelled' : 'released')
     if (turn.stage !== 'granted') return
     this.#fence = Number(turn.fence)
-    // Counted from before the store was asked, so that the holder gives up first even when the store is silent.
-    const remaining = turn.expiresAt - scene.now
-    this.#expiry.set(askedAt + remaining - safetyMargin(remaining))
+    this.#renewal?.stop()
+    const settings = { ttl: turn.expiresAt - title.now, renew: false, maxHold: Infinity }
+    this.#renewal = new Renewal(this.#store.clock, this, settings, askedAt)
   }
 
-  /** The alarm is late if the process stood still. */
-  #checkClock (): void {
-    if (now() >= this.#expiry.at) this.#expire()
+  /** Aborts the signal with `TURN_ENDED`, and gives that error. */
+  #end (reason: NoTurnStatus['reason']): Error {
+    const error = turnEnded(reason)
+    this.#store.background.run(() => this.#controller.abort(error))
+    return error
   }
 
-  #expire (): void {
-    this.#expired = true
-    this.#end('expired')
-  }
-
-  #end (reason: NoTurnStatus['reason']): void {
-    this.#store.background.run(() => this.#controller.abort(turnEnded(reason)))
-  }
-
-  /** The turn ended before its release, and the news has not arrived. */
-  async #learnReason (): Promise<void> {
-    const turn = await look(this.#driver, this.#name).then((sighting) => sighting.turn, ignore)
+  /** For a turn that ended before its release, and whose news has not arrived. */
+  async #askWhyEnded (): Promise<void> {
+    const turn = await this.#dispatcher.look(this.#name).then((snapshot) => snapshot.turn, ignore)
     this.#end(turn?.stage === 'none' ? turn.reason : 'released')
   }
 
-  /** Gives the store's answer to the first try, if there was one. */
+  /** Gives the store's answer to the first try, if there was one. Further tries go on in the background. */
   async #release (): Promise<TurnReleaseResult | undefined> {
-    const terms = { ticket: this.#ticket, reason: this.#expired ? 'expired' as const : undefined }
+    const options: ReleaseOptions = { serial: this.#serial, reason: this.#expired ? 'expired' : undefined }
     let result: TurnReleaseResult | undefined
     this.#releasing = true
-    this.#expiry.clear()
-    await this.#store.retryInBackground(async () => { result = await this.#driver.backend.release(this.#name, terms) }, INSIST_MS)
+    this.#renewal?.stop()
+    await this.#store.retryInBackground(async () => {
+      result = await this.#dispatcher.backend.release(this.#name, options)
+    }, RETRY_RELEASE_MS)
     if (result === undefined) this.#store.log.warn(this.#name, 'fastify-coordination: a turn could not be ended yet')
     return result
   }

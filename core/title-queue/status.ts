@@ -1,23 +1,23 @@
-import { describe, type CoordinationError, NotHolder, TurnEnded } from '../common/errors.js'
-import type { Hold, Scene, Sight, TurnName, TurnView } from './backend.js'
+import { type CoordinationError, describe, NotHolder, TurnEnded } from '../common/errors.js'
+import type { Hold, LineSnapshot, TitleState, TurnName, TurnView } from './backend.js'
 import { estimateWait } from './estimates.js'
 import type { GrantedStatus, NoTurnStatus, TurnEndedError, TurnStatus } from './types.js'
 
 /** One turn as the store showed it. */
-export interface Sighting {
+export interface TurnSnapshot {
   turn: TurnView
-  scene: Scene
+  title: TitleState
   /** When the store was asked, on the scale of `now()`. */
   askedAt: number
 }
 
-export function sightingOf ({ scene, turns }: Sight, index: number, askedAt: number): Sighting {
+export function turnSnapshotOf ({ title, turns }: LineSnapshot, index: number, askedAt: number): TurnSnapshot {
   const turn = turns[index]
   if (turn === undefined) throw new RangeError(`The store showed ${turns.length} turns, and not number ${index + 1}`)
-  return { turn, scene, askedAt }
+  return { turn, title, askedAt }
 }
 
-export function isInLine ({ turn }: Sighting): boolean {
+export function isInLine ({ turn }: TurnSnapshot): boolean {
   return turn.stage !== 'granted' && turn.stage !== 'none'
 }
 
@@ -25,27 +25,31 @@ export function grantedStatus (titleId: string, { now, fence, expiresAt }: Hold)
   return { status: 'granted', titleId, fence: Number(fence), expiresAt, remainingMs: expiresAt - now }
 }
 
-export function statusOf (titleId: string, { turn, scene }: Sighting): TurnStatus {
+export function statusOf (titleId: string, { turn, title }: TurnSnapshot): TurnStatus {
   if (turn.stage === 'none') return { status: 'none', titleId, reason: turn.reason }
-  if (turn.stage === 'granted') return grantedStatus(titleId, { now: scene.now, fence: turn.fence, expiresAt: turn.expiresAt })
-  const first = scene.seats?.[0]
+  if (turn.stage === 'granted') {
+    return grantedStatus(titleId, { now: title.now, fence: turn.fence, expiresAt: turn.expiresAt })
+  }
+  const first = title.seats?.[0]
   return {
     status: 'waiting',
     titleId,
     currentHolder: first?.stage === 'granted' ? first.userId : null,
     position: turn.position,
     preparing: turn.stage === 'preparing',
-    estimatedWaitMs: estimateWait(scene, turn)
+    estimatedWaitMs: estimateWait(title, turn)
   }
 }
 
 /** Whether `next`, seen `elapsed` later, tells more than that time has passed. */
-export function isNews (last: TurnStatus, next: TurnStatus, elapsed: number): boolean {
-  if (last.status === 'granted' && next.status === 'granted') return last.fence !== next.fence || last.expiresAt !== next.expiresAt
+export function hasChanged (last: TurnStatus, next: TurnStatus, elapsed: number): boolean {
+  if (last.status === 'granted' && next.status === 'granted') {
+    return last.fence !== next.fence || last.expiresAt !== next.expiresAt
+  }
   if (last.status !== 'waiting' || next.status !== 'waiting') return true
-  const surprise = Math.abs(next.estimatedWaitMs - Math.max(0, last.estimatedWaitMs - elapsed))
-  return last.position !== next.position || last.preparing !== next.preparing || last.currentHolder !== next.currentHolder
-    || surprise > Math.max(1000, next.estimatedWaitMs / 10)
+  const estimateShift = Math.abs(next.estimatedWaitMs - Math.max(0, last.estimatedWaitMs - elapsed))
+  return last.position !== next.position || last.preparing !== next.preparing
+    || last.currentHolder !== next.currentHolder || estimateShift > Math.max(1000, next.estimatedWaitMs / 10)
 }
 
 export function turnEnded (reason: NoTurnStatus['reason']): TurnEndedError {

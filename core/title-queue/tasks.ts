@@ -2,11 +2,11 @@ import { describe, LockLost, Timeout } from '../common/errors.js'
 import { deferred, ignore, onAbort, unlessAborted } from '../common/promises.js'
 import { checkedController } from '../common/signals.js'
 import { telemetry } from '../common/telemetry.js'
-import type { Lease } from '../lease/types.js'
-import type { Locks } from '../locks/types.js'
+import type { HeldLease } from '../lease/lease.js'
+import { type LeaseSource, runHolding } from '../lease/taker.js'
+import { lockDefaults, type LockSettings } from '../locks/options.js'
 import type { Alarm } from '../runtime/clock.js'
 import { now } from '../runtime/time.js'
-import { Renewal } from '../runtime/renewal.js'
 import type { Store } from '../store/store.js'
 import type { News, QueueBackend, Task, TaskOutcome } from './backend.js'
 import { decodeData } from './input.js'
@@ -16,22 +16,40 @@ import type { Prepare } from './types.js'
 
 const RETRY_MS = 250
 
-/** Runs `prepare` for ready turns, each under a lease of the queue's task slot. */
+/** Where task slots come from. A queue's slots are the permits of the lock that has its name. */
+export type Slots = LeaseSource<LockSettings>
+
+/** A slot that this instance holds, and what it is used for. */
+interface Job {
+  readonly slot: HeldLease
+  /** Its signal is the one that `prepare` gets. */
+  readonly controller: AbortController
+  /** Set from the reply to `start` until the outcome is sent. */
+  task?: Task | undefined
+  /** Whether the store has said that the task is no longer its turn's. */
+  replaced?: boolean
+}
+
+/**
+ * Runs `prepare` for ready turns, each under the lease of a task slot. That lease alone decides how long a task can be
+ * trusted, and each of its renewals also prolongs the deadline that is stored with the turn.
+ */
 export class TaskRunner {
   readonly #store: Store
   readonly #backend: QueueBackend
   readonly #name: string
   readonly #settings: QueueSettings
   readonly #prepare: Prepare
-  readonly #slots: Locks
+  readonly #slots: Slots
   readonly #retry: Alarm
   /** By the fence of their slot. */
-  readonly #running = new Map<number, AbortController>()
-  readonly #renewals = new Set<Renewal>()
-  #wanted = false
-  #seeking = false
+  readonly #jobs = new Map<number, Job>()
+  #turnMayBeReady = false
+  #waitingForSlot = false
 
-  constructor (store: Store, backend: QueueBackend, slots: Locks, name: string, settings: QueueSettings, prepare: Prepare) {
+  constructor (
+    store: Store, backend: QueueBackend, slots: Slots, name: string, settings: QueueSettings, prepare: Prepare
+  ) {
     this.#store = store
     this.#backend = backend
     this.#name = name
@@ -39,103 +57,122 @@ export class TaskRunner {
     this.#prepare = prepare
     this.#slots = slots
     this.#retry = store.clock.alarm(() => {
-      this.#seeking = false
-      this.#wanted = true
-      this.#seek()
+      this.#waitingForSlot = false
+      this.#turnMayBeReady = true
+      this.#runIfNeeded()
     })
   }
 
+  /** Aborts the tasks whose turn has ended, and asks for a slot if a turn is ready. */
   onNews ({ startable, stopped = [] }: News): void {
-    for (const { fence, reason } of stopped) {
-      this.#store.background.run(() => this.#running.get(Number(fence))?.abort(turnEnded(reason)))
-    }
-    this.#wanted ||= startable
-    this.#seek()
+    for (const { fence, reason } of stopped) this.#abort(this.#jobs.get(Number(fence)), turnEnded(reason))
+    this.#turnMayBeReady ||= startable
+    this.#runIfNeeded()
   }
 
   /** Asks whether each running task is still its turn's, since the news of a turn's end may have been missed. */
   recheck (): void {
-    for (const renewal of this.#renewals) renewal.extend(this.#settings.ttl).catch(ignore)
+    for (const job of this.#jobs.values()) this.#prolong(job)?.catch(ignore)
   }
 
-  /** Lines up for one slot at a time, and only while a turn may be ready. */
-  #seek (): void {
+  /** An instance waits for one slot at a time, and only while a turn may be ready. */
+  #runIfNeeded (): void {
+    if (!this.#turnMayBeReady || this.#waitingForSlot || this.#store.lifecycle.closing) return
+    if (this.#jobs.size < this.#settings.concurrency) void this.#takeSlotAndRun()
+  }
+
+  async #takeSlotAndRun (): Promise<void> {
     const { concurrency, ttl } = this.#settings
-    if (!this.#wanted || this.#seeking || this.#running.size >= concurrency || this.#store.lifecycle.closing) return
-    this.#seeking = true
-    let seated = false
-    this.#slots.run(this.#name, (slot) => {
-      seated = true
-      return this.#use(slot)
-    }, { permits: concurrency, ttl, wait: Infinity }).then(() => this.#seek(), () => {
-      if (seated) this.#seek()
-      else this.#retry.set(now() + RETRY_MS)
-    })
+    this.#waitingForSlot = true
+    const taking = this.#slots.take(this.#name, { ...lockDefaults, permits: concurrency, ttl, wait: Infinity })
+    telemetry?.asking(this.#slots.resource, taking)
+    const slot = await taking.catch(() => null)
+    if (slot === null) return void this.#retry.set(now() + RETRY_MS)
+    // The news of `start` will say whether more turns are ready.
+    this.#waitingForSlot = this.#turnMayBeReady = false
+    await runHolding(this.#store, slot, () => this.#startTask(slot)).catch(ignore)
+    this.#runIfNeeded()
   }
 
-  async #use (slot: Lease): Promise<void> {
-    // The news of `start` says whether more turns are ready.
-    this.#seeking = this.#wanted = false
+  async #startTask (slot: HeldLease): Promise<void> {
     if (this.#store.lifecycle.closing) return
     const { fence } = slot
     const { ttl, attempts, pauseAfterFailures: pauseAfter, concurrency } = this.#settings
-    const controller = checkedController(() => slot.signal.aborted)
-    // Before the start, since the news of the turn's end can overtake its reply.
-    this.#running.set(fence, controller)
+    const job: Job = { slot, controller: checkedController(() => slot.loss) }
+    // The job is listed before the start, since the news of the turn's end can overtake the reply.
+    this.#jobs.set(fence, job)
     try {
-      const since = now()
-      const task = await this.#backend.start({ fence, ttl, attempts, pauseAfter, concurrency })
-      if (task !== undefined) await this.#perform(task, slot, controller, since)
+      const starting = this.#backend.start({ fence, ttl, attempts, pauseAfter, concurrency })
+      // A renewal during the start must reach the task too, or the slot would be trusted past the task's deadline.
+      slot.alsoProlong = () => job.task === undefined ? starting.then(() => this.#prolong(job)) : this.#prolong(job)
+      job.task = await starting
+      if (job.task !== undefined) await this.#runTask(job, job.task)
     } finally {
-      this.#running.delete(fence)
+      this.#jobs.delete(fence)
     }
   }
 
-  async #perform (task: Task, slot: Lease, controller: AbortController, since: number): Promise<void> {
+  async #runTask (job: Job, task: Task): Promise<void> {
     const { background, clock, lifecycle, log } = this.#store
-    const { ttl, prepareTimeout } = this.#settings
+    const { prepareTimeout } = this.#settings
+    const { slot, controller } = job
     const { signal } = controller
-    const { fence } = slot
     const { userId, titleId, attempt } = task
-    const renewal = new Renewal(clock, {
-      prolong: (ms) => this.#backend.prolong(task, fence, ms),
-      onLoss: () => new LockLost(`The task for title ${describe(titleId)} is no longer this instance's`)
-    }, { ttl, renew: true, maxHold: Infinity }, since)
-    this.#renewals.add(renewal)
-    // Both signals read the clock, so an instance that was frozen finds out here, even before its timers have run.
-    const isLost = (): boolean => slot.signal.aborted || renewal.signal.aborted
-    const finish = (outcome: TaskOutcome): Promise<void> => {
-      renewal.stop()
-      this.#renewals.delete(renewal)
-      return this.#store.retryInBackground(() => this.#backend.finish(task, fence, outcome), ttl)
-    }
-    if (isLost() || signal.aborted || lifecycle.closing) return finish('unstarted')
+    if (isLost(job) || signal.aborted || lifecycle.closing) return this.#finish(job, task, 'unstarted')
 
-    for (const source of [slot.signal, renewal.signal]) onAbort(source, (reason) => controller.abort(reason))
+    onAbort(slot.signal, (reason) => controller.abort(reason))
     const timeout = clock.alarm(() => {
       controller.abort(new Timeout(`The task for title ${describe(titleId)} took longer than ${prepareTimeout} ms`))
     }).set(now() + prepareTimeout)
     const recordTask = telemetry?.preparing(this.#name)
     // Closing waits for the task itself, since one that ignores its signal can outlast its slot.
     const work = lifecycle.during(background.run(async () => {
-      return this.#prepare({ userId, titleId, data: decodeData(task.data), attempt }, { signal, fence })
+      return this.#prepare({ userId, titleId, data: decodeData(task.data), attempt }, { signal, fence: slot.fence })
     }))
-    const outcome = await unlessAborted(work, signal).then((): TaskOutcome => 'done', (err: unknown): TaskOutcome => {
-      log[err === signal.reason && !(err instanceof Timeout) ? 'info' : 'warn']?.(
-        { err, queue: this.#name, userId, titleId, attempt }, 'fastify-coordination: a prepare task did not succeed')
-      return 'failed'
+    const succeeded = await unlessAborted(work, signal).then(() => true, (err: unknown) => {
+      const level = err === signal.reason && !(err instanceof Timeout) ? 'info' : 'warn'
+      const details = { err, queue: this.#name, userId, titleId, attempt }
+      log[level]?.(details, 'fastify-coordination: a prepare task did not succeed')
+      return false
     })
     timeout.clear()
-    const ending = isLost() ? 'lost' : outcome
-    recordTask?.(ending)
-    await Promise.all([finish(ending), this.#outlast(work, slot)])
+    const outcome = isLost(job) ? 'lost' : succeeded ? 'done' : 'failed'
+    recordTask?.(outcome)
+    await Promise.all([this.#finish(job, task, outcome), this.#keepSlotUntilSettled(slot, work)])
   }
 
-  /** Keeps the slot until an aborted task has settled, so that the next one does not overlap it. */
-  async #outlast (work: Promise<unknown>, slot: Lease): Promise<void> {
-    const { promise, resolve } = deferred()
-    const patience = this.#store.clock.alarm(resolve).set(now() + this.#settings.prepareTimeout)
-    await unlessAborted(Promise.race([work, promise]), slot.signal).catch(ignore)
-    patience.clear()
+  /** Prolongs the turn's deadline, and aborts the task if that is refused. Gives a promise only if it has to wait. */
+  #prolong (job: Job): Promise<void> | undefined {
+    const { task } = job
+    if (task === undefined) return undefined
+    const onAnswer = (prolonged: boolean): undefined => {
+      if (prolonged || job.task === undefined) return
+      job.replaced = true
+      this.#abort(job, new LockLost(`The task for title ${describe(task.titleId)} is no longer this instance's`))
+    }
+    const answer = this.#backend.prolong(task, job.slot.fence, this.#settings.ttl)
+    return typeof answer === 'boolean' ? onAnswer(answer) : answer.then(onAnswer)
   }
+
+  #abort (job: Job | undefined, reason: Error): void {
+    this.#store.background.run(() => job?.controller.abort(reason))
+  }
+
+  #finish (job: Job, task: Task, outcome: TaskOutcome): Promise<void> {
+    job.task = job.slot.alsoProlong = undefined
+    return this.#store.retryInBackground(() => this.#backend.finish(task, job.slot.fence, outcome), this.#settings.ttl)
+  }
+
+  /** An aborted task keeps its slot for one more `prepareTimeout` at most, so that the next one does not overlap it. */
+  async #keepSlotUntilSettled (slot: HeldLease, work: Promise<unknown>): Promise<void> {
+    const { promise: timedOut, resolve } = deferred()
+    const timeout = this.#store.clock.alarm(resolve).set(now() + this.#settings.prepareTimeout)
+    await unlessAborted(Promise.race([work, timedOut]), slot.signal).catch(ignore)
+    timeout.clear()
+  }
+}
+
+/** `loss` reads the clock, so an instance that was frozen finds out here, even before its timers have run. */
+function isLost ({ slot, replaced }: Job): boolean {
+  return slot.loss !== undefined || replaced === true
 }

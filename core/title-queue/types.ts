@@ -14,6 +14,7 @@ export interface TurnId {
 }
 
 export interface TurnRequest extends TurnId {
+  /** Goes to `prepare` and `onChange`. Asking again keeps the first. Default: none. */
   data?: TitleData | undefined
 }
 
@@ -53,11 +54,11 @@ export interface TurnChange {
   userId: string
   titleId: string
   data: TitleData | undefined
-  /** Of a grant, and of the end of one. */
+  /** Set for a grant, and for the end of one. */
   fence?: number
-  /** Of a grant. */
+  /** Set for a grant. */
   expiresAt?: number
-  /** Of an end. */
+  /** Set for an end. */
   reason?: TurnEndReason
 }
 
@@ -66,7 +67,10 @@ export interface TitleQueueOptions {
   hold?: Duration | ((titleId: string) => Duration) | undefined
   /** How far `extend` can stretch one hold, counted from the grant. Default: `hold`. */
   maxHold?: Duration | undefined
-  /** The task that runs before each hold, or `'remote'` where other instances run it. Default: none, so grants are immediate. */
+  /**
+   * The task that runs before each hold, or `'remote'` where other instances run it. Default: none, so grants are
+   * immediate.
+   */
   prepare?: Prepare | 'remote' | undefined
   /** After this long a task's signal aborts and the attempt has failed. Default: 60 s. */
   prepareTimeout?: Duration | undefined
@@ -88,7 +92,7 @@ export interface TitleQueueOptions {
   maxWaiters?: number | undefined
   /** Turns of one user, holds included; then `TOO_MANY_TURNS`. Default: no limit. */
   maxPerUser?: number | undefined
-  /** Called at most once for each change, on the instance that made it. Its errors are logged. */
+  /** Called at most once for each change, on the instance that made it. Its errors are logged. Default: none. */
   onChange?: ((change: TurnChange) => unknown) | undefined
 }
 
@@ -108,6 +112,7 @@ export interface TurnWaitOptions extends TurnWatchOptions {
 }
 
 export interface TitleHold {
+  /** Greater than that of every earlier grant of this title. */
   fence: number
   /** Aborts with `TURN_ENDED` once the hold has ended, or can no longer be trusted. */
   signal: AbortSignal
@@ -162,7 +167,9 @@ export interface TitleQueue {
   extend (turn: TurnId, by?: Duration): Promise<GrantedStatus>
   /** Requests the title, waits for it, calls `fn` and releases. */
   run<T> (turn: TurnRequest, fn: (hold: TitleHold) => T | Promise<T>, options?: TurnWaitOptions): Promise<T>
-  /** The status now and after each change, until it is `none` or the app closes. A slow consumer gets only the latest. */
+  /**
+   * The status now and after each change, until it is `none` or the app closes. A slow consumer gets only the latest.
+   */
   watch (turn: TurnId, options?: TurnWatchOptions): AsyncIterable<TurnStatus>
   /** Every title with its holders, its running tasks and the length of its line. */
   list (): Promise<TitleList>
@@ -172,5 +179,6 @@ export interface TitleQueue {
   kick (turn: TurnId): Promise<TurnReleaseResult>
   /** Starts no task and makes no grant until `resume`, on any instance. Holds and running tasks go on. */
   pause (): Promise<void>
+  /** Ends a pause, and forgets the failures that count towards `pauseAfterFailures`. */
   resume (): Promise<void>
 }

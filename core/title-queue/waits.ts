@@ -1,32 +1,29 @@
 import { Closing } from '../common/errors.js'
 import { onAbort, unlessAborted } from '../common/promises.js'
 import { now } from '../runtime/time.js'
-import type { Store } from '../store/store.js'
 import { Wait } from '../runtime/wait.js'
+import type { Store } from '../store/store.js'
 import type { TurnName } from './backend.js'
-import type { Driver } from './driver.js'
+import type { Dispatcher } from './dispatcher.js'
 import type { WaitSettings } from './options.js'
-import { isInLine, isNews, type Sighting, sightingOf, statusOf } from './status.js'
+import { hasChanged, isInLine, statusOf, type TurnSnapshot } from './status.js'
 import type { TurnStatus } from './types.js'
 
-export async function look (driver: Driver, { titleId, userId }: TurnName): Promise<Sighting> {
-  const askedAt = now()
-  return sightingOf(await driver.use().look(titleId, [userId]), 0, askedAt)
-}
-
 /** Gives the turn once it is out of the line, or as it is when the wait is over or the app closes. */
-export async function longPoll (store: Store, driver: Driver, name: TurnName, settings: WaitSettings): Promise<Sighting> {
+export async function longPoll (
+  store: Store, dispatcher: Dispatcher, name: TurnName, settings: WaitSettings
+): Promise<TurnSnapshot> {
   const until = now() + settings.wait
   const wait = new Wait(store, { signal: settings.signal, resource: 'title' })
-  const watcher = driver.watchers.add(name, (sighting) => {
-    if (!isInLine(sighting)) wait.wake()
+  const watcher = dispatcher.watchers.add(name, (snapshot) => {
+    if (!isInLine(snapshot)) wait.wake()
   })
-  const first = look(driver, name)
+  const first = dispatcher.look(name)
   try {
     await wait.during(watcher.start(first))
     await wait.sleep(until)
     const { latest } = watcher
-    return latest !== undefined && !isInLine(latest) ? latest : await wait.during(look(driver, name))
+    return latest !== undefined && !isInLine(latest) ? latest : await wait.during(dispatcher.look(name))
   } catch (error) {
     if (error instanceof Closing && error !== settings.signal?.reason) return watcher.latest ?? await first
     throw error
@@ -37,10 +34,12 @@ export async function longPoll (store: Store, driver: Driver, name: TurnName, se
 }
 
 /** Yields the status now and after each change, until the turn has ended or the app closes. */
-export async function* statuses (store: Store, driver: Driver, name: TurnName, signal: AbortSignal | undefined): AsyncGenerator<TurnStatus> {
+export async function* statuses (
+  store: Store, dispatcher: Dispatcher, name: TurnName, signal: AbortSignal | undefined
+): AsyncGenerator<TurnStatus> {
   signal?.throwIfAborted()
   const wait = new Wait(store, { signal, resource: 'title' })
-  const watcher = driver.watchers.add(name, () => wait.wake())
+  const watcher = dispatcher.watchers.add(name, () => wait.wake())
   // The consumer may never ask for another status, and then `finally` does not run.
   const stopListening = onAbort(signal, () => {
     watcher.close()
@@ -49,11 +48,11 @@ export async function* statuses (store: Store, driver: Driver, name: TurnName, s
   let last: { status: TurnStatus, at: number } | undefined
   try {
     // Closing does not cut this short, so there is always a first status.
-    await unlessAborted(watcher.start(look(driver, name)), signal)
+    await unlessAborted(watcher.start(dispatcher.look(name)), signal)
     while (watcher.latest !== undefined) {
       const status = statusOf(name.titleId, watcher.latest)
-      const at = watcher.latest.scene.now
-      if (last === undefined || isNews(last.status, status, at - last.at)) {
+      const at = watcher.latest.title.now
+      if (last === undefined || hasChanged(last.status, status, at - last.at)) {
         last = { status, at }
         yield { ...status }
       }

@@ -1,173 +1,182 @@
 import { ignore, soon } from '../common/promises.js'
-import type { Background } from '../runtime/background.js'
 import type { Alarm } from '../runtime/clock.js'
 import { now } from '../runtime/time.js'
 import type { Store } from '../store/store.js'
-import type { QueueBackend, TurnName } from './backend.js'
-import type { Sighting } from './status.js'
-import { chunks, survey, type Watched } from './survey.js'
+import type { QueueBackend, Touch, TurnName } from './backend.js'
+import { chunks, lookAtMany } from './look-at-many.js'
+import type { TurnSnapshot } from './status.js'
 
 /** The longest that watchers go without asking the store, in case a message was lost. */
 const HEARTBEAT_MS = 30_000
-/** Lets the tick that ends a hold go first. */
+/** Watchers ask this long after the end of a hold, so that the tick which ends it goes first. */
 const AFTER_DEADLINE_MS = 50
 const TOUCHES_PER_CALL = 2000
 
-/** What keeps a turn from going idle, if it can. */
-function touchOf ({ latest }: Watcher): [string, number][] {
-  const turn = latest?.turn
-  return turn !== undefined && 'idleTimeout' in turn && turn.idleTimeout > 0 ? [[turn.ticket, turn.idleTimeout]] : []
-}
-
-/** Follows one turn, which cannot go idle meanwhile. It keeps only the latest sighting. Always call `close`. */
-export class Watcher implements Watched {
-  latest: Sighting | undefined
-  readonly userId: string
-  readonly #line: WatchedLine
-  readonly #onSighting: (sighting: Sighting) => void
-
-  constructor (line: WatchedLine, userId: string, onSighting: (sighting: Sighting) => void) {
-    this.#line = line
-    this.userId = userId
-    this.#onSighting = onSighting
-  }
-
-  /** Begins with a sighting that was asked for in this same turn of the event loop. */
-  async start (asked: Promise<Sighting>): Promise<void> {
-    const { moves } = this.#line
-    const sighting = await asked
-    this.see(sighting)
-    this.#line.welcome(this, sighting, moves)
-  }
-
-  see (sighting: Sighting): void {
-    if (this.latest !== undefined && this.latest.askedAt > sighting.askedAt) return
-    this.latest = sighting
-    this.#onSighting(sighting)
-  }
-
-  close (): void {
-    this.#line.remove(this)
-  }
-}
-
-interface Surroundings {
+interface WatchContext {
   store: Store
   backend: QueueBackend
   /** How long a task outlives its instance. */
   ttl: number
 }
 
-/** This instance's watchers of one title, which share their questions to the store. */
-class WatchedLine {
-  readonly watchers = new Set<Watcher>()
-  /** How often the line was said to have moved. */
-  moves = 0
-  readonly #titleId: string
-  readonly #backend: QueueBackend
-  readonly #background: Background
-  readonly #ttl: number
-  readonly #onEmpty: () => void
-  readonly #heartbeat: Alarm
-  readonly #blocker: Alarm
-  readonly #leaving: [string, number][] = []
-  #surveying = false
-  #again = false
+/** One caller's interest in one turn, which cannot go idle meanwhile. */
+export interface Watcher {
+  /** The newest snapshot. Older ones are not kept. */
+  readonly latest: TurnSnapshot | undefined
+  /** Begins with a snapshot that was asked for in the same turn of the event loop in which the watcher was added. */
+  start (asked: Promise<TurnSnapshot>): Promise<void>
+  /** Must always be called. */
+  close (): void
+}
 
-  constructor ({ store, backend, ttl }: Surroundings, titleId: string, onEmpty: () => void) {
-    this.#titleId = titleId
-    this.#backend = backend
-    this.#background = store.background
-    this.#ttl = ttl
-    this.#onEmpty = onEmpty
-    this.#heartbeat = store.clock.alarm(() => this.#beat()).set(now() + HEARTBEAT_MS)
-    this.#blocker = store.clock.alarm(() => this.refresh())
-  }
-
-  welcome (watcher: Watcher, sighting: Sighting, movesBefore: number): void {
-    if (!this.watchers.has(watcher)) return
-    this.#planFor(sighting)
-    if (this.moves !== movesBefore) void this.#background.run(() => this.#survey())
-  }
-
-  /** The turn's idle time starts now, and not at the last heartbeat. */
-  remove (watcher: Watcher): void {
-    if (!this.watchers.delete(watcher)) return
-    if (this.#leaving.length === 0) soon(() => this.#touch(this.#leaving.splice(0)))
-    this.#leaving.push(...touchOf(watcher))
-    if (this.watchers.size > 0) return
-    this.#heartbeat.clear()
-    this.#blocker.clear()
-    this.#onEmpty()
-  }
-
-  refresh (): void {
-    this.moves++
-    void this.#survey()
-  }
-
-  /** One at a time: all that happens during a survey is covered by the next. */
-  async #survey (): Promise<void> {
-    this.#again = true
-    if (this.#surveying) return
-    this.#surveying = true
-    while (this.#again) {
-      this.#again = false
-      this.#blocker.clear()
-      // After a failure, the driver refreshes every line as soon as the store is back.
-      await survey(this.#backend, this.#titleId, this.watchers).then(() => {
-        for (const { latest } of this.watchers) if (latest !== undefined) this.#planFor(latest)
-      }, ignore)
-    }
-    this.#surveying = false
-  }
-
-  /** Brings the alarms forward to the deadline that blocks the line, and to a third of the turn's idle time. */
-  #planFor ({ turn, scene, askedAt }: Sighting): void {
-    const first = scene.seats?.[0]
-    const holdLeft = first?.stage === 'granted' ? Math.max(0, first.mark - scene.now) + AFTER_DEADLINE_MS : Infinity
-    const blockedUntil = askedAt + Math.min(holdLeft, scene.admitted > 0 ? this.#ttl : Infinity)
-    if (blockedUntil < this.#blocker.at) this.#blocker.set(blockedUntil)
-    if ('idleTimeout' in turn && turn.idleTimeout > 0) this.#beatWithin(turn.idleTimeout / 3)
-  }
-
-  #beatWithin (ms: number): void {
-    const at = now() + ms
-    if (at < this.#heartbeat.at) this.#heartbeat.set(at)
-  }
-
-  #beat (): void {
-    const touches = [...this.watchers].flatMap(touchOf)
-    this.#heartbeat.set(now() + touches.reduce((soonest, [, idleTimeout]) => Math.min(soonest, idleTimeout / 3), HEARTBEAT_MS))
-    this.#touch(touches)
-    this.refresh()
-  }
-
-  /** A failure does no harm, since nobody is dropped right after an outage. */
-  #touch (touches: [string, number][]): void {
-    for (const some of chunks(touches, TOUCHES_PER_CALL)) this.#backend.touch(this.#titleId, some).catch(ignore)
-  }
+interface WatchedTurn extends Watcher {
+  latest: TurnSnapshot | undefined
+  readonly userId: string
+  readonly onSnapshot: (snapshot: TurnSnapshot) => void
 }
 
 /** All watchers of one queue on this instance. */
 export class Watchers {
   readonly #lines = new Map<string, WatchedLine>()
-  readonly #surroundings: Surroundings
+  readonly #context: WatchContext
 
-  constructor (surroundings: Surroundings) {
-    this.#surroundings = surroundings
+  constructor (context: WatchContext) {
+    this.#context = context
   }
 
-  add ({ titleId, userId }: TurnName, onSighting: (sighting: Sighting) => void): Watcher {
-    const line = this.#lines.get(titleId) ?? new WatchedLine(this.#surroundings, titleId, () => this.#lines.delete(titleId))
-    const watcher = new Watcher(line, userId, onSighting)
+  /** Calls `onSnapshot` each time that the turn is seen anew, whether or not it has changed. */
+  add ({ titleId, userId }: TurnName, onSnapshot: (snapshot: TurnSnapshot) => void): Watcher {
+    const line = this.#lines.get(titleId) ?? new WatchedLine(this.#context, titleId, () => this.#lines.delete(titleId))
     this.#lines.set(titleId, line)
-    line.watchers.add(watcher)
-    return watcher
+    return line.add(userId, onSnapshot)
   }
 
   /** Has the watchers of these titles, or of all, ask the store again. */
   refresh (titleIds: Iterable<string> = this.#lines.keys()): void {
     for (const titleId of titleIds) this.#lines.get(titleId)?.refresh()
   }
+}
+
+/** This instance's watchers of one title, which share their calls to the store. */
+class WatchedLine {
+  readonly #context: WatchContext
+  readonly #titleId: string
+  readonly #onEmpty: () => void
+  readonly #watchers = new Set<WatchedTurn>()
+  /** Rings when the watched turns must be kept from going idle. */
+  readonly #heartbeat: Alarm
+  /** Rings when the hold or task that blocks the line may have ended, in case that news is lost. */
+  readonly #unblocked: Alarm
+  /** The last touches of watchers that have just closed, which are sent together. */
+  readonly #lastTouches: Touch[] = []
+  /** How often `refresh` was called. */
+  #refreshes = 0
+  #looking = false
+  #stale = false
+
+  constructor (context: WatchContext, titleId: string, onEmpty: () => void) {
+    const { clock } = context.store
+    this.#context = context
+    this.#titleId = titleId
+    this.#onEmpty = onEmpty
+    this.#heartbeat = clock.alarm(() => this.#beat()).set(now() + HEARTBEAT_MS)
+    this.#unblocked = clock.alarm(() => this.refresh())
+  }
+
+  add (userId: string, onSnapshot: WatchedTurn['onSnapshot']): Watcher {
+    const watcher: WatchedTurn = {
+      userId,
+      onSnapshot,
+      latest: undefined,
+      start: (asked) => this.#start(watcher, asked),
+      close: () => this.#remove(watcher)
+    }
+    this.#watchers.add(watcher)
+    return watcher
+  }
+
+  refresh (): void {
+    this.#refreshes++
+    void this.#lookAgain()
+  }
+
+  /** Only one look is under way at a time, and the next covers all that happens during it. */
+  async #lookAgain (): Promise<void> {
+    this.#stale = true
+    if (this.#looking) return
+    this.#looking = true
+    while (this.#stale) {
+      this.#stale = false
+      this.#unblocked.clear()
+      try {
+        for await (const found of lookAtMany(this.#context.backend, this.#titleId, this.#watchers)) {
+          for (const [watcher, snapshot] of found) tell(watcher, snapshot)
+        }
+        for (const { latest } of this.#watchers) if (latest !== undefined) this.#setAlarms(latest)
+      } catch {
+        // The dispatcher refreshes every line as soon as the store is back.
+      }
+    }
+    this.#looking = false
+  }
+
+  async #start (watcher: WatchedTurn, asked: Promise<TurnSnapshot>): Promise<void> {
+    const refreshesBefore = this.#refreshes
+    const snapshot = await asked
+    tell(watcher, snapshot)
+    if (!this.#watchers.has(watcher)) return
+    this.#setAlarms(snapshot)
+    // A refresh in the meantime has left this watcher out, since it had no snapshot yet.
+    if (this.#refreshes !== refreshesBefore) void this.#context.store.background.run(() => this.#lookAgain())
+  }
+
+  /** Touches the turn once more, so that its idle time starts now and not at the last heartbeat. */
+  #remove (watcher: WatchedTurn): void {
+    if (!this.#watchers.delete(watcher)) return
+    if (this.#lastTouches.length === 0) soon(() => this.#touch(this.#lastTouches.splice(0)))
+    this.#lastTouches.push(...touchesOf(watcher))
+    if (this.#watchers.size > 0) return
+    this.#heartbeat.clear()
+    this.#unblocked.clear()
+    this.#onEmpty()
+  }
+
+  /** Brings the alarms forward to the deadline that blocks the line, and to a third of the turn's idle time. */
+  #setAlarms ({ turn, title, askedAt }: TurnSnapshot): void {
+    const seat = title.seats?.[0]
+    const holdLeft = seat?.stage === 'granted' ? Math.max(0, seat.expiresAt - title.now) + AFTER_DEADLINE_MS : Infinity
+    const taskLeft = title.admitted > 0 ? this.#context.ttl : Infinity
+    bringForward(this.#unblocked, askedAt + Math.min(holdLeft, taskLeft))
+    if ('idleTimeout' in turn && turn.idleTimeout > 0) bringForward(this.#heartbeat, now() + turn.idleTimeout / 3)
+  }
+
+  #beat (): void {
+    const touches = [...this.#watchers].flatMap(touchesOf)
+    const interval = touches.reduce((shortest, [, idleTimeout]) => Math.min(shortest, idleTimeout / 3), HEARTBEAT_MS)
+    this.#heartbeat.set(now() + interval)
+    this.#touch(touches)
+    this.refresh()
+  }
+
+  /** A failure does no harm, since nobody is dropped right after an outage. */
+  #touch (touches: Touch[]): void {
+    for (const some of chunks(touches, TOUCHES_PER_CALL)) this.#context.backend.touch(this.#titleId, some).catch(ignore)
+  }
+}
+
+/** Replies can overtake each other, so a snapshot that was asked for before the latest one is dropped. */
+function tell (watcher: WatchedTurn, snapshot: TurnSnapshot): void {
+  if (watcher.latest !== undefined && watcher.latest.askedAt > snapshot.askedAt) return
+  watcher.latest = snapshot
+  watcher.onSnapshot(snapshot)
+}
+
+/** Gives the touch that keeps the turn from going idle, or none if it cannot go idle. */
+function touchesOf ({ latest }: Watcher): Touch[] {
+  const turn = latest?.turn
+  return turn !== undefined && 'idleTimeout' in turn && turn.idleTimeout > 0 ? [[turn.serial, turn.idleTimeout]] : []
+}
+
+function bringForward (alarm: Alarm, at: number): void {
+  if (at < alarm.at) alarm.set(at)
 }

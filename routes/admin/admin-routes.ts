@@ -2,7 +2,7 @@ import type { TypeBoxTypeProvider } from '@fastify/type-provider-typebox'
 import { type TSchema, Type } from '@sinclair/typebox'
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
-import { internalsOf } from '../../core/title-queue/internals.js'
+import { routeApiOf } from '../../core/title-queue/route-api.js'
 import { EVENT_STREAM_ROUTE, eventStream } from '../event-stream.js'
 import { hangUpSignal } from '../hang-up.js'
 import { addResponseHeaders } from '../headers.js'
@@ -39,7 +39,7 @@ const checkTurn: InputCheck = async (request) => checkTurnInput(request, { userO
 
 async function serveAdmin (scope: FastifyInstance, options: TitleAdminRoutesOptions): Promise<void> {
   const { authorize, queue } = readAdminOptions(scope, options)
-  const internals = internalsOf(queue)
+  const api = routeApiOf(queue)
   const overview = new Overview(queue)
   const app = scope.withTypeProvider<TypeBoxTypeProvider>()
   const suffix = operationSuffix(scope, queue)
@@ -73,8 +73,8 @@ async function serveAdmin (scope: FastifyInstance, options: TitleAdminRoutesOpti
       textResponse('text/event-stream', 'Server-sent events: one now, and one after changes.')
     )
   }, { waitsFor: Infinity }), async (_request, reply) => {
-    const changes = watchChanges(internals, hangUpSignal(reply))
-    return eventStream(reply, changes, { store: internals.store, heartbeat: HEARTBEAT_MS, toPayload: (event) => event })
+    const changes = watchChanges(api, hangUpSignal(reply))
+    return eventStream(reply, changes, { store: api.store, heartbeat: HEARTBEAT_MS, toPayload: (event) => event })
   })
 
   app.get('/titles', route({
@@ -121,7 +121,7 @@ async function serveAdmin (scope: FastifyInstance, options: TitleAdminRoutesOpti
     }
   }), async ({ body: { userId, titleId, fence } }) => {
     const turn = { userId, titleId }
-    return { status: await (fence === undefined ? queue.kick(turn) : internals.kickGrant(turn, fence)) }
+    return { status: await (fence === undefined ? queue.kick(turn) : api.kickGrant(turn, fence)) }
   })
 
   app.post('/pause', route({

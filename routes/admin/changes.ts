@@ -1,6 +1,6 @@
 import { now } from '../../core/runtime/time.js'
 import { Wait } from '../../core/runtime/wait.js'
-import type { QueueInternals } from '../../core/title-queue/internals.js'
+import type { RouteApi } from '../../core/title-queue/route-api.js'
 
 /** The shortest time between two events, however busy the queue is. */
 export const CHANGE_GAP_MS = 250
@@ -12,7 +12,7 @@ const LONGEST_GAP_MS = 30_000
  * close together yield one event.
  */
 export async function* watchChanges (
-  { store, onActivity }: QueueInternals, signal: AbortSignal
+  { store, onActivity }: RouteApi, signal: AbortSignal
 ): AsyncGenerator<{ type: 'change' }> {
   if (store.lifecycle.closing) return
   const gap = new Wait(store, { signal })

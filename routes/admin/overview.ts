@@ -5,7 +5,7 @@ import { ignore } from '../../core/common/promises.js'
 import { now } from '../../core/runtime/time.js'
 import { Wait } from '../../core/runtime/wait.js'
 import { foldCase, tidy } from '../../core/title-queue/input.js'
-import { internalsOf } from '../../core/title-queue/internals.js'
+import { routeApiOf } from '../../core/title-queue/route-api.js'
 import type { TitleLineOptions, TitleList, TitleSummary } from '../../core/title-queue/types.js'
 import type { TitleQueue } from '../../plugins/title-queue.js'
 import type { AdminTitleResponseSchema, AdminTitlesQuerySchema, AdminTitlesResponseSchema } from './schemas.js'
@@ -53,7 +53,7 @@ export class Overview {
   }
 
   async title (given: string, page: TitleLineOptions): Promise<TitleDetails> {
-    const titleId = internalsOf(this.#queue).toTitle(given)
+    const titleId = routeApiOf(this.#queue).toTitle(given)
     const { titles } = await this.#list()
     const summary = titles.find((title) => title.titleId === titleId)
     return this.#withLine(summary ?? { titleId, holders: [], preparing: [], waiting: 0 }, page)
@@ -72,7 +72,7 @@ export class Overview {
   /** Gives a listing that begins after this call, so that nobody sees the queue as it was before their own action. */
   #list (): Promise<TitleList> {
     if (this.#nextListing === undefined) {
-      const { background } = internalsOf(this.#queue).store
+      const { background } = routeApiOf(this.#queue).store
       this.#nextListing = background.run(() => this.#lastListing.then(() => this.#coolDown()).then(() => this.#read()))
       this.#lastListing = this.#nextListing.then(ignore, ignore)
     }
@@ -80,7 +80,7 @@ export class Overview {
   }
 
   async #coolDown (): Promise<void> {
-    const { store } = internalsOf(this.#queue)
+    const { store } = routeApiOf(this.#queue)
     if (now() >= this.#cooldownEnd || store.lifecycle.closing) return
     const wait = new Wait(store, {})
     await wait.sleep(this.#cooldownEnd).catch(ignore)

@@ -5,7 +5,7 @@ import rateLimit, {
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { useChecks } from '../../core/quotas/options.js'
 import { charge } from '../../core/quotas/quotas.js'
-import { internalsOf } from '../../core/title-queue/internals.js'
+import { routeApiOf } from '../../core/title-queue/route-api.js'
 import { storeOfQueue, type TitleQueue } from '../../plugins/title-queue.js'
 import type { TitleRoutesSettings } from './options.js'
 import type { UserOf } from './user.js'
@@ -41,7 +41,7 @@ export async function addRateLimit (
 
 /** Counts in the queue's store, so that instances share the count and `storeTimeout` covers it. */
 function quotaStore (queue: TitleQueue, prefix: string): FastifyRateLimitStoreCtor {
-  const { name } = internalsOf(queue)
+  const { name } = routeApiOf(queue)
   const { store, backends } = storeOfQueue(queue)
   const backend = backends.quotas('rate')
 

@@ -4,7 +4,7 @@ import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
 import { duration } from '../../core/common/durations.js'
 import { describe } from '../../core/common/errors.js'
-import { internalsOf } from '../../core/title-queue/internals.js'
+import { routeApiOf } from '../../core/title-queue/route-api.js'
 import type { TitleData, TurnId, TurnStatus } from '../../core/title-queue/types.js'
 import { EVENT_STREAM_ROUTE, eventStream } from '../event-stream.js'
 import { hangUpSignal } from '../hang-up.js'
@@ -35,7 +35,7 @@ export function parseWait (wait: string | undefined): number {
 async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions): Promise<void> {
   const settings = readRouteOptions(scope, options)
   const { queue, user, data, heartbeat } = settings
-  const { store, extendable, extendHold, endedWithin } = internalsOf(queue)
+  const { store, extendable, extendHold, endedWithin } = routeApiOf(queue)
   const maxWait = Math.min(settings.maxWait, LONGEST_RESPONSE_MS)
   const userOf = user === undefined ? userFromInput : authenticatedUser(user)
   const schemaOf = new RouteSchemas(scope, settings)

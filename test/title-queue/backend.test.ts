@@ -2,19 +2,19 @@ import { ignore } from '../../core/common/promises.js'
 import { storeOf } from '../../plugins/store.js'
 import { eachBackend } from '../support/backends.js'
 
-const terms = { data: '', hold: 60_000, stretch: 0, capacity: 2, idleTimeout: 0, needsTask: true }
+const settings = { data: '', hold: 60_000, stretch: 0, capacity: 2, idleTimeout: 0, needsTask: true }
 const limits = { maxWaiters: 10, maxPerUser: 0, onlyNew: false }
 const task = { ttl: 60_000, attempts: 1, pauseAfter: 0, concurrency: 1 }
 
 eachBackend((t, backend) => {
-  t.test('only the current task can prolong or finish, and one given back keeps its place and its attempt', async (t) => {
+  t.test('only the current task can prolong or finish, and one given back keeps its place and attempt', async (t) => {
     const { backends } = storeOf(await backend.app(t), 'test')
     const observer = { onNews: ignore, onGap: ignore }
     const queue = backends.titleQueue('bare', observer)
     const name = { titleId: 'A', userId: 'u1' }
     const stage = async (): Promise<string | undefined> => (await queue.look('A', ['u1'])).turns[0]?.stage
-    await queue.request(name, terms, limits)
-    await queue.request({ ...name, userId: 'u2' }, terms, limits)
+    await queue.request(name, settings, limits)
+    await queue.request({ ...name, userId: 'u2' }, settings, limits)
 
     await queue.start({ ...task, fence: 1 })
     await queue.finish(name, 1, 'unstarted')

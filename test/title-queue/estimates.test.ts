@@ -1,15 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import tap from 'tap'
-import type { LineView, Pace, Scene, Seat } from '../../core/title-queue/backend.js'
+import type { LineView, Pace, Seat, TitleState, WaitingView } from '../../core/title-queue/backend.js'
 import { estimateWait } from '../../core/title-queue/estimates.js'
 import { eachBackend } from '../support/backends.js'
 import { granted, requestAll, Tasks, turn } from './support.js'
 
-const view = (fields: Partial<LineView>): LineView => ({
+const view = (fields: Partial<WaitingView>): WaitingView => ({
   stage: 'waiting',
-  ticket: '1',
+  serial: '1',
   position: 1,
-  mark: 0,
   hold: 60_000,
   capacity: 1,
   needsTask: true,
@@ -17,9 +16,11 @@ const view = (fields: Partial<LineView>): LineView => ({
   ...fields
 })
 
-const holder = (until: number): Seat => ({ stage: 'granted', userId: 'u', mark: until })
+const ready = (readyRank: number): LineView => ({ ...view({}), stage: 'ready', readyRank })
 
-function scene (now: number, seats: Seat[], pace: Partial<Pace>): Scene {
+const holder = (until: number): Seat => ({ stage: 'granted', userId: 'u', expiresAt: until })
+
+function title (now: number, seats: Seat[], pace: Partial<Pace>): TitleState {
   const admitted = seats.filter((seat) => seat.stage !== 'granted').length
   return {
     now,
@@ -32,35 +33,35 @@ function scene (now: number, seats: Seat[], pace: Partial<Pace>): Scene {
 }
 
 tap.test('the estimate is the wait that fixed times give', async (t) => {
-  const preparing: Seat = { stage: 'preparing', mark: 0, hold: 60_000 }
+  const preparing: Seat = { stage: 'preparing', startedAt: 0, hold: 60_000 }
   t.equal(
-    estimateWait(scene(1000, [preparing], { started: [0] }), view({ position: 2 })),
+    estimateWait(title(1000, [preparing], { started: [0] }), view({ position: 2 })),
     69_000,
     'behind a running task'
   )
   t.equal(
-    estimateWait(scene(2000, [], { started: [0], ready: 1 }), view({ stage: 'ready' })),
+    estimateWait(title(2000, [], { started: [0], ready: 1 }), ready(0)),
     8000,
     'ready, behind another title\'s task'
   )
   t.equal(
-    estimateWait(scene(2000, [], { started: [0, 1000], concurrency: 2 }), view({ stage: 'ready', mark: 3 })),
+    estimateWait(title(2000, [], { started: [0, 1000], concurrency: 2 }), ready(3)),
     14_000,
     'two slots'
   )
   t.equal(
-    estimateWait(scene(0, [holder(10_000), holder(40_000)], {}), view({ position: 4, capacity: 2 })),
+    estimateWait(title(0, [holder(10_000), holder(40_000)], {}), view({ position: 4, capacity: 2 })),
     110_000,
     'two seats'
   )
   t.equal(
-    estimateWait(scene(0, [holder(1000)], { ready: 10, seated: 11 }), view({})),
+    estimateWait(title(0, [holder(1000)], { ready: 10, seated: 11 }), view({})),
     55_000,
     'a backlog of other titles'
   )
   t.equal(
     estimateWait(
-      scene(0, [holder(0)], { seated: 40, ready: 27, started: [0], backlogs: [[400, 40]] }),
+      title(0, [holder(0)], { seated: 40, ready: 27, started: [0], backlogs: [[400, 40]] }),
       view({ position: 3 })
     ),
     545_000,

@@ -3,7 +3,7 @@ import { ignore } from '../../core/common/promises.js'
 import { StoreInMemory } from '../../core/store/memory/memory-store.js'
 import type { Task } from '../../core/title-queue/backend.js'
 import { MemoryQueue } from '../../core/title-queue/memory.js'
-import { sightingOf, statusOf } from '../../core/title-queue/status.js'
+import { statusOf, turnSnapshotOf } from '../../core/title-queue/status.js'
 
 // Whole queues are played out on a clock that the test moves, so the real waits are exact however busy the machine is.
 
@@ -52,7 +52,7 @@ async function play ({ lines, hold, capacity, concurrency }: Play): Promise<{ es
       running.push({ task, fence: fence++, end: time + TASK })
     }
     for (const { titleId, userId } of ended.length > 0 ? turns : []) {
-      const status = statusOf(titleId, sightingOf(await queue.look(titleId, [userId]), 0, time))
+      const status = statusOf(titleId, turnSnapshotOf(await queue.look(titleId, [userId]), 0, time))
       if (status.status === 'waiting') estimates.push({ userId, at: time, estimate: status.estimatedWaitMs })
     }
   }
@@ -81,7 +81,7 @@ for (const [name, settings] of Object.entries(plays)) {
   })
 }
 
-tap.test('when uneven lines overload the slot, an estimate that misses by over 10% misses by under half a task for each seat', async (t) => {
+tap.test('when uneven lines overload the slot, an estimate is within 10% or half a task for each seat', async (t) => {
   for (const settings of [
     { lines: [12, 9, 7, 5, 3, 3, 2, 2, 1, 1], hold: 10_000, capacity: 1, concurrency: 1 },
     { lines: [12, 9, 7, 5, 3, 3, 2, 2, 1, 1, 4, 4, 4, 6, 6, 2, 2, 3, 5, 8], hold: 60_000, capacity: 1, concurrency: 1 },

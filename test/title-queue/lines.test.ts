@@ -87,7 +87,10 @@ eachBackend((t, backend) => {
 
   t.test('IDs of any characters stay apart, and equal ones are one', async (t) => {
     const { titleQueue: queue } = await backend.app(t)
-    const pairs = [['a:b', 'c'], ['a', 'b:c'], ['a\0', 'b'], ['a', '\0b'], ['{x}', '{x}'], ['__proto__', '__proto__'], ['🎮', '🎮ÿ'], ['<script>', '"\\/'], ['a', 'cw']] as const
+    const pairs = [
+      ['a:b', 'c'], ['a', 'b:c'], ['a\0', 'b'], ['a', '\0b'], ['{x}', '{x}'], ['__proto__', '__proto__'],
+      ['🎮', '🎮ÿ'], ['<script>', '"\\/'], ['a', 'cw']
+    ] as const
     for (const [userId, titleId] of pairs) t.equal(brief(await queue.request({ userId, titleId })), 'granted')
     const { titles } = await queue.list()
     t.same(titles.map(({ titleId, holders }) => [holders[0]?.userId, titleId]).sort(), [...pairs].sort())

@@ -1,14 +1,18 @@
 import assert from 'node:assert/strict'
+import { performance } from 'node:perf_hooks'
+import { setTimeout as sleep } from 'node:timers/promises'
 import fc from 'fast-check'
 import tap from 'tap'
 import type { Backends } from '../../core/backends.js'
 import { ignore } from '../../core/common/promises.js'
-import type { Change, News, QueueBackend, Task, TurnName } from '../../core/title-queue/backend.js'
+import type { Change, LineSnapshot, News, QueueBackend, Task, TurnName } from '../../core/title-queue/backend.js'
 import { storeOf } from '../../plugins/store.js'
 import { Backend } from '../support/backends.js'
 import { topologies } from '../support/topologies.js'
 
-// The backends are driven directly, so that the sequence and no race decides when a task starts and ends.
+// The backends are driven directly, so that the sequence and no race decides when a task starts and ends. Each call
+// runs on Redis first, and then in memory with the clock held at the millisecond that Redis reported. So holds, tasks
+// and idle turns lapse at the same call on both, and deadlines are compared exactly, however busy the machine is.
 
 const seed = Number(process.env.SEED ?? Math.floor(Math.random() * 2 ** 31))
 const HOUR = 3_600_000
@@ -16,139 +20,200 @@ const HOUR = 3_600_000
 const TITLES = ['A', 'Ah']
 const USERS = ['u', 'u1', 'u12', 'ü', 'üw']
 
-const name = fc.record({ titleId: fc.constantFrom(...TITLES), userId: fc.constantFrom(...USERS) })
-const hours = (min: number, max: number): fc.Arbitrary<number> => fc.integer({ min, max }).map((count) => count * HOUR)
+const titleId = fc.constantFrom(...TITLES)
+const name = fc.record({ titleId, userId: fc.constantFrom(...USERS) })
+const duration = fc.constantFrom(15, 15, 40, 100, HOUR, HOUR)
+const durationOrZero = fc.oneof({ weight: 1, arbitrary: fc.constant(0) }, { weight: 3, arbitrary: duration })
 const weighted = <Value>(weight: number, arbitrary: fc.Arbitrary<Value>) => ({ weight, arbitrary })
 
 const operation = fc.oneof(
-  weighted(8, fc.record({
+  weighted(10, fc.record({
     type: fc.constant('request'),
     name,
-    terms: fc.record({
-      data: fc.constantFrom('', '{"a":[]}', '"é"'), hold: hours(1, 2), stretch: hours(0, 3), capacity: fc.integer({ min: 1, max: 3 }),
-      idleTimeout: hours(0, 2), needsTask: fc.boolean()
+    settings: fc.record({
+      data: fc.constantFrom('', '{"a":[]}', '"é"'),
+      hold: duration,
+      stretch: durationOrZero,
+      capacity: fc.integer({ min: 1, max: 3 }),
+      idleTimeout: durationOrZero,
+      needsTask: fc.boolean()
     }),
-    limits: fc.record({ maxWaiters: fc.constantFrom(100, 100, 3), maxPerUser: fc.constantFrom(0, 0, 1), onlyNew: fc.constantFrom(false, false, true) })
+    limits: fc.record({
+      maxWaiters: fc.constantFrom(100, 100, 3),
+      maxPerUser: fc.constantFrom(0, 0, 1),
+      onlyNew: fc.constantFrom(false, false, true)
+    })
   })),
-  weighted(4, fc.record({ type: fc.constantFrom('release', 'kick', 'release the first grant', 'release the last grant'), name })),
-  weighted(2, fc.record({ type: fc.constant('extend'), name, by: fc.option(hours(1, 2), { nil: undefined, freq: 2 }) })),
-  weighted(2, fc.record({ type: fc.constantFrom('pause', 'resume') })),
-  weighted(4, fc.record({ type: fc.constant('start'), attempts: fc.integer({ min: 1, max: 2 }), pauseAfter: fc.nat(2) })),
-  weighted(4, fc.record({ type: fc.constant('finish'), pick: fc.nat(1), outcome: fc.constantFrom('done', 'done', 'failed', 'failed', 'lost', 'unstarted') }))
+  weighted(4, fc.record({
+    type: fc.constantFrom('release', 'kick', 'release the first grant', 'release the last grant'),
+    name
+  })),
+  weighted(2, fc.record({ type: fc.constant('extend'), name, by: fc.option(duration, { nil: undefined, freq: 2 }) })),
+  weighted(2, fc.record({ type: fc.constantFrom('pause', 'resume', 'tick') })),
+  weighted(5, fc.record({
+    type: fc.constant('start'),
+    ttl: duration,
+    attempts: fc.integer({ min: 1, max: 2 }),
+    pauseAfter: fc.nat(2)
+  })),
+  weighted(2, fc.record({ type: fc.constant('prolong'), pick: fc.nat(1), ttl: duration })),
+  weighted(4, fc.record({
+    type: fc.constant('finish'),
+    pick: fc.nat(1),
+    outcome: fc.constantFrom('done', 'done', 'failed', 'failed', 'lost', 'unstarted')
+  })),
+  weighted(4, fc.record({ type: fc.constant('look'), titleId, userIds: fc.subarray(USERS, { minLength: 1 }) })),
+  weighted(2, fc.record({ type: fc.constant('line'), titleId })),
+  weighted(2, fc.record({ type: fc.constant('sleep'), ms: fc.integer({ min: 5, max: 25 }) }))
 )
 type Operation = typeof operation extends fc.Arbitrary<infer Value> ? Value : never
+type Call = Exclude<Operation, { type: 'sleep' }> | { type: 'list' }
 
-/** One sequence of operations on a fresh queue of one backend. */
+interface Outcome {
+  answer: unknown
+  news: News[]
+  changes: Change[]
+}
+
+/** How many turns ended in each way, and how many tasks lapsed, in all sequences together. */
+const seen = new Map<string, number>()
+const count = (event: string): void => void seen.set(event, (seen.get(event) ?? 0) + 1)
+
+/** One sequence of calls on a fresh queue of one backend. */
 class Play {
   readonly #queue: QueueBackend
   readonly #changes: Change[] = []
   readonly #news: News[] = []
-  readonly #tasks: [task: Task, fence: number][] = []
+  readonly #tasks: { task: Task, fence: number }[] = []
   readonly #ordinals = new Map<unknown, number>()
-  readonly #turns = new Map(TITLES.map((titleId) => [titleId, new Map<string, { capacity: number, holds: boolean }>()]))
+  readonly #turns = new Map(TITLES.map((id) => [id, new Map<string, { capacity: number, holds: boolean }>()]))
   #started = 0
   #lastFence = 0
+  #mayBePaused = false
 
   constructor (backends: Backends) {
-    const observer = {
-      onNews: (news: News) => void this.#news.push(news),
+    this.#queue = backends.titleQueue(crypto.randomUUID(), {
+      onNews: (news) => void this.#news.push(news),
       onGap: ignore,
-      onChange: (change: Change) => void this.#changes.push(change)
-    }
-    this.#queue = backends.titleQueue(crypto.randomUUID(), observer)
-  }
-
-  /** Gives the answer, what was reported, and all that can be seen of the queue afterwards. */
-  async step (operation: Operation): Promise<unknown> {
-    const changesBefore = this.#changes.length
-    this.#news.length = 0
-    const answer = await this.#apply(operation)
-    const news = this.#news.map(({ startable, waiting, changed, granted, moved, stopped }) => ({
-      startable,
-      waiting,
-      changed,
-      granted,
-      moved,
-      stopped
-    }))
-    const [{ paused, titles = [] }, sights, lines] = await Promise.all([
-      this.#queue.list(),
-      Promise.all(TITLES.map((titleId) => this.#queue.look(titleId, USERS))),
-      Promise.all(TITLES.map(async (titleId) => await this.#queue.line(titleId, 1, 3) || []))
-    ])
-    if (!paused) {
-      for (const { scene, turns } of sights) {
-        assert(
-          !turns.some(
-            (turn) => turn.stage === 'waiting' && turn.position === scene.admitted + 1 && scene.seated < turn.capacity
-          ),
-          'a line is stuck'
-        )
-      }
-    }
-    const changes = this.#changes.slice(changesBefore)
-    this.#assertWithinCapacity(changes, operation)
-    return this.#timeless({
-      answer, paused, sights, lines, changes, news,
-      titles: titles.sort((a, b) => a.titleId < b.titleId ? -1 : 1)
+      onChange: (change) => void this.#changes.push(change)
     })
   }
 
+  get hasTask (): boolean {
+    return this.#tasks.length > 0
+  }
+
+  /** Calls the backend before it first waits. */
+  async perform (call: Call): Promise<Outcome> {
+    const changesBefore = this.#changes.length
+    const answer = await this.#apply(call)
+    const changes = this.#changes.slice(changesBefore)
+    this.#assertWithinCapacity(changes, call)
+    if (changes.some(({ reason }) => reason === 'failed')) this.#mayBePaused = true
+    return { answer, changes, news: this.#news.splice(0) }
+  }
+
+  /** Keeps what both backends must agree on. The times at which turns were requested go to `requestTimes`. */
+  comparable ({ answer, changes, news }: Outcome, call: Call, requestTimes: number[]): unknown {
+    // A look that changes nothing need not be followed by news.
+    const told = news.filter(({ changed }) => call.type !== 'look' || changed)
+      .map(({ dueIn, startable, waiting, changed, granted, moved, stopped }) => {
+        return { dueIn, startable, waiting, changed, granted, moved, stopped }
+      })
+    return this.#normalize({ answer: answer || undefined, changes, told }, '', requestTimes)
+  }
+
+  /** Fences and serials become their order of appearance, and what is in no set order is sorted. */
+  #normalize (value: unknown, key: string, requestTimes: number[]): unknown {
+    if (Array.isArray(value)) {
+      if (key === 'backlogs') return value.map(String).sort()
+      const items = key === 'titles' ? value.toSorted((a, b) => a.titleId < b.titleId ? -1 : 1) : value
+      return items.map((item) => this.#normalize(item, '', requestTimes))
+    }
+    if (typeof value === 'object' && value !== null) {
+      const fields = Object.entries(value)
+        .filter(([field, item]) => item !== undefined && item.length !== 0 && field !== 'version')
+        .sort(([a], [b]) => a < b ? -1 : 1)
+      return Object.fromEntries(fields.map(([field, item]) => [field, this.#normalize(item, field, requestTimes)]))
+    }
+    if (key === 'requestedAt' || key === 'since') return requestTimes.push(Number(value))
+    if (key !== 'fence' && key !== 'serial') return value
+    if (!this.#ordinals.has(value)) this.#ordinals.set(value, this.#ordinals.size)
+    return this.#ordinals.get(value)
+  }
+
   /** Each turn carries its own capacity, and the holder that was admitted last had to find room within its own. */
-  #assertWithinCapacity (changes: Change[], operation: Operation): void {
+  #assertWithinCapacity (changes: Change[], call: Call): void {
     for (const { type, titleId, userId, fence } of changes) {
       const turns = this.#turns.get(titleId) ?? assert.fail()
-      if (type === 'queued' && operation.type === 'request')
-        turns.set(userId, { capacity: operation.terms.capacity, holds: false })
+      if (type === 'queued' && call.type === 'request') {
+        turns.set(userId, { capacity: call.settings.capacity, holds: false })
+      }
       if (type === 'ended') turns.delete(userId)
       if (type !== 'granted') continue
       Object.assign(turns.get(userId) ?? assert.fail('a turn was granted without a request'), { holds: true })
       const holders = [...turns.values()].filter(({ holds }) => holds)
-      assert(
-        holders.some(({ capacity }) => holders.length <= capacity),
-        `"${titleId}" has more holders than its capacity`
-      )
+      assert(holders.some(({ capacity }) => holders.length <= capacity), `"${titleId}" has too many holders`)
       assert(Number(fence) > this.#lastFence, 'a fence did not rise')
       this.#lastFence = Number(fence)
     }
   }
 
-  async #apply (operation: Operation): Promise<unknown> {
+  /** A look that made changes may have paused the queue, which only the next `list` shows. */
+  #assertNotStuck ({ title, turns }: LineSnapshot): void {
+    if (this.#mayBePaused || this.#news.some(({ changed }) => changed)) return
+    for (const turn of turns) {
+      const isNext = turn.stage === 'waiting' && turn.position === title.admitted + 1
+      assert(!isNext || title.seated >= turn.capacity, 'a line is stuck')
+    }
+  }
+
+  async #apply (call: Call): Promise<unknown> {
     const queue = this.#queue
-    switch (operation.type) {
+    switch (call.type) {
       case 'request':
-        return queue.request(operation.name, operation.terms, operation.limits)
+        return queue.request(call.name, call.settings, call.limits)
       case 'release':
-        return queue.release(operation.name, {})
+        return queue.release(call.name, {})
       case 'kick':
-        return queue.release(operation.name, { reason: 'kicked' })
+        return queue.release(call.name, { reason: 'kicked' })
       case 'release the first grant':
-        return queue.release(operation.name, { fence: this.#fencesOf(operation.name).at(0) ?? 1 })
+        return queue.release(call.name, { fence: this.#fencesOf(call.name).at(0) ?? 1 })
       case 'release the last grant':
-        return queue.release(operation.name, { fence: this.#fencesOf(operation.name).at(-1) ?? 1 })
+        return queue.release(call.name, { fence: this.#fencesOf(call.name).at(-1) ?? 1 })
       case 'extend':
-        return (await queue.extend(operation.name, operation.by)) || 'not the holder'
+        return queue.extend(call.name, call.by)
       case 'pause':
       case 'resume':
-        return void (await queue.setPaused(operation.type === 'pause'))
+        return queue.setPaused(call.type === 'pause')
+      case 'tick':
+        return queue.tick()
+      case 'line':
+        return queue.line(call.titleId, 1, 3)
+      case 'list': {
+        const listing = await queue.list()
+        this.#mayBePaused = listing.paused
+        return listing
+      }
+      case 'look': {
+        const snapshot = await queue.look(call.titleId, call.userIds)
+        this.#assertNotStuck(snapshot)
+        return snapshot
+      }
       case 'start': {
+        const { ttl, attempts, pauseAfter } = call
         const fence = ++this.#started
-        const task = await queue.start({
-          fence,
-          ttl: HOUR,
-          attempts: operation.attempts,
-          pauseAfter: operation.pauseAfter,
-          concurrency: 2
-        })
-        if (task !== undefined) this.#tasks.push([task, fence])
+        const task = await queue.start({ fence, ttl, attempts, pauseAfter, concurrency: 2 })
+        if (task !== undefined) this.#tasks.push({ task, fence })
         return task
       }
+      case 'prolong': {
+        const { task, fence } = this.#tasks[call.pick % this.#tasks.length] ?? assert.fail()
+        return queue.prolong(task, fence, call.ttl)
+      }
       case 'finish': {
-        const [[task, fence] = []] = this.#tasks.splice(operation.pick % this.#tasks.length, 1)
-        if (task === undefined || fence === undefined) return 'no task'
-        const prolonged = await queue.prolong(task, fence, HOUR)
-        await queue.finish(task, fence, operation.outcome)
-        return prolonged
+        const { task, fence } = this.#tasks.splice(call.pick % this.#tasks.length, 1)[0] ?? assert.fail()
+        return queue.finish(task, fence, call.outcome)
       }
     }
   }
@@ -158,48 +223,61 @@ class Play {
       .filter((change) => change.type === 'granted' && change.titleId === titleId && change.userId === userId)
       .map(({ fence }) => Number(fence))
   }
+}
 
-  /** Takes out what depends on the clock: moments become whole hours from now, and fences and tickets their order of appearance. */
-  #timeless (value: unknown, key = ''): unknown {
-    if (Array.isArray(value)) {
-      if (key === 'backlogs') return value.map(String).sort()
-      const byUser = key === 'holders' || key === 'seats'
-      const items = byUser
-        ? value.toSorted((a, b) =>
-            (a.userId ?? '\uffff') < (b.userId ?? '\uffff') ? -1 : Number(a.userId !== b.userId)
-          )
-        : value
-      return items.map((item) => this.#timeless(item))
-    }
-    if (typeof value === 'object' && value !== null) {
-      const shown = Object.entries(value).filter(
-        ([field, item]) => item !== undefined && item.length !== 0 && field !== 'version' && field !== 'taskMs'
-      )
-      return Object.fromEntries(
-        shown.sort(([a], [b]) => (a < b ? -1 : 1)).map(([field, item]) => [field, this.#timeless(item, field)])
-      )
-    }
-    if (key === 'fence' || key === 'ticket')
-      return this.#ordinals.get(value) ?? this.#ordinals.set(value, this.#ordinals.size).get(value)
-    return typeof value === 'number' && value > 1e12 ? `in ${Math.round((value - Date.now()) / HOUR)} h` : value
+/** Holds this process's clocks at `time` for the synchronous part of `work`. */
+function asOf<Result> (time: number, work: () => Result): Result {
+  const [monotonic, wall] = [performance.now, Date.now]
+  performance.now = () => time + 0.5 - performance.timeOrigin
+  Date.now = () => time
+  try {
+    return work()
+  } finally {
+    performance.now = monotonic
+    Date.now = wall
   }
 }
 
-tap.setTimeout(300_000)
-tap.test(`memory and Redis answer any sequence of queue operations alike, within the capacity (SEED=${seed})`, { timeout: 300_000 }, async (t) => {
+async function compare (redis: Play, memory: Play, call: Call): Promise<void> {
+  if ((call.type === 'prolong' || call.type === 'finish') && !redis.hasTask) return
+  const onRedis = await redis.perform(call)
+  const [news] = onRedis.news
+  const time = news === undefined ? (onRedis.answer as LineSnapshot).title.now : Math.floor(Number(news.at) / 1000)
+  const inMemory = await asOf(time, () => memory.perform(call))
+
+  const [redisTimes, memoryTimes]: [number[], number[]] = [[], []]
+  assert.deepEqual(redis.comparable(onRedis, call, redisTimes), memory.comparable(inMemory, call, memoryTimes))
+  // Redis reads these from a serial, which can be a few microseconds ahead of its clock.
+  assert(redisTimes.every((at, i) => Math.abs(at - Number(memoryTimes[i])) <= 1), 'a request time differs')
+
+  for (const { reason } of onRedis.changes) if (reason !== undefined) count(reason)
+  // Without `finish`, nothing but a task's deadline makes its turn fail.
+  if (call.type !== 'finish' && onRedis.changes.some(({ reason }) => reason === 'failed')) count('task lapsed')
+}
+
+async function play (redis: Play, memory: Play, operations: Operation[]): Promise<void> {
+  for (const [index, operation] of operations.entries()) {
+    if (operation.type === 'sleep') await sleep(operation.ms)
+    else await compare(redis, memory, operation)
+    await compare(redis, memory, { type: 'list' })
+    // Looking at a turn restarts its idle time, so most turns are left alone.
+    const titleId = 'name' in operation ? operation.name.titleId : TITLES[index % TITLES.length] ?? ''
+    await compare(redis, memory, { type: 'look', titleId, userIds: USERS.slice(0, 2) })
+  }
+  for (const titleId of TITLES) await compare(redis, memory, { type: 'look', titleId, userIds: USERS })
+}
+
+const timeout = 300_000
+tap.setTimeout(timeout)
+tap.test(`memory and Redis answer and expire alike in any sequence of calls (SEED=${seed})`, { timeout }, async (t) => {
   const topology = await topologies.redis()
   t.teardown(topology.stop)
-  const inMemory = await new Backend('memory', await topologies.memory()).app(t)
-  const onRedis = await new Backend('redis', topology).app(t)
+  const inMemory = storeOf(await new Backend('memory', await topologies.memory()).app(t), 'test').backends
+  const onRedis = storeOf(await new Backend('redis', topology).app(t), 'test').backends
 
-  await t.resolves(
-    fc.assert(
-      fc.asyncProperty(fc.array(operation, { maxLength: 80, size: 'max' }), async (operations) => {
-        const memory = new Play(storeOf(inMemory, 'test').backends)
-        const redis = new Play(storeOf(onRedis, 'test').backends)
-        for (const operation of operations) assert.deepEqual(await redis.step(operation), await memory.step(operation))
-      }),
-      { seed, numRuns: 100, includeErrorInReport: true }
-    )
-  )
+  const sequences = fc.array(operation, { maxLength: 80, size: 'max' })
+  const property = fc.asyncProperty(sequences, (operations) => play(new Play(onRedis), new Play(inMemory), operations))
+  // Time passes differently in each run, so a failing sequence is not shrunk.
+  await t.resolves(fc.assert(property, { seed, numRuns: 60, includeErrorInReport: true, endOnFailure: true }))
+  for (const event of ['expired', 'idle', 'task lapsed']) t.ok(seen.has(event), `${event}: ${seen.get(event)} times`)
 })

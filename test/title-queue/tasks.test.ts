@@ -153,9 +153,7 @@ eachBackend((t, backend) => {
     t.has(task.signal.reason, code('CLOSING'))
   })
 
-  if (backend.kind === 'memory') return
-
-  t.test('an instance that only serves the API leaves the task to another, with the terms of the request', async (t) => {
+  t.test('an instance that only serves the API leaves the task to another, with the hold of its own', async (t) => {
     const api = await backend.app(t, { titleQueue: { prepare: 'remote', hold: '1h' } })
     t.equal(brief(await api.titleQueue.request(turn('u1'))), '#1')
     await backend.app(t, { namespace: backend.namespace(api), titleQueue: { prepare: () => {}, hold: '1s' } })

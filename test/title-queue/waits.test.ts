@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { TitleQueue, TurnStatus } from '../../index.js'
-import { internalsOf } from '../../core/title-queue/internals.js'
+import { routeApiOf } from '../../core/title-queue/route-api.js'
 import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
 import { brief, briefs, code, granted, requestAll, turn } from './support.js'
@@ -156,7 +156,6 @@ eachBackend((t, backend) => {
     await app.close()
     await Promise.all([watching, running])
     t.same([brief(await polling), seen], ['#1', ['#1']])
-    if (backend.kind === 'memory') return
     const next = await backend.app(t, { namespace: backend.namespace(app) })
     t.same(await briefs(next.titleQueue, 'u1', 'u2', 'u3'), ['granted', '#1', 'cancelled'])
   })
@@ -164,7 +163,7 @@ eachBackend((t, backend) => {
   t.test('an activity listener hears of changes on any instance', async (t) => {
     const [{ titleQueue: a }, { titleQueue: b }] = await backend.apps(t, 2)
     let heard = 0
-    t.teardown(internalsOf(b).onActivity(() => heard++))
+    t.teardown(routeApiOf(b).onActivity(() => heard++))
     for (const change of [() => a.request(turn('u1')), () => a.request(turn('u2')), () => a.pause()]) {
       heard = 0
       await change()

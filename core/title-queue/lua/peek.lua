@@ -1,28 +1,33 @@
--- What polls and watchers run. These only move idle deadlines on, which can safely happen twice, so they need no receipt.
+-- What polls and watchers run. These only put idle deadlines off, which can safely happen twice, so they need no
+-- receipt.
+-- include ../../store/redis/lua/prelude.lua
+-- include ./format.lua
+-- include ./snapshot.lua
 
--- Nothing in such a batch changes a state or a scene, so each is read once.
-local queues = {}
+-- Nothing in a batch of polls changes the state of a queue or a title, so the batch reads each of them once.
+local cachedQueues = {}
 
 -- keys       state, turns, lines, idle, ready, reasons
 -- arguments  the title, the users
--- reply      a `Sight`, or false if something is due, which takes `look`
+-- reply      a `LineSnapshot`, or false if something is due, in which case the caller runs `look`
 function ops.peek(stateKey, turns, lines, idle, ready, reasons, title, users)
-  local queue = queues[stateKey]
+  local queue = cachedQueues[stateKey]
   if not queue then
-    queue = { keys = { turns = turns, lines = lines, idle = idle, ready = ready, reasons = reasons }, state = loadState(stateKey), scenes = {} }
-    queues[stateKey] = queue
+    local keys = { turns = turns, lines = lines, idle = idle, ready = ready, reasons = reasons }
+    queue = { keys = keys, state = loadState(stateKey), titles = {} }
+    cachedQueues[stateKey] = queue
   end
-  keys, state = queue.keys, queue.state
-  if state.due and state.due <= now then return false end
+  local due = queue.state.due
+  if due and due <= now then return false end
 
   local views = {}
-  for i, user in ipairs(users) do views[i] = viewOf(title, user, find(title, user)) end
-  queue.scenes[title] = queue.scenes[title] or sceneOf(title)
-  return { scene = queue.scenes[title], turns = views }
+  for i, user in ipairs(users) do views[i] = viewOf(queue.keys, title, user) end
+  queue.titles[title] = queue.titles[title] or titleStateOf(queue, title)
+  return { title = queue.titles[title], turns = views }
 end
 
 -- keys       idle
--- arguments  the title, pairs of a ticket and its idle timeout
+-- arguments  the title, pairs of a serial and its idle timeout
 -- reply      true
 function ops.touch(idle, title, turns)
   local members = {}

@@ -1,6 +1,12 @@
 -- What surrounds every operation that changes a queue: first what has come due, and afterwards the news.
+-- include ../../store/redis/lua/prelude.lua
+-- include ../../store/redis/lua/fences.lua
+-- include ../../store/redis/lua/messages.lua
+-- include ./format.lua
+-- include ./moves.lua
 
 local SWEEP_LIMIT = 64
+-- A deadline that has been overdue for this long shows that no instance was serving.
 local UNATTENDED_MS = 2000
 -- A boot this soon after the last step starts no grace, unless a deadline fell in between.
 local SHORT_BREAK_MS = 1000
@@ -11,76 +17,80 @@ local function dueIn(key)
   return ipairs(call('ZRANGEBYSCORE', key, '-inf', now, 'LIMIT', 0, SWEEP_LIMIT))
 end
 
-local function findIdle(member)
-  local title, ticket = string.sub(member, 1, -9), string.sub(member, -7)
+-- Gives the turn that a member of `idle` stands for, if it is still in line.
+local function findIdle(keys, member)
+  local title, serial = string.sub(member, 1, -9), string.sub(member, -7)
   for _, section in ipairs({ 'w', 'r' }) do
-    local from, to = sections(title, section .. ticket, section .. ticket .. END)
+    local from, to = sections(title, section .. serial, section .. serial .. END)
     local entry = call('ZRANGEBYLEX', keys.lines, from, to, 'LIMIT', '0', '1')[1]
-    if entry then return find(title, (readEntry(title, entry))) end
+    if entry then return find(keys, title, (readEntry(title, entry))) end
   end
 end
 
-local function unstall()
+local function advanceStalled(queue)
+  local keys, state = queue.keys, queue.state
   if not state.stalled or state.paused then return end
-  for _, title in ipairs(call('ZRANGE', keys.stalled, 0, SWEEP_LIMIT - 1)) do advance(title) end
+  for _, title in ipairs(call('ZRANGE', keys.stalled, 0, SWEEP_LIMIT - 1)) do advance(queue, title) end
   state.stalled = call('EXISTS', keys.stalled) == 1 or nil
 end
 
 -- Idle turns go first, so that a hold which ends in the same sweep does not pass to one of them.
-local function sweep()
+local function sweep(queue)
+  local keys, graceFrom = queue.keys, queue.state.graceFrom
   for _, member in dueIn(keys.idle) do
-    local turn = findIdle(member)
+    local turn = findIdle(keys, member)
     if not turn then
       call('ZREM', keys.idle, member)
-    elseif state.graceFrom + turn.idleTimeout > now then
+    elseif graceFrom + turn.idleTimeout > now then
       -- While the grace can be revoked, the turn is put off only until that is settled.
-      local revocable = now < state.graceFrom + REVOCABLE_MS
+      local revocable = now < graceFrom + REVOCABLE_MS
       local grace = revocable and math.min(REVOCABLE_MS, turn.idleTimeout) or turn.idleTimeout
-      call('ZADD', keys.idle, state.graceFrom + grace, member)
+      call('ZADD', keys.idle, graceFrom + grace, member)
     else
-      endTurn(turn, 'idle')
+      endTurn(queue, turn, 'idle')
     end
   end
   for _, name in dueIn(keys.deadlines) do
-    local turn = findByName(name)
-    if turn then lapse(turn) else call('ZREM', keys.deadlines, name) end
+    local turn = findByName(keys, name)
+    if turn then lapse(queue, turn) else call('ZREM', keys.deadlines, name) end
   end
-  unstall()
+  advanceStalled(queue)
 end
 
-local function nextDue()
+local function nextDue(keys, state)
   if state.stalled and not state.paused then return now end
   local idle = tonumber(call('ZRANGE', keys.idle, '0', '0', 'WITHSCORES')[2])
   local deadline = tonumber(call('ZRANGE', keys.deadlines, '0', '0', 'WITHSCORES')[2])
   return idle and deadline and math.min(idle, deadline) or idle or deadline
 end
 
-local function saveState()
-  state.due, state.seenAt = nextDue(), now
+local function saveState(keys, state, changed)
+  state.due, state.seenAt = nextDue(keys, state), now
   if state.paused or state.waiting + state.seated > 0 then
     call('SET', keys.state, cjson.encode(state))
-  elseif news.changed then
+  elseif changed then
     call('SET', keys.state, cjson.encode(state), 'PX', REMEMBER_MS)
   end
 end
 
--- Nobody is dropped as idle for one idle timeout after a time when no instance was serving. An instance that has just
--- booted or been cut off cannot tell whether others were there, since checks leave no mark on the state.
--- So it starts the grace and announces it, and any instance that was serving revokes it.
-local function startGrace(absence)
+-- After a time when no instance was serving, there is a grace of one idle timeout in which nobody is dropped as idle.
+-- An instance that is back from a boot or an outage cannot tell whether others were serving, since checks leave no
+-- trace in the state. So it starts the grace and announces it, and any instance that was serving revokes it.
+local function startGrace(state, news, backFrom)
   if state.due and now - math.max(state.due, state.seenAt) > UNATTENDED_MS then
-    -- Any instance that was serving would have attended to the deadline.
     state.graceFrom = now
-  elseif absence and state.graceFrom < now then
+  elseif backFrom and state.graceFrom < now then
     local breakFrom = state.seenAt or 0
     local overdue = state.due and state.due <= now
-    if absence == 'boot' and now - breakFrom <= SHORT_BREAK_MS and not overdue then return end
+    if backFrom == 'boot' and now - breakFrom <= SHORT_BREAK_MS and not overdue then return end
     if state.waiting > 0 then news.grace = { from = now, previous = state.graceFrom, breakFrom = breakFrom } end
     state.graceFrom = now
   end
 end
 
--- Makes an operation of `body`, which may give a function that describes the queue once it has settled.
+-- Makes an operation of `body`, which gets the queue and its own arguments. It gives the result, or a function that
+-- gives the result once the queue has its new version. Released instances read the news, so its fields keep their
+-- names.
 --
 -- keys       the queue's, in the order of format.lua
 -- arguments  the topic; 'boot' or 'outage' if the sender is just back from one, else false;
@@ -88,20 +98,22 @@ end
 -- reply      { news, changes, result }
 local function step(body)
   return function(stateKey, turns, lines, idle, ready, reasons, deadlines, stalled, data, endings, backlogs,
-                  topic, absence, wantsChanges, ...)
-    keys = {
+                  topic, backFrom, wantsChanges, ...)
+    local keys = {
       state = stateKey, turns = turns, lines = lines, idle = idle, ready = ready, reasons = reasons,
       deadlines = deadlines, stalled = stalled, data = data, endings = endings, backlogs = backlogs
     }
-    state = loadState(stateKey)
-    news, changes, movedTitles, admissionsLeft = { from = sender }, wantsChanges and {}, {}, 2 * SWEEP_LIMIT
+    local state, news, changes = loadState(stateKey), { from = sender }, wantsChanges and {}
+    local queue = {
+      keys = keys, state = state, news = news, changes = changes, movedTitles = {}, admissionsLeft = 2 * SWEEP_LIMIT
+    }
 
-    startGrace(absence)
-    if state.due and state.due <= now then sweep() end
-    local result = body(...)
+    startGrace(state, news, backFrom)
+    if state.due and state.due <= now then sweep(queue) end
+    local result = body(queue, ...)
     if news.moved then state.version = nextFence() end
     if type(result) == 'function' then result = result() end
-    saveState()
+    saveState(keys, state, news.changed)
 
     news.at = digits(micros)
     news.dueIn = state.due and math.max(0, state.due - now)
@@ -113,6 +125,7 @@ local function step(body)
 end
 
 -- Takes back an announced grace, unless it has been replaced or has become final.
-ops.revokeGrace = step(function(from, previous)
+ops.revokeGrace = step(function(queue, from, previous)
+  local state = queue.state
   if state.graceFrom == from and now < from + REVOCABLE_MS then state.graceFrom = previous end
 end)

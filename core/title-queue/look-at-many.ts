@@ -1,0 +1,97 @@
+import { now } from '../runtime/time.js'
+import type { QueueBackend, WaitingView } from './backend.js'
+import { type TurnSnapshot, turnSnapshotOf } from './status.js'
+
+// Nobody joins a line except at its end, so if two turns have moved up equally, all between them have too. It is
+// therefore enough to ask for the two ends of a range of turns, and to split the range only if they disagree.
+
+/** A user's turn, and what was last seen of it. */
+interface Known {
+  readonly userId: string
+  readonly latest: TurnSnapshot | undefined
+}
+
+interface Member<Item> {
+  item: Item
+  /** Unset for a turn that is always asked for by itself. */
+  last: WaitingView | undefined
+}
+
+/** Turns of one line, in order, whose last known positions are from one moment. */
+type Range<Item> = Member<Item>[]
+
+interface Round<Item> {
+  found: [Item, TurnSnapshot][]
+  unsettled: Range<Item>[]
+}
+
+/** This many turns at the front are asked for singly, since they are the likeliest to have left. */
+const FRONT = 8
+/** Into how many parts a range is split. */
+const PARTS = 32
+const RANGES_PER_CALL = 250
+
+/**
+ * Finds the present state of any number of turns of one title in a few calls, and yields what each round of calls has
+ * found. It leaves out turns that have not been seen yet.
+ */
+export async function* lookAtMany<Item extends Known> (
+  backend: QueueBackend, titleId: string, items: Iterable<Item>
+): AsyncGenerator<[Item, TurnSnapshot][]> {
+  for (let ranges = rangesOf(items); ranges.length > 0;) {
+    const rounds = await Promise.all(chunks(ranges, RANGES_PER_CALL).map((some) => lookAtEnds(backend, titleId, some)))
+    yield rounds.flatMap(({ found }) => found)
+    ranges = rounds.flatMap(({ unsettled }) => unsettled)
+  }
+}
+
+export function chunks<Item> (items: Item[], size: number): Item[][] {
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, i) => items.slice(i * size, (i + 1) * size))
+}
+
+function rangesOf<Item extends Known> (items: Iterable<Item>): Range<Item>[] {
+  const ranges: Range<Item>[] = []
+  const byVersion = new Map<string, { item: Item, last: WaitingView }[]>()
+  for (const item of items) {
+    if (item.latest === undefined) continue
+    const { turn, title } = item.latest
+    if (turn.stage === 'waiting' && turn.position > FRONT) {
+      const range = byVersion.get(title.version) ?? []
+      byVersion.set(title.version, range)
+      range.push({ item, last: turn })
+    } else {
+      ranges.push([{ item, last: undefined }])
+    }
+  }
+  for (const range of byVersion.values()) ranges.push(range.sort((a, b) => a.last.position - b.last.position))
+  return ranges
+}
+
+async function lookAtEnds<Item extends Known> (
+  backend: QueueBackend, titleId: string, ranges: Range<Item>[]
+): Promise<Round<Item>> {
+  const endsOf = (range: Range<Item>): Range<Item> => range.filter((_, i) => i === 0 || i === range.length - 1)
+  const askedAt = now()
+  const line = await backend.look(titleId, ranges.flatMap(endsOf).map(({ item }) => item.userId))
+
+  const round: Round<Item> = { found: [], unsettled: [] }
+  let index = 0
+  for (const range of ranges) {
+    const [frontMoved, backMoved] = endsOf(range).map(({ item, last }) => {
+      const snapshot = turnSnapshotOf(line, index++, askedAt)
+      const { turn } = snapshot
+      round.found.push([item, snapshot])
+      return turn.stage === 'waiting' && turn.serial === last?.serial ? last.position - turn.position : undefined
+    })
+    const between = range.slice(1, -1)
+    if (frontMoved === undefined || frontMoved !== backMoved) {
+      round.unsettled.push(...chunks(between, Math.max(1, Math.ceil(between.length / PARTS))))
+      continue
+    }
+    for (const { item, last } of between) {
+      if (last === undefined) continue
+      round.found.push([item, { turn: { ...last, position: last.position - frontMoved }, title: line.title, askedAt }])
+    }
+  }
+  return round
+}

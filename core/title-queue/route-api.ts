@@ -1,0 +1,74 @@
+import type { Store } from '../store/store.js'
+import type { ExpectedHold } from './backend.js'
+import type { Dispatcher } from './dispatcher.js'
+import { toFence, toTitle, toTurnName } from './input.js'
+import type { QueueSettings } from './options.js'
+import { grantedStatus, notHolder } from './status.js'
+import type { GrantedStatus, NoTurnStatus, TitleQueue, TurnId, TurnReleaseResult } from './types.js'
+
+/** What the routes and the guard need of a queue beyond its public methods. */
+export interface RouteApi {
+  readonly name: string
+  readonly store: Store
+  /** Whether `maxHold` is set. */
+  readonly extendable: boolean
+  /** Gives a title's ID as the queue spells it. Throws for one that is invalid or unknown. */
+  toTitle (titleId: unknown): string
+  /**
+   * Calls `listener` when anything in the queue has changed, or may have, on any instance. It can be called often.
+   * Returns the function that stops listening.
+   */
+  onActivity (listener: () => void): () => void
+  /** Rejects with `NOT_HOLDER` unless the user holds the title now. */
+  assertHolder (turn: TurnId): Promise<void>
+  /** As `extend`, but for the expected hold only, so that a repeated request extends it once. */
+  extendHold (turn: TurnId, expected: ExpectedHold): Promise<GrantedStatus | 'already-extended'>
+  /** As `kick`, but for the grant with this fence only, so that a repeated request cannot end a newer one. */
+  kickGrant (turn: TurnId, fence: number): Promise<TurnReleaseResult>
+  /** Tells why the user's turn ended, if it did so within the last `ms` and no other has begun. */
+  endedWithin (turn: TurnId, ms: number): Promise<NoTurnStatus | undefined>
+}
+
+const routeApis = new WeakMap<TitleQueue, RouteApi>()
+
+export function routeApiOf (queue: TitleQueue): RouteApi {
+  const found = routeApis.get(queue)
+  if (found === undefined) throw new TypeError('This is no title queue of the suite')
+  return found
+}
+
+/** Makes `routeApiOf` work for `queue`, without adding anything to it that users could come to rely on. */
+export function addRouteApi (
+  queue: TitleQueue, name: string, store: Store, dispatcher: Dispatcher, { titles, maxHold }: QueueSettings
+): void {
+  routeApis.set(queue, {
+    name,
+    store,
+    extendable: maxHold !== undefined,
+    toTitle: (titleId) => toTitle(titleId, titles),
+    onActivity: (listener) => dispatcher.onActivity(listener),
+
+    async assertHolder (turn) {
+      const name = toTurnName(turn, titles)
+      if ((await dispatcher.look(name)).turn.stage !== 'granted') throw notHolder(name)
+    },
+
+    async extendHold (turn, expected) {
+      const name = toTurnName(turn, titles)
+      const result = await dispatcher.use().extend(name, undefined, expected)
+      if (result === undefined) throw notHolder(name)
+      return result === 'already-extended' ? result : grantedStatus(name.titleId, result)
+    },
+
+    async kickGrant (turn, fence) {
+      return dispatcher.use().release(toTurnName(turn, titles), { reason: 'kicked', fence: toFence(fence) })
+    },
+
+    async endedWithin (turn, ms) {
+      const name = toTurnName(turn, titles)
+      const { turn: view, title } = await dispatcher.look(name)
+      if (view.stage !== 'none' || view.endedAt === undefined || view.endedAt <= title.now - ms) return undefined
+      return { status: 'none', titleId: name.titleId, reason: view.reason }
+    }
+  })
+}

@@ -1,0 +1,40 @@
+import { ignore } from '../common/promises.js'
+import { telemetry } from '../common/telemetry.js'
+import type { Alarm, Clock } from '../runtime/clock.js'
+import { now } from '../runtime/time.js'
+import type { News, QueueBackend } from './backend.js'
+
+/** Makes a queue move by itself. Nothing happens in the store between operations, so this calls `tick` when it must. */
+export class Ticker {
+  readonly #name: string
+  readonly #remindAfter: number
+  /** Rings when a hold, a task or an idle turn is due to end. */
+  readonly #due: Alarm
+  /** Rings while a ready turn's task has not started, since an idle worker that missed the news would never ask. */
+  readonly #reminder: Alarm
+  #newestAt = 0
+
+  constructor (clock: Clock, backend: QueueBackend, name: string, remindAfter: number) {
+    const tick = (alarm: Alarm): void => {
+      alarm.clear()
+      backend.tick().catch(ignore)
+    }
+    this.#name = name
+    this.#remindAfter = remindAfter
+    this.#due = clock.alarm(() => tick(this.#due))
+    this.#reminder = clock.alarm(() => tick(this.#reminder))
+  }
+
+  /** Replies and messages overtake each other, so older news may bring a tick forward but never puts one off. */
+  plan (news: News): void {
+    const dueAt = now() + (news.dueIn ?? Infinity)
+    const isNewest = Number(news.at) >= this.#newestAt
+    if (isNewest || dueAt < this.#due.at) this.#due.set(dueAt)
+    if (isNewest) {
+      this.#newestAt = Number(news.at)
+      telemetry?.lineLength(this.#name, news.waiting)
+    }
+    if (news.startable) this.#reminder.set(Math.min(this.#reminder.at, now() + this.#remindAfter))
+    else if (isNewest) this.#reminder.clear()
+  }
+}
