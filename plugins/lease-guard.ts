@@ -1,15 +1,15 @@
 import type { FastifyInstance, RouteGenericInterface } from 'fastify'
 import { InvalidOption } from '../core/common/errors.js'
 import type { Key } from '../core/common/keys.js'
-import { createGuard, type Guard, type GuardRequest } from './guard/index.js'
 import { callback, isRecord } from '../core/common/options.js'
-import { isFirstInScope } from './scope.js'
-import { closingError } from '../core/runtime/lifecycle.js'
 import { HeldLease } from '../core/lease/lease.js'
 import { LeasesByKey } from '../core/lease/lease-set.js'
 import type { LeaseSettings } from '../core/lease/options.js'
 import { type LeaseSource, lockBusy, takeAny } from '../core/lease/taker.js'
 import type { LeaseMap } from '../core/lease/types.js'
+import { closingError } from '../core/runtime/lifecycle.js'
+import { createGuard, type Guard, type GuardRequest } from './guard/index.js'
+import { isFirstInScope } from './scope.js'
 
 export interface KeyOption<Route extends RouteGenericInterface> {
   /** The key, or the keys, to hold until the handler has ended. */
@@ -28,7 +28,7 @@ declare module 'fastify' {
   }
 }
 
-/** Where a guard's defaults differ. A request should not wait unasked, nor hold a lock for ever if its handler hangs. */
+/** A guard has defaults of its own: a request should not wait unasked, nor hold a lock for ever if it hangs. */
 export const guardDefaults = { wait: 0, maxHold: 300_000 }
 
 const kLeases = Symbol('fastify-coordination.leases')
@@ -40,13 +40,15 @@ function leasesOf (request: object): LeasesByKey {
   return leases
 }
 
-/** A getter, so that a request without a lock guard pays nothing. */
+/** `request.leases` is a getter, so that a request without a lock guard pays nothing. */
 export function decorateLeases (app: FastifyInstance): void {
   if (isFirstInScope(app, kLeases)) app.decorateRequest('leases', { getter () { return leasesOf(this) } })
 }
 
 /** `read` checks the options other than `key`, and fills in the defaults. */
-export function leaseGuards<Options, Settings extends LeaseSettings> (source: LeaseSource<Settings>, read: (options: unknown) => Settings): LeaseGuards<Options> {
+export function leaseGuards<Options, Settings extends LeaseSettings> (
+  source: LeaseSource<Settings>, read: (options: unknown) => Settings
+): LeaseGuards<Options> {
   const { lifecycle } = source.runtime
 
   return {
@@ -65,7 +67,8 @@ export function leaseGuards<Options, Settings extends LeaseSettings> (source: Le
 
         guarded.add({ onEnd: () => held.finish(), interrupt: (reason) => held.interrupt(reason) })
         held.logTo(request.log)
-        for (const lease of held instanceof HeldLease ? [held.view] : held.leases.values()) leasesOf(request).set(lease.key, lease)
+        const leases = held instanceof HeldLease ? [held.view] : held.leases.values()
+        for (const lease of leases) leasesOf(request).set(lease.key, lease)
       })
     }
   }

@@ -1,11 +1,11 @@
 import type { Alarm } from '../runtime/clock.js'
-import { now } from '../runtime/time.js'
 import type { Runtime } from '../runtime/runtime.js'
+import { now } from '../runtime/time.js'
 import type { Ticket } from './backend.js'
 import { RELEASED } from './handle.js'
 
 const CHECK_EVERY_MS = 250
-/** Bounds the load: more tickets than this take turns. */
+/** This bounds the load on the store. If there are more tickets, they are checked in turns. */
 const TICKETS_PER_CHECK = 250
 
 interface Lookup {
@@ -18,9 +18,9 @@ export interface Copy {
 }
 
 /**
- * The leases of this instance that can be released elsewhere: those whose handle was read, and those restored from one.
- * A release announces itself, but the next holder is already in, so a lost message cannot be left to the next renewal.
- * The store is therefore also asked, after a reconnect and at short intervals.
+ * Watches the leases of this instance that can be released elsewhere: those whose handle was read, and those restored
+ * from a handle. Such a release is published, but the message can be lost while the next holder is already at work.
+ * The next renewal would find that out too late, so the store is also asked after a reconnect and at short intervals.
  */
 export class Copies {
   readonly #byTicket = new Map<Ticket, Set<Copy>>()
@@ -69,7 +69,7 @@ export class Copies {
     this.#schedule()
   }
 
-  /** A check that fails says nothing: the lease's own deadline covers a silent store. */
+  /** A check that fails is ignored, because the lease's own deadline covers a silent store. */
   #check (tickets: Ticket[]): Promise<unknown> {
     return Promise.allSettled(tickets.map(async (ticket) => {
       const [copy] = this.#byTicket.get(ticket) ?? []

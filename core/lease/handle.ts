@@ -8,7 +8,7 @@ export function toHandle (key: string, ticket: Ticket): string {
   return Buffer.from(JSON.stringify([key, ticket])).toString('base64url')
 }
 
-/** Nothing, if `handle` is not one that `toHandle` can have made. */
+/** Gives `undefined` for any text that `toHandle` cannot have made. */
 export function fromHandle (handle: string): { key: string, ticket: Ticket } | undefined {
   if (handle.length > 10_000) return undefined
   try {

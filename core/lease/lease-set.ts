@@ -1,6 +1,6 @@
-import type { Logger } from '../common/logger.js'
 import type { Duration } from '../common/durations.js'
 import type { Key } from '../common/keys.js'
+import type { Logger } from '../common/logger.js'
 import { onAbort } from '../common/promises.js'
 import { checkedController } from '../common/signals.js'
 import type { Held, HeldLease } from './lease.js'
@@ -17,6 +17,7 @@ export class LeasesByKey extends Map<string, Lease> implements LeaseMap {
   }
 }
 
+/** The leases of an array of keys, which are extended and released together. */
 export class HeldLeaseSet implements LeaseSet, Held<LeaseSet> {
   readonly leases: LeaseMap
   readonly view: LeaseSet
@@ -30,8 +31,9 @@ export class HeldLeaseSet implements LeaseSet, Held<LeaseSet> {
   }
 
   get signal (): AbortSignal {
-    const controller = this.#controller ?? checkedController(() => this.loss)
-    if (this.#controller === undefined) for (const lease of this.#members) onAbort(lease.signal, (reason) => controller.abort(reason))
+    if (this.#controller !== undefined) return this.#controller.signal
+    const controller = checkedController(() => this.loss)
+    for (const lease of this.#members) onAbort(lease.signal, (reason) => controller.abort(reason))
     this.#controller = controller
     return controller.signal
   }

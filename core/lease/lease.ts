@@ -1,13 +1,13 @@
-import type { Logger } from '../common/logger.js'
 import type { Duration } from '../common/durations.js'
 import { describe, LockLost } from '../common/errors.js'
+import type { Logger } from '../common/logger.js'
 import { type Resource, telemetry } from '../common/telemetry.js'
-import { now } from '../runtime/time.js'
 import { type Loss, type Prolonged, type Renewable, Renewal, type RenewalSettings } from '../runtime/renewal.js'
 import type { Runtime } from '../runtime/runtime.js'
+import { now } from '../runtime/time.js'
 import type { LeaseBackend, Ticket } from './backend.js'
-import { leaseChecks } from './options.js'
 import { toHandle } from './handle.js'
+import { leaseChecks } from './options.js'
 import type { Lease } from './types.js'
 import { LeaseView } from './views.js'
 
@@ -29,6 +29,7 @@ export interface Held<View> {
   finish (): Promise<void>
 }
 
+/** What the store has granted, from which a lease is opened. */
 export interface Granted {
   key: string
   ticket: Ticket
@@ -44,17 +45,20 @@ export interface LeaseRegistry {
   readonly runtime: Runtime
   readonly backend: LeaseBackend
   readonly resource: Resource
+  /** Is called when the lease has ended, and may be called again. */
   forget (ticket: Ticket, lease: HeldLease): void
-  /** The lease has given out its handle. */
-  noteLent (ticket: Ticket, lease: HeldLease): void
+  /** Is called when the lease gives out its handle, after which it can be released elsewhere. */
+  watchCopies (ticket: Ticket, lease: HeldLease): void
+  /** Takes a ticket out of the store in the background. */
   withdraw (key: string, ticket: Ticket, forMs: number, copied: boolean): void
 }
 
+/** A lease from its grant to its end. Its `Renewal` keeps it alive and notices when it is lost. */
 export class HeldLease implements Lease, Held<Lease>, Renewable {
   readonly key: string
   readonly fence: number
   readonly view: Lease
-  /** Unset without telemetry. */
+  /** Records how long the lease was held. It is unset without telemetry. */
   readonly recordHold: (() => void) | undefined
   /**
    * Prolongs something that must last as long as the lease, at each renewal. If it gives a promise, the renewal counts
@@ -93,7 +97,7 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
 
   get handle (): string {
     this.#copied = true
-    this.#leases.noteLent(this.#ticket, this)
+    this.#leases.watchCopies(this.#ticket, this)
     return toHandle(this.key, this.#ticket)
   }
 
@@ -132,8 +136,9 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
   async finish (): Promise<void> {
     if (this.#released || this.#leases.runtime.lifecycle.closed) return
     try {
+      const held = await this.release()
       // A release that arrives after the lease would have lapsed says nothing about the time before it.
-      if (!await this.release() && this.loss === undefined && now() < this.#renewal.lapsesAt) this.#renewal.abort(this.onLoss('gone'))
+      if (!held && this.loss === undefined && now() < this.#renewal.lapsesAt) this.#renewal.abort(this.onLoss('gone'))
     } catch (err) {
       this.#log.warn({ err, key: this.key }, 'fastify-coordination: could not release a lock, which will lapse')
     }
@@ -144,11 +149,12 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
     this.#renewal.interrupt(reason)
   }
 
-  /** For a lease that a request holds. */
+  /** Sends the lease's warnings to `log`, which is that of the request that holds it. */
   logTo (log: Logger): void {
     this.#log = log
   }
 
+  /** Aborts the signal but goes on renewing, so that the work can wind down under the lock. */
   askToStop (reason: Error): void {
     this.#renewal.askToStop(reason)
   }
@@ -157,7 +163,7 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
     this.#renewal.lose('gone')
   }
 
-  /** Starts a whole `ttl` under other settings. Only before anyone has the signal. */
+  /** Starts a whole `ttl` under other settings. Call it only before anyone has read the signal. */
   async restart (settings: RenewalSettings): Promise<void> {
     const since = now()
     await this.extend(settings.ttl)

@@ -13,7 +13,7 @@ export class Leases implements LeaseRegistry {
   readonly backend: LeaseBackend
   readonly resource: Resource
   readonly #held = new Bag<HeldLease>()
-  /** Unset if the backend's leases cannot be restored. */
+  /** It is unset if the backend's leases cannot be restored. */
   readonly #copies: Copies | undefined
 
   constructor (runtime: Runtime, backend: LeaseBackend, resource: Resource, copies?: Copies) {
@@ -36,16 +36,17 @@ export class Leases implements LeaseRegistry {
     this.#copies?.delete(ticket, lease)
   }
 
-  noteLent (ticket: Ticket, lease: HeldLease): void {
+  watchCopies (ticket: Ticket, lease: HeldLease): void {
     if (this.#held.has(lease)) this.#copies?.add(ticket, lease)
   }
 
-  /** Takes a ticket out of the store in the background, which may have it for `forMs` more. */
+  /** Takes a ticket out of the store in the background. It tries for `forMs`, after which the ticket has lapsed. */
   withdraw (key: string, ticket: Ticket, forMs: number, copied = false): void {
-    if (!this.runtime.lifecycle.closed) void this.runtime.retryInBackground(() => this.backend.release(key, ticket, copied), forMs)
+    if (this.runtime.lifecycle.closed) return
+    void this.runtime.retryInBackground(() => this.backend.release(key, ticket, copied), forMs)
   }
 
-  /** Nobody would renew them any more. A lease with `renew: false` is meant to outlive its request, and stays. */
+  /** Releases the leases that nobody would renew now. One with `renew: false` stays until it lapses. */
   async #close (): Promise<void> {
     const renewed = this.#held.list().filter((lease) => lease.renewed)
     await Promise.all(renewed.map((lease) => {

@@ -15,4 +15,10 @@ export const leaseChecks: Checks<LeaseSettings> = {
   signal: abortSignal
 }
 
-export const leaseDefaults: LeaseSettings = { ttl: 10_000, renew: true, maxHold: Infinity, wait: 30_000, signal: undefined }
+export const leaseDefaults: LeaseSettings = {
+  ttl: 10_000,
+  renew: true,
+  maxHold: Infinity,
+  wait: 30_000,
+  signal: undefined
+}

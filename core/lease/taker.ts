@@ -2,10 +2,10 @@ import { describe, InvalidId, LockBusy, LockLost, retryAfter } from '../common/e
 import { type Key, toKey } from '../common/keys.js'
 import { assertFunction } from '../common/options.js'
 import { type Resource, telemetry } from '../common/telemetry.js'
-import { now } from '../runtime/time.js'
 import type { Runtime } from '../runtime/runtime.js'
-import { HeldLeaseSet } from './lease-set.js'
+import { now } from '../runtime/time.js'
 import type { Held, HeldLease } from './lease.js'
+import { HeldLeaseSet } from './lease-set.js'
 import type { LeaseSettings } from './options.js'
 import type { LeaseOf, LeaseTaker } from './types.js'
 
@@ -15,12 +15,13 @@ const MAX_KEYS = 1000
 export interface LeaseSource<Settings extends LeaseSettings> {
   readonly runtime: Runtime
   readonly resource: Resource
-  /** `null` if the key was still busy after `settings.wait`. */
+  /** Gives `null` if the key was still busy after `settings.wait`. */
   take (key: string, settings: Settings): Promise<HeldLease | null>
 }
 
 export function lockBusy (keys: unknown): Error {
-  return retryAfter(1000, new LockBusy(Array.isArray(keys) ? 'One of the locks is busy' : `The lock ${describe(keys)} is busy`))
+  const message = Array.isArray(keys) ? 'One of the locks is busy' : `The lock ${describe(keys)} is busy`
+  return retryAfter(1000, new LockBusy(message))
 }
 
 /** Takes a key or an array of keys. */
@@ -29,21 +30,27 @@ export function takeAny<Settings extends LeaseSettings> (
 ): Promise<HeldLease | HeldLeaseSet | null> {
   source.runtime.lifecycle.assertUsable()
   settings.signal?.throwIfAborted()
-  const taking = Array.isArray(keys) ? takeSet(source, keys, settings) : source.take(toKey(keys, 'The lock key'), settings)
+  const taking = Array.isArray(keys)
+    ? takeSet(source, keys, settings)
+    : source.take(toKey(keys, 'The lock key'), settings)
   telemetry?.asking(source.resource, taking)
   return taking
 }
 
-/** One order for everyone rules out a deadlock. The wait is for the whole set. */
-async function takeSet<Settings extends LeaseSettings> (source: LeaseSource<Settings>, keys: unknown[], settings: Settings): Promise<HeldLeaseSet | null> {
-  if (keys.length === 0 || keys.length > MAX_KEYS) throw new InvalidId(`An array of lock keys must have 1 to ${MAX_KEYS} keys, not ${keys.length}`)
+/** Every caller takes its keys in sorted order, which rules out a deadlock. `wait` is for the whole set. */
+async function takeSet<Settings extends LeaseSettings> (
+  source: LeaseSource<Settings>, keys: unknown[], settings: Settings
+): Promise<HeldLeaseSet | null> {
+  if (keys.length === 0 || keys.length > MAX_KEYS) {
+    throw new InvalidId(`An array of lock keys must have 1 to ${MAX_KEYS} keys, not ${keys.length}`)
+  }
   const sorted = [...new Set(Array.from(keys, (key) => toKey(key, 'A lock key')))].sort()
   const deadline = now() + settings.wait
   const leases: HeldLease[] = []
   let complete = false
   try {
     for (const key of sorted) {
-      // Renewed in any case, or the first keys could lapse during the wait for the last.
+      // The first keys are renewed in any case, or they could lapse during the wait for the last.
       const lease = await source.take(key, { ...settings, renew: true, wait: Math.max(0, deadline - now()) })
       if (lease === null) return null
       leases.push(lease)
@@ -55,13 +62,15 @@ async function takeSet<Settings extends LeaseSettings> (source: LeaseSource<Sett
     complete = true
     return set
   } finally {
-    // Not awaited, so that a silent store costs one time-out and not two. Later calls still queue up behind it.
+    // Awaiting these would cost a second time-out if the store is silent. Later calls still queue up behind them.
     if (!complete) for (const lease of leases) void lease.finish()
   }
 }
 
 /** Calls `fn` as work that `app.close()` waits for, and then releases. */
-export async function runHolding<View, T> ({ lifecycle }: Runtime, held: Held<View>, fn: (lease: View) => T): Promise<Awaited<T>> {
+export async function runHolding<View, T> (
+  { lifecycle }: Runtime, held: Held<View>, fn: (lease: View) => T
+): Promise<Awaited<T>> {
   let outcome: { value: Awaited<T> } | { error: unknown }
   lifecycle.beginWork(held)
   try {
@@ -96,7 +105,9 @@ export function createTaker<Options, Settings extends LeaseSettings> (
       return (await take(keys, { ...read(options), wait: 0 }))?.view ?? null
     },
 
-    async run<Keys extends Key | readonly Key[], T> (keys: Keys, fn: (lease: LeaseOf<Keys>) => T, options?: Options): Promise<Awaited<T>> {
+    async run<Keys extends Key | readonly Key[], T> (
+      keys: Keys, fn: (lease: LeaseOf<Keys>) => T, options?: Options
+    ): Promise<Awaited<T>> {
       assertFunction(fn)
       const held = await take(keys, read(options))
       if (held === null) throw lockBusy(keys)

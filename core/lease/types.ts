@@ -3,18 +3,22 @@ import type { Key } from '../common/keys.js'
 
 /** The right to a key, for as long as `signal` has not aborted. */
 export interface Lease extends AsyncDisposable {
+  /** The key that is held. A numeric key is given as its decimal string. */
   readonly key: string
-  /** A safe integer, greater than that of every earlier grant of this key. Send it with each write that the lock protects. */
+  /**
+   * A safe integer that is greater than the fence of every earlier grant of this key. Send it with each write that the
+   * lock protects.
+   */
   readonly fence: number
   /** Aborts with `LOCK_LOST` as soon as the lease can no longer be trusted, also when Redis is silent. */
   readonly signal: AbortSignal
   /** When it lapses unless renewed, in epoch milliseconds. */
   readonly expiresAt: number
-  /** Unguessable. Whoever has it can `restore` the lease. */
+  /** An unguessable name of the lease. Whoever has it can `restore` the lease. */
   readonly handle: string
   /** Makes it last at least `ttl` from now, or rejects with `LOCK_LOST`. Default: the lease's own `ttl`. */
   extend (ttl?: Duration): Promise<void>
-  /** False if it was no longer held. Safe to repeat. */
+  /** Gives the key back, and resolves with `false` if it was no longer held. It is safe to call again. */
   release (): Promise<boolean>
 }
 
@@ -26,11 +30,13 @@ export interface LeaseMap extends ReadonlyMap<string, Lease> {
 
 /** The leases of an array of keys. */
 export interface LeaseSet extends AsyncDisposable {
+  /** The lease of each key. */
   readonly leases: LeaseMap
   /** Aborts as soon as any of the leases is lost. */
   readonly signal: AbortSignal
+  /** Makes each last at least `ttl` from now, or rejects with `LOCK_LOST`. Default: the leases' own `ttl`. */
   extend (ttl?: Duration): Promise<void>
-  /** False if any of them was no longer held. */
+  /** Gives every key back, and resolves with `false` if any was no longer held. */
   release (): Promise<boolean>
 }
 
@@ -47,16 +53,18 @@ export interface LeaseOptions {
   maxHold?: Duration | undefined
   /** How long to wait before `LOCK_BUSY`; may be `Infinity`. Default: 30 s; 0 for guards. */
   wait?: Duration | undefined
-  /** Cancels the wait. */
+  /** Cancels the wait. Default: none. */
   signal?: AbortSignal | undefined
 }
 
 /** The ways to take a lease. An array of keys is taken in sorted order, and given back whole on failure. */
 export interface LeaseTaker<Options> {
   /** Acquires, calls `fn` and always releases. Rejects with `LOCK_LOST` if the lease was lost before `fn` settled. */
-  run<Keys extends Key | readonly Key[], T> (key: Keys, fn: (lease: LeaseOf<Keys>) => T, options?: Options): Promise<Awaited<T>>
+  run<Keys extends Key | readonly Key[], T> (
+    key: Keys, fn: (lease: LeaseOf<Keys>) => T, options?: Options
+  ): Promise<Awaited<T>>
   /** Waits for the key, or rejects with `LOCK_BUSY`. */
   acquire<Keys extends Key | readonly Key[]> (key: Keys, options?: Options): Promise<LeaseOf<Keys>>
-  /** Never waits, and never jumps the line. */
+  /** Resolves with `null` if the key is busy. It never waits, and never jumps the line. */
   tryAcquire<Keys extends Key | readonly Key[]> (key: Keys, options?: Options): Promise<LeaseOf<Keys> | null>
 }

@@ -1,28 +1,37 @@
 import type { LeaseBackend, Ticket } from '../lease/backend.js'
-import type { Terms } from './ticket.js'
+import type { TicketTerms } from './ticket.js'
+
+/** The ticket holds the lock under this fence, for its whole `ttl`. */
+type Fence = string
+/** The ticket is in line. It may sleep for this many milliseconds before the line can move without a release. */
+type SleepMs = number
+/** The ticket neither holds the lock nor is in line. */
+type NotInLine = false
+
+/** Where a ticket stands, in the form that a script replies with. */
+export type LockReply = Fence | SleepMs | NotInLine
 
 /**
- * A string is the fence of a grant, which lasts the ticket's `ttl`. A number is how many milliseconds a waiter may sleep
- * before the line can move with no release. `false` means that the ticket is not in line.
+ * The message that hands a lock to a waiter. It has the fence, and how long after the waiter's last call its `ttl`
+ * began. An empty message tells the waiter to poll.
  */
-export type Answer = string | number | false
+export type HandOff = [fence: string, afterMs: number]
 
-/**
- * The message that hands a lock to a waiter: its fence, and how long after the waiter was last heard from its `ttl` began.
- * An empty message tells it to poll.
- */
-export type Grant = [fence: string, afterMs: number]
-
-export type Holding = [ticket: Ticket, fence: string, expiresAt: number]
+export type Holder = [ticket: Ticket, fence: string, expiresAt: number]
 
 /** The atomic operations of a lock. Holders and waiters both lapse one `ttl` after they were last heard from. */
 export interface LockBackend extends LeaseBackend {
-  /** Joins the line and gets in if its turn has come. It stays only if the waiters, counting it, are within `maxWaiters`. */
-  acquire (key: string, ticket: Ticket, terms: Terms, maxWaiters: number): Promise<Answer>
+  /**
+   * Joins the line, and takes the lock if the ticket's turn has come. Otherwise the ticket stays in line only if the
+   * waiters, counting it, are within `maxWaiters`.
+   */
+  acquire (key: string, ticket: Ticket, terms: TicketTerms, maxWaiters: number): Promise<LockReply>
   /** Keeps a waiter's place and moves the line. If the ticket holds the lock by now, its `ttl` starts afresh. */
-  poll (key: string, ticket: Ticket): Promise<Answer>
+  poll (key: string, ticket: Ticket): Promise<LockReply>
+  /** Looks up the ticket's lease so that it can be restored. Gives `false` if the ticket does not hold the lock. */
   find (key: string, ticket: Ticket): Promise<[fence: string, remainingMs: number] | false>
-  /** Whether the ticket holds the lock. Unlike `find` it only reads, and nothing is granted on its word. */
+  /** Says whether the ticket holds the lock. Unlike `find`, it waits for no replica, so no lease may rest on it. */
   holds (key: string, ticket: Ticket): Promise<boolean>
-  inspect (key: string): Promise<[waiting: number, ...holders: Holding[]]>
+  /** Counts the live waiters, and lists the holders in any order. */
+  inspect (key: string): Promise<[waiting: number, ...holders: Holder[]]>
 }

@@ -1,13 +1,13 @@
 import { describe, InvalidId, InvalidOption } from '../common/errors.js'
 import { toKey } from '../common/keys.js'
 import { assertFunction } from '../common/options.js'
-import { now } from '../runtime/time.js'
 import { fromHandle } from '../lease/handle.js'
 import { createTaker, type LeaseSource } from '../lease/taker.js'
+import { now } from '../runtime/time.js'
 import type { Store } from '../store/store.js'
 import type { LockBackend } from './backend.js'
 import { lead } from './lead.js'
-import { Line } from './line.js'
+import { LockLine } from './line.js'
 import { lockDefaults, type LockSettings, readLockOptions } from './options.js'
 import { isTicket, termsOf } from './ticket.js'
 import type { LockOptions, LockPluginOptions, Locks } from './types.js'
@@ -17,12 +17,12 @@ export function createLocks (
   store: Store, backend: LockBackend, resource: 'lock' | 'slot', options: LockPluginOptions = {}
 ): { locks: Locks, source: LeaseSource<LockSettings> } {
   const defaults = readLockOptions(options, lockDefaults)
-  const source = new Line(store, backend, resource)
+  const source = new LockLine(store, backend, resource)
   return { locks: createHelper(source, backend, defaults), source }
 }
 
-function createHelper (line: Line, backend: LockBackend, defaults: LockSettings): Locks {
-  const { lifecycle } = line.store
+function createHelper (line: LockLine, backend: LockBackend, defaults: LockSettings): Locks {
+  const { lifecycle } = line.runtime
   const read = (options: LockOptions | undefined): LockSettings => readLockOptions(options, defaults)
 
   return {
@@ -32,19 +32,23 @@ function createHelper (line: Line, backend: LockBackend, defaults: LockSettings)
       lifecycle.assertUsable()
       if (typeof handle !== 'string') throw new InvalidId(`A handle must be a string, not ${describe(handle)}`)
       const named = fromHandle(handle)
+      if (named === undefined || !isTicket(named.ticket)) return null
       const askedAt = now()
-      const found = named !== undefined && isTicket(named.ticket) && await backend.find(named.key, named.ticket)
-      if (found === false || named === undefined) return null
+      const found = await backend.find(named.key, named.ticket)
+      if (found === false) return null
       const [fence, remainingMs] = found
       const { ttl } = termsOf(named.ticket)
       const since = askedAt + remainingMs - ttl
-      return line.leases.open({ ...named, fence: Number(fence), since, restored: true }, { ttl, renew: false, maxHold: Infinity }).view
+      const granted = { ...named, fence: Number(fence), since, restored: true }
+      return line.leases.open(granted, { ttl, renew: false, maxHold: Infinity }).view
     },
 
     async inspect (key) {
       lifecycle.assertUsable()
-      const [waiting, ...holdings] = await backend.inspect(toKey(key, 'The lock key'))
-      const holders = holdings.map(([ticket, fence, expiresAt]) => ({ fence: Number(fence), expiresAt, owner: termsOf(ticket).owner ?? null }))
+      const [waiting, ...found] = await backend.inspect(toKey(key, 'The lock key'))
+      const holders = found.map(([ticket, fence, expiresAt]) => {
+        return { fence: Number(fence), expiresAt, owner: termsOf(ticket).owner ?? null }
+      })
       return { holders: holders.sort((a, b) => a.fence - b.fence), waiting }
     },
 
@@ -52,7 +56,9 @@ function createHelper (line: Line, backend: LockBackend, defaults: LockSettings)
       lifecycle.assertUsable()
       assertFunction(fn)
       const settings = read(options)
-      if (options !== undefined && 'wait' in options) throw new InvalidOption('Option "wait" does not apply to lead(), which waits until it is stopped')
+      if (options !== undefined && 'wait' in options) {
+        throw new InvalidOption('Option "wait" does not apply to lead(), which waits until it is stopped')
+      }
       return lead(line, toKey(key, 'The lock key'), fn, settings)
     }
   }

@@ -1,20 +1,21 @@
+import { ignore } from '../common/promises.js'
 import type { Ticket } from '../lease/backend.js'
 import { RELEASED } from '../lease/handle.js'
 import type { Alarm } from '../runtime/clock.js'
 import { toEpoch } from '../runtime/time.js'
 import { memoryTime, type Namespace, type Table } from '../store/memory/namespace.js'
-import type { Answer, Holding, LockBackend } from './backend.js'
-import { Roster } from './roster.js'
-import { type Terms, topicOf } from './ticket.js'
+import type { Holder, LockBackend, LockReply } from './backend.js'
+import { type Entry, Roster } from './roster.js'
+import { type TicketTerms, topicOf } from './ticket.js'
 
 interface Lock {
   readonly holders: Roster
   readonly line: Roster
-  /** Rings when the next holder or waiter lapses. */
-  readonly lapse: Alarm
+  /** Fires when the next holder or waiter lapses. */
+  readonly nextLapse: Alarm
 }
 
-/** Locks in this process. Unlike Redis it has a timer of its own, so it moves the line itself when someone lapses. */
+/** Keeps locks in this process. Unlike Redis it has timers, so it moves a line itself when someone lapses. */
 export class MemoryLocks implements LockBackend, Table {
   readonly #locks = new Map<string, Lock>()
   readonly #namespace: Namespace
@@ -28,20 +29,21 @@ export class MemoryLocks implements LockBackend, Table {
     return this.#locks.keys()
   }
 
-  async acquire (key: string, ticket: Ticket, { permits, ttl, owner }: Terms, maxWaiters: number): Promise<Answer> {
+  async acquire (key: string, ticket: Ticket, terms: TicketTerms, maxWaiters: number): Promise<LockReply> {
+    const { permits, ttl, owner } = terms
     return this.#change(key, (lock, time) => {
       lock.line.add({ ticket, permits, ttl, owner, fence: '', expiresAt: time + ttl }, this.#arrivals++)
       this.#admit(lock, time, ticket)
       if (lock.line.size > maxWaiters) lock.line.delete(ticket)
-      return answer(lock, ticket)
+      return replyTo(lock, ticket)
     })
   }
 
-  async poll (key: string, ticket: Ticket): Promise<Answer> {
+  async poll (key: string, ticket: Ticket): Promise<LockReply> {
     return this.#change(key, (lock, time) => {
       for (const roster of [lock.holders, lock.line]) roster.prolong(ticket, time + (roster.get(ticket)?.ttl ?? 0))
       this.#admit(lock, time, ticket)
-      return answer(lock, ticket)
+      return replyTo(lock, ticket)
     })
   }
 
@@ -69,22 +71,28 @@ export class MemoryLocks implements LockBackend, Table {
     return await this.find(key, ticket) !== false
   }
 
-  async inspect (key: string): Promise<[number, ...Holding[]]> {
-    return this.#change(key, ({ holders, line }) => [line.size, ...holders.entries().map(({ ticket, fence, expiresAt }): Holding => [ticket, fence, toEpoch(expiresAt)])])
+  async inspect (key: string): Promise<[number, ...Holder[]]> {
+    const toHolder = ({ ticket, fence, expiresAt }: Entry): Holder => [ticket, fence, toEpoch(expiresAt)]
+    return this.#change(key, ({ holders, line }) => [line.size, ...holders.entries().map(toHolder)])
   }
 
-  /** Runs `step` on a lock from which the lapsed are gone, then moves its line, and forgets it if nobody is left. */
+  /** Drops those who have lapsed, runs `step` and moves the line. A lock that nobody holds then is forgotten. */
   #change<T> (key: string, step: (lock: Lock, time: number) => T): T {
     const time = memoryTime()
-    const lock = this.#locks.get(key) ?? { holders: new Roster(), line: new Roster(), lapse: this.#namespace.clock.alarm(() => this.#change(key, () => {})) }
+    const lock = this.#locks.get(key) ?? this.#newLock(key)
     lock.holders.dropLapsed(time)
     lock.line.dropLapsed(time)
     const result = step(lock, time)
     this.#admit(lock, time)
-    lock.lapse.set(Math.min(lock.holders.nextExpiry, lock.line.nextExpiry))
+    lock.nextLapse.set(Math.min(lock.holders.nextExpiry, lock.line.nextExpiry))
     if (lock.holders.size === 0) this.#locks.delete(key)
     else this.#locks.set(key, lock)
     return result
+  }
+
+  #newLock (key: string): Lock {
+    const nextLapse = this.#namespace.clock.alarm(() => this.#change(key, ignore))
+    return { holders: new Roster(), line: new Roster(), nextLapse }
   }
 
   /** The first in line gets in while the holders, counting it, are within its permits and every holder's. */
@@ -93,12 +101,14 @@ export class MemoryLocks implements LockBackend, Table {
       if (holders.size >= Math.min(first.permits, holders.first?.permits ?? Infinity)) return
       line.delete(first.ticket)
       // Anyone but the caller holds for as long as its place would have lasted, until it polls.
-      holders.add({ ...first, fence: String(this.#namespace.nextFence()), expiresAt: first.ticket === caller ? time + first.ttl : first.expiresAt }, first.permits)
+      const expiresAt = first.ticket === caller ? time + first.ttl : first.expiresAt
+      holders.add({ ...first, fence: String(this.#namespace.nextFence()), expiresAt }, first.permits)
       if (first.ticket !== caller) this.#namespace.wake(first.ticket, topicOf(first.ticket))
     }
   }
 }
 
-function answer ({ holders, line }: Lock, ticket: Ticket): Answer {
+/** A waiter may sleep without end, because the lock's own alarm moves the line. */
+function replyTo ({ holders, line }: Lock, ticket: Ticket): LockReply {
   return holders.get(ticket)?.fence ?? (line.get(ticket) !== undefined && Infinity)
 }

@@ -1,9 +1,9 @@
 import { InvalidOption } from '../common/errors.js'
 import { boolean, type Checks, integer, isRecord, label, readOptions } from '../common/options.js'
 import { leaseChecks, leaseDefaults, type LeaseSettings } from '../lease/options.js'
-import type { Terms } from './ticket.js'
+import type { TicketTerms } from './ticket.js'
 
-export interface LockSettings extends LeaseSettings, Terms {
+export interface LockSettings extends LeaseSettings, TicketTerms {
   shared: boolean
   maxWaiters: number
 }
@@ -23,7 +23,13 @@ const { signal, ...pluginChecks } = lockChecks
 /** A signal belongs to one call, so it cannot be a default. */
 export const lockPluginChecks: Checks<Omit<LockSettings, 'signal'>> = pluginChecks
 
-export const lockDefaults: LockSettings = { ...leaseDefaults, permits: 1, shared: false, maxWaiters: 10_000, owner: undefined }
+export const lockDefaults: LockSettings = {
+  ...leaseDefaults,
+  permits: 1,
+  shared: false,
+  maxWaiters: 10_000,
+  owner: undefined
+}
 
 /** Lays a call's options over `defaults`, with `shared` folded into `permits`. */
 export function readLockOptions (options: unknown, defaults: LockSettings): LockSettings {

@@ -1,22 +1,22 @@
+import type { Ticket } from '../lease/backend.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { rarely, Script } from '../store/redis/script.js'
-import type { Answer, Holding, LockBackend } from './backend.js'
+import type { Holder, LockBackend, LockReply } from './backend.js'
 import lua from './lua.generated.js'
-import type { Ticket } from '../lease/backend.js'
-import type { Terms } from './ticket.js'
+import type { TicketTerms } from './ticket.js'
 
 const script = new Script(lua.alone, rarely(lua.crowd, lua.admit, lua.line, lua.inspect))
-const isGrant = (answer: Answer): boolean => typeof answer === 'string'
+const isGrant = (reply: LockReply): boolean => typeof reply === 'string'
 
-const acquire = script.operation<Answer>('acquire', { fenced: true, durable: isGrant })
-const poll = script.operation<Answer>('poll', { fenced: true, durable: isGrant })
+const acquire = script.operation<LockReply>('acquire', { fenced: true, durable: isGrant })
+const poll = script.operation<LockReply>('poll', { fenced: true, durable: isGrant })
 const renew = script.operation<boolean>('renew', { durable: Boolean })
 const release = script.operation<boolean>('release', { fenced: true })
 const find = script.operation<[string, number] | false>('find', { durable: Boolean })
 const holds = script.operation<[string, number] | false>('find', { idempotent: true })
-const inspect = script.operation<[number, ...Holding[]]>('inspect', { idempotent: true })
+const inspect = script.operation<[number, ...Holder[]]>('inspect', { idempotent: true })
 
-/** Locks on Redis, under keys that start with `space`. */
+/** Keeps locks on Redis, under keys that start with `space`. Its operations are in lua/operations.lua. */
 export class RedisLocks implements LockBackend {
   readonly #redis: RedisEngine
   readonly #space: string
@@ -26,11 +26,11 @@ export class RedisLocks implements LockBackend {
     this.#space = space
   }
 
-  acquire (key: string, ticket: Ticket, { permits, ttl }: Terms, maxWaiters: number): Promise<Answer> {
+  acquire (key: string, ticket: Ticket, { permits, ttl }: TicketTerms, maxWaiters: number): Promise<LockReply> {
     return this.#redis.callOn(acquire, this.#space, key, [ticket, permits === 1 && String(ttl), maxWaiters])
   }
 
-  poll (key: string, ticket: Ticket): Promise<Answer> {
+  poll (key: string, ticket: Ticket): Promise<LockReply> {
     return this.#redis.callOn(poll, this.#space, key, [ticket])
   }
 
@@ -50,7 +50,7 @@ export class RedisLocks implements LockBackend {
     return await this.#redis.callOn(holds, this.#space, key, [ticket]) !== false
   }
 
-  inspect (key: string): Promise<[number, ...Holding[]]> {
+  inspect (key: string): Promise<[number, ...Holder[]]> {
     return this.#redis.callOn(inspect, this.#space, key, [])
   }
 }

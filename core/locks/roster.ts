@@ -1,26 +1,29 @@
-import { Heap, type Ranked } from '../runtime/heap.js'
 import type { Ticket } from '../lease/backend.js'
-import type { Terms } from './ticket.js'
+import { Heap, type Ranked } from '../runtime/heap.js'
+import type { TicketTerms } from './ticket.js'
 
-export interface Entry extends Terms {
+export interface Entry extends TicketTerms {
   readonly ticket: Ticket
-  /** Empty for a waiter. */
+  /** A waiter has an empty fence. */
   readonly fence: string
   expiresAt: number
 }
 
-interface Slot extends Ranked {
+interface HeapNode extends Ranked {
   readonly entry: Entry
 }
 
-/** The holders or the waiters of a lock in memory, indexed by ticket, by expiry, and by a rank: permits or arrival. */
+/**
+ * The holders or the waiters of a lock in memory, indexed by ticket, by expiry and by rank. A holder's rank is its
+ * permits, and a waiter's is its order of arrival.
+ */
 export class Roster {
-  readonly #slots = new Map<Ticket, { byRank: Slot, byExpiry: Slot }>()
-  readonly #byRank = new Heap<Slot>()
-  readonly #byExpiry = new Heap<Slot>()
+  readonly #nodes = new Map<Ticket, { byRank: HeapNode, byExpiry: HeapNode }>()
+  readonly #byRank = new Heap<HeapNode>()
+  readonly #byExpiry = new Heap<HeapNode>()
 
   get size (): number {
-    return this.#slots.size
+    return this.#nodes.size
   }
 
   /** The entry with the lowest rank. */
@@ -33,39 +36,41 @@ export class Roster {
   }
 
   get (ticket: Ticket): Entry | undefined {
-    return this.#slots.get(ticket)?.byRank.entry
+    return this.#nodes.get(ticket)?.byRank.entry
   }
 
   entries (): Entry[] {
-    return Array.from(this.#slots.values(), ({ byRank }) => byRank.entry)
+    return Array.from(this.#nodes.values(), ({ byRank }) => byRank.entry)
   }
 
   add (entry: Entry, rank: number): void {
-    const slots = { byRank: { entry, rank, index: -1 }, byExpiry: { entry, rank: entry.expiresAt, index: -1 } }
-    this.#slots.set(entry.ticket, slots)
-    this.#byRank.add(slots.byRank)
-    this.#byExpiry.add(slots.byExpiry)
+    const nodes = { byRank: { entry, rank, index: -1 }, byExpiry: { entry, rank: entry.expiresAt, index: -1 } }
+    this.#nodes.set(entry.ticket, nodes)
+    this.#byRank.add(nodes.byRank)
+    this.#byExpiry.add(nodes.byExpiry)
   }
 
-  /** False if `ticket` is not here. */
+  /** Makes the entry last at least until `until`. Gives `false` if there is none. */
   prolong (ticket: Ticket, until: number): boolean {
-    const slot = this.#slots.get(ticket)?.byExpiry
-    if (slot === undefined) return false
-    this.#byExpiry.remove(slot)
-    slot.rank = slot.entry.expiresAt = Math.max(slot.rank, until)
-    this.#byExpiry.add(slot)
+    const node = this.#nodes.get(ticket)?.byExpiry
+    if (node === undefined) return false
+    this.#byExpiry.remove(node)
+    node.rank = node.entry.expiresAt = Math.max(node.rank, until)
+    this.#byExpiry.add(node)
     return true
   }
 
   delete (ticket: Ticket): boolean {
-    const slots = this.#slots.get(ticket)
-    if (slots === undefined) return false
-    this.#byRank.remove(slots.byRank)
-    this.#byExpiry.remove(slots.byExpiry)
-    return this.#slots.delete(ticket)
+    const nodes = this.#nodes.get(ticket)
+    if (nodes === undefined) return false
+    this.#byRank.remove(nodes.byRank)
+    this.#byExpiry.remove(nodes.byExpiry)
+    return this.#nodes.delete(ticket)
   }
 
   dropLapsed (time: number): void {
-    for (let slot = this.#byExpiry.first; slot !== undefined && slot.rank <= time; slot = this.#byExpiry.first) this.delete(slot.entry.ticket)
+    for (let node = this.#byExpiry.first; node !== undefined && node.rank <= time; node = this.#byExpiry.first) {
+      this.delete(node.entry.ticket)
+    }
   }
 }

@@ -2,7 +2,8 @@ import type { Ticket } from '../lease/backend.js'
 
 // The ticket of a lock is `<token>:<permits>:<ttl>:<owner>`, so it carries its own terms.
 
-export interface Terms {
+/** What the caller asked for, as far as the store has to know it. */
+export interface TicketTerms {
   permits: number
   ttl: number
   owner: string | undefined
@@ -13,7 +14,7 @@ const UNLIMITED = 1e12
 
 const TICKET = /^[\w-]{32}:(\d{1,13}):(\d{1,13}):(.*)$/s
 
-export function makeTicket (token: string, { permits, ttl, owner = '' }: Terms): Ticket {
+export function makeTicket (token: string, { permits, ttl, owner = '' }: TicketTerms): Ticket {
   return `${token}:${Math.min(permits, UNLIMITED)}:${ttl}:${owner}`
 }
 
@@ -21,12 +22,12 @@ export function isTicket (text: string): boolean {
   return text.isWellFormed() && TICKET.test(text)
 }
 
-export function termsOf (ticket: Ticket): Terms {
+export function termsOf (ticket: Ticket): TicketTerms {
   const [, permits, ttl, owner] = TICKET.exec(ticket) ?? []
   return { permits: Number(permits), ttl: Number(ttl), owner: owner || undefined }
 }
 
-/** Where a waiter hears of its grant. */
+/** Gives the topic on which a waiter is woken. lua/admit.lua builds the same name. */
 export function topicOf (ticket: Ticket): string {
   return `lock:${ticket.slice(0, 32)}`
 }

@@ -17,8 +17,9 @@ export interface Tally<Yes> {
 }
 
 /**
- * Counts votes, where `false` is no, and resolves as soon as the rest cannot change the result. It rejects if no majority
- * can answer at all. With a `clock`, a majority that is split waits only briefly for the others, who may be silent.
+ * Counts votes, where `false` is no, and resolves as soon as the rest cannot change the result. It rejects if no
+ * majority can answer at all. With a `clock`, once a majority has answered without agreeing, it waits only briefly for
+ * the other servers, which may be silent.
  */
 export function tally<Yes> (votes: Promise<Yes | false>[], clock?: Clock): Promise<Tally<Yes>> {
   const needed = majorityOf(votes.length)
@@ -38,18 +39,23 @@ export function tally<Yes> (votes: Promise<Yes | false>[], clock?: Clock): Promi
       if (failed > spare) reject(result.error)
       else resolve(result)
     }
-    function count (record: () => unknown): void {
-      if (decided) return
-      record()
+    function decideIfClear (): void {
       const answered = result.yes.length + no
       if (result.yes.length >= needed || no > spare || failed > spare || answered + failed === votes.length) decide()
       else if (answered === needed) grace?.set(now() + Math.max(GRACE_MS, now() - start))
     }
-    for (const vote of votes) {
-      vote.then((answer) => count(() => answer === false ? no++ : result.yes.push(answer)), (error: unknown) => count(() => {
-        failed++
-        result.error = error
-      }))
+    function onAnswer (answer: Yes | false): void {
+      if (decided) return
+      if (answer === false) no++
+      else result.yes.push(answer)
+      decideIfClear()
     }
+    function onFailure (error: unknown): void {
+      if (decided) return
+      failed++
+      result.error = error
+      decideIfClear()
+    }
+    for (const vote of votes) vote.then(onAnswer, onFailure)
   })
 }

@@ -5,9 +5,9 @@ import type { HeldLease } from '../lease/lease.js'
 import { Leases } from '../lease/leases.js'
 import type { LeaseSettings } from '../lease/options.js'
 import type { LeaseSource } from '../lease/taker.js'
-import { now } from '../runtime/time.js'
 import { safetyMargin } from '../runtime/renewal.js'
 import type { Runtime } from '../runtime/runtime.js'
+import { now } from '../runtime/time.js'
 import { Wait } from '../runtime/wait.js'
 import type { Voter } from './backend.js'
 import { majorityOf, tally } from './majority.js'
@@ -22,7 +22,7 @@ export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
   readonly #voters: Voter[]
   readonly #needed: number
   readonly #leases: Leases
-  /** Tickets with a renewal on its way and no release behind it. */
+  /** The tickets that are being renewed, and have not been released since that renewal was sent. */
   readonly #renewing = new Set<Ticket>()
 
   constructor (runtime: Runtime, voters: Voter[]) {
@@ -39,7 +39,7 @@ export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
       for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
         const lease = await this.runtime.lifecycle.during(this.#attempt(key, settings))
         if (lease !== null || now() >= deadline) return lease
-        // Random, so that rivals who split the vote do not meet again.
+        // The pause is random, so that rivals who split the vote do not meet again.
         await wait.sleep(Math.min(now() + Math.random() * pause, deadline))
       }
     } finally {
@@ -53,7 +53,8 @@ export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
     const held = this.#isHeld(votes)
     // A lease that still stands spreads to servers that lack it, so that it outlasts the loss of any minority.
     const spreading = this.#voters.map(async (voter, index) => {
-      if (await votes[index] === false && await held && this.#renewing.has(ticket)) await voter.confirm(key, ticket, ttl, 0)
+      const lacksIt = await votes[index] === false
+      if (lacksIt && await held && this.#renewing.has(ticket)) await voter.confirm(key, ticket, ttl, 0)
     })
     void Promise.allSettled(spreading).then(() => this.#renewing.delete(ticket))
     return held
@@ -61,7 +62,7 @@ export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
 
   release (key: string, ticket: Ticket): Promise<boolean> {
     this.#renewing.delete(ticket)
-    // A split says nothing against the lease: servers that have gone silent may hold the rest of it.
+    // A split vote does not show that the lease was lost, since servers that have gone silent may still hold it.
     const votes = tally(this.#voters.map((voter) => voter.release(key, ticket)), this.runtime.clock)
     return this.runtime.lifecycle.during(votes).then(({ refused }) => !refused)
   }
@@ -73,8 +74,8 @@ export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
   }
 
   /**
-   * Two rounds. The first wins a majority, whose highest proposal is the fence. The second stores that fence on a majority,
-   * which shares a server with that of any later holder.
+   * Tries once, in two rounds. The first wins a majority, whose highest proposal is the fence. The second stores that
+   * fence on a majority, which shares a server with the majority of any later holder.
    */
   async #attempt (key: string, settings: LeaseSettings): Promise<HeldLease | null> {
     const { ttl, signal } = settings
@@ -94,8 +95,11 @@ export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
 
       // The servers' clocks may run faster than this one.
       const since = askedAt - safetyMargin(ttl)
-      if (now() - since >= ttl - safetyMargin(ttl)) throw new StoreUnavailable(`The servers took longer to grant a lease than its ttl of ${ttl} ms`)
-      return lease = this.#leases.open({ key, ticket, fence, since, restored: false }, settings)
+      if (now() - since >= ttl - safetyMargin(ttl)) {
+        throw new StoreUnavailable(`The servers took longer to grant a lease than its ttl of ${ttl} ms`)
+      }
+      lease = this.#leases.open({ key, ticket, fence, since, restored: false }, settings)
+      return lease
     } finally {
       if (lease === null) this.#leases.withdraw(key, ticket, ttl)
     }

@@ -10,7 +10,9 @@ import type { RedlockSettings } from './options.js'
 import { RedisVoter } from './redis.js'
 import { Quorum } from './redlock.js'
 
-/** Connects to every server. A minority may be away, and is retried in the background. A failure leaves nothing open. */
+/**
+ * Connects to every server. A minority may be away, and is retried in the background. A failure leaves nothing open.
+ */
 export async function connectQuorum (
   runtime: Runtime, settings: RedlockSettings, bootLimit = Infinity
 ): Promise<{ quorum: Quorum, connections: Connection[] }> {
@@ -57,6 +59,8 @@ function assertDistinct (engines: RedisEngine[], identities: (string | undefined
   identities.forEach((identity, index) => {
     const first = identities.indexOf(identity)
     if (identity === undefined || first === index) return
-    throw new InvalidOption(`Option "servers" lists one server twice, as entries ${first} and ${index} (${engines[index]?.connection.address}). Redlock needs independent servers.`)
+    const entries = `entries ${first} and ${index} (${engines[index]?.connection.address})`
+    throw new InvalidOption(`Option "servers" lists one server twice, as ${entries}. `
+      + 'Redlock needs independent servers.')
   })
 }

@@ -2,9 +2,11 @@ import type { LeaseOptions, LeaseTaker } from '../lease/types.js'
 import type { StoreOptions } from '../store/options.js'
 import type { RedisSource } from '../store/redis/source.js'
 
+type ConnectionOptions = Pick<StoreOptions, 'namespace' | 'storeTimeout' | 'closeTimeout'>
+
 /** The servers, and defaults for every call. */
-export interface RedlockOptions extends Omit<LeaseOptions, 'signal'>, Pick<StoreOptions, 'namespace' | 'storeTimeout' | 'closeTimeout'> {
-  /** Independent Redis servers, as URLs, ioredis options or ioredis clients. Three or five, so that one or two can fail. */
+export interface RedlockOptions extends Omit<LeaseOptions, 'signal'>, ConnectionOptions {
+  /** Independent Redis servers, as URLs, ioredis options or ioredis clients. Of three, one may fail. */
   servers: readonly RedisSource[]
 }
 
