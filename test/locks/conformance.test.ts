@@ -145,7 +145,7 @@ eachBackend((t, backend) => {
     t.match(await a.locks.inspect('k'), { holders: [{ fence: second.fence }] }, 'the old release freed nothing')
   })
 
-  t.test('a signal that is read right after the process stood still has aborted, before any timer has run', async (t) => {
+  t.test('a signal that is read right after the process stood still has aborted, before any timer runs', async (t) => {
     const app = await backend.app(t, { locks: { ttl: 500 } })
     const signals = [(await app.locks.acquire('k')).signal, (await app.locks.acquire(['a', 'b'])).signal]
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500)
@@ -258,7 +258,10 @@ eachBackend((t, backend) => {
 
   t.test('keys that look alike never collide, nor do equal keys of different plugins', async (t) => {
     const app = await backend.app(t)
-    const keys = ['a:b', 'a', 'a:', ' a', 'A', '{x}', '{}', '}{', '__proto__', 'é', 'e\u0301', '😀', '\0', '"', '\\', 'fence', 'x'.repeat(512)]
+    const keys = [
+      'a:b', 'a', 'a:', ' a', 'A', '{x}', '{}', '}{', '__proto__', 'é', 'e\u0301', '😀', '\0', '"', '\\', 'fence',
+      'x'.repeat(512)
+    ]
     await app.quotas.take('a', { limit: 1, window: '1m' })
     const leases = await Promise.all(keys.map((key) => app.locks.tryAcquire(key)))
     t.same(leases.map((lease) => lease?.key), keys)

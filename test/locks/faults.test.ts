@@ -13,6 +13,20 @@ t.setTimeout(300_000)
 const waiting = (app, key, count) => until(async () => (await app.locks.inspect(key)).waiting === count)
 const event = (worker, name) => worker.message((message) => message.event === name)
 
+const HOUR = 3_600_000
+
+/** Gives a backend, and a way to put tickets in the line of `k` that never poll, as those of a dead instance. */
+async function startLine (t) {
+  const { store } = storeOf((await startRivals(t)).rival, 'the test')
+  const backend = new RedisLocks(store.redis, 'lock')
+  async function join (terms) {
+    const ticket = makeTicket(store.newToken(), terms)
+    await backend.acquire('k', ticket, terms, 10)
+    return ticket
+  }
+  return { backend, join }
+}
+
 async function withWorker (t) {
   const server = await startRedis()
   t.teardown(server.stop)
@@ -256,6 +270,25 @@ t.test('a line whose first waiter can get in is not full', async (t) => {
   await Promise.all([join(50), join(60_000)])
   await sleep(100)
   t.type(await join(60_000), 'number')
+})
+
+for (const permits of [1, 2]) {
+  t.test(`a release passes over a dead waiter and hands the lock to a live one (permits: ${permits})`, async (t) => {
+    const { join, backend } = await startLine(t)
+    const holder = await join({ permits: 1, ttl: HOUR })
+    const [, live] = await Promise.all([join({ permits, ttl: 50 }), join({ permits: 1, ttl: HOUR })])
+    await until(async () => (await backend.inspect('k'))[0] === 1)
+    t.equal(await backend.release('k', holder, false), true)
+    t.match(await backend.inspect('k'), { length: 2, 0: 0, 1: [live] })
+  })
+}
+
+t.test('a holder that has lapsed in front of a waiter is told so by its release', async (t) => {
+  const { join, backend } = await startLine(t)
+  const [holder, next] = await Promise.all([join({ permits: 1, ttl: 50 }), join({ permits: 1, ttl: HOUR })])
+  await until(async () => !await backend.holds('k', holder))
+  t.equal(await backend.release('k', holder, false), false)
+  t.equal(await backend.holds('k', next), true)
 })
 
 t.test('a key that is granted again and again within one batch gets a greater fence each time', async (t) => {

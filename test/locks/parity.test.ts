@@ -1,13 +1,19 @@
 import assert from 'node:assert/strict'
+import { isDeepStrictEqual } from 'node:util'
 import fc from 'fast-check'
-import tap from 'tap'
+import tap, { type Test } from 'tap'
 import type { Lease, LeaseSet, Locks } from '../../index.js'
+import { aborted } from '../support/apps.js'
 import { Backend } from '../support/backends.js'
 import { topologies } from '../support/topologies.js'
 
 const seed = Number(process.env.SEED ?? Math.floor(Math.random() * 2 ** 31))
 const KEYS = ['a', 'b', 'c']
 const HOUR = 3_600_000
+/** The `ttl` of the leases that are left to lapse. */
+const BRIEF = 600
+/** How far the clocks of a store and of this process may differ. */
+const CLOCK_SLACK = 50
 
 const take = fc.record({
   type: fc.constant('take'),
@@ -24,20 +30,31 @@ const act = fc.record({
   pick: fc.nat(20),
   hours: fc.integer({ min: 1, max: 4 })
 })
-type Take = typeof take extends fc.Arbitrary<infer Value> ? Value : never
+type Take = (typeof take extends fc.Arbitrary<infer Value> ? Value : never) & { brief?: boolean }
 type Act = typeof act extends fc.Arbitrary<infer Value> ? Value : never
 
 interface Caller extends Take {
-  /** `'waiting'`, `'holding'`, `'released'` or why it got nothing. */
+  /** `'waiting'`, `'holding'`, `'ended'` or why it got nothing. */
   state: string
   controller: AbortController
   held?: Lease | LeaseSet
+  askedAt: number
+  answeredAt?: number
 }
 
 const leasesOf = ({ held }: Caller): Lease[] =>
   held === undefined ? [] : 'leases' in held ? [...held.leases.values()] : [held]
 const codeOf = (error: { code?: string, name: string }): string =>
   typeof error.code === 'string' ? error.code : error.name
+
+const hoursUntil = (time: number): number => Math.abs(Math.round((time - Date.now()) / HOUR))
+
+/** The store counts a brief lease's `ttl` from a moment between the call and its answer. */
+function assertLapsesOnTime ({ brief, askedAt, answeredAt = Date.now() }: Caller, expiresAt: number): void {
+  if (!brief) return
+  const since = expiresAt - BRIEF
+  assert(since >= askedAt - CLOCK_SLACK && since <= answeredAt + CLOCK_SLACK, `It lasts ${expiresAt - askedAt} ms`)
+}
 
 /** One sequence of operations on one backend, under keys of its own. */
 class Play {
@@ -52,9 +69,20 @@ class Play {
   /** Gives the answer, and the picture once all that follows from it has happened. */
   async step (operation: Take | Act): Promise<unknown> {
     const answer = await (operation.type === 'take' ? this.#take(operation) : this.#act(operation))
+    return { answer, ...await this.picture() }
+  }
+
+  async picture (): Promise<object> {
     const locks = await this.#settle()
     this.#assertWithinPermits()
-    return { answer, locks, callers: this.#callers.map(({ state }) => state) }
+    return { locks, callers: this.#callers.map(({ state }) => state) }
+  }
+
+  /** Waits until every brief lease that was neither extended nor released is lost, and gives the reasons. */
+  async letLapse (): Promise<string[]> {
+    const lapsing = this.#in('holding').filter(({ brief }) => brief)
+    for (const caller of lapsing) caller.state = 'ended'
+    return Promise.all(lapsing.flatMap(leasesOf).map(async ({ signal }) => codeOf(await aborted(signal))))
   }
 
   async end (): Promise<void> {
@@ -69,7 +97,7 @@ class Play {
 
   async #take (operation: Take): Promise<void> {
     const { keys, permits, maxWaiters } = operation
-    const caller: Caller = { ...operation, state: 'waiting', controller: new AbortController() }
+    const caller: Caller = { ...operation, state: 'waiting', controller: new AbortController(), askedAt: Date.now() }
     // Two waiting arrays that are woken together would race for their next key, and either may win.
     const waits
       = operation.waits && !(Array.isArray(keys) && this.#in('waiting').some((other) => Array.isArray(other.keys)))
@@ -80,13 +108,15 @@ class Play {
         {
           ...(permits === Infinity ? { shared: true } : { permits }),
           maxWaiters,
-          ttl: HOUR,
+          ttl: operation.brief ? BRIEF : HOUR,
+          renew: !operation.brief,
           owner: String(index),
           signal: caller.controller.signal
         }
       )
       .then(
         (held) => {
+          caller.answeredAt = Date.now()
           Object.assign(caller, held === null ? { state: 'busy' } : { state: 'holding', held })
         },
         (error) => {
@@ -97,7 +127,7 @@ class Play {
   }
 
   async #act ({ type, pick, hours }: Act): Promise<unknown> {
-    const candidates = this.#in(type === 'cancel' ? 'waiting' : type === 'use an ended lease' ? 'released' : 'holding')
+    const candidates = this.#in(type === 'cancel' ? 'waiting' : type === 'use an ended lease' ? 'ended' : 'holding')
     const caller = candidates[pick % candidates.length]
     if (caller === undefined) return 'nobody'
     if (type === 'cancel') {
@@ -105,11 +135,14 @@ class Play {
       while (caller.state === 'waiting') await new Promise(setImmediate)
       return undefined
     }
-    if (type === 'extend') return caller.held?.extend(hours * HOUR)
+    if (type === 'extend') {
+      caller.brief = false
+      return caller.held?.extend(hours * HOUR)
+    }
 
     const restored = await Promise.all(leasesOf(caller).map(({ handle }) => this.#instances[1].restore(handle)))
     const found = restored.map((lease, i) => lease && lease.fence === leasesOf(caller)[i]?.fence)
-    caller.state = 'released'
+    caller.state = 'ended'
     if (type === 'release by handle') return [found, await Promise.all(restored.map((lease) => lease?.release()))]
     return [found, await caller.held?.release(), await caller.held?.extend().catch(codeOf)]
   }
@@ -127,9 +160,12 @@ class Play {
       )
         continue
       if (!locks.every(({ holders }) => holders.every(({ owner }) => isDue(this.#callers[Number(owner)])))) continue
+      for (const { owner, expiresAt } of locks.flatMap(({ holders }) => holders)) {
+        assertLapsesOnTime(this.#callers[Number(owner)], expiresAt)
+      }
       return locks.map(({ waiting, holders }) => ({
         waiting,
-        holders: holders.map(({ owner, expiresAt }) => ({ owner, hours: Math.round((expiresAt - Date.now()) / HOUR) }))
+        holders: holders.map(({ owner, expiresAt }) => ({ owner, hours: hoursUntil(expiresAt) }))
       }))
     }
     throw new Error('The store and its callers never came to agree')
@@ -151,22 +187,66 @@ class Play {
   }
 }
 
-tap.setTimeout(300_000)
-tap.test(`memory and Redis answer any sequence of lock operations alike, within the permits (SEED=${seed})`, { timeout: 300_000 }, async (t) => {
+/** Starts two instances on each backend, and gives the function that begins a play on both. */
+async function startBackends (t: Test): Promise<() => { memory: Play, redis: Play }> {
   const topology = await topologies.redis()
   t.teardown(topology.stop)
   const inMemory = await new Backend('memory', await topologies.memory()).apps(t, 2)
   const onRedis = await new Backend('redis', topology).apps(t, 2)
+  return () => ({
+    memory: new Play([inMemory[0].locks, inMemory[1].locks]),
+    redis: new Play([onRedis[0].locks, onRedis[1].locks])
+  })
+}
 
-  await t.resolves(
-    fc.assert(
-      fc.asyncProperty(fc.array(fc.oneof(take, act), { maxLength: 60, size: 'max' }), async (operations) => {
-        const memory = new Play([inMemory[0].locks, inMemory[1].locks])
-        const redis = new Play([onRedis[0].locks, onRedis[1].locks])
-        for (const operation of operations) assert.deepEqual(await redis.step(operation), await memory.step(operation))
-        await Promise.all([memory.end(), redis.end()])
-      }),
-      { seed, numRuns: 150, includeErrorInReport: true }
-    )
-  )
+async function compareSteps (memory: Play, redis: Play, operations: (Take | Act)[]): Promise<void> {
+  for (const operation of operations) assert.deepEqual(await redis.step(operation), await memory.step(operation))
+}
+
+/** Redis has no timer, so its lines move only once their waiters have woken by themselves. */
+async function compareLapse (memory: Play, redis: Play): Promise<void> {
+  const [onRedis, inMemory] = await Promise.all([redis.letLapse(), memory.letLapse()])
+  assert.deepEqual(onRedis, inMemory)
+  const expected = await memory.picture()
+  const deadline = performance.now() + 5000
+  let actual = await redis.picture()
+  while (!isDeepStrictEqual(actual, expected) && performance.now() < deadline) actual = await redis.picture()
+  assert.deepEqual(actual, expected)
+}
+
+const timeout = 300_000
+tap.setTimeout(timeout)
+
+tap.test(`memory and Redis answer any lock operations alike, within permits (SEED=${seed})`, { timeout }, async (t) => {
+  const begin = await startBackends(t)
+  const sequences = fc.array(fc.oneof(take, act), { maxLength: 60, size: 'max' })
+
+  await t.resolves(fc.assert(fc.asyncProperty(sequences, async (operations) => {
+    const { memory, redis } = begin()
+    await compareSteps(memory, redis, operations)
+    await Promise.all([memory.end(), redis.end()])
+  }), { seed, numRuns: 150, includeErrorInReport: true }))
+})
+
+tap.test(`memory and Redis let the same leases lapse and waiters in (SEED=${seed})`, { timeout }, async (t) => {
+  const begin = await startBackends(t)
+  const briefTake = take.map((operation) => ({ ...operation, brief: true, waits: false }))
+  // Whether a line has room for an array that comes from another key would depend on which lease lapses first.
+  const lastingTake = take.map((operation) => ({ ...operation, maxWaiters: 100 }))
+  const before = fc.array(fc.oneof(briefTake, lastingTake, lastingTake, act), { minLength: 3, maxLength: 10 })
+  const after = fc.array(fc.oneof(take, act), { maxLength: 10 })
+
+  await t.resolves(fc.assert(fc.asyncProperty(briefTake, before, after, async (first, early, late) => {
+    const { memory, redis } = begin()
+    const start = performance.now()
+    try {
+      // A run proves nothing if the machine was so slow that a lease lapsed too soon, so it is drawn again.
+      await compareSteps(memory, redis, [first, ...early])
+        .finally(() => fc.pre(performance.now() - start < BRIEF - CLOCK_SLACK))
+      await compareLapse(memory, redis)
+      await compareSteps(memory, redis, late)
+    } finally {
+      await Promise.allSettled([memory.end(), redis.end()])
+    }
+  }), { seed, numRuns: 20, endOnFailure: true, includeErrorInReport: true }))
 })
