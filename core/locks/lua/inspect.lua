@@ -1,3 +1,9 @@
+-- The operations that only read a lock, in either of its forms.
+
+-- include ../../store/redis/lua/prelude.lua
+-- include ./uncontended.lua
+-- include ./contended.lua
+
 -- Looks up one lease.
 --
 -- keys       the lock
@@ -5,7 +11,7 @@
 -- reply      its fence and the milliseconds that it has left, or false
 
 function ops.find(key, ticket)
-  local holder, fence = holderAlone(key)
+  local holder, fence = uncontendedHolder(key)
   if holder then return holder == ticket and { fence, call('PTTL', key) } end
   local expiry = heldUntil(key, ticket)
   return expiry and { fenceOf(key, ticket), expiry - now }
@@ -17,11 +23,11 @@ end
 -- reply  the number of waiters, then { ticket, fence, expiry } for each holder
 
 function ops.inspect(key)
-  local holder, fence = holderAlone(key)
+  local holder, fence = uncontendedHolder(key)
   if holder then return { 0, { holder, fence, now + call('PTTL', key) } } end
 
-  local reply = { countAbove(key, PULSES, now) }
-  local holds = call('ZRANGEBYSCORE', key, score(HOLDS, now + 1), HOLDS.to, 'WITHSCORES')
+  local reply = { countAbove(key, WAITER_EXPIRY, now) }
+  local holds = call('ZRANGEBYSCORE', key, score(HOLDER_EXPIRY, now + 1), HOLDER_EXPIRY.to, 'WITHSCORES')
   for i = 1, #holds, 2 do
     local ticket = string.sub(holds[i], 2)
     reply[#reply + 1] = { ticket, fenceOf(key, ticket), tonumber(holds[i + 1]) }

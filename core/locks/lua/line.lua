@@ -1,7 +1,20 @@
--- What `acquire`, `renew` and `release` do in a crowd, with the same replies, and a waiter's sign of life.
+-- What `acquire`, `renew` and `release` do on a contended lock, with the same replies, and a waiter's poll.
 
+-- include ../../store/redis/lua/prelude.lua
+-- include ./uncontended.lua
+-- include ./contended.lua
+-- include ./admit.lua
+
+-- Moves the line, and then gives a waiter its fence or the milliseconds that it may sleep.
+local function admitAndReply(key, ticket)
+  local finished = admit(key, ticket)
+  if heldUntil(key, ticket) then return fenceOf(key, ticket) end
+  return finished and blockedUntil(key, ticket) - now or 0
+end
+
+-- Puts a ticket at the end of the line, for `acquire`. An uncontended lock becomes a sorted set first.
 function ops.join(key, ticket, maxWaiters)
-  local holder, fence = holderAlone(key)
+  local holder, fence = uncontendedHolder(key)
   if holder then
     if maxWaiters == 0 then return false end
     local expiry = now + call('PTTL', key)
@@ -9,39 +22,43 @@ function ops.join(key, ticket, maxWaiters)
     addHolder(key, holder, fence, expiry)
   end
 
-  local permits, ttl = terms(ticket)
-  local lastPlace, ahead = highest(key, LINE)
-  call('ZADD', key, score(LINE, (lastPlace or 0) + 1), LINE.letter .. ticket, score(PULSES, now + ttl), PULSES.letter .. ticket)
+  local permits, ttl = termsOf(ticket)
+  local lastPlace, ahead = highest(key, WAITER_PLACE)
+  call('ZADD', key,
+    score(WAITER_PLACE, (lastPlace or 0) + 1), WAITER_PLACE.letter .. ticket,
+    score(WAITER_EXPIRY, now + ttl), WAITER_EXPIRY.letter .. ticket)
 
-  -- Behind a live waiter an exclusive one cannot get in, so if there is room, moving the line is left to those ahead.
-  local blocked = ahead and permits == 1 and valueOf(key, PULSES, ahead) or now
-  if blocked > now and countAbove(key, PULSES, now) <= maxWaiters then
+  -- An exclusive waiter cannot get in behind a live one. So if the line has room, moving it is left to those ahead.
+  local blocked = ahead and permits == 1 and valueOf(key, WAITER_EXPIRY, ahead) or now
+  if blocked > now and countAbove(key, WAITER_EXPIRY, now) <= maxWaiters then
     outlast(key, ttl)
     return blocked - now
   end
 
-  local reply = answer(key, ticket)
-  if type(reply) == 'string' or countAbove(key, PULSES, now) <= maxWaiters then return reply end
-  remove(key, ticket)
-  expireCrowd(key)
+  local reply = admitAndReply(key, ticket)
+  local granted = type(reply) == 'string'
+  if granted or countAbove(key, WAITER_EXPIRY, now) <= maxWaiters then return reply end
+  removeTicket(key, ticket)
+  expireWithLast(key)
   return false
 end
 
+-- Moves a holder's expiry forward, for `renew`.
 function ops.prolong(key, ticket, ttl)
   if not heldUntil(key, ticket) then return false end
-  call('ZADD', key, 'GT', score(HOLDS, now + ttl), HOLDS.letter .. ticket)
-  expireCrowd(key)
+  call('ZADD', key, 'GT', score(HOLDER_EXPIRY, now + ttl), HOLDER_EXPIRY.letter .. ticket)
+  expireWithLast(key)
   return true
 end
 
+-- Takes a holder or a waiter out and moves the line, for `release`.
 function ops.leave(key, ticket)
-  if passOn(key, ticket) then return true end
   local held = heldUntil(key, ticket) and true
-  local place = not held and valueOf(key, LINE, ticket)
-  if remove(key, ticket) > 0 then admit(key, nil, true) end
+  local place = not held and valueOf(key, WAITER_PLACE, ticket)
+  if removeTicket(key, ticket) > 0 then admit(key, nil, true) end
   if place then
-    local _, behind = lowest(key, LINE, place)
-    if behind then remind(key, behind) end
+    local _, behind = lowest(key, WAITER_PLACE, place)
+    if behind then wakeIfPollIsLate(key, behind) end
   end
   return held
 end
@@ -53,11 +70,11 @@ end
 -- reply      as for acquire, but false means that the ticket is neither in line nor a holder
 
 function ops.poll(key, ticket)
-  local _, ttl = terms(ticket)
-  local holder, fence = holderAlone(key)
+  local _, ttl = termsOf(ticket)
+  local holder, fence = uncontendedHolder(key)
   if ops.renew(key, ticket, ttl) then return fence or fenceOf(key, ticket) end
-  if holder or (valueOf(key, PULSES, ticket) or 0) <= now then return false end
+  if holder or (valueOf(key, WAITER_EXPIRY, ticket) or 0) <= now then return false end
 
-  call('ZADD', key, score(PULSES, now + ttl), PULSES.letter .. ticket)
-  return answer(key, ticket)
+  call('ZADD', key, score(WAITER_EXPIRY, now + ttl), WAITER_EXPIRY.letter .. ticket)
+  return admitAndReply(key, ticket)
 end

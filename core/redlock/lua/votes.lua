@@ -1,6 +1,9 @@
 -- One server's part in a lock. The lock is a string that holds the vote's owner, and expires with the lease.
 -- The owner starts with the server's number in the app's list, so that a server listed twice cannot vote twice.
 
+-- include ../../store/redis/lua/prelude.lua
+-- include ../../store/redis/lua/fences.lua
+
 -- Votes for an owner, if the lock is free.
 --
 -- keys       the lock
@@ -12,7 +15,7 @@ function ops.propose(key, owner, ttl)
   return call('SET', key, owner, 'NX', 'PX', ttl) and nextFence()
 end
 
--- For an owner that has a majority: takes the lock here too if it is free, and makes later fences greater than its own.
+-- Adds this server to an owner's majority if the lock is free here, and makes later fences greater than the owner's.
 --
 -- keys       the lock
 -- arguments  the owner, the ttl, the fence or 0
@@ -24,6 +27,8 @@ function ops.confirm(key, owner, ttl, fence)
   return true
 end
 
+-- Prolongs an owner's vote. It never takes the lock.
+--
 -- keys       the lock
 -- arguments  the owner, the ttl
 -- reply      whether the owner has this server's vote, which now lasts at least the ttl
@@ -34,6 +39,8 @@ function ops.renew(key, owner, ttl)
   return true
 end
 
+-- Takes an owner's vote back.
+--
 -- keys       the lock
 -- arguments  the owner
 -- reply      whether the owner had this server's vote

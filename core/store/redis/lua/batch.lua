@@ -42,19 +42,23 @@ local runs, at, keysUsed = batch.runs, 1, receipt and 1 or 0
 while runs[at] do
   local operation = ops[runs[at]] or rare()[runs[at]]
   local keyCount, argumentCount, calls = runs[at + 1], runs[at + 2], runs[at + 3]
-  local before = calls > 1 and around[runs[at]]
-  local after = before and before(unpack(KEYS, keysUsed + 1, keysUsed + calls * keyCount))
+  local inBulk = calls > 1 and bulk[runs[at]]
   at = at + 4
-  for _ = 1, calls do
-    -- The keys go just before the arguments, over what has been used, so that one unpack gives both.
-    for i = 1, keyCount do runs[at - keyCount - 1 + i] = KEYS[keysUsed + i] end
-    local ok, result = pcall(operation, unpack(runs, at - keyCount, at + argumentCount - 1))
+  local done = inBulk and inBulk(
+    { unpack(KEYS, keysUsed + 1, keysUsed + calls * keyCount) },
+    { unpack(runs, at, at + calls * argumentCount - 1) })
+  for place = 1, calls do
+    local ok, result = true, done and done[place]
+    if not result then
+      -- The keys go just before the arguments, over what has been used, so that one unpack gives both.
+      for i = 1, keyCount do runs[at - keyCount - 1 + i] = KEYS[keysUsed + i] end
+      ok, result = pcall(operation, unpack(runs, at - keyCount, at + argumentCount - 1))
+    end
     if not ok then result = { failed = type(result) == 'table' and result.err or tostring(result) } end
     count = count + 1
     results[count] = result or false
     at, keysUsed = at + argumentCount, keysUsed + keyCount
   end
-  if after then after() end
 end
 
 saveFences()

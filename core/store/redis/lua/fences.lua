@@ -3,7 +3,7 @@
 -- include ./prelude.lua
 
 local firstCounter = #KEYS + 1 - batch.fenceCounters
-local highestFence, latestFence
+local highestFence
 
 -- Makes every later fence greater than `least`.
 local function raiseFence(least)
@@ -21,14 +21,7 @@ end
 local function nextFence()
   raiseFence(0)
   highestFence = highestFence + 1
-  latestFence = digits(highestFence)
-  return latestFence
-end
-
--- Gives the batch's latest fence again, or a new one if it has none. It is above the fences of all earlier batches, so
--- it serves for a key that this batch has not granted yet.
-local function sharedFence()
-  return latestFence or nextFence()
+  return digits(highestFence)
 end
 
 -- batch.lua calls this after the last operation.

@@ -18,9 +18,10 @@ local now = math.floor(micros / 1000)
 
 local ops = {}
 
--- For an operation whose calls can share commands: gets the keys of a run of several calls before the first, and gives
--- the function that follows the last.
-local around = {}
+-- An operation whose calls can share commands may also have a function here, under the same name. It gets the keys and
+-- the arguments of a run of several calls as two flat lists, and gives the results of the calls that it has done, by
+-- their place in the run. The calls for which it has no result, or a false one, then run one by one.
+local bulk = {}
 
 -- Defines the operations that the script has set apart as rarely needed, and gives `ops`.
 local rare

@@ -1,0 +1,81 @@
+-- The operations that take, renew and release a lock, and all that they do while it is uncontended.
+--
+-- A lock is one key, in one of two forms. While it has one exclusive holder and has had no waiter, it is a string that
+-- expires with the lease: the fence in 16 digits, and then the ticket. Otherwise it is a sorted set, which
+-- contended.lua describes. The operations then go on in line.lua, which `rare()` defines on first use.
+--
+-- A ticket is "<token>:<permits>:<ttl>:<owner>".
+
+-- include ../../store/redis/lua/prelude.lua
+-- include ../../store/redis/lua/fences.lua
+-- include ../../store/redis/lua/messages.lua
+
+-- Gives the holder's ticket and fence if the lock is uncontended. Unlike GET, MGET does not fail on a sorted set.
+local function uncontendedHolder(key)
+  local value = call('MGET', key)[1]
+  if value then return string.sub(value, 17), string.sub(value, 1, 16) end
+end
+
+-- Takes the lock, or joins its line.
+--
+-- keys       the lock
+-- arguments  the ticket; its ttl as a string if it is exclusive, else false; the most waiters, which is 0 to try only
+-- reply      the fence as a string; the milliseconds to sleep as a waiter; or false if there is no room in the line
+
+function ops.acquire(key, ticket, exclusiveTtl, maxWaiters)
+  needRoom()
+  if exclusiveTtl then
+    local fence = nextFence()
+    if call('SET', key, fence .. ticket, 'NX', 'PX', exclusiveTtl) then return fence end
+  end
+  return rare().join(key, ticket, maxWaiters)
+end
+
+-- Makes a lease last at least `ttl` from now. It never shortens one, since another instance may be relying on it.
+--
+-- keys       the lock
+-- arguments  the ticket, the ttl
+-- reply      whether the ticket holds the lock
+
+function ops.renew(key, ticket, ttl)
+  local holder = uncontendedHolder(key)
+  if not holder then return rare().prolong(key, ticket, ttl) end
+  if holder == ticket then outlast(key, ttl) end
+  return holder == ticket
+end
+
+-- Takes a ticket out, as a holder or as a waiter, and hands the lock on.
+--
+-- keys       the lock
+-- arguments  the ticket; true if the lease may have copies, so that every instance has to be told
+-- reply      whether the ticket held the lock
+
+function ops.release(key, ticket, copied)
+  local holder = uncontendedHolder(key)
+  local held = holder == ticket
+  if held then
+    call('DEL', key)
+  elseif not holder then
+    held = rare().leave(key, ticket)
+  end
+  if held and copied then publish('lock:released', ticket) end
+  return held
+end
+
+-- Frees the uncontended locks of a run of releases with one MGET and one DEL, and leaves the rest to `ops.release`.
+-- With 64 callers (the benchmark's `pairs` row) that gives 5% more pairs a second, for 7% less of Redis's time.
+function bulk.release(keys, arguments)
+  local values = call('MGET', unpack(keys))
+  local results, freed, seen = {}, {}, {}
+  for i, key in ipairs(keys) do
+    local ticket, copied = arguments[2 * i - 1], arguments[2 * i]
+    -- Only the first call for a key may be taken out of turn.
+    if values[i] and not seen[key] and not copied and string.sub(values[i], 17) == ticket then
+      results[i] = true
+      freed[#freed + 1] = key
+    end
+    seen[key] = true
+  end
+  if freed[1] then call('DEL', unpack(freed)) end
+  return results
+end
