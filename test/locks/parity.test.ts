@@ -102,27 +102,21 @@ class Play {
     const waits
       = operation.waits && !(Array.isArray(keys) && this.#in('waiting').some((other) => Array.isArray(other.keys)))
     const index = this.#callers.push(caller) - 1
-    const taking = this.#instances[index % 2 === 0 ? 0 : 1]
-      [waits ? 'acquire' : 'tryAcquire'](
-        Array.isArray(keys) ? keys.map((key) => this.#prefix + key) : this.#prefix + keys,
-        {
-          ...(permits === Infinity ? { shared: true } : { permits }),
-          maxWaiters,
-          ttl: operation.brief ? BRIEF : HOUR,
-          renew: !operation.brief,
-          owner: String(index),
-          signal: caller.controller.signal
-        }
-      )
-      .then(
-        (held) => {
-          caller.answeredAt = Date.now()
-          Object.assign(caller, held === null ? { state: 'busy' } : { state: 'holding', held })
-        },
-        (error) => {
-          caller.state = codeOf(error)
-        }
-      )
+    const locks = this.#instances[index % 2 === 0 ? 0 : 1]
+    const prefixed = Array.isArray(keys) ? keys.map((key) => this.#prefix + key) : this.#prefix + keys
+    const taking = locks[waits ? 'acquire' : 'tryAcquire'](prefixed, {
+      ...(permits === Infinity ? { shared: true } : { permits }),
+      maxWaiters,
+      ttl: operation.brief ? BRIEF : HOUR,
+      renew: !operation.brief,
+      owner: String(index),
+      signal: caller.controller.signal
+    }).then((held) => {
+      caller.answeredAt = Date.now()
+      Object.assign(caller, held === null ? { state: 'busy' } : { state: 'holding', held })
+    }, (error) => {
+      caller.state = codeOf(error)
+    })
     if (!waits) await taking
   }
 
@@ -154,11 +148,8 @@ class Play {
     for (const deadline = performance.now() + 5000; performance.now() < deadline; await new Promise(setImmediate)) {
       const unanswered = this.#in('waiting').length
       const locks = await Promise.all(KEYS.map((key) => this.#instances[0].inspect(this.#prefix + key)))
-      if (
-        locks.reduce((sum, { waiting }) => sum + waiting, 0) !== unanswered
-        || this.#in('waiting').length !== unanswered
-      )
-        continue
+      const inLine = locks.reduce((sum, { waiting }) => sum + waiting, 0)
+      if (inLine !== unanswered || this.#in('waiting').length !== unanswered) continue
       if (!locks.every(({ holders }) => holders.every(({ owner }) => isDue(this.#callers[Number(owner)])))) continue
       for (const { owner, expiresAt } of locks.flatMap(({ holders }) => holders)) {
         assertLapsesOnTime(this.#callers[Number(owner)], expiresAt)
