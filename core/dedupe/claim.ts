@@ -1,56 +1,79 @@
+import { InvalidOption, LockLost, retryAfter, StoreUnavailable, Timeout } from '../common/errors.js'
 import type { Logger } from '../common/logger.js'
-import { LockLost, Timeout } from '../common/errors.js'
 import { telemetry } from '../common/telemetry.js'
 import { type Loss, type Prolonged, type Renewable, Renewal } from '../runtime/renewal.js'
 import type { Store } from '../store/store.js'
-import { type DedupeBackend, IF_WANTED, type Report } from './backend.js'
-import { keepAfter, keepAfterFailure, wasCutShort } from './keeping.js'
+import { type DedupeBackend, ONLY_IF_AWAITED, type Report } from './backend.js'
 import type { WorkSettings } from './options.js'
-import { type Ending, Kind } from './outcomes.js'
+import { type Ending, keepAfter, keepAfterFailure, type Outcome, OutcomeKind, wasCutShort } from './outcomes.js'
+import type { DedupeWork } from './types.js'
 
-/** Reports pile up during an outage, so none is tried for much longer than this. */
-const LONGEST_INSISTENCE = 60_000
+/** When a caller that was refused is told to try again. */
+export const RETRY_AFTER_MS = 1000
 
-/** The ID that a claim is on, and the duplicates that wait for it in this process. */
-export interface ClaimSite {
+/** Reports pile up during an outage, so none is retried for longer than this after its claim would have lapsed. */
+const MAX_REPORT_RETRY_MS = 60_000
+
+/** What a claim announces as soon as it has an outcome, or knows that its waiters will get none from it. */
+export interface Decision {
+  /** Resolves after the first try to tell the store. */
+  stored: Promise<void>
+  /** Gives the outcome. Unset if there is none. */
+  encode: (() => Outcome) | undefined
+}
+
+/** What all the claims of an instance have in common. */
+export interface ClaimContext {
   readonly store: Store
   readonly backend: DedupeBackend
-  readonly key: string
-  /** The claim has an outcome, or never will. Once `stored` resolves, its waiters get that or ask anew. */
-  onDecided (stored: Promise<void>, outcome: (() => string) | undefined): void
+  /** Called once for each claim. */
+  onDecided (key: string, decision: Decision): void
 }
 
-/** Tells the store what `report` gives, again and again if the store is away. Resolves after the first try. */
-function insist ({ store }: ClaimSite, settings: WorkSettings, report: () => Promise<unknown>): Promise<void> {
-  return store.retryInBackground(report, settings.ttl + Math.min(settings.keep, LONGEST_INSISTENCE))
+function reportRetryTime ({ ttl, keep }: WorkSettings): number {
+  return ttl + Math.min(keep, MAX_REPORT_RETRY_MS)
 }
 
-/** Frees an ID that may have been claimed for work that never started. */
-export function withdraw (site: ClaimSite, token: string, settings: WorkSettings): Promise<void> {
-  return insist(site, settings, () => site.backend.report(site.key, token, { outcome: false, keep: 0, ended: true, linger: 0 }))
+/** Frees an ID that may have been claimed with `token`, for work that never started. Resolves after the first try. */
+export function giveBack (context: ClaimContext, key: string, token: string, settings: WorkSettings): Promise<void> {
+  const report: Report = { outcome: false, keep: 0, ended: true, linger: 0 }
+  return context.store.retryInBackground(() => context.backend.report(key, token, report), reportRetryTime(settings))
 }
 
-/** The right to do the work for one ID, renewed until the work ends. */
+/**
+ * A claim moves only forwards through these states, and may skip the second.
+ * - `open`: the work runs, and has no outcome yet.
+ * - `decided`: the outcome is fixed but the work goes on, as a handler may after it has replied.
+ * - `ended`: the claim is no longer renewed.
+ */
+type ClaimState = 'open' | 'decided' | 'ended'
+
+/** The right to do the work for one ID. It is renewed until the work ends, and reports the outcome to the store. */
 export class Claim implements Renewable {
   readonly settings: WorkSettings
   readonly log: Logger
-  readonly #site: ClaimSite
+  readonly #context: ClaimContext
+  readonly #key: string
   readonly #token: string
   readonly #renewal: Renewal
-  /** For how long the ID stays taken after the work. Unset until that is decided. */
+  #state: ClaimState = 'open'
+  /** How long the ID stays taken after the work. Unset while the claim is open. */
   #keep: number | undefined
-  /** The decision, while the store does not have it yet. It may have no outcome. */
-  #unreported: { encode: (() => string) | undefined } | undefined
+  /** The decision, until the store has confirmed it. */
+  #unreported: Pick<Decision, 'encode'> | undefined
   #committed = false
-  #ended = false
+  /** Whether `onDecided` was called. A lost claim calls it while still open, since a late outcome is still stored. */
+  #announced = false
 
   /** `since` is a moment of `now()` from before the claim was asked for. */
-  constructor (site: ClaimSite, token: string, settings: WorkSettings, since: number, log: Logger) {
+  constructor (context: ClaimContext, key: string, token: string, settings: WorkSettings, since: number, log: Logger) {
     this.settings = settings
     this.log = log
-    this.#site = site
+    this.#context = context
+    this.#key = key
     this.#token = token
-    this.#renewal = new Renewal(site.store.clock, this, { ttl: settings.ttl, renew: true, maxHold: settings.timeout }, since)
+    const renewalSettings = { ttl: settings.ttl, renew: true, maxHold: settings.timeout }
+    this.#renewal = new Renewal(context.store.clock, this, renewalSettings, since)
   }
 
   /** Aborts when the work times out, the claim is lost or the app closes under it. */
@@ -60,7 +83,7 @@ export class Claim implements Renewable {
 
   /** Whether an outcome would still count. */
   get open (): boolean {
-    return this.#keep === undefined
+    return this.#state === 'open'
   }
 
   /** Whether a call of `commit` has resolved. */
@@ -68,10 +91,10 @@ export class Claim implements Renewable {
     return this.#committed
   }
 
-  /** Makes each ID stay taken however the work ends. If the store does not confirm them all, none counts as committed. */
+  /** Makes each ID stay taken however the work ends. Unless the store confirms them all, none counts as committed. */
   static async commit (claims: readonly Claim[]): Promise<void> {
     const uncommitted = claims.filter((claim) => !claim.#committed)
-    for (const claim of uncommitted) await claim.#storeCommit()
+    for (const claim of uncommitted) await claim.#commitInStore()
     // A time-out or an answer may have freed an ID while the store was being asked.
     for (const claim of uncommitted) if (claim.#freed) throw claim.#cannotCommit()
     for (const claim of uncommitted) claim.#committed = true
@@ -79,32 +102,38 @@ export class Claim implements Renewable {
 
   /**
    * Stores and shares the outcome, and ends the claim in the same step if the work has `ended`. Never rejects.
-   * Only the first outcome counts, but a later failure still frees the ID if it would have as the first.
+   * Only the first outcome counts, but a later failure still frees the ID if it would have done so as the first.
    */
   settle (ending: Ending, ended: boolean): Promise<void> | undefined {
     const keep = this.#committed ? this.settings.keep : keepAfter(ending, this.settings)
-    if (!this.open) {
+    if (this.#state !== 'open') {
       if (keep === 0) this.#keep = 0
       return undefined
     }
-    // Nobody else should pay for the leaving of one caller or one instance, so a duplicate takes over if it may.
-    if (keep === 0 && wasCutShort(ending)) return this.#decide(undefined, 0, ended)
+    const next = ended ? 'ended' : 'decided'
+    // Duplicates should not fail because one caller or one instance left, so one of them takes over if it may.
+    if (keep === 0 && wasCutShort(ending)) return this.#decide(next, 0, undefined)
     const fate = keep === 0 ? 'freed' : this.#committed ? 'committed' : 'kept'
-    let outcome: string | undefined
-    return this.#decide(() => outcome ??= ending.encode(fate), keep, ended)
+    let outcome: Outcome | undefined
+    return this.#decide(next, keep, () => outcome ??= ending.encode(fate))
   }
 
   /** Ends the claim. Unless it was settled or committed, the work counts as never begun. Never rejects. */
   release (): Promise<void> | undefined {
-    if (this.#ended) return undefined
-    if (this.open) return this.#decide(undefined, this.#committed ? this.settings.keep : 0, true)
-    this.#end()
-    return this.#report()
+    switch (this.#state) {
+      case 'open':
+        return this.#decide('ended', this.#committed ? this.settings.keep : 0, undefined)
+      case 'decided':
+        this.#enter('ended')
+        return this.#report()
+      case 'ended':
+        return undefined
+    }
   }
 
   /** As `release`, for work that never began. That frees the ID even if the claim has timed out meanwhile. */
   releaseUnused (): Promise<void> | undefined {
-    if (!this.#ended || this.#committed || this.#freed) return this.release()
+    if (this.#state !== 'ended' || this.#committed || this.#freed) return this.release()
     this.#keep = 0
     this.#unreported = undefined
     return this.#report()
@@ -113,27 +142,33 @@ export class Claim implements Renewable {
   /** Aborts the signal and leaves the claim to lapse. An outcome that still comes is stored if the store takes it. */
   interrupt (reason: Error): void {
     this.#renewal.interrupt(reason)
-    this.#site.onDecided(Promise.resolve(), undefined)
+    this.#announce(Promise.resolve(), undefined)
   }
 
+  /** Called by the renewal. */
   prolong (ttl: number): Prolonged {
-    return this.#site.backend.renew(this.#site.key, this.#token, ttl)
+    return this.#context.backend.renew(this.#key, this.#token, ttl)
   }
 
+  /** Called by the renewal. Gives the reason with which the signal aborts. */
   onLoss (loss: Loss): Error {
     telemetry?.lost('claim', loss)
     if (loss !== 'maxHold') {
-      this.#site.onDecided(Promise.resolve(), undefined)
+      this.#announce(Promise.resolve(), undefined)
       return new LockLost('The claim on this ID was lost')
     }
-    void (this.open ? this.#timeOut() : this.release())
+    void (this.#state === 'open' ? this.#timeOut() : this.release())
     return new Timeout(`The work ran for longer than its timeout of ${this.settings.timeout} ms`)
   }
 
+  get #freed (): boolean {
+    return this.#keep === 0
+  }
+
   /** The store decides whether this run is the one that may commit. */
-  async #storeCommit (): Promise<void> {
-    if (this.#renewal.reason !== undefined || this.#ended || this.#freed) throw this.#cannotCommit()
-    if (await this.#site.backend.commit(this.#site.key, this.#token, this.settings.keep)) return
+  async #commitInStore (): Promise<void> {
+    if (this.#renewal.reason !== undefined || this.#state === 'ended' || this.#freed) throw this.#cannotCommit()
+    if (await this.#context.backend.commit(this.#key, this.#token, this.settings.keep)) return
     this.#renewal.lose('gone')
     throw this.#cannotCommit()
   }
@@ -142,51 +177,99 @@ export class Claim implements Renewable {
     return new LockLost('The claim on this ID is gone, so this run cannot commit', { cause: this.#renewal.reason })
   }
 
-  get #freed (): boolean {
-    return this.#keep === 0
-  }
-
-  /** Where the app says when the work counts as done, a time-out is like a death. Elsewhere waiters are told of it. */
+  /** Waiters get `TIMEOUT`, unless the app uses commits. Then there is no outcome, as if the instance had died. */
   #timeOut (): Promise<void> {
-    if (this.#committed) return this.#decide(undefined, this.settings.keep, true)
-    const encode = this.settings.commit === undefined ? () => Kind.timedOut : undefined
-    return this.#decide(encode, keepAfterFailure(this.settings), true)
+    if (this.#committed) return this.#decide('ended', this.settings.keep, undefined)
+    const encode = this.settings.commit === undefined ? () => OutcomeKind.timedOut : undefined
+    return this.#decide('ended', keepAfterFailure(this.settings), encode)
   }
 
-  #end (): void {
-    this.#ended = true
-    this.#renewal.stop()
-  }
-
-  /** With no outcome, waiters ask anew: one takes over if the ID is free, and otherwise they get `OUTCOME_UNKNOWN`. */
-  #decide (encode: (() => string) | undefined, keep: number, ended: boolean): Promise<void> {
+  /** Without an outcome, waiters ask again: one takes over if the ID is free, or else they get `OUTCOME_UNKNOWN`. */
+  #decide (next: 'decided' | 'ended', keep: number, encode: Decision['encode']): Promise<void> {
     this.#keep = keep
     this.#unreported = { encode }
-    if (ended) this.#end()
+    this.#enter(next)
     const stored = this.#report()
-    this.#site.onDecided(stored, encode)
+    this.#announce(stored, encode)
     return stored
   }
 
-  /** Every try sends how things stand at that moment, so a late one cannot undo a newer one. */
+  #enter (state: 'decided' | 'ended'): void {
+    this.#state = state
+    if (state === 'ended') this.#renewal.stop()
+  }
+
+  #announce (stored: Promise<void>, encode: Decision['encode']): void {
+    if (this.#announced) return
+    this.#announced = true
+    this.#context.onDecided(this.#key, { stored, encode })
+  }
+
+  /**
+   * Tells the store how things stand, and tries again while the store is away. Resolves after the first try.
+   * Every try sends the state of that moment, so a late one cannot undo a newer one.
+   */
   #report (): Promise<void> {
-    const { backend, key } = this.#site
+    const { store, backend } = this.#context
     let warned = false
-    return insist(this.#site, this.settings, async () => {
+    return store.retryInBackground(async () => {
       const encode = this.#unreported?.encode
       // Sending `keep` a second time could undo a `forget`.
       const keep = this.#unreported !== undefined || this.#freed ? this.#keep ?? false : false
-      const report: Report = { outcome: false, keep, ended: this.#ended, linger: 2 * this.settings.ttl }
-      if (encode !== undefined) report.outcome = this.#freed ? IF_WANTED : encode()
+      const report: Report = { outcome: false, keep, ended: this.#state === 'ended', linger: 2 * this.settings.ttl }
+      if (encode !== undefined) report.outcome = this.#freed ? ONLY_IF_AWAITED : encode()
       try {
-        const wanted = await backend.report(key, this.#token, report)
-        if (wanted && encode !== undefined) await backend.report(key, this.#token, { ...report, outcome: encode() })
+        const awaited = await backend.report(this.#key, this.#token, report)
+        if (awaited && encode !== undefined) {
+          await backend.report(this.#key, this.#token, { ...report, outcome: encode() })
+        }
       } catch (err) {
         if (!warned) this.log.warn({ err }, 'fastify-coordination: could not store an outcome, and will try again')
         warned = true
         throw err
       }
       this.#unreported = undefined
-    })
+    }, reportRetryTime(this.settings))
+  }
+}
+
+/** What the user's code sees of a claim. Under `skipOnError` there may be none, and nothing aborts the signal. */
+export class Work implements DedupeWork {
+  readonly id: string
+  readonly #claim: Claim | undefined
+  readonly #signalSource: { readonly signal: AbortSignal }
+  readonly #keeps: boolean
+  /** The work of an earlier guard of the same request, which one `commit()` covers too. */
+  readonly #outer: Work | undefined
+
+  constructor (id: string, claim: Claim | undefined, keep: number, outer?: Work) {
+    this.id = id
+    this.#claim = claim
+    this.#signalSource = claim ?? new AbortController()
+    this.#keeps = keep > 0
+    this.#outer = outer
+  }
+
+  /** The signal is made when it is first read. */
+  get signal (): AbortSignal {
+    return this.#signalSource.signal
+  }
+
+  /** This is a getter so that it can be destructured, and costs nothing when it is not used. */
+  get commit (): () => Promise<void> {
+    return async () => {
+      const claims = this.#claimsThatKeep()
+      if (claims.length === 0) throw new InvalidOption('commit() needs option "keep", which is how long a commit lasts')
+      if (!claims.every((claim) => claim !== undefined)) {
+        const error = new StoreUnavailable('This work runs without a claim on its ID, so it cannot commit')
+        throw retryAfter(RETRY_AFTER_MS, error)
+      }
+      await Claim.commit(claims)
+    }
+  }
+
+  #claimsThatKeep (): (Claim | undefined)[] {
+    const outer = this.#outer === undefined ? [] : this.#outer.#claimsThatKeep()
+    return this.#keeps ? [...outer, this.#claim] : outer
   }
 }

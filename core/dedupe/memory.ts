@@ -1,9 +1,13 @@
-import { now } from '../runtime/time.js'
 import { ExpiringMap } from '../runtime/expiring-map.js'
 import { INSTANCE_LENGTH } from '../runtime/runtime.js'
+import { now } from '../runtime/time.js'
 import type { Namespace } from '../store/memory/namespace.js'
-import { type Bid, type DedupeBackend, IF_WANTED, type Report, type Standing, topicOf } from './backend.js'
+import {
+  type ClaimRequest, type ClaimResult, type DedupeBackend, ONLY_IF_AWAITED, type Report, topicOf
+} from './backend.js'
+import type { Outcome } from './outcomes.js'
 
+/** What the store has for one ID. It expires `keep` after `until`. */
 interface Entry {
   token: string
   fingerprint: string
@@ -12,14 +16,14 @@ interface Entry {
   keep: number
   /** The IDs of the instances that wait. */
   waiters: string[]
-  outcome: string | undefined
+  outcome: Outcome | undefined
 }
 
 export class MemoryDedupe implements DedupeBackend {
   readonly #namespace: Namespace
   readonly #entries: ExpiringMap<Entry>
   /** Outcomes for waiters, by the token of their claim. */
-  readonly #shared: ExpiringMap<{ outcome: string, at: number }>
+  readonly #shared: ExpiringMap<{ outcome: Outcome, at: number }>
 
   constructor (namespace: Namespace) {
     this.#namespace = namespace
@@ -27,8 +31,9 @@ export class MemoryDedupe implements DedupeBackend {
     this.#shared = namespace.table('dedupe-outcome', () => new ExpiringMap(namespace.clock))
   }
 
-  async claim (key: string, { token, fingerprint, ttl, keep, watch, awaited }: Bid): Promise<Standing> {
-    const shared = awaited === undefined ? undefined : this.#shared.get(awaited)
+  async claim (key: string, request: ClaimRequest): Promise<ClaimResult> {
+    const { token, fingerprint, ttl, keep, watch, awaitedToken } = request
+    const shared = awaitedToken === undefined ? undefined : this.#shared.get(awaitedToken)
     if (shared !== undefined) return { state: 'shared', ...shared }
 
     const time = now()
@@ -37,7 +42,9 @@ export class MemoryDedupe implements DedupeBackend {
       this.#save(key, { token, fingerprint, until: time + ttl, keep, waiters: [], outcome: undefined })
       return { state: 'claimed' }
     }
-    if (entry.outcome !== undefined || entry.until <= time) return { state: 'kept', fingerprint: entry.fingerprint, outcome: entry.outcome }
+    if (entry.outcome !== undefined || entry.until <= time) {
+      return { state: 'kept', fingerprint: entry.fingerprint, outcome: entry.outcome }
+    }
     const instance = token.slice(0, INSTANCE_LENGTH)
     if (watch && !entry.waiters.includes(instance)) entry.waiters.push(instance)
     return { state: 'running', token: entry.token, fingerprint: entry.fingerprint, lapsesAt: entry.until }
@@ -63,7 +70,7 @@ export class MemoryDedupe implements DedupeBackend {
     const entry = this.#entries.get(key)
     if (entry?.token !== token) return false
     if (entry.waiters.length > 0) {
-      if (outcome === IF_WANTED) return true
+      if (outcome === ONLY_IF_AWAITED) return true
       if (outcome !== false) this.#shared.set(token, { outcome, at: now() }, now() + linger)
       for (const instance of entry.waiters) this.#namespace.wake(instance, topicOf(token), true)
     }

@@ -35,7 +35,11 @@ export const workChecks: Checks<WorkSettings> = {
   skipOnError: boolean
 }
 
-export const runChecks: Checks<RunSettings> = { ...workChecks, onDuplicate: oneOf('reject', 'share'), signal: abortSignal }
+export const runChecks: Checks<RunSettings> = {
+  ...workChecks,
+  onDuplicate: oneOf('reject', 'share'),
+  signal: abortSignal
+}
 
 /** As a default, `commit` would change what every guard and `run` in the app promises. */
 export const defaultChecks: Checks<WorkSettings> = {
@@ -46,7 +50,10 @@ export const defaultChecks: Checks<WorkSettings> = {
 }
 
 export const forgetChecks: Checks<{ route: string | undefined, scope: unknown }> = {
-  route: (value, name) => typeof value === 'string' && ROUTE.test(value) ? value : refuse(name, 'a method and a path, such as "POST /pay"', value),
+  route (value, name) {
+    if (typeof value === 'string' && ROUTE.test(value)) return value
+    return refuse(name, 'a method and a path, such as "POST /pay"', value)
+  },
   scope: (value) => value
 }
 
@@ -62,7 +69,7 @@ export const workDefaults: WorkSettings = {
   skipOnError: false
 }
 
-/** Lays a call's options over `defaults`. With `commit`, no default may weaken its promise. */
+/** Reads a call's options. With `commit`, defaults for `rerun` and `skipOnError` are ignored, as they weaken it. */
 export function readWorkOptions<Settings extends WorkSettings> (
   given: unknown, checks: Checks<Settings>, defaults: Settings
 ): Settings {
@@ -70,9 +77,13 @@ export function readWorkOptions<Settings extends WorkSettings> (
   if (commit === undefined) return readOptions(given, checks, defaults)
 
   const settings = readOptions(given, checks, { ...defaults, rerun: false, skipOnError: false })
-  if (settings.keep === 0) throw new InvalidOption('Option "commit" needs option "keep", which is how long a commit lasts')
+  if (settings.keep === 0) {
+    throw new InvalidOption('Option "commit" needs option "keep", which is how long a commit lasts')
+  }
   if (settings.rerun) {
-    throw new InvalidOption('Option "rerun" cannot go with "commit". With `commit: \'manual\'`, work that fails before commit() runs again.')
+    throw new InvalidOption(
+      'Option "rerun" cannot go with "commit". With `commit: \'manual\'`, work that fails before commit() runs again.'
+    )
   }
   return settings
 }

@@ -1,38 +1,77 @@
-import { type CoordinationError, NotReplayable, Timeout } from '../common/errors.js'
+import { Closing, type CoordinationError, followedWork, isOwnError, NotReplayable, Timeout } from '../common/errors.js'
+import type { WorkSettings } from './options.js'
 
-/** An outcome is a string whose first character tells its kind. This is part of the stored format. */
-export const Kind = { response: 'R', value: 'V', error: 'E', unreplayable: 'N', timedOut: 'T' } as const
+// What the end of a piece of work leaves behind: an outcome for its duplicates, and a time for which its ID stays
+// taken. A time of 0 means that the ID is free, and that the work may run again.
 
-/** What became of an ID: its work may run again, its outcome is kept, or that and the work has committed. */
+/** What duplicates get, as a string whose first character tells its kind. This is part of the stored format. */
+export type Outcome = string
+
+export const OutcomeKind = { response: 'R', value: 'V', error: 'E', unreplayable: 'N', timedOut: 'T' } as const
+
+/** What became of an ID: its work may run again, its outcome is kept, or it is kept and the work has committed. */
 export type Fate = 'freed' | 'kept' | 'committed'
 
 /** How a piece of work ended. */
 export interface Ending {
   /** Gives the outcome. It is called only if the outcome is kept or awaited, and never throws. */
-  encode (fate: Fate): string
-  /** It threw, answered with a 5xx or broke off. */
+  encode (fate: Fate): Outcome
+  /** Whether the work threw, answered with a 5xx or broke off. */
   failed: boolean
   statusCode: unknown
-  /** What it threw. */
+  /** What the work threw. */
   error?: unknown
-  /** Its caller had left by then, so a failure may be only the work's answer to that. */
+  /** Whether its caller had left by then. A failure may then be no more than the work's reaction to that. */
   callerLeft?: boolean
-  /** It had no effect and is of use only to callers like its own, so it is kept only after a commit. */
+  /** Whether it had no effect and suits only callers like its own, as a 304 does. Only a commit keeps it then. */
   disposable?: boolean
 }
 
-/** The outcome of work whose result cannot be given to duplicates. `reason` follows "its outcome". */
-export function unreplayable (reason: string): string {
-  return Kind.unreplayable + reason
+/** The outcome of work whose result cannot be given to duplicates. `reason` continues the words "its outcome". */
+export function unreplayable (reason: string): Outcome {
+  return OutcomeKind.unreplayable + reason
 }
 
 export const TOO_LARGE = unreplayable('is larger than maxBytes')
-export const UNFIT = unreplayable('answers other request headers, such as another Accept or If-Match')
+export const HEADERS_DIFFER = unreplayable('answers other request headers, such as another Accept or If-Match')
 export const UNREADABLE = unreplayable('is in a form that this instance cannot read')
 
-/** What a duplicate gets for an outcome that holds no result. */
-export function errorFor (outcome: string): CoordinationError {
-  if (outcome === Kind.timedOut) return new Timeout('The work for this ID timed out')
-  const reason = (outcome.startsWith(Kind.unreplayable) ? outcome : UNREADABLE).slice(1)
+/** The error that a duplicate gets for an outcome that holds no result. */
+export function errorFor (outcome: Outcome): CoordinationError {
+  if (outcome === OutcomeKind.timedOut) return new Timeout('The work for this ID timed out')
+  const reason = (outcome.startsWith(OutcomeKind.unreplayable) ? outcome : UNREADABLE).slice(1)
   return new NotReplayable(`The work for this ID has run, but its outcome ${reason}`)
+}
+
+/** Statuses which usually say that the work was not done and that the same request may yet succeed. */
+const NOT_DONE: ReadonlySet<unknown> = new Set([401, 403, 408, 409, 425, 429])
+
+function isFailure ({ failed, statusCode }: Ending): boolean {
+  return failed || (typeof statusCode === 'number' && statusCode >= 400)
+}
+
+/** Whether the work seems to have failed only because its caller left or its app is closing. */
+export function wasCutShort (ending: Ending): boolean {
+  return (ending.callerLeft === true && isFailure(ending)) || ending.error instanceof Closing
+}
+
+/** How long the ID stays taken if work that has not called `commit()` fails, times out or dies. */
+export function keepAfterFailure ({ keep, rerun, commit }: WorkSettings): number {
+  return rerun || commit === 'manual' ? 0 : keep
+}
+
+/** How long the ID stays taken if work that has not called `commit()` ends with `ending`. */
+export function keepAfter (ending: Ending, settings: WorkSettings): number {
+  if (settings.commit === 'start') return settings.keep
+  if (ending.disposable === true) return 0
+  if (settings.commit === 'manual') return isFailure(ending) ? 0 : settings.keep
+  if (NOT_DONE.has(ending.statusCode) && !followedWork(ending.error)) return 0
+  return ending.failed ? keepAfterFailure(settings) : settings.keep
+}
+
+/** Gives a warning if the ID of uncommitted work is freed by the status of an error that the app did not choose. */
+export function warningFor (ending: Ending, settings: WorkSettings, place: string): string | undefined {
+  if (!isOwnError(ending.error) || keepAfter(ending, settings) >= keepAfterFailure(settings)) return undefined
+  return `fastify-coordination: ${ending.error.code} ended the work of "${place}" and freed its ID in spite of "keep", `
+    + 'so a retry will run the work again. If that could repeat an effect, set option "commit" or call commit().'
 }

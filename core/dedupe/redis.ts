@@ -2,7 +2,7 @@ import { now } from '../runtime/time.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { keyIn } from '../store/redis/keyspace.js'
 import { Script } from '../store/redis/script.js'
-import type { Bid, DedupeBackend, Report, Standing } from './backend.js'
+import type { ClaimRequest, ClaimResult, DedupeBackend, Report } from './backend.js'
 import lua from './lua.generated.js'
 
 /** An outcome that is `true` was too long to come with the reply. */
@@ -12,14 +12,14 @@ type ClaimReply
     | [state: 'kept', token: string, fingerprint: string, outcome: string | boolean]
     | [state: 'shared', outcome: string | true, age: number]
 
-const script = new Script(lua.entry, lua.claim, lua.read, lua.renew, lua.commit, lua.report, lua.forget)
+const script = new Script(lua.claim, lua.read, lua.renew, lua.commit, lua.report, lua.forget)
 const claim = script.operation<ClaimReply>('claim', { durable: (reply) => reply === true || reply[0] !== 'running' })
 const claimAfterWait = script.operation<ClaimReply>('claimAfterWait', claim)
 const readKept = script.operation<string | false>('readKept', { idempotent: true })
 const readShared = script.operation<string | false>('readShared', { idempotent: true })
 const renew = script.operation<boolean>('renew', { durable: (renewed) => renewed })
 const commit = script.operation<boolean>('commit', { durable: (committed) => committed })
-const report = script.operation<boolean>('report', { durable: (wanted) => !wanted })
+const report = script.operation<boolean>('report', { durable: (awaited) => !awaited })
 const forget = script.operation<boolean>('forget', { durable: (dropped) => dropped })
 
 const SPACE = 'dedupe'
@@ -32,15 +32,20 @@ export class RedisDedupe implements DedupeBackend {
     this.#redis = redis
   }
 
-  async claim (key: string, bid: Bid): Promise<Standing> {
+  async claim (key: string, request: ClaimRequest): Promise<ClaimResult> {
+    const { awaitedToken, ttl, keep } = request
     const tag = this.#redis.keyspace.tagOf(key)
     const entry = keyIn(tag, SPACE, key)
-    const operation = bid.awaited === undefined ? claim : claimAfterWait
-    const shared = bid.awaited === undefined ? [] : [keyIn(tag, OUTCOME_SPACE, bid.awaited)]
+    const operation = awaitedToken === undefined ? claim : claimAfterWait
+    const shared = awaitedToken === undefined ? [] : [keyIn(tag, OUTCOME_SPACE, awaitedToken)]
     for (;;) {
-      const reply = await this.#redis.call(operation, tag, [...shared, entry], [bid.token, bid.fingerprint, String(bid.ttl + bid.keep), String(bid.keep), bid.watch])
+      const args = [request.token, request.fingerprint, String(ttl + keep), String(keep), request.watch]
+      const reply = await this.#redis.call(operation, tag, [...shared, entry], args)
       if (reply === true) return { state: 'claimed' }
-      if (reply[0] === 'running') return { state: 'running', token: reply[1], fingerprint: reply[2], lapsesAt: now() + reply[3] }
+      if (reply[0] === 'running') {
+        const [state, token, fingerprint, msLeft] = reply
+        return { state, token, fingerprint, lapsesAt: now() + msLeft }
+      }
 
       if (reply[0] === 'kept') {
         const [state, token, fingerprint, inline] = reply
@@ -53,7 +58,7 @@ export class RedisDedupe implements DedupeBackend {
         const outcome = inline === true ? await this.#redis.call(readShared, tag, shared, []) : inline
         if (outcome !== false) return { state, outcome, at }
       }
-      // A long outcome went away before it was fetched, so the ID stands differently now.
+      // A long outcome went away before it was fetched, so the ID's state has changed and is asked for again.
     }
   }
 
@@ -67,7 +72,8 @@ export class RedisDedupe implements DedupeBackend {
 
   report (key: string, token: string, { outcome, keep, ended, linger }: Report): Promise<boolean> {
     const tag = this.#redis.keyspace.tagOf(key)
-    return this.#redis.call(report, tag, [keyIn(tag, SPACE, key), keyIn(tag, OUTCOME_SPACE, token)], [token, outcome, keep !== false && String(keep), ended, linger])
+    const keys = [keyIn(tag, SPACE, key), keyIn(tag, OUTCOME_SPACE, token)]
+    return this.#redis.call(report, tag, keys, [token, outcome, keep !== false && String(keep), ended, linger])
   }
 
   forget (key: string): Promise<boolean> {

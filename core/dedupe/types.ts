@@ -3,12 +3,13 @@ import type { Key } from '../common/keys.js'
 
 /** What the work for an ID is told. */
 export interface DedupeWork {
+  /** The ID, as a string. */
   readonly id: string
-  /** Aborts with `TIMEOUT` at `timeout`, with `LOCK_LOST` if the claim is lost, and with `CLOSING` at `closeTimeout`. */
+  /** Aborts with `TIMEOUT` at `timeout`, `LOCK_LOST` if the claim is lost, and `CLOSING` at `closeTimeout`. */
   readonly signal: AbortSignal
   /**
-   * Call it just before the effect. Once it has resolved, the work for this ID does not run again within `keep`, however
-   * this run ends. Rejects with `LOCK_LOST` if the claim is gone, so only one run gets past it. Safe to repeat.
+   * Call it just before the effect. Once it has resolved, the work for this ID does not run again within `keep`,
+   * however this run ends. Rejects with `LOCK_LOST` if the claim is gone, so only one run gets past it. Safe to repeat.
    */
   readonly commit: () => Promise<void>
 }
@@ -17,11 +18,12 @@ export interface DedupeWork {
 export interface DedupeWorkOptions {
   /** How long a finished outcome answers later duplicates. Default: 0, which frees the ID at once. */
   keep?: Duration | undefined
-  /** With `keep`: whether work that failed, timed out or died may run again. Default: false, which means at most once. */
+  /** With `keep`: whether work that failed, timed out or died may run again. Default: false, so at most once. */
   rerun?: boolean | undefined
   /**
-   * From when every ending is kept, whatever its status: the claim (`'start'`), or the call of `commit()` (`'manual'`),
-   * before which a failure frees the ID. Needs `keep`, and excludes `rerun`. Default: none, so the status decides.
+   * The point after which the ID stays taken however the work ends: the claim (`'start'`), or the call of `commit()`
+   * (`'manual'`), before which a failure frees the ID. Needs `keep`, and excludes `rerun`.
+   * Default: none, so the status decides.
    */
   commit?: 'start' | 'manual' | undefined
   /** The longest that the work may run. Then its signal aborts and waiters get `TIMEOUT`. Default: 30 minutes. */
@@ -49,7 +51,10 @@ export interface DedupeRunOptions extends DedupeWorkOptions {
 export type DedupeOptions = Omit<DedupeWorkOptions, 'commit'>
 
 export interface DedupeForgetOptions {
-  /** The guarded route as it was declared, with any prefix, such as `'POST /orders/:id/pay'`. Default: none, for an ID of `run`. */
+  /**
+   * The guarded route as it was declared, with any prefix, such as `'POST /orders/:id/pay'`.
+   * Default: none, for an ID of `run`.
+   */
   route?: string | undefined
   /** What the guard's `scope` gave. Default: `'public'`. */
   scope?: Key | undefined

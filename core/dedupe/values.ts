@@ -1,7 +1,9 @@
 import { deserialize, serialize } from 'node:v8'
 import { type CoordinationErrorClass, errorCodes } from '../common/errors.js'
 import { isRecord } from '../common/options.js'
-import { type Ending, errorFor, Kind, TOO_LARGE, UNREADABLE, unreplayable } from './outcomes.js'
+import { type Ending, errorFor, type Outcome, OutcomeKind, TOO_LARGE, UNREADABLE, unreplayable } from './outcomes.js'
+
+// Turns what the function of a `run` returned or threw into an outcome, and back.
 
 interface ErrorFields {
   name: string
@@ -10,12 +12,12 @@ interface ErrorFields {
   statusCode?: unknown
 }
 
-/** JavaScript can throw anything, and what is no Error is copied as it is. */
+/** JavaScript can throw anything, and a value that is not an Error is copied as it is. */
 type Thrown = { fields: ErrorFields } | { value: unknown }
 
 const ownErrors = new Map<unknown, CoordinationErrorClass>(Object.entries(errorCodes))
 
-function encode (kind: string, value: unknown, maxBytes: number): string {
+function encode (kind: string, value: unknown, maxBytes: number): Outcome {
   try {
     const bytes = serialize(value)
     return bytes.length > maxBytes ? TOO_LARGE : kind + bytes.toString('base64')
@@ -24,7 +26,7 @@ function encode (kind: string, value: unknown, maxBytes: number): string {
   }
 }
 
-function decode (outcome: string): unknown {
+function decode (outcome: Outcome): unknown {
   try {
     return deserialize(Buffer.from(outcome.slice(1), 'base64'))
   } catch {
@@ -37,19 +39,19 @@ function fieldsOf ({ name, message, code, statusCode }: ErrorFields): ErrorField
 }
 
 export function valueEnding (value: unknown, maxBytes: number): Ending {
-  return { encode: () => encode(Kind.value, value, maxBytes), failed: false, statusCode: undefined }
+  return { encode: () => encode(OutcomeKind.value, value, maxBytes), failed: false, statusCode: undefined }
 }
 
 export function errorEnding (error: unknown, maxBytes: number, callerLeft: boolean): Ending {
   const thrown: Thrown = error instanceof Error ? { fields: fieldsOf(error) } : { value: error }
   const statusCode = isRecord(error) ? error.statusCode : undefined
-  return { encode: () => encode(Kind.error, thrown, maxBytes), failed: true, statusCode, error, callerLeft }
+  return { encode: () => encode(OutcomeKind.error, thrown, maxBytes), failed: true, statusCode, error, callerLeft }
 }
 
-/** Gives a fresh copy of the value in `outcome`, or throws one of its error. */
-export function valueOf (outcome: string): unknown {
-  if (outcome.startsWith(Kind.value)) return decode(outcome)
-  if (!outcome.startsWith(Kind.error)) throw errorFor(outcome)
+/** Gives a fresh copy of the value in `outcome`, or throws a fresh copy of its error. */
+export function valueOf (outcome: Outcome): unknown {
+  if (outcome.startsWith(OutcomeKind.value)) return decode(outcome)
+  if (!outcome.startsWith(OutcomeKind.error)) throw errorFor(outcome)
   const thrown = decode(outcome) as Thrown
   if ('value' in thrown) throw thrown.value
   const Class = ownErrors.get(thrown.fields.code) ?? Error

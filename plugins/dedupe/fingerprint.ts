@@ -7,15 +7,19 @@ class EndOf {
   constructor (readonly container: object) {}
 }
 
-/** Whether `value` is a part that @fastify/multipart attached to a body. It is among its own `fields`, as no JSON can be. */
+/** Whether `value` is a part from @fastify/multipart. Such a part is among its own `fields`, which JSON cannot fake. */
 function isFormPart (value: object): value is Record<string, unknown> {
-  if (!('fields' in value && 'fieldname' in value) || !isRecord(value.fields) || typeof value.fieldname !== 'string') return false
-  const namesakes = value.fields[value.fieldname]
-  return namesakes === value || (Array.isArray(namesakes) && namesakes.includes(value))
+  if (!('fields' in value && 'fieldname' in value)) return false
+  if (!isRecord(value.fields) || typeof value.fieldname !== 'string') return false
+  const sameName = value.fields[value.fieldname]
+  return sameName === value || (Array.isArray(sameName) && sameName.includes(value))
 }
 
-/** What `container` holds, in an order that does not depend on that of its properties. Nothing if that cannot be seen. */
-function membersOf (container: object): [sign: string, members: unknown[]] | undefined {
+/**
+ * A character for the kind of `container`, and its members in an order that does not depend on that of its properties.
+ * Gives nothing if the members cannot be read.
+ */
+function membersOf (container: object): [kind: string, members: unknown[]] | undefined {
   if (Array.isArray(container)) return ['[', container]
   if (isFormPart(container)) {
     const { filename, mimetype, value, _buf: bytes } = container
@@ -23,8 +27,11 @@ function membersOf (container: object): [sign: string, members: unknown[]] | und
     return value === undefined && !Buffer.isBuffer(bytes) ? undefined : ['@', [filename, mimetype, value, bytes]]
   }
   if ('toJSON' in container && typeof container.toJSON === 'function') return ['=', [container.toJSON()]]
-  if (container instanceof Map || container instanceof Set || container instanceof URLSearchParams) return ['<', [...container]]
-  if (Object.prototype.toString.call(container) !== '[object Object]' || ('pipe' in container && typeof container.pipe === 'function')) return undefined
+  if (container instanceof Map || container instanceof Set || container instanceof URLSearchParams) {
+    return ['<', [...container]]
+  }
+  if (Object.prototype.toString.call(container) !== '[object Object]') return undefined
+  if ('pipe' in container && typeof container.pipe === 'function') return undefined
   const members: unknown[] = []
   for (const name of Object.keys(container).sort()) {
     const member: unknown = Reflect.get(container, name)
@@ -33,7 +40,7 @@ function membersOf (container: object): [sign: string, members: unknown[]] | und
   return ['{', members]
 }
 
-/** A digest of `root`, or nothing if it holds a stream, a function or a cycle. No depth overflows the stack. */
+/** A digest of `root`, or nothing if it holds a stream, a function or a cycle. It works at any depth. */
 export function fingerprintOf (root: unknown): string | undefined {
   const stack = [root]
   const open = new Set<object>()

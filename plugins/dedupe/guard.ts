@@ -1,48 +1,49 @@
-import type { FastifyInstance, FastifyRequest } from 'fastify'
-import { Duplicate, IdRequired, InvalidOption } from '../../core/common/errors.js'
-import { createGuard, type Guard } from '../guard/index.js'
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
+import { type CoordinationError, Duplicate, IdRequired, InvalidOption } from '../../core/common/errors.js'
 import { toKey } from '../../core/common/keys.js'
-import { isFirstInScope } from '../scope.js'
 import { randomToken } from '../../core/common/tokens.js'
-import { now } from '../../core/runtime/time.js'
-import type { Attempt } from '../../core/dedupe/caller.js'
+import type { Attempt } from '../../core/dedupe/caller-groups.js'
+import { type Claim, Work } from '../../core/dedupe/claim.js'
 import { type Deduplicator, keyOf } from '../../core/dedupe/dedupe.js'
+import { type Ending, errorFor, HEADERS_DIFFER } from '../../core/dedupe/outcomes.js'
+import { now } from '../../core/runtime/time.js'
+import { createGuard, type Guard, type GuardedRequest, type GuardSteps } from '../guard/index.js'
+import type { Recording, ResponseHeaders } from '../guard/response.js'
+import { isFirstInScope } from '../scope.js'
+import { adaptResponse, type Conditions, digestOf, isConditional, isSafe } from './conditions.js'
 import { fingerprintOf, requestFingerprint } from './fingerprint.js'
-import { type Conditions, digestOf, fit, isSafe } from './fit.js'
 import { idInHeader } from './id-header.js'
 import { type GuardSettings, IDEMPOTENCY_KEY } from './options.js'
-import { OutcomeSteps } from './outcome-steps.js'
-import { errorFor, UNFIT } from '../../core/dedupe/outcomes.js'
-import { responseOf } from './responses.js'
-import { Work } from '../../core/dedupe/work.js'
+import { decodeResponse, encodeResponse } from './responses.js'
 
 const kClaims = Symbol('fastify-coordination.claims')
 
-/** A request, with the keys that it has claimed so far and its work for the last. */
+/** A request, with the keys that its guards have asked for so far, and the work of the last guard. */
 type ClaimingRequest = FastifyRequest & { [kClaims]?: { keys: string[], work?: Work } }
 
-/** The key that a request asks for, and how. */
-type Ask = [key: string, attempt: Attempt]
-
-/** A getter, so that a request without a dedupe guard pays nothing. */
+/** Adds `request.dedupe` as a getter, so that a request without a dedupe guard pays nothing. */
 export function decorateDedupe (app: FastifyInstance): void {
   if (!isFirstInScope(app, kClaims)) return
   app.decorateRequest('dedupe', { getter (this: ClaimingRequest) { return this[kClaims]?.work ?? null } })
 }
 
-/** The guard that refuses duplicates of a request in flight, or with `share` gives them its response. */
+/** Makes the guard that refuses duplicates of a request in flight, or with `share` gives them its response. */
 export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings, share: boolean): Guard {
   const { id: idFrom, scope: scopeFrom = 'public', fingerprint: fingerprintFrom } = settings
   if (settings.scope === undefined && (share || settings.keep > 0)) {
-    throw new InvalidOption('A guard that shares or keeps responses needs option "scope": a function that gives the user, or "public" if anyone may see them')
+    throw new InvalidOption('A guard that shares or keeps responses needs option "scope": '
+      + 'a function that gives the user, or "public" if anyone may see them')
   }
   const duplicateStatus = settings.statusCode ?? (idFrom === IDEMPOTENCY_KEY ? 409 : 429)
   const idName = typeof idFrom === 'string' ? `The ${idFrom} header` : 'The ID'
   let warned = false
 
-  /** What cannot be compared equals nothing else, so its duplicates neither run nor get another request's response. */
-  function incomparable (request: FastifyRequest): string {
-    if (!warned) request.log.warn('fastify-coordination: this request cannot be fingerprinted, so its duplicates get ID_REUSED; set option "fingerprint"')
+  /** For a request that cannot be compared. Its duplicates then neither run nor get another request's response. */
+  function uniqueFingerprint (request: FastifyRequest): string {
+    if (!warned) {
+      request.log.warn('fastify-coordination: this request cannot be fingerprinted, so its duplicates get ID_REUSED; '
+        + 'set option "fingerprint"')
+    }
     warned = true
     return randomToken()
   }
@@ -60,7 +61,9 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
     const owner = scopeFrom === 'public' ? scopeFrom : scopeFrom(request)
     const scope = toKey(typeof owner === 'object' ? await owner : owner, 'The scope')
     let fingerprint: string | undefined = ''
-    if (fingerprintFrom !== false) fingerprint = fingerprintFrom === undefined ? requestFingerprint(request) : fingerprintOf(await fingerprintFrom(request))
+    if (fingerprintFrom === undefined) fingerprint = requestFingerprint(request)
+    else if (fingerprintFrom !== false) fingerprint = fingerprintOf(await fingerprintFrom(request))
+    fingerprint ??= uniqueFingerprint(request)
 
     let key = keyOf(`${request.method} ${url}`, scope, id)
     // A second guard with the same ID gets a key of its own, or the request would be its own duplicate.
@@ -68,19 +71,23 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
     while (claims.keys.includes(key)) key += '+'
     claims.keys.push(key)
 
-    fingerprint ??= incomparable(request)
-    let ask: Ask = [key, { settings, share, fingerprint, since: now(), client: guarded, log: request.log }]
+    let attempt: Attempt = { settings, share, fingerprint, since: now(), client: guarded, log: request.log }
     try {
       for (;;) {
-        const answer = await deduplicator.begin(...ask)
+        const answer = await deduplicator.begin(key, attempt)
         if (typeof answer !== 'string') {
-          claims.work = new Work(id, answer, ask[1].settings.keep, claims.work)
-          return answer && guarded.add(new OutcomeSteps(deduplicator, answer, reply, guarded))
+          // This request does the work: the handler runs, and its response settles the claim.
+          claims.work = new Work(id, answer, attempt.settings.keep, claims.work)
+          if (answer !== undefined) guarded.add(new ClaimSteps(deduplicator, answer, reply, guarded))
+          return
         }
-        const { response, conditions } = responseOf(answer)
-        const fitting = await fit(request, response, conditions)
-        if (fitting !== undefined) return guarded.replay(fitting)
-        ask = askAgain(request, ask, conditions)
+        // This request is a duplicate, and the answer is the outcome of the first.
+        const { response, conditions } = decodeResponse(answer)
+        const adapted = await adaptResponse(request, response, conditions)
+        if (adapted !== undefined) return guarded.replay(adapted)
+        const next = nextAttempt(request, key, attempt, conditions)
+        key = next.key
+        attempt = next.attempt
       }
     } catch (error) {
       if (error instanceof Duplicate) error.statusCode = duplicateStatus
@@ -89,11 +96,76 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
   })
 }
 
-/** For a duplicate that the outcome does not fit: how it can have the work done for itself. Throws if that is not safe. */
-function askAgain (request: FastifyRequest, [key, attempt]: Ask, conditions: Conditions | undefined): Ask {
+/** How a duplicate can have the work done for itself, when the outcome answers other headers. Throws if unsafe. */
+function nextAttempt (
+  request: FastifyRequest, key: string, attempt: Attempt, conditions: Conditions | undefined
+): { key: string, attempt: Attempt } {
   const { settings } = attempt
-  if (conditions?.fate === 'freed') return [key, attempt]
-  if (!isSafe(request) || settings.commit !== undefined || conditions?.fate === 'committed') throw errorFor(UNFIT)
+  if (conditions?.fate === 'freed') return { key, attempt }
+  const mustNotRunAgain = !isSafe(request) || settings.commit !== undefined || conditions?.fate === 'committed'
+  if (mustNotRunAgain) throw errorFor(HEADERS_DIFFER)
   // The ID stays taken, so requests with the same headers share a run under a key beside it, which keeps nothing.
-  return [`${key} ${digestOf(request, conditions?.headers ?? [])}`, { ...attempt, settings: { ...settings, keep: 0 } }]
+  const keyForHeaders = `${key} ${digestOf(request, conditions?.headers ?? [])}`
+  return { key: keyForHeaders, attempt: { ...attempt, settings: { ...settings, keep: 0 } } }
+}
+
+/** Turns the response of a request that holds a claim into the claim's outcome, and then ends the claim. */
+class ClaimSteps implements GuardSteps {
+  readonly #deduplicator: Deduplicator
+  readonly #claim: Claim
+  readonly #reply: FastifyReply
+  readonly #guarded: GuardedRequest
+  readonly #headersBefore: ResponseHeaders
+
+  constructor (deduplicator: Deduplicator, claim: Claim, reply: FastifyReply, guarded: GuardedRequest) {
+    this.#deduplicator = deduplicator
+    this.#claim = claim
+    this.#reply = reply
+    this.#guarded = guarded
+    this.#headersBefore = reply.getHeaders()
+  }
+
+  get recordUpTo (): number {
+    return this.#claim.open ? this.#claim.settings.maxBytes : 0
+  }
+
+  /** The rest of the stream goes at its reader's pace, and duplicates have nothing to gain from waiting for it. */
+  onTooLarge (): void {
+    if (this.#guarded.handlerRan) void this.#claim.settle(this.#endingOf('unrecorded'), false)
+  }
+
+  onResponse (recording: Recording): Promise<void> | undefined {
+    if (!this.#guarded.handlerRan) return undefined
+    const ending = this.#endingOf(recording)
+    if (ending.error !== undefined) {
+      const { method, routeOptions } = this.#reply.request
+      this.#deduplicator.warnIfFreed(this.#claim, ending, `${method} ${routeOptions.url}`)
+    }
+    return this.#claim.settle(ending, !this.#guarded.handlerRunning)
+  }
+
+  onEnd (): Promise<void> | undefined {
+    return this.#guarded.handlerRan ? this.#claim.release() : this.#claim.releaseUnused()
+  }
+
+  interrupt (reason: CoordinationError): void {
+    this.#claim.interrupt(reason)
+  }
+
+  #endingOf (recording: Recording): Ending {
+    const { request } = this.#reply
+    const { error, clientLeft } = this.#guarded
+    const { statusCode } = typeof recording === 'string' ? this.#reply : recording
+    const source = { request, headersBefore: this.#headersBefore, maxBytes: this.#claim.settings.maxBytes }
+    // Before a manual commit nothing has been done, so an answer that nobody gave is not worth keeping.
+    const gaveUp = this.#guarded.returnedInSilence && this.#claim.settings.commit === 'manual'
+    return {
+      encode: (fate) => encodeResponse(recording, source, fate),
+      failed: statusCode >= 500 || this.#guarded.threw || recording === 'broken' || gaveUp,
+      statusCode,
+      error,
+      callerLeft: clientLeft,
+      disposable: isConditional(request, statusCode) && isSafe(request)
+    }
+  }
 }

@@ -2,10 +2,10 @@ import type { FastifyRequest } from 'fastify'
 import { parseList } from 'structured-headers'
 import { InvalidId } from '../../core/common/errors.js'
 
-/** Wider than a structured field's string, which has only ASCII. */
+/** A quoted string. Unlike that of a structured field, it may hold more than ASCII. */
 const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/
 
-/** The ID in the header `name`, if there is one. It may be repeated, but a request with two different IDs is refused. */
+/** The ID in the header `name`, if there is one. The header may be repeated, but not with different IDs. */
 export function idInHeader (request: FastifyRequest, name: string): unknown {
   const value = request.headers[name]
   if (typeof value !== 'string' || !(value.startsWith('"') || value.includes(','))) return value
@@ -14,7 +14,7 @@ export function idInHeader (request: FastifyRequest, name: string): unknown {
   return [...ids][0]
 }
 
-/** Node.js joins repeated lines with commas, which a bare ID may have too. A value that a hook has set is one line. */
+/** Node.js joins repeated lines with commas, which a bare ID may have too. A value set by a hook is one line. */
 function linesOf ({ raw: { rawHeaders = [] } }: FastifyRequest, name: string, value: string): string[] {
   const lines = rawHeaders.filter((_, index) => index % 2 === 1 && rawHeaders[index - 1]?.toLowerCase() === name)
   return lines.join(', ') === value ? lines : [value]

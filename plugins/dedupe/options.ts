@@ -16,6 +16,10 @@ export const IDEMPOTENCY_KEY = 'idempotency-key'
 
 const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/
 
+function readHeaderName (value: unknown): string | undefined {
+  return typeof value === 'string' && HEADER_NAME.test(value) ? value.toLowerCase() : undefined
+}
+
 function callbackOr<T> (expected: string, read: (value: unknown) => T | undefined): Check<T | RequestCallback> {
   return (value, name) => typeof value === 'function'
     ? callback<RequestCallback>()(value, name)
@@ -24,7 +28,7 @@ function callbackOr<T> (expected: string, read: (value: unknown) => T | undefine
 
 export const guardChecks: Checks<GuardSettings> = {
   ...workChecks,
-  id: callbackOr('a header name', (value) => typeof value === 'string' && HEADER_NAME.test(value) ? value.toLowerCase() : undefined),
+  id: callbackOr('a header name', readHeaderName),
   required: boolean,
   scope: callbackOr('"public"', (value) => value === 'public' ? value : undefined),
   fingerprint: callbackOr('false', (value) => value === false ? value : undefined),

@@ -1,10 +1,12 @@
 import type { FastifyRequest } from 'fastify'
+import { errorFor, type Fate, type Outcome, OutcomeKind, TOO_LARGE, unreplayable } from '../../core/dedupe/outcomes.js'
 import type { RecordedResponse, Recording, ResponseHeaders } from '../guard/response.js'
-import { type Conditions, conditionsOf } from './fit.js'
-import { errorFor, type Fate, Kind, TOO_LARGE, unreplayable } from '../../core/dedupe/outcomes.js'
+import { type Conditions, conditionsOf } from './conditions.js'
 
-type Form = 'text' | 'base64' | 'none' | 'unsent'
-type Head = [statusCode: number, headers: ResponseHeaders, body: Form, notes?: Notes]
+// Turns a recorded response into an outcome, and back. The encoding is part of the stored format.
+
+type BodyEncoding = 'text' | 'base64' | 'none' | 'unsent'
+type Head = [statusCode: number, headers: ResponseHeaders, body: BodyEncoding, notes?: Notes]
 
 /** Stored only for a response that has any. The first release ignores them, and stored none. */
 interface Notes extends Pick<RecordedResponse, 'beforeHooks'> {
@@ -19,8 +21,9 @@ interface Source {
   maxBytes: number
 }
 
-/** Headers that belong to one caller or one connection. */
-const PERSONAL = /^(set-cookie2?|access-control-.*|(x-)?ratelimit(-.*)?|connection|keep-alive|proxy-connection|te|trailer|transfer-encoding|upgrade)$/
+/** Headers that belong to one caller or one connection, and so are not stored. */
+const PER_CALLER = /^(set-cookie2?|access-control-.*|(x-)?ratelimit(-.*)?)$/
+const PER_CONNECTION = /^(connection|keep-alive|proxy-connection|te|trailer|transfer-encoding|upgrade)$/
 
 const WITHOUT_RESPONSE = {
   unrecorded: TOO_LARGE,
@@ -28,19 +31,19 @@ const WITHOUT_RESPONSE = {
   broken: unreplayable('broke off')
 }
 
-function formOf (body: RecordedResponse['body']): Form {
+function bodyEncodingOf (body: RecordedResponse['body']): BodyEncoding {
   if (body === undefined) return 'none'
   if (body === null) return 'unsent'
   return typeof body === 'string' ? 'text' : 'base64'
 }
 
-function bodyOf (form: Form, text: string): RecordedResponse['body'] {
+function bodyOf (form: BodyEncoding, text: string): RecordedResponse['body'] {
   if (form === 'none') return undefined
   if (form === 'unsent') return null
   return form === 'text' ? text : Buffer.from(text, form)
 }
 
-/** For the stored `headers` only. What was there before the guard was the first caller's own. */
+/** Gives `beforeHooks` for the stored `headers`. A value from before the guard is the first caller's, and left out. */
 function beforeHooksOf (
   { beforeHooks }: RecordedResponse, headers: ResponseHeaders, beforeGuard: ResponseHeaders
 ): Notes['beforeHooks'] {
@@ -51,7 +54,8 @@ function beforeHooksOf (
 }
 
 /** The outcome for a response: a line of JSON, then the body. */
-export function encodeResponse (recording: Recording, { request, headersBefore, maxBytes }: Source, fate: Fate): string {
+export function encodeResponse (recording: Recording, source: Source, fate: Fate): Outcome {
+  const { request, headersBefore, maxBytes } = source
   if (typeof recording === 'string') return WITHOUT_RESPONSE[recording]
   const { statusCode, body } = recording
   if (Buffer.byteLength(body ?? '') > maxBytes) return TOO_LARGE
@@ -59,19 +63,20 @@ export function encodeResponse (recording: Recording, { request, headersBefore, 
   const headers: ResponseHeaders = {}
   for (const name in recording.headers) {
     const value = recording.headers[name]
-    if ((value !== headersBefore[name] || name === 'content-type') && !PERSONAL.test(name)) headers[name] = value
+    const setAfterGuard = value !== headersBefore[name] || name === 'content-type'
+    if (setAfterGuard && !PER_CALLER.test(name) && !PER_CONNECTION.test(name)) headers[name] = value
   }
-  const head: Head = [statusCode, headers, formOf(body)]
+  const head: Head = [statusCode, headers, bodyEncodingOf(body)]
   const conditions = conditionsOf(request, recording, fate)
   const beforeHooks = beforeHooksOf(recording, headers, headersBefore)
   if (conditions !== undefined || beforeHooks !== undefined) head.push({ conditions, beforeHooks })
   const text = typeof body === 'string' ? body.toWellFormed() : body?.toString('base64') ?? ''
-  return `${Kind.response}${JSON.stringify(head)}\n${text}`
+  return `${OutcomeKind.response}${JSON.stringify(head)}\n${text}`
 }
 
 /** Gives the response in `outcome`, marked as a replay, or throws why there is none. */
-export function responseOf (outcome: string): { response: RecordedResponse, conditions: Conditions | undefined } {
-  if (!outcome.startsWith(Kind.response)) throw errorFor(outcome)
+export function decodeResponse (outcome: Outcome): { response: RecordedResponse, conditions: Conditions | undefined } {
+  if (!outcome.startsWith(OutcomeKind.response)) throw errorFor(outcome)
   const headEnd = outcome.indexOf('\n')
   const [statusCode, headers, form, { conditions, beforeHooks } = {}] = JSON.parse(outcome.slice(1, headEnd)) as Head
   const text = outcome.slice(headEnd + 1)

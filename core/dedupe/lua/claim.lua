@@ -1,4 +1,4 @@
--- Claims an ID, or tells what stands in the way.
+-- Claims an ID, or tells why it is taken.
 --
 -- keys       the ID's entry
 -- arguments  token, fingerprint, ttl plus keep and keep as strings, and whether to wake the caller's instance
@@ -7,8 +7,12 @@
 --              { 'kept', token, fingerprint, outcome or false }
 --            An outcome is given as true if it is too long for a receipt; read.lua fetches it.
 
+-- include ../../store/redis/lua/prelude.lua
+-- include ./entry.lua
+
 local INLINE_BYTES = 2048
 
+-- Gives an outcome as the reply has it: itself, true if it is too long, or false if there is none.
 local function inline(outcome)
   return #outcome > INLINE_BYTES or (outcome ~= '' and outcome)
 end
@@ -25,15 +29,15 @@ function ops.claim(entry, token, fingerprint, life, keep, watch)
     return true
   end
 
-  local holder, heldPrint, heldKeep, waiters, outcome = readEntry(entry)
+  local holder, heldFingerprint, heldKeep, waiters, outcome = readEntry(entry)
   local left = entryLeft - heldKeep
-  if outcome ~= '' or left <= 0 then return { 'kept', holder, heldPrint, inline(outcome) } end
+  if outcome ~= '' or left <= 0 then return { 'kept', holder, heldFingerprint, inline(outcome) } end
 
   local instance = string.sub(token, 1, 10) .. ' '
   if watch and not string.find(waiters, instance, 1, true) then
-    call('SET', entry, entryOf(holder, heldPrint, heldKeep, waiters .. instance, ''), 'KEEPTTL')
+    call('SET', entry, entryOf(holder, heldFingerprint, heldKeep, waiters .. instance, ''), 'KEEPTTL')
   end
-  return { 'running', holder, heldPrint, left }
+  return { 'running', holder, heldFingerprint, left }
 end
 
 -- As `claim`, for a caller that has waited: it first looks for what the awaited claim left.

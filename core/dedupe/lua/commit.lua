@@ -2,7 +2,10 @@
 --
 -- keys       the ID's entry
 -- arguments  token, keep as a string
--- reply      whether the claim still stood
+-- reply      false if the claim had lapsed or ended
+
+-- include ../../store/redis/lua/prelude.lua
+-- include ./entry.lua
 
 function ops.commit(entry, token, keep)
   local holder, fingerprint, heldKeep, waiters, outcome = readEntry(entry)

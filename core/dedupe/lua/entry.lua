@@ -1,7 +1,9 @@
--- An ID's entry is one string, so that a fresh claim is a single SET. Its first line has, with spaces between them, the
--- token, the fingerprint, `keep`, and the IDs of the instances that wait. The outcome follows, once there is one.
+-- An ID's entry is one string, so that a fresh claim is a single SET. Its first line has the token, the fingerprint,
+-- `keep` and the IDs of the instances that wait, with spaces between them. The outcome follows, once there is one.
 --
 -- The entry expires `keep` after its claim lapses or ends, so its time to live tells whether the claim still stands.
+
+-- include ../../store/redis/lua/prelude.lua
 
 local function entryOf(token, fingerprint, keep, waiters, outcome)
   return token .. ' ' .. fingerprint .. ' ' .. keep .. ' ' .. waiters .. '\n' .. outcome

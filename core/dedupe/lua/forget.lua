@@ -3,6 +3,9 @@
 -- keys   the ID's entry
 -- reply  whether anything was kept
 
+-- include ../../store/redis/lua/prelude.lua
+-- include ./entry.lua
+
 function ops.forget(entry)
   local holder, fingerprint, keep, waiters, outcome = readEntry(entry)
   if not holder then return false end

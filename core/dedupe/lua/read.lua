@@ -1,3 +1,8 @@
+-- Fetches the outcomes that are too long to come with the reply of claim.lua.
+
+-- include ../../store/redis/lua/prelude.lua
+-- include ./entry.lua
+
 -- Fetches a long outcome that is kept.
 --
 -- keys       the ID's entry

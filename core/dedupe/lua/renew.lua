@@ -2,7 +2,10 @@
 --
 -- keys       the ID's entry
 -- arguments  token, ttl
--- reply      whether the claim still stood
+-- reply      false if the claim had lapsed or ended
+
+-- include ../../store/redis/lua/prelude.lua
+-- include ./entry.lua
 
 function ops.renew(entry, token, ttl)
   local holder, _, keep = readEntry(entry)

@@ -1,9 +1,16 @@
 -- Stores an outcome, ends the claim and wakes its waiters.
 --
 -- keys       the ID's entry; the claim's outcome
--- arguments  token; the outcome, false for none, or true for one that was left out in case nobody waits;
---            keep as a string, or false to leave it; whether the work has ended; how long waiters have to fetch the outcome
--- reply      true if the outcome that was left out is wanted, in which case nothing has changed
+-- arguments  token
+--            the outcome, false for none, or true for one that was left out in case nobody waits
+--            keep as a string, or false to leave it
+--            whether the work has ended
+--            how long waiters have to fetch the outcome
+-- reply      true if the outcome that was left out is awaited, in which case nothing has changed
+
+-- include ../../store/redis/lua/prelude.lua
+-- include ../../store/redis/lua/messages.lua
+-- include ./entry.lua
 
 function ops.report(entry, shared, token, outcome, keep, ended, linger)
   local holder, fingerprint, heldKeep, waiters, kept = readEntry(entry)

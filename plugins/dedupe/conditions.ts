@@ -3,20 +3,20 @@ import { promisify } from 'node:util'
 import zlib from 'node:zlib'
 import { negotiate } from '@fastify/accept-negotiator'
 import type { FastifyRequest } from 'fastify'
-import { describesBody } from '../guard/replay.js'
-import type { RecordedResponse, ResponseHeaders } from '../guard/response.js'
 import { LARGEST_OUTCOME } from '../../core/dedupe/options.js'
 import type { Fate } from '../../core/dedupe/outcomes.js'
+import { describesBody } from '../guard/replay.js'
+import type { RecordedResponse, ResponseHeaders } from '../guard/response.js'
 
 // A response can depend on its request's headers, as a 304, a range or a translation does. This file finds out which,
 // and whether a duplicate may have it.
 
-/** Stored with a response that may not fit every duplicate. */
+/** Stored with a response that may not suit every duplicate. */
 export interface Conditions {
   /** The request headers that the response depends on, and a digest of their values. */
   headers: string[]
   digest: string
-  /** Its encoding was sent to a client that had not asked for it, and so is no matter of negotiation. */
+  /** Set if the first client got an encoding that it had not asked for. Duplicates then get it too. */
   alwaysEncoded?: true
   fate: Fate
 }
@@ -35,7 +35,7 @@ const HEADERS_BY_STATUS: Partial<Record<number, string[]>> = {
 /** A duplicate gets its own CORS headers and encoding, and `*` names nothing that could be compared. */
 const NOT_COMPARED = new Set(['origin', 'accept-encoding', '*', ''])
 
-/** They say who is asking, as the scope does. A retry of a payment must find its outcome after a new sign-in. */
+/** These say who is asking, as the scope does. A retry of a payment must find its outcome after a new sign-in. */
 const CREDENTIALS = new Set(['authorization', 'cookie'])
 
 type Decoder = (body: Buffer, options: { maxOutputLength: number }) => Promise<Buffer>
@@ -91,11 +91,11 @@ export function conditionsOf (request: FastifyRequest, response: RecordedRespons
 }
 
 /** Gives `response` in a form that is valid for `request`, or nothing if there is none. */
-export function fit (
+export function adaptResponse (
   request: FastifyRequest, response: RecordedResponse, conditions: Conditions | undefined
 ): RecordedResponse | undefined | Promise<RecordedResponse | undefined> {
   if (conditions === undefined) {
-    // The first release stored this one, without the headers that it answers.
+    // Only the first release stores such a status without conditions, so the headers that it answers are not known.
     if (response.statusCode in HEADERS_BY_STATUS && isSafe(request)) return undefined
   } else if (digestOf(request, conditions.headers) !== conditions.digest) {
     return undefined
