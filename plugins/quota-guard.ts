@@ -1,23 +1,23 @@
 import type { FastifyReply, RouteGenericInterface } from 'fastify'
+import type { Duration } from '../core/common/durations.js'
 import { QuotaExceeded, retryAfter, StoreUnavailable } from '../core/common/errors.js'
-import { createGuard, type Guard, type GuardRequest } from './guard/index.js'
+import type { Key } from '../core/common/keys.js'
 import { boolean, callback, readOptions, valueOrCallback } from '../core/common/options.js'
-import type { Store } from '../core/store/store.js'
 import type { QuotaBackend } from '../core/quotas/backend.js'
-import { showIfTightest } from './quota-headers.js'
 import { useChecks } from '../core/quotas/options.js'
 import { type Charge, charge } from '../core/quotas/quotas.js'
-import type { Duration } from '../core/common/durations.js'
-import type { Key } from '../core/common/keys.js'
+import type { Store } from '../core/store/store.js'
+import { createGuard, type Guard, type GuardRequest } from './guard/index.js'
+import { showIfTightest } from './quota-headers.js'
 
 export interface QuotaGuardOptions<Route extends RouteGenericInterface = RouteGenericInterface> {
-  /** One budget across all routes and instances. */
+  /** Whose budget the request uses. One key is one budget across all routes and instances. */
   key: (request: GuardRequest<Route>) => Key | Promise<Key>
   /** How much may be used in one window. */
   limit: number | ((request: GuardRequest<Route>) => number | Promise<number>)
   /** How long a window lasts, from the first use that is allowed. */
   window: Duration
-  /** Default: 1. */
+  /** How much the request counts. Default: 1. */
   cost?: number | ((request: GuardRequest<Route>) => number | Promise<number>) | undefined
   /** Whether to give the use back after the handler has run. Default: after a 5xx. */
   refundIf?: ((reply: FastifyReply) => boolean | Promise<boolean>) | undefined
@@ -31,7 +31,10 @@ const CLIENT_CLOSED_REQUEST = 499
 
 const afterServerError: RefundIf = (reply) => reply.statusCode >= 500
 
-export function quotaGuard<Route extends RouteGenericInterface> (store: Store, backend: QuotaBackend, options: QuotaGuardOptions<Route>): Guard {
+/** Makes the guard that counts a request before its handler runs, and may refund it once the response is known. */
+export function quotaGuard<Route extends RouteGenericInterface> (
+  store: Store, backend: QuotaBackend, options: QuotaGuardOptions<Route>
+): Guard {
   const settings = readOptions(options, {
     key: callback<QuotaGuardOptions<Route>['key']>(),
     limit: valueOrCallback<GuardRequest<Route>, number>(useChecks.limit),
@@ -71,21 +74,24 @@ export function quotaGuard<Route extends RouteGenericInterface> (store: Store, b
       onStart: () => reply.hasHeader('x-ratelimit-remaining') && showIfTightest(reply, allowance),
       onResponse () {
         if (!guarded.handlerRan) return result.refund()
-        const gaveUp = (guarded.threw || reply.statusCode >= 500) && guarded.clientLeft
-        return (gaveUp ? refundAfterHangUp : refundIfAsked)(settings.refundIf, reply, result)
+        const failedAfterHangUp = (guarded.threw || reply.statusCode >= 500) && guarded.clientLeft
+        return (failedAfterHangUp ? refundAfterHangUp : refundIfAsked)(settings.refundIf, reply, result)
       }
     })
   })
 }
 
-/** Gives no promise unless it has to, since the response waits for one. */
+/** Returns a promise only when it has to, since the response is held back until that settles. */
 function refundIfAsked (refundIf: RefundIf, reply: FastifyReply, { refund }: Charge): Promise<void> | undefined {
   const decide = (wanted: boolean): Promise<void> | undefined => wanted ? refund() : undefined
   const wanted = refundIf(reply)
   return wanted instanceof Promise ? wanted.then(decide) : decide(wanted)
 }
 
-/** Work that fails once its client has left is no fault of the server's, or hanging up would make every request free. */
+/**
+ * Shows `refundIf` the status 499 for work that failed after its client had left. If that counted as a server error,
+ * a client could make every request free by hanging up.
+ */
 async function refundAfterHangUp (refundIf: RefundIf, reply: FastifyReply, result: Charge): Promise<void> {
   const { statusCode } = reply
   try {

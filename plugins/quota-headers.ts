@@ -13,7 +13,7 @@ const kShown = Symbol('fastify-coordination.allowance')
 
 type LimitedReply = FastifyReply & { [kShown]?: Allowance }
 
-/** Sets the `x-ratelimit-*` headers, unless they show a tighter limit: that of another guard, or of another plugin. */
+/** Sets the `x-ratelimit-*` headers, unless they already show a tighter limit of another guard or plugin. */
 export function showIfTightest (reply: LimitedReply, allowance: Allowance): void {
   const remaining = reply.getHeader('x-ratelimit-remaining')
   if (remaining !== undefined) {
@@ -21,7 +21,7 @@ export function showIfTightest (reply: LimitedReply, allowance: Allowance): void
     const isOwn = own?.remaining === remaining && own.limit === reply.getHeader('x-ratelimit-limit')
     const furtherCalls = isOwn ? own.furtherCalls : Number(remaining)
     if (furtherCalls < allowance.furtherCalls) return
-    // Of two that run out together, the one that comes back later decides when the client can go on.
+    // Of two limits that run out together, the one that resets later decides when the client can go on.
     const resetsLater = Number(reply.getHeader('x-ratelimit-reset')) >= allowance.resetInSeconds
     if (furtherCalls === allowance.furtherCalls && resetsLater) return
   }

@@ -1,7 +1,7 @@
 import { ExpiringMap } from '../runtime/expiring-map.js'
 import { toEpoch } from '../runtime/time.js'
 import { memoryTime, type Namespace, type Table } from '../store/memory/namespace.js'
-import type { QuotaBackend, Taken, Use } from './backend.js'
+import type { QuotaBackend, TakeResult, Use } from './backend.js'
 
 interface Window {
   used: number
@@ -11,7 +11,7 @@ interface Window {
 
 export class MemoryQuotas implements QuotaBackend, Table {
   readonly #windows: ExpiringMap<Window>
-  #opened = 0
+  #windowsOpened = 0
 
   constructor ({ clock }: Namespace) {
     this.#windows = new ExpiringMap(clock)
@@ -21,13 +21,16 @@ export class MemoryQuotas implements QuotaBackend, Table {
     return this.#windows.keys()
   }
 
-  async take (key: string, { cost, limit, window: length }: Use): Promise<Taken> {
+  async take (key: string, { cost, limit, window: length }: Use): Promise<TakeResult> {
     const time = memoryTime()
     let window = this.#windows.get(key)
     const used = window?.used ?? 0
     const allowed = used + cost <= limit
     if (allowed && cost > 0) {
-      if (window === undefined) this.#windows.set(key, window = { used, endsAt: time + length, id: String(++this.#opened) }, window.endsAt)
+      if (window === undefined) {
+        window = { used, endsAt: time + length, id: String(++this.#windowsOpened) }
+        this.#windows.set(key, window, window.endsAt)
+      }
       window.used += cost
     }
     const endsAt = window?.endsAt ?? time

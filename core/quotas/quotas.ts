@@ -12,8 +12,9 @@ export interface Charge extends QuotaResult {
   resetInMs: number
 }
 
-export async function charge ({ lifecycle }: Store, backend: QuotaBackend, given: unknown, use: Use): Promise<Charge> {
-  lifecycle.assertUsable()
+/** Counts `use` against the key `given` if it fits. Both `take` and the guard are built on this. */
+export async function charge (store: Store, backend: QuotaBackend, given: unknown, use: Use): Promise<Charge> {
+  store.lifecycle.assertUsable()
   const key = toKey(given, 'The quota key')
   const [allowed, usedBefore, resetAt, resetInMs, windowId] = await backend.take(key, use)
   if (!allowed) telemetry?.quotaRefused()
@@ -24,8 +25,11 @@ export async function charge ({ lifecycle }: Store, backend: QuotaBackend, given
     remaining: Math.max(0, use.limit - Number(usedBefore) - counted),
     resetAt,
     resetInMs,
-    // Not even a failed refund is tried again: it may have counted.
-    refund: () => refunding ??= counted === 0 ? Promise.resolve() : backend.refund(key, counted, windowId).then(ignore)
+    refund () {
+      // A refund is sent only once. Even one that failed may have been counted.
+      refunding ??= counted === 0 ? Promise.resolve() : backend.refund(key, counted, windowId).then(ignore)
+      return refunding
+    }
   }
 }
 
@@ -38,7 +42,7 @@ export function createQuotas (store: Store, backend: QuotaBackend): Quotas {
 
     async peek (key, options) {
       store.lifecycle.assertUsable()
-      // The rest of `take`'s options pass too, so that one object can serve both.
+      // The other options of `take` are accepted too, so that one object can serve both methods.
       const { limit } = readOptions(options, useChecks, { cost: 1, window: 1 })
       const [used, resetAt] = await backend.peek(toKey(key, 'The quota key')) || [0, null]
       return { remaining: Math.max(0, limit - Number(used)), resetAt }

@@ -1,12 +1,12 @@
 import { ignore } from '../common/promises.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { Script } from '../store/redis/script.js'
-import type { QuotaBackend, Taken, Use } from './backend.js'
+import type { QuotaBackend, TakeResult, Use } from './backend.js'
 import lua from './lua.generated.js'
 
 const script = new Script(lua.window)
 
-const take = script.operation<Taken>('take', { durable: ([allowed]) => allowed })
+const take = script.operation<TakeResult>('take', { durable: ([allowed]) => allowed })
 const refund = script.operation<false>('refund')
 const peek = script.operation<[string, number] | false>('peek', { idempotent: true })
 const reset = script.operation<false>('reset')
@@ -21,7 +21,7 @@ export class RedisQuotas implements QuotaBackend {
     this.#space = space
   }
 
-  take (key: string, { cost, limit, window }: Use): Promise<Taken> {
+  take (key: string, { cost, limit, window }: Use): Promise<TakeResult> {
     return this.#redis.callOn(take, this.#space, key, [String(cost), limit, window], ([allowed, , , , windowId]) => {
       if (allowed && cost > 0) this.refund(key, cost, windowId).catch(ignore)
     })

@@ -11,6 +11,7 @@ export interface QuotaOptions {
 }
 
 export interface QuotaResult {
+  /** Whether the use fitted in the limit, and so was counted. */
   allowed: boolean
   /** What is left in the window, after this use if it was allowed. */
   remaining: number
@@ -21,8 +22,9 @@ export interface QuotaResult {
 }
 
 export interface QuotaState {
+  /** What is left of the limit. */
   remaining: number
-  /** `null` while no window is open. */
+  /** When the window ends, in epoch milliseconds; `null` while none is open. */
   resetAt: number | null
 }
 
