@@ -5,7 +5,7 @@ import { negotiate } from '@fastify/accept-negotiator'
 import type { FastifyRequest } from 'fastify'
 import { LARGEST_OUTCOME } from '../../core/dedupe/options.js'
 import type { Fate } from '../../core/dedupe/outcomes.js'
-import { describesBody } from '../guard/replay.js'
+import { describesBody } from '../guard/recorder.js'
 import type { RecordedResponse, ResponseHeaders } from '../guard/response.js'
 
 // A response can depend on its request's headers, as a 304, a range or a translation does. This file finds out which,

@@ -158,7 +158,7 @@ class ClaimSteps implements GuardSteps {
     const { statusCode } = typeof recording === 'string' ? this.#reply : recording
     const source = { request, headersBefore: this.#headersBefore, maxBytes: this.#claim.settings.maxBytes }
     // Before a manual commit nothing has been done, so an answer that nobody gave is not worth keeping.
-    const gaveUp = this.#guarded.returnedInSilence && this.#claim.settings.commit === 'manual'
+    const gaveUp = this.#guarded.returnedNothingAfterHangUp && this.#claim.settings.commit === 'manual'
     return {
       encode: (fate) => encodeResponse(recording, source, fate),
       failed: statusCode >= 500 || this.#guarded.threw || recording === 'broken' || gaveUp,

@@ -2,7 +2,7 @@ import type { FastifyReply, FastifyRequest } from 'fastify'
 import { isRecord } from '../../core/common/options.js'
 import type { ReplyWatch } from './reply.js'
 
-/** In the config of a route whose handler is wrapped. */
+/** Marks the config of a route whose handler is wrapped. */
 export const kWatched = Symbol('fastify-coordination.watched')
 
 const warnedServers = new WeakSet<object>()
@@ -15,20 +15,24 @@ export function isWatched (request: FastifyRequest): boolean {
 export function warnUnwatched ({ is404, log, method, routeOptions, server }: FastifyRequest): void {
   if (is404 || warnedServers.has(server.server)) return
   warnedServers.add(server.server)
-  log.warn(`fastify-coordination: ${method} ${routeOptions.url} was declared before the plugin had loaded, or outside its scope, so guards cannot see its handler end. Put \`await app.register(coordination)\` before the routes.`)
+  log.warn(`fastify-coordination: ${method} ${routeOptions.url} was declared before the plugin had loaded, `
+    + 'or outside its scope, so guards cannot see its handler end. '
+    + 'Put `await app.register(coordination)` before the routes.')
 }
 
+/** A `replying` handler has returned no promise or awaits `reply`, and so ends when it sends. */
+type HandlerState = 'pending' | 'running' | 'replying' | 'ended'
+
 /**
- * Runs a request's handler, and knows whether it is still at work. Where other plugins have wrapped the handler, it sees
- * each layer, and the work lasts as long as any of them.
+ * Runs a request's handler, and knows whether it is still at work. Where other plugins have wrapped the handler, it
+ * sees each layer, and the work lasts as long as any of them.
  */
 export class HandlerWatch {
   /** Called once, when a handler that was `running` after its response was decided has ended. */
   onEnd: (() => void) | undefined
   /** The handler returned nothing after its client had left, so its empty response may mean that it gave up. */
-  returnedInSilence = false
-  /** A `replying` handler has returned no promise or awaits `reply`, and so ends when it sends. */
-  #state: 'pending' | 'running' | 'replying' | 'ended' = 'pending'
+  returnedNothingAfterHangUp = false
+  #state: HandlerState = 'pending'
   /** Inner layers whose promise has not settled. */
   #innerLayers = 0
   #replyAwaited = false
@@ -46,7 +50,7 @@ export class HandlerWatch {
     return this.#state !== 'pending'
   }
 
-  /** A hook has answered without Fastify noticing, so the guards have ended or are about to. The handler must not run. */
+  /** Whether a hook has answered without Fastify noticing. The guards are then ending, so the handler must not run. */
   get tooLate (): boolean {
     return this.#watch.sendCalled || this.#watch.decided
   }
@@ -71,7 +75,7 @@ export class HandlerWatch {
     if (result !== this.#reply && isRecord(result) && typeof result.then === 'function') {
       return Promise.resolve(result).then((value) => this.#resolved(value), (error) => this.#rethrow(error))
     }
-    this.#become('replying')
+    this.#setState('replying')
     return result
   }
 
@@ -79,7 +83,7 @@ export class HandlerWatch {
   noteReplyAwaited (): void {
     if (!this.started) return
     this.#replyAwaited = true
-    this.#become(this.#state === 'running' ? 'replying' : this.#state)
+    this.#setState(this.#state === 'running' ? 'replying' : this.#state)
   }
 
   #runInner (handler: () => unknown): unknown {
@@ -88,27 +92,27 @@ export class HandlerWatch {
     this.#innerLayers++
     return result.finally(() => {
       this.#innerLayers--
-      this.#become(this.#state)
+      this.#setState(this.#state)
     })
   }
 
   #resolved (value: unknown): unknown {
     const reply = this.#reply
-    this.#become('ended')
+    this.#setState('ended')
     // Handing Fastify the reply keeps it from sending a second time.
     if (this.#watch.sendCalled) return value === undefined || !reply.sent ? reply : value
     // Fastify sends no empty response to a client that has left, and no hook would tell of the end.
-    this.returnedInSilence = value === undefined && this.#watch.gone && !this.#watch.begun
-    return this.returnedInSilence ? reply.send() : value
+    this.returnedNothingAfterHangUp = value === undefined && this.#watch.gone && !this.#watch.begun
+    return this.returnedNothingAfterHangUp ? reply.send() : value
   }
 
   #rethrow (error: unknown): never {
     if (!this.#watch.sendCalled) this.#watch.noteError(error)
-    this.#become('ended')
+    this.#setState('ended')
     throw error
   }
 
-  #become (state: 'pending' | 'running' | 'replying' | 'ended'): void {
+  #setState (state: HandlerState): void {
     this.#state = state
     this.#onChange()
     const { onEnd } = this

@@ -4,8 +4,8 @@ import { isRecord } from '../../core/common/options.js'
 import { GuardedRequest, type WorkTracker } from './request.js'
 
 export { installGuardHooks } from './hooks.js'
-export type { GuardSteps } from './steps.js'
 export type { GuardedRequest } from './request.js'
+export type { GuardSteps } from './steps.js'
 
 /** A `preHandler` hook, for a route or for `addHook`. Its loose parameters leave the route's own types alone. */
 export type Guard = (request: unknown, reply: unknown, done: (error?: Error) => void) => void
@@ -13,7 +13,8 @@ export type Guard = (request: unknown, reply: unknown, done: (error?: Error) => 
 /** The request that a guard's callbacks get. */
 export type GuardRequest<Route extends RouteGenericInterface = RouteGenericInterface> = FastifyRequest<Route>
 
-type PartOf<Schema, Name extends string> = Schema extends Record<Name, infer Part extends TSchema> ? Static<Part> : unknown
+type PartOf<Schema, Name extends string>
+  = Schema extends Record<Name, infer Part extends TSchema> ? Static<Part> : unknown
 
 /** Types a guard's request from a TypeBox route schema: `guard<RouteOf<typeof schema>>(…)`. */
 export interface RouteOf<Schema> {
@@ -23,17 +24,23 @@ export interface RouteOf<Schema> {
   Headers: PartOf<Schema, 'headers'>
 }
 
-/** Lets a request in by returning, or refuses it by throwing. What it takes, it gives back in steps passed to `guarded.add`. */
+/**
+ * Lets a request in by returning, or refuses it by throwing. If it takes something, it passes the steps that give it
+ * back to `guarded.add`.
+ */
 export type Admit<Route extends RouteGenericInterface>
   = (request: GuardRequest<Route>, reply: FastifyReply, guarded: GuardedRequest) => void | Promise<void>
 
-/** Passes on when a retry can help, if `error` knows. */
+/** Sets the `Retry-After` header, if `error` says when a retry can help. */
 export function setRetryAfter (reply: FastifyReply, error: unknown): void {
-  if (isRecord(error) && typeof error.retryAfterMs === 'number') reply.header('retry-after', Math.max(1, Math.ceil(error.retryAfterMs / 1000)))
+  if (!isRecord(error) || typeof error.retryAfterMs !== 'number') return
+  reply.header('retry-after', Math.max(1, Math.ceil(error.retryAfterMs / 1000)))
 }
 
-/** Makes a guard. The hook takes a callback, since only such a hook can answer a request and be sure that nothing else runs. */
-export function createGuard<Route extends RouteGenericInterface = RouteGenericInterface> (work: WorkTracker, admit: Admit<Route>): Guard {
+/** Makes a guard. It takes a callback, since only such a hook can answer a request and be sure nothing else runs. */
+export function createGuard<Route extends RouteGenericInterface = RouteGenericInterface> (
+  work: WorkTracker, admit: Admit<Route>
+): Guard {
   return function guard (anyRequest, anyReply, done) {
     const request = anyRequest as GuardRequest<Route>
     const reply = anyReply as FastifyReply
@@ -47,7 +54,7 @@ export function createGuard<Route extends RouteGenericInterface = RouteGenericIn
     const refuse = (error: unknown): void => {
       if (!guarded.leaveGuard(false)) return
       setRetryAfter(reply, error)
-      // Fastify takes a falsy error for permission.
+      // Fastify takes a falsy error to mean that the request may go on.
       done((error || new Error('A guard was refused without a reason')) as Error)
     }
 

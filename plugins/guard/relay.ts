@@ -4,8 +4,8 @@ import { isRecord } from '../../core/common/options.js'
 import { ignore } from '../../core/common/promises.js'
 import { isWebResponse } from './response.js'
 
-export interface RelayOwner {
-  /** How many bytes to record. Asked for every chunk, since the interest can end. */
+export interface RelayListener {
+  /** How many bytes to record. It is read for every chunk, since a guard can stop wanting the body. */
   recordUpTo (): number
   /** The body has reached this size. */
   onProgress (bytes: number): void
@@ -29,31 +29,36 @@ export class Relay {
   readonly payload: unknown
   readonly #source: Readable
   readonly #output = new PassThrough()
-  readonly #owner: RelayOwner
+  readonly #listener: RelayListener
   readonly #chunks: Uint8Array[] = []
   #bytes = 0
   #resume = ignore
 
-  /** A relay for `payload`, unless it is no stream. `length` is the declared Content-Length, or NaN. */
-  static for (payload: unknown, length: number, owner: RelayOwner): Relay | undefined {
+  /** A relay for `payload`, if it is a stream. `length` is the declared Content-Length, or NaN. */
+  static for (payload: unknown, length: number, listener: RelayListener): Relay | undefined {
     const body = isWebResponse(payload) ? payload.body : payload
-    if (isNodeStream(body)) return new Relay(body instanceof Readable ? body : new Readable().wrap(body), (output) => output, length, owner)
+    if (isNodeStream(body)) {
+      const source = body instanceof Readable ? body : new Readable().wrap(body)
+      return new Relay(source, (output) => output, length, listener)
+    }
     if (!isWebStream(body)) return undefined
     return new Relay(Readable.fromWeb(body), (output) => {
       const stream = ReadableStream.from<Uint8Array>(output)
       return isWebResponse(payload) ? new Response(stream, payload) : stream
-    }, length, owner)
+    }, length, listener)
   }
 
-  private constructor (source: Readable, present: (output: Readable) => unknown, length: number, owner: RelayOwner) {
+  private constructor (
+    source: Readable, toPayload: (output: Readable) => unknown, length: number, listener: RelayListener
+  ) {
     this.#source = source
-    this.#owner = owner
+    this.#listener = listener
     this.#output.on('error', ignore).on('drain', () => this.#resume()).on('close', () => this.abandon())
-    this.payload = present(this.#output)
+    this.payload = toPayload(this.#output)
     void this.#pump(length)
   }
 
-  /** Nobody reads any more. The source is read on while it is being recorded, and is destroyed otherwise. */
+  /** Call it when nobody reads any more. A source that is being recorded is read on, and any other is destroyed. */
   abandon (): void {
     this.#output.destroy()
     if (!this.#recording) this.#source.destroy()
@@ -61,7 +66,7 @@ export class Relay {
   }
 
   get #recording (): boolean {
-    const limit = this.#owner.recordUpTo()
+    const limit = this.#listener.recordUpTo()
     return limit > 0 && this.#bytes <= limit
   }
 
@@ -72,25 +77,26 @@ export class Relay {
       for await (const piece of this.#source) {
         const chunk: Uint8Array = piece instanceof Uint8Array ? piece : Buffer.from(piece)
         this.#bytes += chunk.length
-        this.#owner.onProgress(this.#bytes)
+        this.#listener.onProgress(this.#bytes)
         const recording = this.#recording
         if (recording) this.#chunks.push(Buffer.from(chunk))
         else this.#chunks.length = 0
 
         if (output.destroyed) this.abandon()
-        // With a Content-Length, the client has it all before the stream ends.
+        // With a Content-Length, this chunk would complete the response before the stream ends, so it is kept back.
         else if (this.#bytes === length) last.push(chunk)
-        // Others may be waiting for a recording, so it does not go at the client's pace. Its limit bounds what piles up.
+        // Others may wait for a recording, so it does not go at the client's pace. Its limit bounds what piles up.
         else if (!output.write(last.length > 0 ? Buffer.concat([...last.splice(0), chunk]) : chunk) && !recording) {
           await new Promise<void>((resolve) => { this.#resume = resolve })
         }
       }
     } catch (error) {
-      if (output.destroyed && !this.#recording) return this.#owner.onComplete(undefined, ignore)
-      this.#owner.onBroken()
+      if (output.destroyed && !this.#recording) return this.#listener.onComplete(undefined, ignore)
+      this.#listener.onBroken()
       output.destroy(error as Error)
       return
     }
-    this.#owner.onComplete(this.#recording ? Buffer.concat(this.#chunks) : undefined, () => output.end(Buffer.concat(last)))
+    const body = this.#recording ? Buffer.concat(this.#chunks) : undefined
+    this.#listener.onComplete(body, () => output.end(Buffer.concat(last)))
   }
 }

@@ -15,7 +15,7 @@ export class ReplyWatch {
   sendCalled = false
   /** Whether the response was made from an error. */
   threw = false
-  /** That error. */
+  /** The error that the response was made from. */
   error: unknown
   /** The headers as the `onSend` hooks found them. Noted only while `notesHeaders` is set. */
   headersBeforeHooks: ResponseHeaders | undefined
@@ -28,7 +28,7 @@ export class ReplyWatch {
   readonly #send: FastifyReply['send']
   readonly #then: FastifyReply['then']
   readonly #onAwait: () => void
-  /** Set while the response is held back: what waits for it to go on. */
+  /** Set while the response is held back. It lists the callbacks that wait for it to go on. */
   #held: (() => void)[] | undefined
 
   /** `onAwait` is called when something awaits the reply, or returns it from an async function. */
@@ -43,12 +43,12 @@ export class ReplyWatch {
     reply.then = ReplyWatch.#watchedThen
   }
 
-  /** True a little sooner than `closed`. */
+  /** Whether nothing more can reach the client. It is true a little sooner than `closed`. */
   get gone (): boolean {
     return this.closed || isGone(this.#reply)
   }
 
-  /** Whether a response was begun. While none is `decided`, that one went past Fastify's hooks. */
+  /** Whether a response was begun. If none is `decided`, it has bypassed Fastify's hooks. */
   get begun (): boolean {
     return this.#reply.sent || this.#reply.raw.headersSent
   }
@@ -116,7 +116,9 @@ export class ReplyWatch {
     const watch = this[kWatch]
     watch.#onAwait()
     // Before 5.12.9 Fastify fulfils on a hang-up too, while the handler is still on its way to `send`.
-    const wait = (): void => watch.#then.call(this, () => { if (this.sent || watch.sendCalled) fulfilled() }, rejected)
+    const wait = (): void => watch.#then.call(this, () => {
+      if (this.sent || watch.sendCalled) fulfilled()
+    }, rejected)
     if (watch.#held === undefined) wait()
     else watch.#held.push(wait)
   }
@@ -129,7 +131,10 @@ export class ReplyWatch {
   }
 }
 
-function afterCall<Name extends string> (target: Record<Name, (...args: never[]) => unknown>, name: Name, listener: () => void): void {
+/** Makes each call of the method `name` be followed by one of `listener`. */
+function afterCall<Name extends string> (
+  target: Record<Name, (...args: never[]) => unknown>, name: Name, listener: () => void
+): void {
   const original = target[name]
   target[name] = (...args) => {
     queueMicrotask(listener)

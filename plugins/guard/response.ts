@@ -13,8 +13,10 @@ export interface RecordedResponse {
 }
 
 /**
- * A response, or why there is none to show: it is beyond what was to be recorded, it went past Fastify as a hijacked
- * reply does, or it broke off or was never made.
+ * A response, or why there is none to show.
+ * - `unrecorded`: no guard wanted it, or it was larger than they wanted.
+ * - `bypassed`: it went past Fastify, as a hijacked reply does.
+ * - `broken`: it broke off, or was never made.
  */
 export type Recording = RecordedResponse | 'unrecorded' | 'bypassed' | 'broken'
 
