@@ -238,6 +238,19 @@ t.test('releases that share a batch are answered as they would be one by one', a
   ])
 })
 
+t.test('acquires that share a batch are answered as they would be one by one', async (t) => {
+  const { server, rival } = await startRivals(t)
+  const together = async (...calls) => {
+    const leases = await Promise.all(calls.map(([key, options]) => rival.locks.tryAcquire(key, options)))
+    return leases.map((lease) => lease !== null)
+  }
+  t.same(await together(['twice'], ['twice'], ['free']), [true, false, true])
+  t.same(await together(['first'], ['read', { shared: true }], ['read']), [true, true, false])
+
+  await server.client().config('SET', 'maxmemory', '1')
+  await Promise.all(['a', 'b'].map((key) => t.rejects(rival.locks.acquire(key), code('STORE_UNAVAILABLE'))))
+})
+
 t.test('a hand-off within one instance comes with the reply, and needs no message', async (t) => {
   const { server, victim, rival } = await startRivals(t)
   const first = await victim.locks.acquire('k', { ttl: '10m' })

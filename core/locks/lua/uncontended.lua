@@ -31,6 +31,22 @@ function ops.acquire(key, ticket, exclusiveTtl, maxWaiters)
   return rare().join(key, ticket, maxWaiters)
 end
 
+-- Takes the free locks at the start of a run of acquires under one fence. It stops at the first call that is not such a
+-- grant, so no key gets that fence twice and no caller is overtaken. With 64 callers, as in the benchmark's `pairs`
+-- row, a fence for each call takes about 7% more of Redis's time.
+function bulk.acquire(keys, arguments)
+  local results = {}
+  if isFull() then return results end
+  local fence = nextFence()
+  for i, key in ipairs(keys) do
+    local ticket, exclusiveTtl = arguments[3 * i - 2], arguments[3 * i - 1]
+    local reply = exclusiveTtl and redis.pcall('SET', key, fence .. ticket, 'NX', 'PX', exclusiveTtl)
+    if not (reply and reply.ok) then break end
+    results[i] = fence
+  end
+  return results
+end
+
 -- Makes a lease last at least `ttl` from now. It never shortens one, since another instance may be relying on it.
 --
 -- keys       the lock
