@@ -198,6 +198,8 @@ async function compareSteps (memory: Play, redis: Play, operations: (Take | Act)
 async function compareLapse (memory: Play, redis: Play): Promise<void> {
   const [onRedis, inMemory] = await Promise.all([redis.letLapse(), memory.letLapse()])
   assert.deepEqual(onRedis, inMemory)
+  // The first look can come between a lapse and the alarm that moves the line. That look then moves the line itself.
+  await memory.picture()
   const expected = await memory.picture()
   const deadline = performance.now() + 5000
   let actual = await redis.picture()
