@@ -45,9 +45,23 @@ export interface Report {
   linger: number
 }
 
+/** The report that frees an ID whose work never started. */
+export const NEVER_STARTED: Report = { outcome: false, keep: 0, ended: true, linger: 0 }
+
+/** Reports pile up during an outage, so none is retried for longer than this after its claim would have lapsed. */
+const MAX_REPORT_RETRY_MS = 60_000
+
+/** For how long a report is retried while the store is away. */
+export function reportRetryTime ({ ttl, keep }: { ttl: number, keep: number }): number {
+  return ttl + Math.min(keep, MAX_REPORT_RETRY_MS)
+}
+
 /** The atomic operations on one ID. */
 export interface DedupeBackend {
-  /** Gives the awaited claim's outcome if there is one. Otherwise claims the ID, or tells why it is taken. */
+  /**
+   * Gives the awaited claim's outcome if there is one. Otherwise claims the ID, or tells why it is taken. If the call
+   * fails, the store gives back what it may have claimed.
+   */
   claim (key: string, request: ClaimRequest): Promise<ClaimResult>
   /** Makes the claim last `ttl` from now. Gives false if it has lapsed or ended. */
   renew (key: string, token: string, ttl: number): Prolonged

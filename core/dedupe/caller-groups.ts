@@ -145,7 +145,7 @@ export class CallerGroups {
         const { settings } = leader.attempt
         const request = claimRequest(group, leader, this.#store.newToken())
         const askedAt = now()
-        const result = await this.#claim(group.key, request, settings)
+        const result = await this.#backend.claim(group.key, request)
 
         switch (result.state) {
           case 'claimed':
@@ -172,14 +172,6 @@ export class CallerGroups {
     }
     forgetOtherWork(group)
     this.#groups.delete(group.key)
-  }
-
-  /** A call that fails may still have claimed the ID, so the claim is given back. */
-  #claim (key: string, request: ClaimRequest, settings: WorkSettings): Promise<ClaimResult> {
-    return this.#backend.claim(key, request).catch((error: unknown) => {
-      void giveBack(this.#claimContext, key, request.token, settings)
-      throw error
-    })
   }
 
   /** Hands the claim to `leader`. Gives false if it has left, or if the claim is too old to trust. */

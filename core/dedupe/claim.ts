@@ -3,16 +3,13 @@ import type { Logger } from '../common/logger.js'
 import { telemetry } from '../common/telemetry.js'
 import { type Loss, type Prolonged, type Renewable, Renewal } from '../runtime/renewal.js'
 import type { Store } from '../store/store.js'
-import { type DedupeBackend, ONLY_IF_AWAITED, type Report } from './backend.js'
+import { type DedupeBackend, NEVER_STARTED, ONLY_IF_AWAITED, type Report, reportRetryTime } from './backend.js'
 import type { WorkSettings } from './options.js'
 import { type Ending, keepAfter, keepAfterFailure, type Outcome, OutcomeKind, wasCutShort } from './outcomes.js'
 import type { DedupeWork } from './types.js'
 
 /** When a caller that was refused is told to try again. */
 export const RETRY_AFTER_MS = 1000
-
-/** Reports pile up during an outage, so none is retried for longer than this after its claim would have lapsed. */
-const MAX_REPORT_RETRY_MS = 60_000
 
 /** What a claim announces as soon as it has an outcome, or knows that its waiters will get none from it. */
 export interface Decision {
@@ -30,14 +27,10 @@ export interface ClaimContext {
   onDecided (key: string, decision: Decision): void
 }
 
-function reportRetryTime ({ ttl, keep }: WorkSettings): number {
-  return ttl + Math.min(keep, MAX_REPORT_RETRY_MS)
-}
-
-/** Frees an ID that may have been claimed with `token`, for work that never started. Resolves after the first try. */
+/** Frees an ID that was claimed with `token` for work that will not start. Resolves after the first try. */
 export function giveBack (context: ClaimContext, key: string, token: string, settings: WorkSettings): Promise<void> {
-  const report: Report = { outcome: false, keep: 0, ended: true, linger: 0 }
-  return context.store.retryInBackground(() => context.backend.report(key, token, report), reportRetryTime(settings))
+  const report = (): Promise<boolean> => context.backend.report(key, token, NEVER_STARTED)
+  return context.store.retryInBackground(report, reportRetryTime(settings))
 }
 
 /**

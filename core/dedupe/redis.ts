@@ -1,8 +1,11 @@
 import { now } from '../runtime/time.js'
+import type { Argument, UndoCall } from '../store/redis/call.js'
 import type { RedisEngine } from '../store/redis/engine.js'
-import { keyIn } from '../store/redis/keyspace.js'
+import { keyIn, type Tag } from '../store/redis/keyspace.js'
 import { Script } from '../store/redis/script.js'
-import type { ClaimRequest, ClaimResult, DedupeBackend, Report } from './backend.js'
+import {
+  type ClaimRequest, type ClaimResult, type DedupeBackend, NEVER_STARTED, type Report, reportRetryTime
+} from './backend.js'
 import lua from './lua.generated.js'
 
 /** An outcome that is `true` was too long to come with the reply. */
@@ -25,6 +28,14 @@ const forget = script.operation<boolean>('forget', { durable: (dropped) => dropp
 const SPACE = 'dedupe'
 const OUTCOME_SPACE = 'dedupe-outcome'
 
+function reportKeys (tag: Tag, key: string, token: string): string[] {
+  return [keyIn(tag, SPACE, key), keyIn(tag, OUTCOME_SPACE, token)]
+}
+
+function reportArgs (token: string, { outcome, keep, ended, linger }: Report): Argument[] {
+  return [token, outcome, keep !== false && String(keep), ended, linger]
+}
+
 export class RedisDedupe implements DedupeBackend {
   readonly #redis: RedisEngine
 
@@ -38,9 +49,15 @@ export class RedisDedupe implements DedupeBackend {
     const entry = keyIn(tag, SPACE, key)
     const operation = awaitedToken === undefined ? claim : claimAfterWait
     const shared = awaitedToken === undefined ? [] : [keyIn(tag, OUTCOME_SPACE, awaitedToken)]
+    const undo = (): UndoCall => ({
+      operation: report,
+      keys: reportKeys(tag, key, request.token),
+      args: reportArgs(request.token, NEVER_STARTED),
+      forMs: reportRetryTime(request)
+    })
     for (;;) {
       const args = [request.token, request.fingerprint, String(ttl + keep), String(keep), request.watch]
-      const reply = await this.#redis.call(operation, tag, [...shared, entry], args)
+      const reply = await this.#redis.call(operation, tag, [...shared, entry], args, undo)
       if (reply === true) return { state: 'claimed' }
       if (reply[0] === 'running') {
         const [state, token, fingerprint, msLeft] = reply
@@ -70,10 +87,9 @@ export class RedisDedupe implements DedupeBackend {
     return this.#redis.callOn(commit, SPACE, key, [token, String(keep)])
   }
 
-  report (key: string, token: string, { outcome, keep, ended, linger }: Report): Promise<boolean> {
+  report (key: string, token: string, what: Report): Promise<boolean> {
     const tag = this.#redis.keyspace.tagOf(key)
-    const keys = [keyIn(tag, SPACE, key), keyIn(tag, OUTCOME_SPACE, token)]
-    return this.#redis.call(report, tag, keys, [token, outcome, keep !== false && String(keep), ended, linger])
+    return this.#redis.call(report, tag, reportKeys(tag, key, token), reportArgs(token, what))
   }
 
   forget (key: string): Promise<boolean> {

@@ -50,7 +50,7 @@ export interface LeaseRegistry {
   /** Is called when the lease gives out its handle, after which it can be released elsewhere. */
   watchCopies (ticket: Ticket, lease: HeldLease): void
   /** Takes a ticket out of the store in the background. */
-  withdraw (key: string, ticket: Ticket, forMs: number, copied: boolean): void
+  releaseInBackground (key: string, ticket: Ticket, forMs: number, copied: boolean): void
 }
 
 /** A lease from its grant to its end. Its `Renewal` keeps it alive and notices when it is lost. */
@@ -124,7 +124,7 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
     const releasing = this.#leases.backend.release(this.key, this.#ticket, this.#copied)
     return releasing.then((held) => held && trusted, (error: unknown) => {
       this.#released = false
-      this.#leases.withdraw(this.key, this.#ticket, this.#renewal.lapsesAt - now(), this.#copied)
+      this.#leases.releaseInBackground(this.key, this.#ticket, this.#renewal.lapsesAt - now(), this.#copied)
       throw error
     })
   }

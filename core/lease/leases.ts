@@ -41,7 +41,7 @@ export class Leases implements LeaseRegistry {
   }
 
   /** Takes a ticket out of the store in the background. It tries for `forMs`, after which the ticket has lapsed. */
-  withdraw (key: string, ticket: Ticket, forMs: number, copied = false): void {
+  releaseInBackground (key: string, ticket: Ticket, forMs: number, copied = false): void {
     if (this.runtime.lifecycle.closed) return
     void this.runtime.retryInBackground(() => this.backend.release(key, ticket, copied), forMs)
   }

@@ -19,7 +19,10 @@ export type HandOff = [fence: string, afterMs: number]
 
 export type Holder = [ticket: Ticket, fence: string, expiresAt: number]
 
-/** The atomic operations of a lock. Holders and waiters both lapse one `ttl` after they were last heard from. */
+/**
+ * The atomic operations of a lock. Holders and waiters both lapse one `ttl` after they were last heard from. If
+ * `acquire` or `poll` fails, the store releases the ticket.
+ */
 export interface LockBackend extends LeaseBackend {
   /**
    * Joins the line, and takes the lock if the ticket's turn has come. Otherwise the ticket stays in line only if the

@@ -1,5 +1,5 @@
 import { describe, retryAfter, StoreUnavailable, TooManyWaiters } from '../common/errors.js'
-import { unlessAborted } from '../common/promises.js'
+import { ignore, unlessAborted } from '../common/promises.js'
 import type { Resource } from '../common/telemetry.js'
 import type { Ticket } from '../lease/backend.js'
 import { Copies } from '../lease/copies.js'
@@ -22,6 +22,8 @@ type Result
     | { kind: 'busy' }
     /** The wait ran out. The ticket is still in line. */
     | { kind: 'timedOut' }
+    /** Twice a grant came too late to be trusted. The ticket may still hold the lock. */
+    | { kind: 'grantedTooLate' }
 
 /** What a request that has not ended does next. */
 type Step
@@ -54,20 +56,24 @@ export class LockLine implements LeaseSource<LockSettings> {
       const joined = request.read(await request.join())
       const result = isStep(joined) ? await request.waitInLine(joined) : joined
       if (result.kind === 'granted') return this.leases.open(result, settings)
-      if (result.kind === 'timedOut') this.#giveBack(request)
-      return null
+      if (result.kind === 'busy') return null
+      this.#leave(request)
+      if (result.kind === 'timedOut') return null
+      throw new StoreUnavailable(`The store took longer to confirm a lease than its ttl of ${settings.ttl} ms`)
     } catch (error) {
-      this.#giveBack(request)
+      // The store itself releases the ticket of a call that failed.
+      const storeFailed = error instanceof StoreUnavailable && error !== settings.signal?.reason
+      if (!storeFailed) this.#leave(request)
       throw error
     }
   }
 
-  /** Takes a request's ticket out of the store, where it may be waiting or may even hold the lock. */
-  #giveBack ({ key, ticket, settings, unansweredJoin }: LockRequest): void {
-    const withdraw = (): void => this.leases.withdraw(key, ticket, settings.ttl)
-    withdraw()
-    // A join that has to be sent again can arrive after its own withdrawal.
-    if (settings.signal?.aborted === true) unansweredJoin?.then(withdraw, withdraw)
+  /** Releases the ticket of a request that gives up. It may be waiting, or may even hold the lock. */
+  #leave ({ key, ticket, settings, unansweredJoin }: LockRequest): void {
+    const release = (): void => this.leases.releaseInBackground(key, ticket, settings.ttl)
+    release()
+    // A join that has to be sent again can arrive after that release.
+    if (settings.signal?.aborted === true) unansweredJoin?.then(release, ignore)
   }
 }
 
@@ -174,9 +180,7 @@ class LockRequest {
   #checkGrant (fence: string): Result | Step {
     const { ttl } = this.settings
     if (now() - this.#askedAt < ttl - safetyMargin(ttl)) return this.#granted(fence, this.#askedAt)
-    if (this.#hadLateGrant) {
-      throw new StoreUnavailable(`The store took longer to confirm a lease than its ttl of ${ttl} ms`)
-    }
+    if (this.#hadLateGrant) return { kind: 'grantedTooLate' }
     this.#hadLateGrant = true
     return { kind: 'poll' }
   }

@@ -1,9 +1,10 @@
 import type { Ticket } from '../lease/backend.js'
+import type { UndoCall } from '../store/redis/call.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { rarely, Script } from '../store/redis/script.js'
 import type { Holder, LockBackend, LockReply } from './backend.js'
 import lua from './lua.generated.js'
-import type { TicketTerms } from './ticket.js'
+import { termsOf, type TicketTerms } from './ticket.js'
 
 // Redis defines every function of a script anew on each call. Leaving out those of a contended lock until they are
 // needed gives a lone caller (the benchmark's `single` row) 16% more pairs a second.
@@ -18,6 +19,11 @@ const find = script.operation<[string, number] | false>('find', { durable: Boole
 const holds = script.operation<[string, number] | false>('find', { idempotent: true })
 const inspect = script.operation<[number, ...Holder[]]>('inspect', { idempotent: true })
 
+/** Undoes a failed call without its reply, since releasing a ticket that is not there does nothing. */
+function releaseOf (ticket: Ticket): UndoCall {
+  return { operation: release, args: [ticket, false], forMs: termsOf(ticket).ttl }
+}
+
 /** Keeps locks on Redis, under keys that start with `space`. Its script starts in lua/uncontended.lua. */
 export class RedisLocks implements LockBackend {
   readonly #redis: RedisEngine
@@ -29,11 +35,12 @@ export class RedisLocks implements LockBackend {
   }
 
   acquire (key: string, ticket: Ticket, { permits, ttl }: TicketTerms, maxWaiters: number): Promise<LockReply> {
-    return this.#redis.callOn(acquire, this.#space, key, [ticket, permits === 1 && String(ttl), maxWaiters])
+    const args = [ticket, permits === 1 && String(ttl), maxWaiters]
+    return this.#redis.callOn(acquire, this.#space, key, args, () => releaseOf(ticket))
   }
 
   poll (key: string, ticket: Ticket): Promise<LockReply> {
-    return this.#redis.callOn(poll, this.#space, key, [ticket])
+    return this.#redis.callOn(poll, this.#space, key, [ticket], () => releaseOf(ticket))
   }
 
   renew (key: string, ticket: Ticket, ttl: number): Promise<boolean> {

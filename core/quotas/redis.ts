@@ -1,4 +1,3 @@
-import { ignore } from '../common/promises.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { Script } from '../store/redis/script.js'
 import type { QuotaBackend, TakeResult, Use } from './backend.js'
@@ -22,8 +21,12 @@ export class RedisQuotas implements QuotaBackend {
   }
 
   take (key: string, { cost, limit, window }: Use): Promise<TakeResult> {
-    return this.#redis.callOn(take, this.#space, key, [String(cost), limit, window], ([allowed, , , , windowId]) => {
-      if (allowed && cost > 0) this.refund(key, cost, windowId).catch(ignore)
+    return this.#redis.callOn(take, this.#space, key, [String(cost), limit, window], (lateReply) => {
+      // Only the reply tells whether the use was counted, and in which window.
+      if (lateReply === undefined) return undefined
+      const [allowed, , , remainingMs, windowId] = lateReply
+      if (!allowed || cost === 0) return undefined
+      return { operation: refund, args: [String(cost), windowId], forMs: remainingMs }
     })
   }
 

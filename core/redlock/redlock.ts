@@ -101,7 +101,7 @@ export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
       lease = this.#leases.open({ key, ticket, fence, since, restored: false }, settings)
       return lease
     } finally {
-      if (lease === null) this.#leases.withdraw(key, ticket, ttl)
+      if (lease === null) this.#leases.releaseInBackground(key, ticket, ttl)
     }
   }
 }

@@ -1,6 +1,6 @@
 import { StoreUnavailable } from '../common/errors.js'
 import { ignore } from '../common/promises.js'
-import type { Argument } from '../store/redis/call.js'
+import type { Argument, UndoCall } from '../store/redis/call.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { keyIn, type Tag } from '../store/redis/keyspace.js'
 import { type Operation, Script } from '../store/redis/script.js'
@@ -18,6 +18,9 @@ interface Step<Result> {
   changes?: Change[]
   result: Result
 }
+
+/** Says how to take back a step that was reported as failed, once its result shows that it ran. */
+type UndoStep<Result> = (result: Result) => UndoCall | undefined
 
 /** A grace for idle users that another instance has started, as lua/step.lua announces it. Times are the store's. */
 interface Grace {
@@ -45,7 +48,7 @@ const showsHolder = (page: Listing): boolean => page.titles?.some((title) => tit
 const peek = polls.operation<LineSnapshot | false>('peek', { idempotent: true })
 const touch = polls.operation<true>('touch', { idempotent: true })
 const request = step<LineSnapshot | Refusal | 'no-room'>('request', (result) => typeof result === 'object')
-const withdraw = step<undefined>('withdraw')
+const undoRequest = step<undefined>('undoRequest')
 const look = step<LineSnapshot>('look', showsGrant)
 const release = step<TurnReleaseResult>('release')
 const extend = step<ExtendResult>('extend', (result) => result !== undefined)
@@ -64,7 +67,7 @@ const PARTS = [
 ]
 
 /** How long to keep trying to take back a request that was reported as failed. */
-const WITHDRAW_MS = 600_000
+const UNDO_REQUEST_MS = 600_000
 
 /** A queue in a fixed set of keys under one tag. */
 export class RedisQueue implements QueueBackend {
@@ -110,7 +113,8 @@ export class RedisQueue implements QueueBackend {
       limits.maxWaiters, limits.maxPerUser, limits.onlyNew
     ], (late) => {
       const turn = typeof late === 'object' ? late.turns[0] : undefined
-      if (turn !== undefined && turn.stage !== 'none') this.#withdraw([titleId, userId, turn.serial])
+      if (turn === undefined || turn.stage === 'none') return undefined
+      return this.#undoCall(undoRequest, [titleId, userId, turn.serial], UNDO_REQUEST_MS)
     })
     if (result === 'no-room') throw new StoreUnavailable('Redis has reached its maxmemory, so no turn can be added')
     return result
@@ -139,7 +143,7 @@ export class RedisQueue implements QueueBackend {
 
   start ({ fence, ttl, attempts, pauseAfter, concurrency }: TaskSettings): Promise<Task | undefined> {
     return this.#step(start, [fence, ttl, attempts, pauseAfter, concurrency], (task) => {
-      if (task !== undefined) void this.#store.retryInBackground(() => this.finish(task, fence, 'unstarted'), ttl)
+      return task && this.#undoCall(finish, [task.titleId, task.userId, fence, 'unstarted'], ttl)
     })
   }
 
@@ -184,14 +188,14 @@ export class RedisQueue implements QueueBackend {
     if (serving && this.#servingSince <= breakFrom) this.#step(revokeGrace, [from, previous]).catch(ignore)
   }
 
-  #withdraw (args: Argument[]): void {
-    // A second withdrawal would take back someone else's request, so a try that ran late ends the retries.
-    let ran = false
-    void this.#store.retryInBackground(async () => ran || this.#step(withdraw, args, () => { ran = true }), WITHDRAW_MS)
+  /** A step that takes back a failed one. It may be the first to get through after an outage, and so reports one. */
+  #undoCall (operation: Operation<Step<undefined>>, args: Argument[], forMs: number): UndoCall<Step<undefined>> {
+    const onReply = (step: Step<undefined>, late: boolean): void => this.#tellObserver(step, late)
+    return { operation, args: this.#withContext('outage', args), forMs, onReply }
   }
 
   #step<Result> (
-    operation: Operation<Step<Result>>, args: Argument[], undo?: (result: Result) => void
+    operation: Operation<Step<Result>>, args: Argument[], undo?: UndoStep<Result>
   ): Promise<Result> {
     const { lifecycle } = this.#store
     const step = this.#send(operation, args, undo)
@@ -200,27 +204,35 @@ export class RedisQueue implements QueueBackend {
   }
 
   async #send<Result> (
-    operation: Operation<Step<Result>>, args: Argument[], undo?: (result: Result) => void
+    operation: Operation<Step<Result>>, args: Argument[], undo?: UndoStep<Result>
   ): Promise<Result> {
     const outages = this.#outages
-    const { onChange } = this.#observer
     const backFrom = outages > this.#outagesReported && (outages === 1 ? 'boot' : 'outage')
-    const allArgs = [this.#topic, backFrom, onChange !== undefined, ...args]
-    const { news, changes, result } = await this.#redis.call(operation, this.#tag, this.#stepKeys, allArgs, (late) => {
-      this.#observer.onNews(late.news)
-      // No replica has confirmed a late reply, so a failover could still take back its turns and grants.
-      for (const change of late.changes ?? []) {
-        if (!this.#redis.replicated || change.type === 'ended') onChange?.(change)
-      }
-      undo?.(late.result)
+    const allArgs = this.#withContext(backFrom, args)
+    const step = await this.#redis.call(operation, this.#tag, this.#stepKeys, allArgs, (late) => {
+      if (late === undefined) return undefined
+      this.#tellObserver(late, true)
+      return undo?.(late.result)
     }).catch(this.#fail)
     if (outages > this.#outagesReported) {
       this.#outagesReported = outages
-      this.#servingSince = Math.floor(Number(news.at) / 1000)
+      this.#servingSince = Math.floor(Number(step.news.at) / 1000)
     }
+    this.#tellObserver(step, false)
+    return step.result
+  }
+
+  /** Puts the arguments that every step takes before its own. */
+  #withContext (backFrom: 'boot' | 'outage' | false, args: Argument[]): Argument[] {
+    return [this.#topic, backFrom, this.#observer.onChange !== undefined, ...args]
+  }
+
+  #tellObserver ({ news, changes }: Step<unknown>, late: boolean): void {
+    const { onChange } = this.#observer
     this.#observer.onNews(news)
-    for (const change of changes ?? []) onChange?.(change)
-    return result
+    // No replica has confirmed a late reply, so a failover could still take back its turns and grants.
+    const unconfirmed = late && this.#redis.replicated
+    for (const change of changes ?? []) if (!unconfirmed || change.type === 'ended') onChange?.(change)
   }
 
   readonly #fail = (error: unknown): never => {

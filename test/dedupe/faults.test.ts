@@ -122,7 +122,7 @@ tap.test('with Redis silent nothing runs, unless skipOnError, and the ID is free
   t.equal(runs, 1)
 })
 
-tap.test('a claim that was granted but never confirmed is withdrawn', async (t) => {
+tap.test('a claim that was granted but never confirmed is given back', async (t) => {
   const { near, far, proxy } = await pair(t, { storeTimeout: 500, dedupe: { keep: '1h' } })
   const lost = proxy.loseNextReply().then(() => proxy.blackHole())
   await t.rejects(far.dedupe.run('id', ignore), code('STORE_UNAVAILABLE'))

@@ -6,7 +6,9 @@ import { primariesOf } from './servers.js'
 
 /** What may stay, and for how long at most. A claim that was still running would have more than `keep` left. */
 const MAY_STAY: [RegExp, number][] = [
-  [/\}:(dedupe|quota|receipt):/, KEEP_MS],
+  [/\}:(dedupe|quota):/, KEEP_MS],
+  // The receipt of an undo call lasts for as long as that call may be retried.
+  [/\}:receipt:/, 600_000],
   [/\}:title-queue:(state|reasons|endings):/, 600_000]
 ]
 

@@ -1,7 +1,7 @@
 import type { Runtime } from '../../runtime/runtime.js'
 import { BatchSender } from './batch-sender.js'
 import { Batch } from './batch.js'
-import { type Argument, Call } from './call.js'
+import { type Argument, Call, type Undo } from './call.js'
 import type { Connection } from './connection.js'
 import { keyIn, Keyspace, type Tag } from './keyspace.js'
 import type { Operation } from './script.js'
@@ -45,17 +45,16 @@ export class RedisEngine {
    * start. All `keys` must start with `tag.prefix`. A call that takes something says in `undo` how that is given back.
    */
   call<Reply> (
-    operation: Operation<Reply>, tag: Tag, keys: readonly string[], args: readonly Argument[],
-    undo?: (reply: Reply) => void
+    operation: Operation<Reply>, tag: Tag, keys: readonly string[], args: readonly Argument[], undo?: Undo<Reply>
   ): Promise<Reply> {
-    const call = new Call<Reply>(operation, tag, keys, undo && ((reply) => void (reply !== undefined && undo(reply))))
+    const call = new Call(operation, tag, keys, undo)
     this.#enqueue(call as Call, args)
     return call.promise
   }
 
   /** As `call`, for an operation on the one key that `space` has for a user's `key`. */
   callOn<Reply> (
-    operation: Operation<Reply>, space: string, key: string, args: readonly Argument[], undo?: (reply: Reply) => void
+    operation: Operation<Reply>, space: string, key: string, args: readonly Argument[], undo?: Undo<Reply>
   ): Promise<Reply> {
     const tag = this.keyspace.tagOf(key)
     return this.call(operation, tag, [keyIn(tag, space, key)], args, undo)

@@ -52,7 +52,7 @@ ops.request = step(function(queue, title, user, data, hold, stretch, capacity, i
 end)
 
 -- Takes back one request whose caller was told that it failed. The turn stays if another request stands behind it.
-ops.withdraw = step(function(queue, title, user, serial)
+ops.undoRequest = step(function(queue, title, user, serial)
   local turn = currentTurn(queue, title, user)
   if not hasSerial(turn, serial) then return end
   if turn.requests == 1 then return endTurn(queue, turn, 'cancelled') end
