@@ -19,7 +19,7 @@ end
 
 function ops.claim(entry, token, fingerprint, life, keep, watch)
   local claimed = entryOf(token, fingerprint, keep, '', '')
-  if not full and call('SET', entry, claimed, 'NX', 'PX', life) then return true end
+  if not isFull() and call('SET', entry, claimed, 'NX', 'PX', life) then return true end
 
   -- Redis expires keys by the time at which the script began, so an entry can be seen just past its end.
   local entryLeft = call('PTTL', entry)

@@ -25,8 +25,8 @@ export interface Operation<Reply> {
 export type LuaFile = readonly string[]
 
 /**
- * Files that most calls do not need. Redis defines a script's functions anew on every call, but these only once `rare()`
- * is called or one of their operations is asked for.
+ * Files that most calls do not need. Redis defines a script's functions anew on every call, but these only once
+ * `rare()` is called or one of their operations is asked for.
  */
 export function rarely (...files: LuaFile[]): LuaFile {
   return ['rare = function()', 'rare = function() return ops end', ...files.flat(), 'return ops', 'end']
