@@ -119,7 +119,7 @@ const facts = {
   capturedAt: Date.now()
 }
 
-// The app is still open, since closing it would withdraw its waiters.
+// The app is still open, since closing it would take its waiters out of line.
 const keys = await snapshot(redis)
 const decades = Date.now() + 49 * 365 * 86_400_000
 assert.deepEqual(keys.filter(({ expiresAt }) => expiresAt !== null && expiresAt < decades), [], 'every key has to last')

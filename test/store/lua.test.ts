@@ -71,7 +71,7 @@ for (const path of paths) {
     t.same(
       uses.filter((name) => !imported.includes(name) && !REDIS_GLOBALS.has(name)),
       [],
-      "it uses no name but its own, Redis's and those of the files that it includes"
+      'it uses no name but its own, the globals of Redis and those of the files that it includes'
     )
     t.same(includes.filter((_, index) => usedFrom(included[index]).length === 0), [], 'it needs each include')
     t.same(
