@@ -267,6 +267,21 @@ async function play (redis: Play, memory: Play, operations: Operation[]): Promis
   for (const titleId of TITLES) await compare(redis, memory, { type: 'look', titleId, userIds: USERS })
 }
 
+/** Whatever the seed, this lets holds, a task and idle turns lapse. The two holds begin and end together. */
+function lapses (): Operation[] {
+  const limits = { maxWaiters: 100, maxPerUser: 0, onlyNew: false }
+  const request = (titleId: string, userId: string, needsTask: boolean, idleTimeout: 0 | 15): Operation => {
+    const settings = { data: '', hold: 15, stretch: 0, capacity: 1, idleTimeout, needsTask } as const
+    return { type: 'request', name: { titleId, userId }, settings, limits }
+  }
+  return [
+    { type: 'pause' }, request('A', 'üw', false, 0), request('Ah', 'u12', false, 0), { type: 'resume' },
+    { type: 'sleep', ms: 25 }, request('A', 'ü', true, 0), request('A', 'u12', true, 15), { type: 'sleep', ms: 25 },
+    { type: 'start', ttl: 15, attempts: 1, pauseAfter: 0 }, { type: 'sleep', ms: 25 },
+    { type: 'start', ttl: 15, attempts: 1, pauseAfter: 0 }, { type: 'sleep', ms: 25 }
+  ]
+}
+
 const timeout = 300_000
 tap.setTimeout(timeout)
 tap.test(`memory and Redis answer and expire alike in any sequence of calls (SEED=${seed})`, { timeout }, async (t) => {
@@ -278,6 +293,7 @@ tap.test(`memory and Redis answer and expire alike in any sequence of calls (SEE
   const sequences = fc.array(operation, { maxLength: 80, size: 'max' })
   const property = fc.asyncProperty(sequences, (operations) => play(new Play(onRedis), new Play(inMemory), operations))
   // Time passes differently in each run, so a failing sequence is not shrunk.
-  await t.resolves(fc.assert(property, { seed, numRuns: 60, includeErrorInReport: true, endOnFailure: true }))
+  const runs = { seed, numRuns: 60, includeErrorInReport: true, endOnFailure: true }
+  await t.resolves(fc.assert(property, { ...runs, examples: [[lapses()]] }))
   for (const event of ['expired', 'idle', 'task lapsed']) t.ok(seen.has(event), `${event}: ${seen.get(event)} times`)
 })
