@@ -12,13 +12,13 @@ import { lockDefaults, type LockSettings, readLockOptions } from './options.js'
 import { isTicket, termsOf } from './ticket.js'
 import type { LockOptions, LockPluginOptions, Locks } from './types.js'
 
-/** Gives the helper, and the source of its leases, from which a guard takes them too. */
+/** Gives the helper, and the source and defaults of its leases, with which a guard or a queue takes them too. */
 export function createLocks (
   store: Store, backend: LockBackend, resource: 'lock' | 'slot', options: LockPluginOptions = {}
-): { locks: Locks, source: LeaseSource<LockSettings> } {
+): { locks: Locks, source: LeaseSource<LockSettings>, defaults: LockSettings } {
   const defaults = readLockOptions(options, lockDefaults)
   const source = new LockLine(store, backend, resource)
-  return { locks: createHelper(source, backend, defaults), source }
+  return { locks: createHelper(source, backend, defaults), source, defaults }
 }
 
 function createHelper (line: LockLine, backend: LockBackend, defaults: LockSettings): Locks {

@@ -34,11 +34,8 @@ export interface Limits {
 
 export type Refusal = 'full' | 'too-many' | 'exists'
 
-/** How far a turn that has a seat has got with its task. */
-export type TaskProgress =
-  /** `readyRank` is how many ready turns, of all titles, come before it. */
-  | { stage: 'ready', readyRank: number }
-  | { stage: 'preparing', startedAt: number }
+/** How far a seated turn has got with its task. `readyRank` counts the ready turns of all titles that come first. */
+export type TaskProgress = { stage: 'ready', readyRank: number } | { stage: 'preparing', startedAt: number }
 
 interface InLine extends Omit<TurnSettings, 'data' | 'stretch'> {
   /** Tells this turn from the user's earlier and later ones. It is the request's time in microseconds, made unique. */

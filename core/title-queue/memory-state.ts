@@ -32,6 +32,7 @@ const byDeadline = (a: Turn, b: Turn): number => a.deadline - b.deadline || bySe
 
 /** Turns that are due in the same millisecond are swept as on Redis: by their IDs, each with a highest byte added. */
 const byId = (a: string, b: string): number => a === b ? 0 : `${a}\uffff` < `${b}\uffff` ? -1 : 1
+const byName = (a: Turn, b: Turn): number => byId(a.userId, b.userId) || byId(a.titleId, b.titleId)
 
 export class Title {
   readonly turns = new Map<string, Turn>()
@@ -65,9 +66,7 @@ export class MemoryState implements Table {
   readonly turnsPerUser = new Map<string, number>()
   readonly idle = new Ranking<Turn>((a, b) => a.idleAt - b.idleAt || byId(a.titleId, b.titleId) || bySerial(a, b))
   readonly ready = new Ranking<Turn>((a, b) => a.order - b.order)
-  readonly deadlines = new Ranking<Turn>((a, b) => {
-    return a.deadline - b.deadline || byId(a.userId, b.userId) || byId(a.titleId, b.titleId)
-  })
+  readonly deadlines = new Ranking<Turn>((a, b) => a.deadline - b.deadline || byName(a, b))
   readonly preparing = new Set<Turn>()
   /** The titles' backlogs, summed up by depth. */
   readonly backlogs = new Map<number, Backlog>()

@@ -30,7 +30,7 @@ export class TitleQueues {
   constructor (store: Store, backends: Backends) {
     this.#store = store
     this.#backends = backends
-    this.#slots = createLocks(store, backends.locks('slot'), 'slot').source
+    this.#slots = createLocks(store, backends.locks('slot'), 'slot')
   }
 
   create (name: string, options?: TitleQueueOptions): TitleQueue {

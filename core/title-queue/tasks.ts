@@ -3,8 +3,8 @@ import { deferred, ignore, onAbort, unlessAborted } from '../common/promises.js'
 import { checkedController } from '../common/signals.js'
 import { telemetry } from '../common/telemetry.js'
 import type { HeldLease } from '../lease/lease.js'
-import { type LeaseSource, runHolding } from '../lease/taker.js'
-import { lockDefaults, type LockSettings } from '../locks/options.js'
+import { runHolding } from '../lease/taker.js'
+import type { createLocks } from '../locks/locks.js'
 import type { Alarm } from '../runtime/clock.js'
 import { now } from '../runtime/time.js'
 import type { Store } from '../store/store.js'
@@ -17,7 +17,7 @@ import type { Prepare } from './types.js'
 const RETRY_MS = 250
 
 /** Where task slots come from. A queue's slots are the permits of the lock that has its name. */
-export type Slots = LeaseSource<LockSettings>
+export type Slots = Pick<ReturnType<typeof createLocks>, 'source' | 'defaults'>
 
 /** A slot that this instance holds, and what it is used for. */
 interface Job {
@@ -83,9 +83,10 @@ export class TaskRunner {
 
   async #takeSlotAndRun (): Promise<void> {
     const { concurrency, ttl } = this.#settings
+    const { source, defaults } = this.#slots
     this.#waitingForSlot = true
-    const taking = this.#slots.take(this.#name, { ...lockDefaults, permits: concurrency, ttl, wait: Infinity })
-    telemetry?.asking(this.#slots.resource, taking)
+    const taking = source.take(this.#name, { ...defaults, permits: concurrency, ttl, wait: Infinity })
+    telemetry?.asking(source.resource, taking)
     const slot = await taking.catch(() => null)
     if (slot === null) return void this.#retry.set(now() + RETRY_MS)
     // The news of `start` will say whether more turns are ready.
