@@ -14,6 +14,11 @@ export class ExpiringMap<Value> {
     return this.#entries.keys()
   }
 
+  /** When the entry goes away, on the clock of `now`, or `-Infinity` if there is none. */
+  expiryOf (key: string): number {
+    return this.#entries.get(key)?.alarm.at ?? -Infinity
+  }
+
   get (key: string): Value | undefined {
     const entry = this.#entries.get(key)
     return entry !== undefined && entry.alarm.at > now() ? entry.value : undefined

@@ -222,8 +222,6 @@ eachBackend((t, backend) => {
     t.equal(await second, 'own')
   })
 
-  if (backend.kind === 'memory') return
-
   t.test('a duplicate pays for a request that a closing app turned away before its commit', async (t) => {
     const [a, b] = await backend.apps(t, 2, {}, (app) => {
       const preHandler = app.dedupe.idempotent({ scope: 'public', commit: 'manual' })

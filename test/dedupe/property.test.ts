@@ -199,15 +199,13 @@ eachBackend((t, backend) => {
     // Work whose clients have all gone may still be running.
     await until(() => [...trials.values()].every(({ active }) => active === 0))
     await busy.release()
-    if (backend.kind === 'redis') {
-      await sleep(2 * TTL + 500)
-      const kept = [...trials.values()].filter((trial) => trial.runs.some((run) => isKept(trial, run)))
-      const left = (await backend.keys(apps[0])).map((key) => key.replace(/^[^}]*\}:/, ''))
-      t.strictSame(
-        left.sort(),
-        kept.map(({ method, guard, id }) => `dedupe:["${method} /${guard}","public","${id}"]`).sort()
-      )
-    }
+    await sleep(2 * TTL + 500)
+    const kept = [...trials.values()].filter((trial) => trial.runs.some((run) => isKept(trial, run)))
+    const left = (await backend.keys(apps[0])).map((key) => key.replace(/^[^}]*\}:/, ''))
+    t.strictSame(
+      left.sort(),
+      kept.map(({ method, guard, id }) => `dedupe:["${method} /${guard}","public","${id}"]`).sort()
+    )
     trials.forEach(checkRuns)
     t.ok(
       [...trials.values()].some(({ runs }) => runs.length > 1 && runs.at(-1).committed),

@@ -62,11 +62,9 @@ eachBackend(async (t, backend) => {
     await until(() => waits.size === idle)
   })
 
-  if (backend.kind === 'redis') {
-    await t.test('a title that only another instance knows does not hide the list', async (t) => {
-      const old = await backend.app(t, { titleQueue: { titles: ['A'] } }, serve)
-      await enqueue(await backend.app(t, { namespace: backend.namespace(old) }), 'B', 'ada', 'bob')
-      t.match((await old.inject('/titles?line=5')).json().titles, [{ titleId: 'A' }, { titleId: 'B', waiting: 1 }])
-    })
-  }
+  await t.test('a title that only another instance knows does not hide the list', async (t) => {
+    const old = await backend.app(t, { titleQueue: { titles: ['A'] } }, serve)
+    await enqueue(await backend.app(t, { namespace: backend.namespace(old) }), 'B', 'ada', 'bob')
+    t.match((await old.inject('/titles?line=5')).json().titles, [{ titleId: 'A' }, { titleId: 'B', waiting: 1 }])
+  })
 })

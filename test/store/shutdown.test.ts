@@ -50,9 +50,6 @@ eachBackend((t, backend) => {
     t.equal(await renewed.release(), false)
     gate.resolve()
     await t.rejects(work, code('LOCK_LOST'))
-    t.same(
-      (await backend.keys(app)).map((key) => key.split(':').pop()).sort(),
-      backend.kind === 'memory' ? [] : ['fixed', 'stuck']
-    )
+    t.same((await backend.keys(app)).map((key) => key.split(':').pop()).sort(), ['fixed', 'stuck'])
   })
 })

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto'
 import Fastify, { type FastifyInstance } from 'fastify'
 import tap, { type Test } from 'tap'
 import coordination from '../../index.js'
+import { memoryContents } from './memory.js'
 import type { RedisServer } from './redis.js'
 import { chosenTopologies, topologies, type Topology, type TopologyName } from './topologies.js'
 
@@ -26,6 +27,8 @@ export class Backend {
   readonly servers: RedisServer[]
   readonly #topology: Topology
   readonly #namespaces = new WeakMap<FastifyInstance, string>()
+  /** On memory, the app through which `keys` found each key. */
+  readonly #finders = new Map<string, FastifyInstance>()
 
   constructor (name: TopologyName, topology: Topology) {
     this.name = name
@@ -44,7 +47,9 @@ export class Backend {
 
   /** One ready app, on a fresh namespace unless `options` names one. It closes when `t` ends. */
   async app (t: Test, options: Options = {}, setup?: Setup): Promise<FastifyInstance> {
-    const { disconnect, ...store } = this.#topology.connect()
+    const { disconnect, ...own } = this.#topology.connect()
+    // An app has one store, so one that the test names takes the place of the topology's.
+    const store = options.store ? {} : options.redis === undefined ? own : { ...own, store: undefined }
     const namespace = options.namespace ?? freshNamespace()
     const app = Fastify({ forceCloseConnections: true })
     this.#namespaces.set(app, namespace)
@@ -63,8 +68,13 @@ export class Backend {
     return namespace
   }
 
-  /** What Redis holds in the namespace of `app`, sorted, apart from fence counters and receipts. Empty on memory. */
+  /** What the store holds in the namespace of `app`, sorted, apart from fence counters and receipts. */
   async keys (app: FastifyInstance): Promise<string[]> {
+    if (this.kind === 'memory') {
+      const keys = [...this.#livesInMemory(app).keys()].sort()
+      for (const key of keys) this.#finders.set(key, app)
+      return keys
+    }
     const { db = 0, keyPrefix = '' } = this.#topology.place ?? {}
     const lists = await Promise.all(this.servers.map((server) => {
       const client = server.client({ db })
@@ -75,11 +85,17 @@ export class Backend {
 
   /** The milliseconds for which one of `keys` will last, which is not above 0 if it never expires. */
   async lifeOf (key: string): Promise<number> {
+    const finder = this.#finders.get(key)
+    if (finder !== undefined) return this.#livesInMemory(finder).get(key) ?? 0
     const lives = await Promise.all(this.servers.map((server) => {
       const client = server.client(this.#topology.place)
       return client.pttl(key).catch(() => 0).finally(() => client.disconnect())
     }))
     return Math.max(...lives)
+  }
+
+  #livesInMemory (app: FastifyInstance): Map<string, number> {
+    return new Map(memoryContents(app).map(([name, life]) => [`${this.namespace(app)}:v1:{memory}:${name}`, life]))
   }
 }
 

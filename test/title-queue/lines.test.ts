@@ -209,7 +209,8 @@ eachBackend((t, backend) => {
     for (const user of ['u3', 'u2', 'u1']) await app.titleQueue.release(turn(user))
     t.same(await app.titleQueue.list(), { paused: false, titles: [] })
     const keys = (await backend.keys(app)).filter((key) => key.includes(':title-queue:'))
-    t.same(keys.map((key) => key.split(':').at(-2)), backend.kind === 'memory' ? [] : ['endings', 'reasons', 'state'])
+    const parts = backend.kind === 'memory' ? ['reasons'] : ['endings', 'reasons', 'state']
+    t.same(keys.map((key) => key.split(':').at(-2)), parts)
     for (const key of keys) t.ok(await backend.lifeOf(key) > 0, key)
   })
 
