@@ -70,7 +70,7 @@ async function windows () {
   return (await app.quotas.take('export:ana', { limit: 10, window: LONG, cost: 7 })).resetAt
 }
 
-// No turn ends here: its reason is remembered for 10 minutes only.
+// No turn ends here: its reason is remembered for 10 minutes only. See capture-short-lived.ts.
 async function titles () {
   const terms = { hold: LONG, idleTimeout: false } as const
   for (const userId of ['ana', 'zed', 'bob']) await app.titleQueue.request({ userId, titleId: 'halo' })

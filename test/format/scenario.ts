@@ -1,7 +1,8 @@
 // What capture.ts stored and v1.test.ts asks for. v1.json was made from these values, so they stay as they are.
 import Fastify, { type FastifyInstance, type InjectOptions } from 'fastify'
-import coordination, { redlockPlugin, titleRoutes } from '../../index.js'
+import * as current from '../../index.js'
 import { HOST, type RedisServer } from '../support/redis.js'
+import type { Suite } from '../support/release.js'
 
 export const LONG = '50 years'
 
@@ -48,7 +49,8 @@ export const POLL = { url: '/titles/check-access', query: { userId: 'ana', title
 /** An app with every plugin. */
 export async function boot (
   server: RedisServer,
-  { keyPrefix = '', namespace = 'coord' } = {}
+  { keyPrefix = '', namespace = 'coord' } = {},
+  { default: coordination, redlockPlugin, titleRoutes }: Suite = current
 ): Promise<FastifyInstance> {
   const app = Fastify()
   const redis = { host: HOST, port: server.port, keyPrefix }

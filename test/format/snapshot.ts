@@ -14,8 +14,8 @@ const encode = (bytes: Buffer): Bytes => isUtf8(bytes) ? bytes.toString() : { ba
 const decode = (bytes: Bytes): Buffer =>
   typeof bytes === 'string' ? Buffer.from(bytes) : Buffer.from(bytes.base64, 'base64')
 
-/** Every key but the receipts, which last for seconds. It needs Redis 7 and a RESP2 client. */
-export async function snapshot (redis: Redis): Promise<StoredKey[]> {
+/** Every matching key but the receipts, which last for seconds. It needs Redis 7 and a RESP2 client. */
+export async function snapshot (redis: Redis, pattern = '*'): Promise<StoredKey[]> {
   async function pairs (command: string, ...args: string[]): Promise<[Buffer, Buffer][]> {
     const flat = await redis.callBuffer(command, ...args) as Buffer[]
     return flat.flatMap((item, i) => i % 2 === 0 ? [[item, flat[i + 1] as Buffer]] : [])
@@ -44,7 +44,7 @@ export async function snapshot (redis: Redis): Promise<StoredKey[]> {
     }
   }
 
-  return Promise.all((await redis.keys('*')).filter((key) => !key.includes('}:receipt:')).sort().map(read))
+  return Promise.all((await redis.keys(pattern)).filter((key) => !key.includes('}:receipt:')).sort().map(read))
 }
 
 export async function load (redis: Redis, keys: StoredKey[]): Promise<void> {

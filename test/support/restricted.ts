@@ -1,17 +1,18 @@
-import { readFile } from 'node:fs/promises'
 import type { RedisOptions } from 'ioredis'
 import { generate } from 'selfsigned'
 import { HOST, type RedisServer, startRedis } from './redis.js'
 
 export const RESTRICTED = { db: 5, keyPrefix: 'tenant:' }
 
-/** The commands of the ACL rule in the docs, so that the suites fail if that rule falls short. */
-export async function documentedCommands (): Promise<string[]> {
-  const page = await readFile(new URL('../../docs/production.md', import.meta.url), 'utf8')
-  return /ACL SETUSER[^`]+/.exec(page)[0].match(/\+\S+/g)
-}
+/** The commands of the ACL rule that the release documented. Users have applied it, so this list never grows. */
+export const RELEASED_COMMANDS = `
+  +eval +evalsha +time +publish +subscribe +info +select +wait +cluster|slots +cluster|info +asking
+  +get +mget +set +mset +del +exists +pttl +pexpire +pexpireat
+  +hget +hmget +hset +hdel +hincrby
+  +zadd +zrem +zscore +zmscore +zrank +zcount +zlexcount +zrange +zrangebyscore +zrevrangebyscore +zrangebylex
+  +zrevrangebylex`.trim().split(/\s+/)
 
-/** A server that apps reach over TLS, as a user who is limited to the tests' namespaces and the documented commands. */
+/** A server that apps reach over TLS, as a user who is limited to the tests' namespaces and the released commands. */
 export async function startRestricted (): Promise<{ server: RedisServer, options: RedisOptions }> {
   const pems = await generate([{ name: 'commonName', value: HOST }], {
     algorithm: 'sha256',
@@ -35,7 +36,7 @@ export async function startRestricted (): Promise<{ server: RedisServer, options
   const admin = server.client()
   const pattern = `${RESTRICTED.keyPrefix}test-*`
   const rule = ['reset', 'resetchannels', 'on', '>secret', `~${pattern}`, `&${pattern}`]
-  await admin.call('ACL', 'SETUSER', 'app', ...rule, ...await documentedCommands())
+  await admin.call('ACL', 'SETUSER', 'app', ...rule, ...RELEASED_COMMANDS)
   admin.disconnect()
   const address = { host: HOST, port: tlsPort(server.port), tls: { ca: pems.cert } }
   return { server, options: { ...RESTRICTED, ...address, username: 'app', password: 'secret' } }

@@ -1,0 +1,33 @@
+import { readFileSync } from 'node:fs'
+import tap from 'tap'
+import { startApp } from '../support/apps.js'
+import { ask, HOST, startRedis } from '../support/redis.js'
+import { RELEASED_COMMANDS } from '../support/restricted.js'
+import { until } from '../support/until.js'
+
+const page = readFileSync(new URL('../../docs/production.md', import.meta.url), 'utf8')
+const rule = /ACL (SETUSER[^`]+)/.exec(page)[1].trim().split(/\s+/)
+
+tap.test('the documented ACL rule allows every command of the released rule, under which the suites run', async (t) => {
+  t.strictSame(RELEASED_COMMANDS.filter((command) => !rule.includes(command)), [])
+})
+
+tap.test('every feature works for a user who was made with the documented ACL rule', async (t) => {
+  const server = await startRedis()
+  t.teardown(server.stop)
+  await ask(server, 'ACL', ...rule)
+  const options = { redis: { host: HOST, port: server.port, username: 'app', password: 'password' } }
+  const [a, b] = [await startApp(t, options), await startApp(t, options)]
+
+  const lease = await a.locks.acquire('key')
+  const next = b.locks.run('key', ({ fence }) => fence)
+  await until(async () => (await a.locks.inspect('key')).waiting === 1)
+  await lease.release()
+  t.ok(await next > lease.fence)
+  await a.dedupe.run('id', () => 'first', { keep: '1m' })
+  t.equal(await b.dedupe.run('id', () => 'second', { keep: '1m' }), 'first')
+  t.has(await a.quotas.take('key', { limit: 3, window: '1m' }), { allowed: true, remaining: 2 })
+  for (const userId of ['ana', 'bob']) await a.titleQueue.request({ userId, titleId: 'A' })
+  await a.titleQueue.release({ userId: 'ana', titleId: 'A' })
+  t.has(await b.titleQueue.check({ userId: 'bob', titleId: 'A' }), { status: 'granted' })
+})
