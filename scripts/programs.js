@@ -4,10 +4,11 @@ import { accessSync, constants } from 'node:fs'
 import { delimiter, join, resolve } from 'node:path'
 
 const REDIS_FOLDER = join(import.meta.dirname, '..', '.tools', 'redis')
+const NODE_FOLDER = join(import.meta.dirname, '..', '.tools', 'newest-node')
 
-const conda = (tool, folder, name) => ({
+const conda = (folder, name) => ['micromamba', 'mamba', 'conda'].map((tool) => ({
   steps: [[tool, 'create', '-y', '-p', folder, '--override-channels', '-c', 'conda-forge', name]]
-})
+}))
 const apt = (name) => ({
   root: true,
   steps: [
@@ -25,7 +26,7 @@ export const REDIS = {
   candidates: ['redis-server', 'valkey-server', join(REDIS_FOLDER, 'bin', 'redis-server')],
   // Conda comes first because it changes nothing outside this folder.
   installers: [
-    ...['micromamba', 'mamba', 'conda'].map((tool) => conda(tool, REDIS_FOLDER, 'redis-server')),
+    ...conda(REDIS_FOLDER, 'redis-server'),
     apt('redis-server'), dnf('redis'), apk('redis'), brew('redis')
   ],
   byHand: [
@@ -50,6 +51,13 @@ export const CHROMIUM = {
     'sudo dnf install chromium            (Fedora)',
     'brew install --cask google-chrome    (macOS)'
   ]
+}
+
+export const NEWEST_NODE = {
+  name: 'the newest Node',
+  variable: 'NEWEST_NODE',
+  candidates: [join(NODE_FOLDER, 'bin', 'node')],
+  installers: conda(NODE_FOLDER, 'nodejs')
 }
 
 const succeeds = ([program, ...args], stdio = 'ignore') => spawnSync(program, args, { stdio }).status === 0
@@ -87,17 +95,24 @@ export function find ({ variable, candidates }) {
   if (named) throw new Error(`${variable} names "${named}", which does not run.`)
 }
 
-/** Gives the program's path, or throws an error that says what to install. */
-export function provide (program) {
+/** Gives the program's path, unless it is missing and cannot be installed. */
+export function findOrInstall (program) {
   const present = find(program)
   if (present) return present
 
-  const { name, variable, installers, byHand } = program
-  console.log(`The tests need ${name}, which is missing.`)
-  for (const installer of installers) {
+  console.log(`The tests need ${program.name}, which is missing.`)
+  for (const installer of program.installers) {
     const installed = install(installer) && find(program)
     if (installed) return installed
   }
+}
+
+/** Gives the program's path, or throws an error that says what to install. */
+export function provide (program) {
+  const path = findOrInstall(program)
+  if (path) return path
+
+  const { name, variable, byHand } = program
   throw new Error([
     `Could not install ${name} without a password. Run one of these, then try again:`,
     ...byHand.map((line) => `  ${line}`),

@@ -1,41 +1,74 @@
 // Runs the tests, or the files and folders that the arguments name, and ends with one line of totals.
-import { spawn, spawnSync } from 'node:child_process'
+// `--all` adds what `npm test` leaves out, and with `--skip-quick` only that runs. TAP_JOBS files run at once.
+import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { statSync } from 'node:fs'
-import { join, resolve } from 'node:path'
-import { CHROMIUM, provide, REDIS } from './programs.js'
+import { availableParallelism } from 'node:os'
+import { parseArgs } from 'node:util'
+import { compile } from './compile.js'
+import { plan, root } from './plan.js'
+import { CHROMIUM, findOrInstall, NEWEST_NODE, provide, REDIS } from './programs.js'
 import { report } from './report.js'
 
-const cwd = join(import.meta.dirname, '..')
-const tap = join(cwd, 'node_modules', '.bin', 'tap')
-const node = (...args) => spawnSync(process.execPath, args, { cwd, encoding: 'utf8' })
+/** A file has its own time limit. This one ends a process that is stuck, or stays open after its tests. */
+const PROCESS_LIMIT_MS = 11 * 60_000
 
-function fail (message) {
-  console.error(message)
+/** Tests spend about half their time waiting for timers and servers. */
+const jobs = Number(process.env.TAP_JOBS) || 2 * availableParallelism()
+const total = { passed: 0, failed: 0, skipped: 0 }
+const failedRuns = []
+
+function chooseRuns () {
+  const options = { all: { type: 'boolean' }, 'skip-quick': { type: 'boolean' } }
+  const { values, positionals } = parseArgs({ options, allowPositionals: true })
+  const { quick, rest } = plan(positionals, process.env.BACKENDS?.match(/[^\s,]+/g) ?? undefined)
+  return [...values.all ? rest : [], ...values['skip-quick'] ? [] : quick]
+}
+
+/** Gives each run its Node, and names the other programs in the environment. */
+function withPrograms (runs) {
+  for (const program of runs.some((run) => run.browser) ? [REDIS, CHROMIUM] : [REDIS]) {
+    process.env[program.variable] = provide(program)
+  }
+  const newest = runs.some((run) => run.newestNode) && findOrInstall(NEWEST_NODE)
+  if (newest === undefined) console.log(`Leaving out the newest Node. Install conda, or set ${NEWEST_NODE.variable}.`)
+  return runs.map((run) => ({ ...run, node: run.newestNode ? newest : process.execPath })).filter((run) => run.node)
+}
+
+/** A test file prints TAP by itself. tap's own runner would add loaders that slow down every import. */
+async function execute ({ name, node, flags, file, fromSource, env }) {
+  const program = fromSource ? ['--import', 'tsx', file] : ['--enable-source-maps', compiled(file)]
+  const child = spawn(node, [...flags, ...program], {
+    cwd: root,
+    env: { TAP_TIMEOUT: '300', ...process.env, ...env },
+    stdio: ['ignore', 'pipe', 'inherit'],
+    timeout: PROCESS_LIMIT_MS,
+    killSignal: 'SIGKILL'
+  })
+  const counts = await report(name, child.stdout, once(child, 'close').then(([status]) => status === 0))
+  for (const kind in total) total[kind] += counts[kind]
+  if (counts.failed > 0) failedRuns.push(name)
+}
+
+async function executeAll (runs, atOnce) {
+  const queue = runs.values()
+  await Promise.all(Array.from({ length: atOnce }, async () => {
+    for (const run of queue) await execute(run)
+  }))
+}
+
+let runs, compiled
+try {
+  runs = withPrograms(chooseRuns())
+  compiled = await compile()
+} catch (error) {
+  console.error(error.message)
   process.exit(1)
 }
 
-try {
-  for (const program of [REDIS, CHROMIUM]) process.env[program.variable] = provide(program)
-} catch (error) {
-  fail(error.message)
-}
+await executeAll(runs.filter((run) => !run.alone), jobs)
+await executeAll(runs.filter((run) => run.alone), 1)
 
-// Left to itself, tap would rebuild for the plugins in .taprc, but use the old ones' loaders for that first run.
-if (node('-p', 'require("tap"), require("@tapjs/test").signature').stdout.includes('@tapjs/typescript')) {
-  console.log('Building tap with the plugins in .taprc, once.')
-  const build = node(tap, 'build')
-  if (build.status !== 0) fail(build.stdout + build.stderr)
-}
-
-// Within a folder, tap looks only for the extensions of its own plugins.
-const isFolder = (path) => statSync(resolve(cwd, path), { throwIfNoEntry: false })?.isDirectory()
-const args = process.argv.slice(2).map((arg) => isFolder(arg) ? join(arg, '**', '*.test.ts') : arg)
-
-const runner = spawn(process.execPath, [tap, '--reporter=tap', ...args], { cwd, stdio: ['ignore', 'pipe', 'inherit'] })
-const [{ passed, failed, skipped }, [status]] = await Promise.all([report(runner.stdout), once(runner, 'close')])
-
-// A runner that failed before it could blame a file has still failed.
-const failures = status === 0 ? failed : Math.max(failed, 1)
-console.log(`\n${passed} passed, ${failures} failed${skipped > 0 ? `, ${skipped} skipped` : ''}`)
-process.exitCode = failures === 0 && passed > 0 ? 0 : 1
+const { passed, failed, skipped } = total
+if (failed > 0) console.log(['\nFailures are in:', ...failedRuns].join('\n  '))
+console.log(`\n${passed} passed, ${failed} failed${skipped > 0 ? `, ${skipped} skipped` : ''}`)
+process.exitCode = failed === 0 && passed > 0 ? 0 : 1

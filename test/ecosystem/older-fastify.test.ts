@@ -1,37 +1,16 @@
+// `npm run test:all` repeats the tests of the guards and routes on older versions of Fastify: see scripts/plan.js.
 import { execFileSync } from 'node:child_process'
-import { readdirSync } from 'node:fs'
-import { join } from 'node:path'
 import tap from 'tap'
 import manifest from '../../package.json' with { type: 'json' }
+import { OLDER_FASTIFYS, onOlderFastify } from '../../scripts/plan.js'
 
-const tests = join(import.meta.dirname, '..')
-const testsIn = (folder: string): string[] =>
-  readdirSync(join(tests, folder)).filter((name) => name.endsWith('.test.ts')).map((name) => `${folder}/${name}`)
-
-const FILES = [...testsIn('guards'), ...testsIn('routes'), 'locks/guard.test.ts', 'dedupe/guard.test.ts']
-
-/** The other tests run on the newest version. The middle one has the first form of `handlerTimeout`. */
-const VERSIONS = {
-  'fastify-oldest': manifest.peerDependencies.fastify.replace('^', ''),
-  'fastify-middle': '5.8.5'
+function versionLoadedAs (name: string): string {
+  const { flags, env } = onOlderFastify('test/guards/lifetime.test.ts', name)
+  const script = 'import Fastify from "fastify"; process.stdout.write(Fastify().version)'
+  const options = { cwd: import.meta.dirname, env: { ...process.env, ...env }, encoding: 'utf8' } as const
+  return execFileSync(process.execPath, [...flags, '--input-type=module', '-e', script], options)
 }
 
-const flags = ['--import', import.meta.resolve('tsx'), '--import', import.meta.resolve('./use-older-fastify.js')]
-
-tap.setTimeout(900_000)
-
-for (const [name, version] of Object.entries(VERSIONS)) {
-  // Fastify's version makes no difference to the store.
-  const env = { ...process.env, NODE_OPTIONS: '', BACKENDS: 'memory', FASTIFY_PACKAGE: name }
-  const options = { cwd: import.meta.dirname, env }
-
-  tap.test(`the Fastify under test is ${version}`, async (t) => {
-    const script = 'import Fastify from "fastify"; process.stdout.write(Fastify().version)'
-    const args = [...flags, '--input-type=module', '-e', script]
-    t.equal(execFileSync(process.execPath, args, { ...options, encoding: 'utf8' }), version)
-  })
-
-  for (const file of FILES) {
-    tap.spawn(process.execPath, [...flags, join(tests, file)], { ...options }, `${file} on Fastify ${version}`)
-  }
-}
+tap.test('the runs on older Fastifys load the oldest supported version and 5.8.5', async (t) => {
+  t.strictSame(OLDER_FASTIFYS.map(versionLoadedAs), [manifest.peerDependencies.fastify.replace('^', ''), '5.8.5'])
+})

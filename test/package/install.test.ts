@@ -22,7 +22,8 @@ tap.test('the tarball holds the code, the entry points\' types, the docs, the ex
   const entries = ['dist/client/index', 'dist/core/index', 'dist/index'].flatMap((entry) =>
     ['cjs', 'd.cts', 'd.ts', 'js'].map((extension) => `${entry}.${extension}`)
   )
-  const isModule = (path: string) => /^dist\/(core|plugins|routes|client)\/.*\.js$/.test(path) && !entries.includes(path)
+  const isModule = (path: string) =>
+    /^dist\/(core|plugins|routes|client)\/.*\.js$/.test(path) && !entries.includes(path)
   t.strictSame(files.filter((path) => !isModule(path)).sort(), [
     'LICENSE',
     'README.md',

@@ -16,7 +16,7 @@ const QUIET = [
 export async function openPage (t: Test, options?: BrowserContextOptions): Promise<Page> {
   const executablePath = find(CHROMIUM)
   if (executablePath === undefined)
-    throw new Error('Cannot find Chromium. Run `npm test`, which installs it, or name its program in CHROMIUM.')
+    throw new Error('Cannot find Chromium. `npm run test:all` installs it, or name its program in CHROMIUM.')
 
   const browser = await chromium.launch({ executablePath, args: QUIET })
   t.teardown(() => browser.close())

@@ -19,8 +19,8 @@ export class AppProcess {
   constructor (file: string | URL, env: Record<string, string>) {
     this.child = fork(file, {
       execArgv: String(file).endsWith('.mjs') ? [] : ['--import', import.meta.resolve('tsx')],
-      // The test runner's own loaders come through NODE_OPTIONS, and an app must reach no Redis but the test's.
-      env: { ...process.env, NODE_OPTIONS: '', REDIS_URL: undefined, PORT: '0', ...env },
+      // An app must reach no Redis but the test's.
+      env: { ...process.env, REDIS_URL: undefined, PORT: '0', ...env },
       stdio: ['ignore', 'pipe', 'pipe', 'ipc']
     })
     endWithThisProcess(this.child)

@@ -37,8 +37,7 @@ function build (commit: string, target: string): void {
   try {
     execFileSync('git', ['archive', '--output', archive, commit], { cwd: root })
     execFileSync('tar', ['-xf', archive], { cwd: folder })
-    // The test runner's loaders come through NODE_OPTIONS.
-    execFileSync(process.execPath, ['scripts/embed.js'], { cwd: folder, env: { ...process.env, NODE_OPTIONS: '' } })
+    execFileSync(process.execPath, ['scripts/embed.js'], { cwd: folder })
     const entryPoints = [join(folder, 'index.ts')]
     buildSync({ entryPoints, outfile, bundle: true, packages: 'external', platform: 'node', format: 'esm' })
     renameSync(outfile, target)

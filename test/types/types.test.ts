@@ -9,7 +9,7 @@ const tstyche = join(folder, '..', '..', 'node_modules', '.bin', 'tstyche')
 tap.setTimeout(300_000)
 
 // Given a single file, tstyche prints a verdict for each of its tests.
-const env = { ...process.env, NODE_OPTIONS: '', NO_COLOR: '1', TSTYCHE_NO_INTERACTIVE: 'true' }
+const env = { ...process.env, NO_COLOR: '1', TSTYCHE_NO_INTERACTIVE: 'true' }
 const runs = readdirSync(folder).filter((file) => file.endsWith('.tst.ts'))
   .map((file) => ({ file, ...spawnSync(tstyche, [file], { cwd: folder, env, encoding: 'utf8' }) }))
 
