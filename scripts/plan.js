@@ -19,6 +19,8 @@ const SLOW = [
   'test/store/replicas.test.ts',
   'test/store/sentinel.test.ts',
   'test/release',
+  'test/routes/neighbours.test.ts',
+  'test/types',
   ...ALONE
 ]
 

@@ -15,7 +15,7 @@ export async function report (name, stream, exitedCleanly) {
   for await (const text of stream.setEncoding('utf8')) parser.write(text)
   parser.end()
 
-  const ok = await exitedCleanly && parser.ok && inner.passed + inner.skipped > 0
+  const ok = await exitedCleanly && parser.ok && parser.count > 0
   const counts = countsOf({ ok }, inner)
   const seconds = ((performance.now() - start) / 1000).toFixed(1)
   const note = !ok && parser.fail === 0 ? ', ran no test or did not run to a clean end' : ''

@@ -19,6 +19,6 @@ tap.test('the client compiles for a browser from its own files and the status ty
   )
   const sources = program.getSourceFiles().filter((file) => !program.isSourceFileDefaultLibrary(file))
   t.strictSame(sources.map(({ fileName }) => fileName).filter((name) => !name.startsWith(folder)), [
-    fileURLToPath(new URL('../../plugins/title-queue/status-types.ts', import.meta.url))
+    fileURLToPath(new URL('../../core/title-queue/status-types.ts', import.meta.url))
   ])
 })
