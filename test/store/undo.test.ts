@@ -1,3 +1,4 @@
+import { connect } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
 import tap, { type Test } from 'tap'
 import { deferred, ignore } from '../../core/common/promises.js'
@@ -62,7 +63,7 @@ async function start (t: Test) {
     await victim.close()
   }
 
-  return { victim, rival, breakNext, reconnect, reconnectAfterReceiptsExpire, fail, finish }
+  return { server, redis, victim, rival, breakNext, reconnect, reconnectAfterReceiptsExpire, fail, finish }
 }
 
 tap.test('a lock is given back although the reply never comes and the outage outlasts the receipt', async (t) => {
@@ -113,6 +114,27 @@ for (const fault of ['never reaches Redis', 'runs and loses its reply'] as const
     t.match(await rival.quotas.peek('k', five), { remaining: 3 })
   })
 }
+
+tap.test('a late copy of an earlier batch does not make a refund count twice', async (t) => {
+  const { server, redis, victim, rival, breakNext, fail, reconnect, reconnectAfterReceiptsExpire, finish }
+    = await start(t)
+  await rival.quotas.take('k', { ...five, cost: 2 })
+  const copies: (string | Buffer)[] = []
+  const send = redis.sendCommand
+  redis.sendCommand = (command, stream) => {
+    copies.push(command.toWritable(redis.stream))
+    return send.call(redis, command, stream)
+  }
+  // Batches that are in flight together leave several receipts to be used again.
+  await Promise.all(Array.from({ length: 200 }, () => victim.quotas.take('other', five)))
+  const earlier = copies.splice(0)
+  await fail('take', 'runs and loses its reply', () => victim.quotas.take('k', five))
+  await Promise.all([breakNext('refund', 'runs and loses its reply'), reconnect()])
+  connect(server.port, '127.0.0.1').end(earlier.join('')).resume()
+  await reconnectAfterReceiptsExpire()
+  await finish()
+  t.match(await rival.quotas.peek('k', five), { remaining: 3 })
+})
 
 tap.test('a title request is taken back although the first try of that never reaches Redis', async (t) => {
   const { victim, rival, breakNext, fail, reconnect, reconnectAfterReceiptsExpire } = await start(t)

@@ -68,7 +68,7 @@ export class BatchSender {
 
   send (batch: Batch): void {
     const { clock, background } = this.#runtime
-    const receipt = batch.idempotent ? undefined : this.#receipts.take(batch.tag)
+    const receipt = batch.idempotent ? undefined : this.#receipts.take(batch.tag, batch.minReceiptLife > 0)
     const timeout = clock.alarm(() => this.#onTimeout(flight))
     const flight: BatchInFlight = new BatchInFlight(batch, receipt, this.#settings.storeTimeout, timeout, this.#undoer)
     this.#lastWasAlone = this.#inFlight.size === 0 && batch.calls.length === 1

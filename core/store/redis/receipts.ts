@@ -20,8 +20,10 @@ export class Receipts {
   #keysMade = 0
   #batches = 0
 
-  take (tag: Tag): Receipt {
-    const key = this.#free.get(tag)?.pop() ?? `${tag.prefix}receipt:${this.#owner}:${this.#keysMade++}`
+  /** A receipt that must be `longLived` gets a new key, as a late copy of an earlier batch would shorten its life. */
+  take (tag: Tag, longLived: boolean): Receipt {
+    const used = longLived ? undefined : this.#free.get(tag)?.pop()
+    const key = used ?? `${tag.prefix}receipt:${this.#owner}:${this.#keysMade++}`
     return { key, number: String(++this.#batches) }
   }
 

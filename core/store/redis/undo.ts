@@ -1,5 +1,6 @@
 import { ignore } from '../../common/promises.js'
 import type { Runtime } from '../../runtime/runtime.js'
+import { now } from '../../runtime/time.js'
 import { type Argument, Call, type UndoCall } from './call.js'
 
 /** The longest that an undo call which must not be repeated is tried for. Its receipt is kept for as long. */
@@ -36,9 +37,10 @@ export class Undoer {
   /** A second refund would take away somebody else's use, so a try is repeated only if it is known not to have run. */
   #runOnce (failed: Call, undoCall: UndoCall): void {
     const forMs = Math.min(undoCall.forMs, LONGEST_ONCE_MS)
+    const receiptMayExpireAt = now() + forMs
     let lastTry: Call | undefined
     this.#retry(async () => {
-      if (lastTry?.effect === 'ran') return
+      if (lastTry?.effect === 'ran' || (lastTry !== undefined && now() >= receiptMayExpireAt)) return
       if (lastTry?.effect === 'unknown') throw new Error('The receipt of the last try has not been read yet')
       lastTry = this.#send(failed, undoCall, forMs)
       await lastTry.promise
