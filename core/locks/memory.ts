@@ -80,8 +80,8 @@ export class MemoryLocks implements LockBackend, Table {
   #change<T> (key: string, step: (lock: Lock, time: number) => T): T {
     const time = memoryTime()
     const lock = this.#locks.get(key) ?? this.#newLock(key)
-    lock.holders.dropLapsed(time)
-    lock.line.dropLapsed(time)
+    lock.holders.dropLapsed(time, this.#isWaiting)
+    lock.line.dropLapsed(time, this.#isWaiting)
     const result = step(lock, time)
     this.#admit(lock, time)
     lock.nextLapse.set(Math.min(lock.holders.nextExpiry, lock.line.nextExpiry))
@@ -89,6 +89,9 @@ export class MemoryLocks implements LockBackend, Table {
     else this.#locks.set(key, lock)
     return result
   }
+
+  /** A caller that still waits has not died, even if it could not poll, as during a long step of faked timers. */
+  readonly #isWaiting = (ticket: Ticket): boolean => this.#namespace.isListening(ticket, topicOf(ticket))
 
   #newLock (key: string): Lock {
     const nextLapse = this.#namespace.clock.alarm(() => this.#change(key, ignore))

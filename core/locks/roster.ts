@@ -68,9 +68,12 @@ export class Roster {
     return this.#nodes.delete(ticket)
   }
 
-  dropLapsed (time: number): void {
+  /** An entry that `isAlive` gets another `ttl` instead. */
+  dropLapsed (time: number, isAlive: (ticket: Ticket) => boolean): void {
     for (let node = this.#byExpiry.first; node !== undefined && node.rank <= time; node = this.#byExpiry.first) {
-      this.delete(node.entry.ticket)
+      const { ticket, ttl } = node.entry
+      if (isAlive(ticket)) this.prolong(ticket, time + ttl)
+      else this.delete(ticket)
     }
   }
 }

@@ -63,6 +63,10 @@ export class Wakeups {
     for (const topic of [...this.#listeners.keys()]) this.#tell(topic, undefined)
   }
 
+  hasListener (topic: string): boolean {
+    return this.#listeners.has(topic)
+  }
+
   #tell (topic: string, message: unknown): boolean {
     const listeners = this.#listeners.get(topic)
     for (const listener of [...listeners ?? []]) {

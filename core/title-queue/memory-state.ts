@@ -22,6 +22,9 @@ export interface Turn extends TurnName, TurnSettings {
   fence: number
   since: number
   deadline: number
+  /** Its hold's `expiresAt` as the grant or the last extension reported it, and the one that this replaced. */
+  reportedEnd?: number
+  replacedEnd?: number | undefined
 }
 
 /** Lines whose depths differ by less than this may be summed up, so that a few sums cover any number of lines. */

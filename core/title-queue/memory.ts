@@ -88,10 +88,10 @@ export class MemoryQueue implements QueueBackend {
     return this.#step(() => {
       const turn = this.#currentTurn(name)
       if (turn?.stage !== 'granted' || (fence !== undefined && turn.fence !== fence)) return undefined
-      if (expiresAt !== undefined && toEpoch(turn.deadline) > expiresAt) return 'already-extended'
+      if (expiresAt !== undefined && endsAfter(turn, expiresAt)) return 'already-extended'
       const deadline = Math.min(turn.deadline + (by ?? turn.hold), turn.since + turn.hold + turn.stretch)
       if (deadline > turn.deadline) {
-        this.#state.update(turn, { deadline })
+        this.#state.update(turn, { deadline, reportedEnd: toEpoch(deadline), replacedEnd: expiresAt })
         this.#noteMove(turn)
       }
       return { now: toEpoch(this.#now), fence: String(turn.fence), expiresAt: toEpoch(deadline) }
@@ -260,6 +260,7 @@ export class MemoryQueue implements QueueBackend {
   }
 
   #enqueue ({ titleId, userId }: TurnName, settings: TurnSettings): void {
+    // For the serial, a fence is only a number that rises.
     const turn: Turn = {
       titleId, userId, ...settings, serial: this.#namespace.nextFence(), requestedAt: this.#now,
       stage: 'waiting', idleAt: Infinity, order: 0, attempt: 0, attempts: 0, pauseAfter: 0, died: false,
@@ -297,7 +298,8 @@ export class MemoryQueue implements QueueBackend {
     const fence = this.#namespace.nextFence()
     this.#state.update(turn, { stage: 'granted', fence, since: this.#now, deadline: this.#now + turn.hold })
     this.#noteMove(turn)
-    this.#noteChange('granted', turn, { expiresAt: toEpoch(turn.deadline) })
+    turn.reportedEnd = toEpoch(turn.deadline)
+    this.#noteChange('granted', turn, { expiresAt: turn.reportedEnd })
     this.#news.granted = true
   }
 
@@ -364,4 +366,9 @@ export class MemoryQueue implements QueueBackend {
     })
     return { title: titleStateOf(this.#state, title, this.#now), turns }
   }
+}
+
+/** Whether the hold has been extended past `expiresAt`, which may be from before a step of the wall clock. */
+function endsAfter ({ deadline, reportedEnd, replacedEnd }: Turn, expiresAt: number): boolean {
+  return expiresAt !== reportedEnd && (expiresAt === replacedEnd || toEpoch(deadline) > expiresAt)
 }

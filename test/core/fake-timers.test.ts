@@ -3,8 +3,8 @@ import FakeTimers from '@sinonjs/fake-timers'
 import Fastify from 'fastify'
 import tap, { type Test } from 'tap'
 import { createCoordination, createMemoryStore } from '../../core/index.js'
-import coordination from '../../index.js'
-import { code } from '../support/apps.js'
+import coordination, { titleRoutes } from '../../index.js'
+import { code, startApp } from '../support/apps.js'
 
 const [SECOND, MINUTE, HOUR] = [1000, 60_000, 3_600_000]
 const realSetImmediate = setImmediate
@@ -44,9 +44,11 @@ function scenario (name: string, body, options = {}): void {
         const worker = await createCoordination({ store, ...options })
         fakes ??= install()
         try {
-          await body(t, app, worker, async (ms: number) => {
+          await body(t, app, worker, async (ms: number, rightAfter?: () => unknown) => {
             await settle()
-            await fakes.tick(ms)
+            const stepping = fakes.tick(ms)
+            if (stepping instanceof Promise) await stepping
+            rightAfter?.()
             await settle()
           })
         } finally {
@@ -105,6 +107,19 @@ scenario('a wait for a lock ends when it is over, or when the holder lapses', as
   t.same(events, ['FST_COORD_LOCK_BUSY'])
   await advance(30 * SECOND)
   t.same(events, ['FST_COORD_LOCK_BUSY', 'granted'])
+})
+
+scenario('a lock\'s waiters keep their places, however long the step', async (t, a, b, advance) => {
+  const lease = await a.locks.acquire('key')
+  const served: string[] = []
+  const ask = (name: string) => b.locks.run('key', () => served.push(name), { wait: '2h' })
+  const asked = [ask('first')]
+  await advance(3 * SECOND)
+  asked.push(ask('second'))
+  await advance(HOUR, () => asked.push(ask('newcomer')))
+  await lease.release()
+  await Promise.all(asked)
+  t.same(served, ['first', 'second', 'newcomer'])
 })
 
 scenario('holds pass on and idle users are dropped, each at its own time', async (t, a, b, advance) => {
@@ -207,6 +222,20 @@ for (const step of [24 * HOUR, -24 * HOUR]) {
     t.ok(Math.abs(refused.resetAt - (resetAt + step)) < SECOND, 'reported times follow the step')
   })
 }
+
+tap.test('a step of the real clock neither refuses an extension nor lets its repeat count', async (t) => {
+  const realNow = Date.now
+  t.teardown(() => { Date.now = realNow })
+  const app = await startApp(t, { redis: false, titleQueue: { maxHold: '1h' } }, (app) => app.register(titleRoutes))
+  const { expiresAt } = await app.titleQueue.request(turn('ann'))
+  const statuses = []
+  for (const step of [HOUR, -HOUR]) {
+    Date.now = () => realNow() + step
+    const payload = { ...turn('ann'), expiresAt }
+    statuses.push((await app.inject({ method: 'POST', url: '/extend-title', payload })).statusCode)
+  }
+  t.same(statuses, [200, 409])
+})
 
 tap.test('an app with a task to run is warned if it does not get ready', async (t) => {
   const warnings = async (titleQueue: object, getsReady: boolean) => {

@@ -8,6 +8,9 @@ export function memoryTime (): number {
   return Math.floor(now())
 }
 
+/** For all stores, so that fences rise even when an app is rebuilt under a faked date. */
+let lastFence = 0
+
 /** What one feature keeps in a namespace. */
 export interface Table {
   /** The keys that it holds anything for. */
@@ -21,7 +24,6 @@ export class Namespace {
   /** By the name that the same state has in Redis's keys. */
   readonly tables = new Map<string, Table>()
   readonly instances = new Map<string, Wakeups>()
-  #lastFence = 0
 
   constructor (clock: Clock) {
     this.clock = clock
@@ -33,14 +35,19 @@ export class Namespace {
     return this.tables.get(name) as Kind
   }
 
-  /** Above every earlier fence of this store and, being at least the time in microseconds, of earlier processes. */
+  /** Above every earlier fence of this process and, being at least the time in microseconds, of earlier processes. */
   nextFence (): number {
-    return this.#lastFence = Math.max(this.#lastFence + 1, Date.now() * 1000)
+    return lastFence = Math.max(lastFence + 1, Date.now() * 1000)
   }
 
   /** Tells the instance whose ID `token` starts with, if it is still there, as `wake` does in Lua. */
   wake (token: string, topic: string, message?: unknown): void {
     this.instances.get(token.slice(0, INSTANCE_LENGTH))?.wake(topic, message)
+  }
+
+  /** Whether the instance whose ID `token` starts with is there, and waits for a message on `topic`. */
+  isListening (token: string, topic: string): boolean {
+    return this.instances.get(token.slice(0, INSTANCE_LENGTH))?.hasListener(topic) === true
   }
 
   /** Tells every instance, as `publish` does in Lua. */
