@@ -95,7 +95,7 @@ export class Claim implements Renewable {
 
   /**
    * Stores and shares the outcome, and ends the claim in the same step if the work has `ended`. Never rejects.
-   * Only the first outcome counts, but a later failure still frees the ID if it would have done so as the first.
+   * A stream is settled early when it grows too large. If it then breaks, the second call can still free the ID.
    */
   settle (ending: Ending, ended: boolean): Promise<void> | undefined {
     const keep = this.#committed ? this.settings.keep : keepAfter(ending, this.settings)

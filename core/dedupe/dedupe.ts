@@ -7,7 +7,7 @@ import type { DedupeBackend } from './backend.js'
 import { type Attempt, CallerGroups } from './caller-groups.js'
 import { type Claim, Work } from './claim.js'
 import { forgetChecks, readWorkOptions, runChecks, type RunSettings, type WorkSettings } from './options.js'
-import { type Ending, type Outcome, warningFor } from './outcomes.js'
+import { type Ending, isOutcome, type Outcome, warningFor } from './outcomes.js'
 import type { Dedupe, DedupeForgetOptions, DedupeRunOptions, DedupeWork } from './types.js'
 import { errorEnding, valueEnding, valueOf } from './values.js'
 
@@ -68,7 +68,7 @@ export class Deduplicator {
     try {
       const share = settings.onDuplicate === 'share'
       const answer = await this.begin(keyOf(name), { settings, share, fingerprint: '', signal: settings.signal })
-      if (typeof answer === 'string') return valueOf(answer) as T
+      if (isOutcome(answer)) return valueOf(answer) as T
       claim = answer
       const value = await fn(new Work(name, claim, settings.keep))
       await claim?.settle(valueEnding(value, settings.maxBytes), true)

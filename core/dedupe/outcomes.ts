@@ -7,6 +7,10 @@ import type { WorkSettings } from './options.js'
 /** What duplicates get, as a string whose first character tells its kind. This is part of the stored format. */
 export type Outcome = string
 
+export function isOutcome (answer: unknown): answer is Outcome {
+  return typeof answer === 'string'
+}
+
 export const OutcomeKind = { response: 'R', value: 'V', error: 'E', unreplayable: 'N', timedOut: 'T' } as const
 
 /** What became of an ID: its work may run again, its outcome is kept, or it is kept and the work has committed. */

@@ -12,10 +12,10 @@ type NotInLine = false
 export type LockReply = Fence | SleepMs | NotInLine
 
 /**
- * The message that hands a lock to a waiter. It has the fence, and how long after the waiter's last call its `ttl`
- * began. An empty message tells the waiter to poll.
+ * The message that hands a lock to a waiter. It has the fence, and for how long the waiter had been silent when
+ * its `ttl` began. An empty message tells the waiter to poll.
  */
-export type HandOff = [fence: string, afterMs: number]
+export type HandOff = [fence: string, silentFor: number]
 
 export type Holder = [ticket: Ticket, fence: string, expiresAt: number]
 

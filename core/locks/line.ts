@@ -156,8 +156,8 @@ class LockRequest {
 
   #readWakeUp (handOff: HandOff | undefined): Result | Step {
     if (handOff === undefined) return { kind: now() < this.#deadline ? 'poll' : 'timedOut' }
-    const [fence, afterMs] = handOff
-    const since = this.#askedAt + afterMs
+    const [fence, silentFor] = handOff
+    const since = this.#askedAt + silentFor
     // A hand-off that was long on its way, or that the replicas may not have yet, is only a hint to poll.
     const trusted = !this.#store.replicated && now() - since < this.settings.ttl / 10
     return trusted ? this.#granted(fence, since) : { kind: 'poll' }

@@ -136,7 +136,7 @@ export interface News {
   granted?: boolean | undefined
   /** Set by `tick`. Other instances then hear of a task that could start, even if nothing has changed. */
   reminds?: boolean | undefined
-  /** The titles in which an earlier turn has something new to see. */
+  /** The titles whose watchers must look again. A newcomer at the end of a line moves nobody. */
   moved?: string[] | undefined
   /** The running tasks whose turn ended. */
   stopped?: { fence: string, reason: TurnEndReason }[] | undefined

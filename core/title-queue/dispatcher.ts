@@ -82,6 +82,7 @@ export class Dispatcher implements Observer {
     }))
   }
 
+  /** News may have been missed, so the queue is read afresh in a moment. */
   onGap (): void {
     if (this.#started && this.#catchUpAlarm.at === Infinity) this.#catchUpAlarm.set(now() + CATCH_UP_AFTER_MS)
   }

@@ -23,7 +23,7 @@ interface WatchContext {
 export interface Watcher {
   /** The newest snapshot. Older ones are not kept. */
   readonly latest: TurnSnapshot | undefined
-  /** Begins with a snapshot that was asked for in the same turn of the event loop in which the watcher was added. */
+  /** Takes the first snapshot. Ask for it right after adding the watcher, with no `await` between. */
   start (asked: Promise<TurnSnapshot>): Promise<void>
   /** Must always be called. */
   close (): void

@@ -5,7 +5,7 @@ import { randomToken } from '../../core/common/tokens.js'
 import type { Attempt } from '../../core/dedupe/caller-groups.js'
 import { type Claim, Work } from '../../core/dedupe/claim.js'
 import { type Deduplicator, keyOf } from '../../core/dedupe/dedupe.js'
-import { type Ending, errorFor, HEADERS_DIFFER } from '../../core/dedupe/outcomes.js'
+import { type Ending, errorFor, HEADERS_DIFFER, isOutcome } from '../../core/dedupe/outcomes.js'
 import { now } from '../../core/runtime/time.js'
 import { createGuard, type Guard, type GuardedRequest, type GuardSteps } from '../guard/index.js'
 import type { Recording, ResponseHeaders } from '../guard/response.js'
@@ -75,7 +75,7 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
     try {
       for (;;) {
         const answer = await deduplicator.begin(key, attempt)
-        if (typeof answer !== 'string') {
+        if (!isOutcome(answer)) {
           // This request does the work: the handler runs, and its response settles the claim.
           claims.work = new Work(id, answer, attempt.settings.keep, claims.work)
           if (answer !== undefined) guarded.add(new ClaimSteps(deduplicator, answer, reply, guarded))
@@ -96,7 +96,10 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
   })
 }
 
-/** How a duplicate can have the work done for itself, when the outcome answers other headers. Throws if unsafe. */
+/**
+ * For a duplicate that cannot be given the outcome, because that answers other request headers. Says how to ask again,
+ * so that the work runs for it too. Throws `NOT_REPLAYABLE` if the work must not run again.
+ */
 function nextAttempt (
   request: FastifyRequest, key: string, attempt: Attempt, conditions: Conditions | undefined
 ): { key: string, attempt: Attempt } {
@@ -104,7 +107,7 @@ function nextAttempt (
   if (conditions?.fate === 'freed') return { key, attempt }
   const mustNotRunAgain = !isSafe(request) || settings.commit !== undefined || conditions?.fate === 'committed'
   if (mustNotRunAgain) throw errorFor(HEADERS_DIFFER)
-  // The ID stays taken, so requests with the same headers share a run under a key beside it, which keeps nothing.
+  // The ID's own key is taken by the kept outcome. Requests with these headers share a run under a second key.
   const keyForHeaders = `${key} ${digestOf(request, conditions?.headers ?? [])}`
   return { key: keyForHeaders, attempt: { ...attempt, settings: { ...settings, keep: 0 } } }
 }

@@ -40,9 +40,11 @@ end
 -- Makes a waiter a holder. `caller` is the waiter whose call this is, if any, and `afterRelease` says that a release
 -- has made the room.
 --
--- The caller gets its whole ttl. After a release, so does a waiter that was heard from just now, and its message has
--- all that it needs to start work. Any other waiter may be dead, so until it polls it holds the lock only for as long
--- as its place would have lasted. That way the delays that dead waiters cause do not add up.
+-- A waiter is known to be alive if it is the caller, or if a release lets it in just after its last call. It gets its
+-- whole ttl, and a hand-off with which it can start work.
+--
+-- Any other waiter may be dead. It is only woken to poll, and until then its hold ends when its place would have. That
+-- way the delays that dead waiters cause do not add up.
 local function grant(key, ticket, caller, afterRelease)
   local _, ttl = termsOf(ticket)
   local waiterExpiry = valueOf(key, WAITER_EXPIRY, ticket)

@@ -2,7 +2,8 @@
 --
 -- A lock is one key, in one of two forms. While it has one exclusive holder and has had no waiter, it is a string that
 -- expires with the lease: the fence in 16 digits, and then the ticket. Otherwise it is a sorted set, which
--- contended.lua describes. The operations then go on in line.lua, which `rare()` defines on first use.
+-- contended.lua describes. The operations then go on in line.lua, as `rare().join` and `rare().leave`. `rarely` in
+-- core/store/redis/script.ts has that file defined on first use.
 --
 -- A ticket is "<token>:<permits>:<ttl>:<owner>".
 
