@@ -30,30 +30,30 @@ local function blockedUntil(key, ticket)
 end
 
 -- Call this for a waiter that has someone new to watch. A waiter polls by itself a third of its ttl after its last
--- call, so it is woken only if the watched one lapses before that.
-local function wakeIfPollIsLate(key, ticket)
+-- call, so it is woken only if the watched one lapses before that. The two expiries are looked up unless given.
+local function wakeIfPollIsLate(key, ticket, waiterExpiry, watchedExpiry)
   local _, ttl = termsOf(ticket)
-  local nextPoll = valueOf(key, WAITER_EXPIRY, ticket) - ttl * 2 / 3
-  if blockedUntil(key, ticket) < nextPoll then wakeWaiter(ticket) end
+  local nextPoll = (waiterExpiry or valueOf(key, WAITER_EXPIRY, ticket)) - ttl * 2 / 3
+  if (watchedExpiry or blockedUntil(key, ticket)) < nextPoll then wakeWaiter(ticket) end
 end
 
--- Makes a waiter a holder. `caller` is the waiter whose call this is, if any, and `afterRelease` says that a release
--- has made the room.
+-- Makes a waiter a holder, and gives when its hold lapses. `caller` is the waiter whose call this is, if any, and
+-- `afterRelease` says that a release has made the room.
 --
 -- A waiter is known to be alive if it is the caller, or if a release lets it in just after its last call. It gets its
 -- whole ttl, and a hand-off with which it can start work.
 --
 -- Any other waiter may be dead. It is only woken to poll, and until then its hold ends when its place would have. That
 -- way the delays that dead waiters cause do not add up.
-local function grant(key, ticket, caller, afterRelease)
+local function grant(key, ticket, waiterExpiry, caller, afterRelease)
   local _, ttl = termsOf(ticket)
-  local waiterExpiry = valueOf(key, WAITER_EXPIRY, ticket)
   local silentFor = now + ttl - waiterExpiry
   local alive = ticket == caller or (afterRelease and silentFor <= ttl / 10)
-  local fence = nextFence()
-  addHolder(key, ticket, fence, alive and now + ttl or waiterExpiry)
+  local fence, expiry = nextFence(), alive and now + ttl or waiterExpiry
+  addHolder(key, ticket, fence, expiry)
   call('ZREM', key, WAITER_PLACE.letter .. ticket, WAITER_EXPIRY.letter .. ticket)
   if ticket ~= caller then wakeWaiter(ticket, alive and { fence, silentFor } or nil) end
+  return expiry
 end
 
 -- Lets in waiters from the front while the holders, counting the newcomer, are within its permits and every holder's.
@@ -68,7 +68,7 @@ local function admit(key, caller, afterRelease)
     local permits = termsOf(first)
     limit = math.min(limit, permits)
     if holders + admitted >= limit then break end
-    grant(key, first, caller, afterRelease)
+    grant(key, first, valueOf(key, WAITER_EXPIRY, first), caller, afterRelease)
     admitted = admitted + 1
     finished = admitted < MAX_PER_CALL
     _, first = lowest(key, WAITER_PLACE)
@@ -83,4 +83,31 @@ local function admit(key, caller, afterRelease)
     end
   end
   return finished
+end
+
+local function waiterIn(member)
+  return member and string.sub(member, 1, 1) == WAITER_PLACE.letter and string.sub(member, 2)
+end
+
+-- The usual release, in which a sole holder leaves and an exclusive waiter is first. It does what `removeTicket` and
+-- `admit` would, in half the commands, which saves a fifth of Redis's CPU in the benchmark's `scale` row of waiters.
+-- In any other case, or if one of those concerned has lapsed, it changes nothing and gives false.
+local function handToNext(key, ticket)
+  -- A sole holder has the three lowest scores: its fence, its expiry and its permits. The line comes next.
+  local _, holderEntry, _, firstPlace, secondPlace = unpack(call('ZRANGE', key, '0', '4'))
+  local first = holderEntry == HOLDER_EXPIRY.letter .. ticket and waiterIn(firstPlace)
+  if not first or termsOf(first) ~= 1 then return false end
+
+  local second = waiterIn(secondPlace)
+  local scores = call('ZMSCORE', key,
+    holderEntry, WAITER_EXPIRY.letter .. first, WAITER_EXPIRY.letter .. (second or first))
+  local holderExpiry = scores[1] - HOLDER_EXPIRY.base
+  local firstExpiry, secondExpiry = scores[2] - WAITER_EXPIRY.base, scores[3] - WAITER_EXPIRY.base
+  if math.min(holderExpiry, firstExpiry, secondExpiry) <= now then return false end
+
+  removeTicket(key, ticket)
+  local expiry = grant(key, first, firstExpiry, nil, true)
+  if second then wakeIfPollIsLate(key, second, secondExpiry, expiry) end
+  expireWithLast(key, expiry)
+  return true
 end

@@ -80,8 +80,8 @@ local function removeTicket(key, ticket)
     WAITER_PLACE.letter .. ticket, WAITER_EXPIRY.letter .. ticket)
 end
 
--- Makes the key expire with the last of its holders and waiters.
-local function expireWithLast(key)
-  local last = math.max(highest(key, HOLDER_EXPIRY) or 0, highest(key, WAITER_EXPIRY) or 0)
+-- Makes the key expire with the last of its holders and waiters. `lastHold` is looked up unless it is given.
+local function expireWithLast(key, lastHold)
+  local last = math.max(lastHold or highest(key, HOLDER_EXPIRY) or 0, highest(key, WAITER_EXPIRY) or 0)
   if last > 0 then call('PEXPIREAT', key, digits(last)) end
 end

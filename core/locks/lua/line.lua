@@ -53,6 +53,7 @@ end
 
 -- Takes a holder or a waiter out and moves the line, for `release`.
 function ops.leave(key, ticket)
+  if handToNext(key, ticket) then return true end
   local held = heldUntil(key, ticket) and true
   local place = not held and valueOf(key, WAITER_PLACE, ticket)
   if removeTicket(key, ticket) > 0 then admit(key, nil, true) end
