@@ -23,7 +23,8 @@ export async function scale (bench: Bench): Promise<Line[]> {
       { ...bench, row: `${bench.row}-${crowd}` },
       contender(smallSize * 10),
       [contender(smallSize)],
-      { warmUp: 800, ms: 300, rounds: 5 }
+      // Weighing forces a full collection, after which V8 compiles anew. That would dominate a short sample.
+      { warmUp: 2000, ms: 1000, rounds: 3, restarts: 2 }
     )
     lines.push(
       versus(`${large.name}: CPU µs for each operation`, 'CPU µs', large, small, TARGET),

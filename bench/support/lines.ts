@@ -36,7 +36,7 @@ export function alone (work: string, name: string, ours: Result, target: Target)
 }
 
 /** The figures by which two builds of the suite are compared, in the rows that have them. */
-const COMPARED = ['rate', 'p99', 'delay', 'trips', 'bytes', 'Node µs', 'Redis µs']
+const COMPARED = ['rate', 'p99', 'delay', 'trips', 'bytes', 'CPU µs', 'Node µs', 'Redis µs']
 
 export function besideBaselines (row: string, [ours, ...baselines]: [Result, ...Result[]]): Line[] {
   const work = ours.name === 'ours' ? row : `${row}, ${ours.name}`
