@@ -124,7 +124,8 @@ export function testScenarios (t: Test, a: AppProcess, b: AppProcess): void {
   })
 
   t.test('SIGTERM ends the app cleanly, and each tick of the job has run exactly once', async (t) => {
-    await Promise.all([a.stop(), b.stop()])
+    // A second signal to one process would end it at once.
+    await Promise.all([...new Set([a, b])].map((app) => app.stop()))
     t.strictSame([a.child.exitCode, b.child.exitCode], [0, 0])
 
     const ticks = printed(/(?<=Ran the job for tick )\d+/g).map(Number).sort((x, y) => x - y)
