@@ -48,6 +48,29 @@ t.test('nothing is relied on until the replica has it, and other calls do not wa
   await Promise.all(Object.values(calls))
 })
 
+t.test('a write that a failover has lost is not undone, since that would take away someone else\'s', async (t) => {
+  const { primary, replica, app, direct } = await withReplica(t, { storeTimeout: 1500 })
+  const client = primary.client()
+  t.teardown(() => client.disconnect())
+  await app.quotas.take('k', quota)
+  await app.titleQueue.request(turn)
+  const keys = await client.keys('*')
+  const dumps = await Promise.all(keys.map((key) => client.dumpBuffer(key)))
+
+  replica.freeze()
+  const calls = [app.quotas.take('k', quota), app.titleQueue.request(turn)]
+  const failed = Promise.all(calls.map((call) => t.rejects(call, code('STORE_UNAVAILABLE'))))
+  await until(async () => (await direct.quotas.peek('k', quota)).remaining === 1)
+  // The server goes back to what the replica had, as it does when that is promoted.
+  await client.multi([['flushall'], ...keys.map((key, index) => ['restore', key, 0, dumps[index]])]).exec()
+  await failed
+  replica.thaw()
+  await app.close()
+  t.match([await direct.quotas.peek('k', quota), await direct.titleQueue.check(turn)], [
+    { remaining: 2 }, { status: 'granted' }
+  ])
+})
+
 t.test('too few replicas is STORE_UNAVAILABLE, with nothing left held', async (t) => {
   const { replica, app, direct } = await withReplica(t, { storeTimeout: 500 })
   const { signal } = await app.locks.acquire('held', { ttl: 1000 })

@@ -103,7 +103,7 @@ export class BatchInFlight {
   fail (error: Error): void {
     this.#end('failed')
     for (const call of this.#unconfirmed?.keys() ?? this.batch.calls) this.#reject(call, copyError(error))
-    for (const [call, result] of this.#unconfirmed ?? []) this.#undoer.onLateReply(call, result)
+    for (const [call, result] of this.#unconfirmed ?? []) this.#undoer.onLateReply(call, result, this)
     if (this.delivery === 'unwritten') this.neverRan()
   }
 
@@ -115,7 +115,7 @@ export class BatchInFlight {
   #answerLate (results: readonly unknown[]): void {
     this.batch.calls.forEach((call, index) => {
       if (isError(results[index])) call.effect = 'none'
-      else this.#undoer.onLateReply(call, results[index])
+      else this.#undoer.onLateReply(call, results[index], this)
     })
   }
 

@@ -1,5 +1,6 @@
 import type { Argument, Call } from './call.js'
 import type { Tag } from './keyspace.js'
+import type { Receipt } from './receipts.js'
 import type { Script } from './script.js'
 
 /** What lua/batch.lua is told about a batch as a whole. */
@@ -25,6 +26,8 @@ export class Batch {
   /** On a Cluster, the tag of all its calls. Otherwise it only says where the receipt is kept. */
   readonly tag: Tag
   readonly idempotent: boolean
+  /** That of all its calls. */
+  readonly undoes: Receipt | undefined
   readonly calls: Call[] = []
   /** The most that one of its calls asks for. */
   minReceiptLife = 0
@@ -38,10 +41,11 @@ export class Batch {
   /** The latest run, and the place of its count in the list. */
   #lastRun = { name: '', keys: 0, args: 0, count: 0, place: 0 }
 
-  constructor (script: Script, tag: Tag, idempotent: boolean) {
+  constructor (script: Script, tag: Tag, idempotent: boolean, undoes: Receipt | undefined) {
     this.script = script
     this.tag = tag
     this.idempotent = idempotent
+    this.undoes = undoes
   }
 
   add (call: Call, args: readonly Argument[]): void {
@@ -61,12 +65,15 @@ export class Batch {
 
   /** The script's `KEYS`. */
   keys (receipt: string | undefined): string[] {
-    return (receipt === undefined ? [] : [receipt]).concat(this.#keys, this.#fenceCounters)
+    const receipts = receipt === undefined ? [] : [receipt]
+    if (this.undoes !== undefined) receipts.push(this.undoes.key)
+    return receipts.concat(this.#keys, this.#fenceCounters)
   }
 
   /** The script's one argument. */
   encode ({ number, deadline, receiptLife, channels, sender }: Header): string {
     const fenceCounters = this.#fenceCounters.length
-    return JSON.stringify({ number, deadline, receiptLife, channels, sender, fenceCounters, runs: this.#runs })
+    const undoes = this.undoes?.number
+    return JSON.stringify({ number, deadline, receiptLife, channels, sender, fenceCounters, undoes, runs: this.#runs })
   }
 }

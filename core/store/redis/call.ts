@@ -1,4 +1,5 @@
 import type { Tag } from './keyspace.js'
+import type { Receipt } from './receipts.js'
 import type { Operation } from './script.js'
 
 /** What can be passed to Lua. Strings must be well-formed Unicode, and numbers finite. */
@@ -41,6 +42,8 @@ export class Call<Reply = unknown> {
   effect: 'unknown' | 'ran' | 'none' = 'unknown'
   /** For how long it must be possible to find that out, if that is longer than a receipt usually lives. */
   minReceiptLife = 0
+  /** Set for an undo call that may run only on a server that has this receipt. */
+  undoes: Receipt | undefined
 
   constructor (operation: Operation<Reply>, tag: Tag, keys: readonly string[], undo: Undo<Reply> | undefined) {
     this.operation = operation

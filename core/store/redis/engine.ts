@@ -36,7 +36,7 @@ export class RedisEngine {
     this.keyspace = new Keyspace(settings.namespace, connection.keyPrefix, settings.counter ?? 'fence')
     this.replicated = settings.replicas > 0
     this.channels = `${this.keyspace.root}${connection.database}:`
-    const undoer = new Undoer(runtime, (call, args) => this.#enqueue(call, args))
+    const undoer = new Undoer(runtime, this.replicated, (call, args) => this.#enqueue(call, args))
     this.#sender = new BatchSender(connection, runtime, undoer, { ...settings, channels: this.channels })
   }
 
@@ -79,19 +79,19 @@ export class RedisEngine {
   }
 
   #enqueue (call: Call, args: readonly Argument[]): void {
-    const batch = this.#batchFor(call.operation, call.tag)
+    const batch = this.#batchFor(call)
     batch.add(call, args)
     if (batch.calls.length === BATCH_SIZE) this.#sendFull(batch)
     else this.#schedule()
   }
 
-  #batchFor ({ script, idempotent = false }: Operation<unknown>, tag: Tag): Batch {
+  #batchFor ({ operation: { script, idempotent = false }, tag, undoes }: Call): Batch {
     const { isCluster } = this.connection
     for (const batch of this.#open) {
-      const sameKind = batch.script === script && batch.idempotent === idempotent
+      const sameKind = batch.script === script && batch.idempotent === idempotent && batch.undoes === undoes
       if (sameKind && (!isCluster || batch.tag === tag)) return batch
     }
-    const batch = new Batch(script, isCluster ? tag : this.keyspace.tagOf(''), idempotent)
+    const batch = new Batch(script, isCluster ? tag : this.keyspace.tagOf(''), idempotent, undoes)
     this.#open.push(batch)
     return batch
   }

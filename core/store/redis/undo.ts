@@ -2,19 +2,28 @@ import { ignore } from '../../common/promises.js'
 import type { Runtime } from '../../runtime/runtime.js'
 import { now } from '../../runtime/time.js'
 import { type Argument, Call, type UndoCall } from './call.js'
+import type { Receipt } from './receipts.js'
 
 /** The longest that an undo call which must not be repeated is tried for. Its receipt is kept for as long. */
 const LONGEST_ONCE_MS = 600_000
+
+/** The batch that a failed call went in. */
+interface Origin {
+  readonly receipt: Receipt | undefined
+  readonly receiptLife: number
+}
 
 type Enqueue = (call: Call, args: readonly Argument[]) => void
 
 /** Gives back what failed calls took, in the way that each call's `undo` says, and retries while Redis is away. */
 export class Undoer {
   readonly #runtime: Runtime
+  readonly #replicated: boolean
   readonly #enqueue: Enqueue
 
-  constructor (runtime: Runtime, enqueue: Enqueue) {
+  constructor (runtime: Runtime, replicated: boolean, enqueue: Enqueue) {
     this.#runtime = runtime
+    this.#replicated = replicated
     this.#enqueue = enqueue
   }
 
@@ -27,22 +36,27 @@ export class Undoer {
   }
 
   /** A call that was reported as failed did run. */
-  onLateReply (call: Call, reply: unknown): void {
+  onLateReply (call: Call, reply: unknown, origin: Origin): void {
     const undoCall = call.undo?.(reply)
     call.undo = undefined
     call.effect = 'ran'
-    if (undoCall !== undefined) this.#runOnce(call, undoCall)
+    if (undoCall !== undefined) this.#runOnce(call, undoCall, origin)
   }
 
-  /** A second refund would take away somebody else's use, so a try is repeated only if it is known not to have run. */
-  #runOnce (failed: Call, undoCall: UndoCall): void {
-    const forMs = Math.min(undoCall.forMs, LONGEST_ONCE_MS)
+  /**
+   * A second refund would take away somebody else's use, so a try is repeated only if it is known not to have run.
+   * So would the refund of a use that a failover has lost. With replicas, which promise to outlast a failover, the undo
+   * call therefore runs only on a server that has the failed call's receipt, and only for as long as that lives.
+   */
+  #runOnce (failed: Call, undoCall: UndoCall, origin: Origin): void {
+    const undoes = this.#replicated ? origin.receipt : undefined
+    const forMs = Math.min(undoCall.forMs, this.#replicated ? origin.receiptLife : LONGEST_ONCE_MS)
     const receiptMayExpireAt = now() + forMs
     let lastTry: Call | undefined
     this.#retry(async () => {
       if (lastTry?.effect === 'ran' || (lastTry !== undefined && now() >= receiptMayExpireAt)) return
       if (lastTry?.effect === 'unknown') throw new Error('The receipt of the last try has not been read yet')
-      lastTry = this.#send(failed, undoCall, forMs)
+      lastTry = this.#send(failed, undoCall, forMs, undoes)
       await lastTry.promise
     }, forMs)
   }
@@ -51,7 +65,8 @@ export class Undoer {
     if (!this.#runtime.lifecycle.closed) void this.#runtime.retryInBackground(attempt, forMs)
   }
 
-  #send (failed: Call, { operation, keys = failed.keys, args, onReply }: UndoCall, minReceiptLife: number): Call {
+  #send (failed: Call, undoCall: UndoCall, minReceiptLife: number, undoes?: Receipt): Call {
+    const { operation, keys = failed.keys, args, onReply } = undoCall
     // A call's receipt is read only if it has an `undo`. This one has nothing to give back, and passes the reply on.
     const onLateReply = (reply: unknown): undefined => {
       if (reply !== undefined) onReply?.(reply, true)
@@ -59,6 +74,7 @@ export class Undoer {
     const needsReceipt = minReceiptLife > 0 || onReply !== undefined
     const call = new Call(operation, failed.tag, keys, needsReceipt ? onLateReply : undefined)
     call.minReceiptLife = minReceiptLife
+    call.undoes = undoes
     call.promise.then((reply) => onReply?.(reply, false)).catch(ignore)
     this.#enqueue(call, args)
     return call

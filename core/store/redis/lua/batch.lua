@@ -2,10 +2,11 @@
 --
 -- KEYS[1]   the receipt, which holds the number and the reply of the last batch that used it; an idempotent batch has
 --           none
+-- KEYS[2]   only with `undoes`: the receipt of the batch that this one undoes
 -- KEYS[..]  the keys of the operations, in order, and then the fence counters
--- ARGV[1]   JSON: the fields of `Header` in batch.ts, `fenceCounters` (how many there are) and `runs`. That is one flat
---           list, which has for each run of calls of one operation: its name, how many keys and how many arguments a
---           call has, the number of calls, and the arguments of them all
+-- ARGV[1]   JSON: the fields of `Header` in batch.ts, `fenceCounters` (how many there are), perhaps `undoes` (a batch's
+--           number), and `runs`. That is one flat list, which has for each run of calls of one operation: its name, how
+--           many keys and how many arguments a call has, the number of calls, and the arguments of them all
 -- reply     JSON: the time, the sender's messages or false, then each operation's result or { failed = why }. It has
 --           only the time if nothing ran.
 -- include ./prelude.lua
@@ -39,10 +40,17 @@ end
 
 local results, count = { now, false }, 2
 local runs, at, keysUsed = batch.runs, 1, receipt and 1 or 0
+local refuse
+if batch.undoes then
+  keysUsed = 2
+  if string.match(call('GET', KEYS[2]) or '', '^(%d+)%[') ~= batch.undoes then
+    refuse = function() error('this server does not have the batch that was to be undone', 0) end
+  end
+end
 while runs[at] do
-  local operation = ops[runs[at]] or rare()[runs[at]]
+  local operation = refuse or ops[runs[at]] or rare()[runs[at]]
   local keyCount, argumentCount, calls = runs[at + 1], runs[at + 2], runs[at + 3]
-  local inBulk = calls > 1 and bulk[runs[at]]
+  local inBulk = calls > 1 and not refuse and bulk[runs[at]]
   at = at + 4
   local done = inBulk and inBulk(
     { unpack(KEYS, keysUsed + 1, keysUsed + calls * keyCount) },
