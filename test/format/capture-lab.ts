@@ -1,7 +1,7 @@
-// Made lab.json: `npx tsx test/format/capture-lab.ts`. It has a title queue of format 2, and never changes.
-import { writeFileSync } from 'node:fs'
+// Writes lab.json, with a title queue of format 2: `npx tsx test/format/capture-lab.ts <commit>`.
 import { startRedis } from '../support/redis.js'
 import { until } from '../support/until.js'
+import { writeFixture } from './fixtures.js'
 import { boot, LONG } from './scenario.js'
 import { snapshot } from './snapshot.js'
 
@@ -38,6 +38,6 @@ const captured = {
   keys: await snapshot(server.client({ protocol: 2 }), '*}:title-queue:*:lab')
 }
 const json = JSON.stringify(captured, (name, value) => name === 'remainingMs' ? undefined : value, 2)
-writeFileSync(new URL('lab.json', import.meta.url), `${json}\n`, { flag: 'wx' })
+writeFixture('lab', json)
 await server.stop()
 process.exit()

@@ -1,9 +1,8 @@
-// Made limits.json: `npx tsx test/format/capture-limits.ts`. It has what quotas store beside the plain fixed window.
-// Like v1.json, it never changes.
-import { writeFileSync } from 'node:fs'
+// Writes limits.json, with named budgets and a waiter: `npx tsx test/format/capture-limits.ts <commit>`.
 import { ignore } from '../../core/common/promises.js'
 import { startRedis } from '../support/redis.js'
 import { until } from '../support/until.js'
+import { writeFixture } from './fixtures.js'
 import { boot, LIMITS, PACED } from './scenario.js'
 import { snapshot } from './snapshot.js'
 
@@ -18,6 +17,6 @@ quotas.take('paced', { ...PACED, wait: Infinity }).catch(ignore)
 await until(async () => (await redis.keys('*:quota-line:*')).length > 0)
 
 const captured = { plan: await quotas.peek('plan', { limits: LIMITS }), keys: await snapshot(redis, '*}:quota*') }
-writeFileSync(new URL('limits.json', import.meta.url), `${JSON.stringify(captured, null, 2)}\n`, { flag: 'wx' })
+writeFixture('limits', JSON.stringify(captured, null, 2))
 await server.stop()
 process.exit()

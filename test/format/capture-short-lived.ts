@@ -1,17 +1,14 @@
-// Made v1-short-lived.json with the built release: `npx tsx test/format/capture-short-lived.ts`. It has the keys that
-// last for minutes at most, which v1.json cannot hold. Like that file, it never changes.
-import { writeFileSync } from 'node:fs'
+// Writes short-lived.json, with the keys that last for minutes: `npx tsx test/format/capture-short-lived.ts <commit>`.
 import { ignore } from '../../core/common/promises.js'
 import { startRedis } from '../support/redis.js'
-import { loadRelease } from '../support/release.js'
 import { until } from '../support/until.js'
+import { writeFixture } from './fixtures.js'
 import { boot, ERROR, LONG_VALUE, ODD_TURN, VALUE } from './scenario.js'
 import { snapshot } from './snapshot.js'
 
 const server = await startRedis()
 const redis = server.client({ protocol: 2 })
-const release = await loadRelease()
-const [app, other] = [await boot(server, {}, release), await boot(server, {}, release)]
+const [app, other] = [await boot(server), await boot(server)]
 
 /** Ends a turn in each way. Its user is named after the reason. */
 async function endings () {
@@ -68,4 +65,4 @@ const captured = {
 }
 await Promise.all([app.close(), other.close()])
 await server.stop()
-writeFileSync(new URL('v1-short-lived.json', import.meta.url), `${JSON.stringify(captured, null, 2)}\n`, { flag: 'wx' })
+writeFixture('short-lived', JSON.stringify(captured, null, 2))

@@ -1,14 +1,12 @@
-// lab.json has a title queue of format 2. A failure here means that an upgrade would lose users' state: change the code
-// or migrate the data, never the file.
-import { readFileSync } from 'node:fs'
 import tap from 'tap'
 import { code } from '../support/apps.js'
 import { startRedis } from '../support/redis.js'
 import { until } from '../support/until.js'
+import { readFixture } from './fixtures.js'
 import { boot, LONG } from './scenario.js'
 import { load } from './snapshot.js'
 
-const { list, line, history, consumers, keys } = JSON.parse(readFileSync(new URL('lab.json', import.meta.url), 'utf8'))
+const { list, line, history, consumers, keys } = readFixture('3f0dea3', 'lab')
 
 const server = await startRedis()
 await load(server.client(), keys)

@@ -1,12 +1,10 @@
-// limits.json has the windows of every algorithm, and a waiter. A failure here means that an upgrade would lose users'
-// state: change the code or migrate the data, never the file.
-import { readFileSync } from 'node:fs'
 import tap from 'tap'
 import { startRedis } from '../support/redis.js'
+import { readFixture } from './fixtures.js'
 import { boot, LIMITS, PACED } from './scenario.js'
 import { load } from './snapshot.js'
 
-const { plan, keys } = JSON.parse(readFileSync(new URL('limits.json', import.meta.url), 'utf8'))
+const { plan, keys } = readFixture('3f0dea3', 'limits')
 
 const server = await startRedis()
 await load(server.client(), keys)

@@ -1,8 +1,8 @@
-// What capture.ts stored and v1.test.ts asks for. v1.json was made from these values, so they stay as they are.
+// What the capture scripts stored and the tests ask for. The fixtures were made from these values, so they stay as they
+// are.
 import Fastify, { type FastifyInstance, type InjectOptions } from 'fastify'
-import * as current from '../../index.js'
+import coordination, { redlockPlugin, titleRoutes } from '../../index.js'
 import { HOST, type RedisServer } from '../support/redis.js'
-import type { Suite } from '../support/release.js'
 
 export const LONG = '50 years'
 
@@ -56,8 +56,7 @@ export const PACED = { algorithm: 'sliding', limit: 1, window: LONG } as const
 /** An app with every plugin. */
 export async function boot (
   server: RedisServer,
-  { keyPrefix = '', namespace = 'coord', locks = {} } = {},
-  { default: coordination, redlockPlugin, titleRoutes }: Suite = current
+  { keyPrefix = '', namespace = 'coord', locks = {} } = {}
 ): Promise<FastifyInstance> {
   const app = Fastify()
   const redis = { host: HOST, port: server.port, keyPrefix }

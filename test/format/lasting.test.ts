@@ -1,42 +1,44 @@
-// v1.json is what the first release left in Redis, and it stays live until 2076. A failure here means that an upgrade
-// would lose users' state: change the code or migrate the data, never the file.
-import { readFileSync } from 'node:fs'
+// These tests open lasting.json of each release, whose keys stay live until 2076.
 import tap, { type Test } from 'tap'
+import { createCoordination } from '../../core/index.js'
 import type { TitleQueue } from '../../index.js'
 import { ignore } from '../../core/common/promises.js'
 import { code } from '../support/apps.js'
 import { startRedis } from '../support/redis.js'
 import { until } from '../support/until.js'
+import { readFixture, RELEASES } from './fixtures.js'
 import { AHEAD, boot, ERROR, IMAGE, LONG, LONG_VALUE, ODD_TURN, PAYMENT, POLL, UPLOAD, VALUE } from './scenario.js'
 import { load, type StoredKey } from './snapshot.js'
-
-const { facts, keys } = JSON.parse(readFileSync(new URL('v1.json', import.meta.url), 'utf8'))
-
-// A claim's time to live tells whether it has lapsed, so to a clock that is behind the capture, dead work would still
-// run.
-const behind = Math.max(0, facts.capturedAt - Date.now())
-const stored = keys.map((row: StoredKey) =>
-  row.key.includes('}:dedupe:') ? { ...row, expiresAt: Number(row.expiresAt) - behind } : row
-)
 
 const server = await startRedis()
 tap.teardown(server.stop)
 const redis = server.client()
 
-/** The current code, booted on a Redis that holds the fixture and nothing else. */
-async function upgrade (t: Test, where?: typeof AHEAD) {
-  await redis.flushall()
-  await load(redis, stored)
-  const app = await boot(server, where)
-  t.teardown(() => app.close())
-  return app
+/** Runs `test` once for each release, on a Redis that holds its fixture and nothing else. */
+function afterUpgrade (name: string, test: (t: Test, upgraded) => Promise<void>, where?: typeof AHEAD): void {
+  for (const commit of RELEASES) {
+    tap.test(`${name} (${commit})`, async (t) => {
+      const { facts, keys } = readFixture(commit, 'lasting')
+      // A claim's time to live tells whether it has lapsed, so to a clock that is behind the capture, dead work would
+      // still run.
+      const behind = Math.max(0, facts.capturedAt - Date.now())
+      const stored = keys.map((row: StoredKey) =>
+        row.key.includes('}:dedupe:') ? { ...row, expiresAt: Number(row.expiresAt) - behind } : row
+      )
+      await redis.flushall()
+      await load(redis, stored)
+      const app = await boot(server, where)
+      t.teardown(() => app.close())
+      await test(t, { app, facts, stored })
+    })
+  }
 }
 
 /**
  * What is left of a queue's stored keys. Indexes that act only decades from now show here if the code has lost sight of
  * them.
  */
-async function leftOf (queue: string) {
+async function leftOf (stored: StoredKey[], queue: string) {
   const parts = stored
     .map(({ key }: StoredKey) => key)
     .filter((key: string) => /}:title-queue:(?!state)/.test(key) && key.endsWith(`:${queue}`))
@@ -46,8 +48,8 @@ async function leftOf (queue: string) {
 const ranAgain = () => 'ran again'
 const usersIn = async (queue: TitleQueue, titleId: string) => (await queue.line(titleId)).map(({ userId }) => userId)
 
-tap.test('a lone lock keeps its owner, fence and end, and its handle extends and releases it', async (t) => {
-  const { locks } = await upgrade(t)
+afterUpgrade('a lone lock keeps its owner, fence and end, and its handle still works', async (t, { app, facts }) => {
+  const { locks } = app
   const { handle, fence, expiresAt } = facts.lone
   const state = await locks.inspect('lone')
   t.has(state, { holders: [{ fence, owner: 'ana: café' }], waiting: 0 })
@@ -63,8 +65,8 @@ tap.test('a lone lock keeps its owner, fence and end, and its handle extends and
   t.ok((await next).fence > fence)
 })
 
-tap.test('locks in all 16 tags, and with odd keys, are found', async (t) => {
-  const { locks } = await upgrade(t)
+afterUpgrade('locks in all 16 tags, and with odd keys, are found', async (t, { app, facts, stored }) => {
+  const { locks } = app
   t.equal(new Set(stored.map(({ key }: StoredKey) => /{(..)}:lock:/.exec(key)?.[1]).filter(Boolean)).size, 16)
   for (const { key, handle, fence } of facts.spread) {
     const lease = await locks.restore(handle)
@@ -75,8 +77,8 @@ tap.test('locks in all 16 tags, and with odd keys, are found', async (t) => {
   }
 })
 
-tap.test('a semaphore keeps its holders and their limit', async (t) => {
-  const { locks } = await upgrade(t)
+afterUpgrade('a semaphore keeps its holders and their limit', async (t, { app, facts }) => {
+  const { locks } = app
   const [first, second] = facts.pool
   t.has((await locks.inspect('pool')).holders, [
     { fence: first.fence, owner: 'first' },
@@ -87,8 +89,8 @@ tap.test('a semaphore keeps its holders and their limit', async (t) => {
   t.ok(Number((await locks.tryAcquire('pool', { permits: 2 }))?.fence) > second.fence)
 })
 
-tap.test('readers let a reader in, and keep a writer out until the last has left', async (t) => {
-  const { locks } = await upgrade(t)
+afterUpgrade('readers let a reader in, and keep a writer out until the last has left', async (t, { app, facts }) => {
+  const { locks } = app
   t.equal(await (await locks.tryAcquire('document', { shared: true }))?.release(), true)
   for (const { handle } of facts.readers) {
     t.equal(await locks.tryAcquire('document'), null)
@@ -97,8 +99,8 @@ tap.test('readers let a reader in, and keep a writer out until the last has left
   t.ok(await locks.tryAcquire('document'))
 })
 
-tap.test('a lock passes to the first stored waiter, ahead of a newcomer', async (t) => {
-  const { locks } = await upgrade(t)
+afterUpgrade('a lock passes to the first stored waiter, ahead of a newcomer', async (t, { app, facts }) => {
+  const { locks } = app
   t.has(await locks.inspect('line'), { holders: [{ fence: facts.line.fence }], waiting: 2 })
   locks.acquire('line').catch(ignore)
   await until(async () => (await locks.inspect('line')).waiting === 3)
@@ -108,21 +110,21 @@ tap.test('a lock passes to the first stored waiter, ahead of a newcomer', async 
   t.ok(Number(state.holders[0]?.fence) > facts.line.fence)
 })
 
-tap.test('a Redlock vote still stands', async (t) => {
-  const { redlock } = await upgrade(t)
+afterUpgrade('a Redlock vote still stands', async (t, { app }) => {
+  const { redlock } = app
   t.equal(await redlock.tryAcquire('vote'), null)
   t.ok(await redlock.tryAcquire('another'))
 })
 
-tap.test('fences go on from counters that are far ahead of the clock, under a keyPrefix and a namespace', async (t) => {
-  const { locks, redlock } = await upgrade(t, AHEAD)
+afterUpgrade('fences go on from counters far ahead of the clock, under a keyPrefix', async (t, { app, facts }) => {
+  const { locks, redlock } = app
   t.ok(facts.ahead.lock > Date.now() * 1000, 'the clock alone would not do')
   t.ok(await locks.run('key', ({ fence }) => fence) > facts.ahead.lock)
   t.ok(await redlock.run('key', ({ fence }) => fence) > facts.ahead.redlock)
-})
+}, AHEAD)
 
-tap.test('kept values and errors are replayed until they are forgotten', async (t) => {
-  const { dedupe } = await upgrade(t)
+afterUpgrade('kept values and errors are replayed until they are forgotten', async (t, { app }) => {
+  const { dedupe } = app
   const run = (id: string) => dedupe.run<unknown>(id, ranAgain, { keep: LONG })
   t.strictSame(await run('value'), VALUE)
   t.equal(await run('long "value" 🔑'), LONG_VALUE)
@@ -132,8 +134,8 @@ tap.test('kept values and errors are replayed until they are forgotten', async (
   t.equal(await run('value'), 'ran again')
 })
 
-tap.test('work that is running, died or timed out is not run again', async (t) => {
-  const { dedupe } = await upgrade(t)
+afterUpgrade('work that is running, died or timed out is not run again', async (t, { app }) => {
+  const { dedupe } = app
   const run = (id: string) => dedupe.run(id, ranAgain, { keep: LONG })
   t.equal(await dedupe.forget('running'), false)
   await t.rejects(run('running'), code('DUPLICATE'))
@@ -143,8 +145,7 @@ tap.test('work that is running, died or timed out is not run again', async (t) =
   t.equal(await run('died'), 'ran again')
 })
 
-tap.test('kept responses are replayed to the same request, and to no other', async (t) => {
-  const app = await upgrade(t)
+afterUpgrade('kept responses are replayed to the same request, and to no other', async (t, { app }) => {
   const payment = await app.inject(PAYMENT)
   t.strictSame([payment.statusCode, payment.body], [201, '{"paid":"12,50 €"}'])
   t.has(payment.headers, {
@@ -159,8 +160,8 @@ tap.test('kept responses are replayed to the same request, and to no other', asy
   t.equal(await app.dedupe.forget('pay-1', { route: 'POST /orders/:id/pay', scope: 'ana' }), true)
 })
 
-tap.test('a quota counts on in its window, and takes refunds', async (t) => {
-  const { quotas } = await upgrade(t)
+afterUpgrade('a quota counts on in its window, and takes refunds', async (t, { app, facts }) => {
+  const { quotas } = app
   const take = (cost: number) => quotas.take('export:ana', { limit: 10, window: '1h', cost })
   t.has(await take(4), { allowed: false, remaining: 3 })
   const use = await take(2)
@@ -170,13 +171,12 @@ tap.test('a quota counts on in its window, and takes refunds', async (t) => {
   t.strictSame(left, { remaining: 3, used: 7, resetAt: facts.quotaResetAt })
 })
 
-tap.test('the title routes\' rate limit counts on', async (t) => {
-  const app = await upgrade(t)
+afterUpgrade('the title routes\' rate limit counts on', async (t, { app }) => {
   t.strictSame([(await app.inject(POLL)).statusCode, (await app.inject(POLL)).statusCode], [200, 429])
 })
 
-tap.test('titles keep their holders, and pass down the line in order with rising fences', async (t) => {
-  const { titleQueue: queue } = await upgrade(t)
+afterUpgrade('titles keep their holders, and pass down the line in order', async (t, { app, facts, stored }) => {
+  const { titleQueue: queue } = app
   const turn = (userId: string) => ({ userId, titleId: 'halo' })
   const [ana, odd] = facts.titles.holders
   t.has(await queue.check(ODD_TURN), { status: 'granted', fence: odd.fence, expiresAt: odd.expiresAt })
@@ -196,11 +196,10 @@ tap.test('titles keep their holders, and pass down the line in order with rising
   }
   t.equal(await queue.release(ODD_TURN), 'released')
   t.strictSame(await queue.list(), { paused: false, titles: [] })
-  t.strictSame(await leftOf('default'), [])
+  t.strictSame(await leftOf(stored, 'default'), [])
 })
 
-tap.test('ready turns are prepared in order with their data, while a running task keeps its slot', async (t) => {
-  const app = await upgrade(t)
+afterUpgrade('ready turns are prepared in order, while a running task keeps its slot', async (t, { app, stored }) => {
   const prepared: unknown[] = []
   const prepare = (turn: unknown) => void prepared.push(turn)
   const busy = app.createTitleQueue('busy', { prepare })
@@ -223,15 +222,33 @@ tap.test('ready turns are prepared in order with their data, while a running tas
     prepared,
     turns.map((turn) => ({ ...turn, data: { build: `${turn.userId} é`, flags: [1, null] }, attempt: 1 }))
   )
-  t.strictSame(await leftOf('remote'), [])
+  t.strictSame(await leftOf(stored, 'remote'), [])
   t.equal(await busy.kick({ userId: 'ana', titleId: 'tv' }), 'cancelled')
 })
 
-tap.test('a paused queue stays paused, and resumes with the capacity that its turns had', async (t) => {
-  const queue = (await upgrade(t)).createTitleQueue('paused: é', {})
+afterUpgrade('a paused queue stays paused, and resumes with the capacity that its turns had', async (t, { app }) => {
+  const queue = app.createTitleQueue('paused: é', {})
   t.has(await queue.list(), { paused: true, titles: [{ titleId: 'seat', waiting: 3 }] })
   t.strictSame(await usersIn(queue, 'seat'), ['zed', 'ana', 'bob'])
   await queue.resume()
   t.strictSame((await queue.list()).titles[0]?.holders.map(({ userId }) => userId), ['zed', 'ana'])
   t.strictSame(await usersIn(queue, 'seat'), ['bob'])
+})
+
+afterUpgrade('a stored queue carries on under units, a cleanup and a history', async (t, { app, facts }) => {
+  const cleaned = []
+  const worker = await createCoordination({
+    redis: server.url,
+    titleQueue: { units: { halo: ['h1'] }, cleanup: (turn) => void cleaned.push(turn), history: '1h' }
+  })
+  t.teardown(worker.close)
+  const turn = (userId: string) => ({ userId, titleId: 'halo' })
+  const [{ fence, expiresAt }] = facts.titles.holders
+  t.strictSame(await worker.titleQueue.line('halo'), facts.titles.line)
+  t.has(await worker.titleQueue.check(turn('ana')), { status: 'granted', fence, expiresAt })
+
+  await app.titleQueue.release(turn('ana'))
+  t.has(await worker.titleQueue.check(turn('zed'), { wait: '20s' }), { status: 'granted', unit: 'h1' })
+  t.has(cleaned, [{ userId: 'ana', reason: 'released' }])
+  t.has(await worker.titleQueue.history({ userId: 'zed' }), [{ type: 'granted' }])
 })

@@ -1,19 +1,12 @@
-// Made v1.json: `npx tsx test/format/capture.ts`. It stands for what users have in Redis, so it never changes.
-// A new format gets a new file beside it.
+// Writes lasting.json, whose keys stay live for fifty years: `npx tsx test/format/capture-lasting.ts <commit>`.
 import assert from 'node:assert/strict'
-import { existsSync, writeFileSync } from 'node:fs'
 import type { Lease } from '../../index.js'
 import { ignore } from '../../core/common/promises.js'
 import { startRedis } from '../support/redis.js'
 import { until } from '../support/until.js'
+import { writeFixture } from './fixtures.js'
 import { AHEAD, boot, ERROR, LONG, LONG_VALUE, ODD_KEYS, ODD_TURN, PAYMENT, POLL, UPLOAD, VALUE } from './scenario.js'
 import { snapshot } from './snapshot.js'
-
-const file = new URL('v1.json', import.meta.url)
-if (existsSync(file)) {
-  console.error('v1.json exists, and is not replaced: every later release has to open it as it is.')
-  process.exit(1)
-}
 
 const server = await startRedis()
 const redis = server.client({ protocol: 2 })
@@ -120,12 +113,12 @@ const facts = {
 }
 
 // The app is still open, since closing it would take its waiters out of line.
-const keys = await snapshot(redis)
+const keys = (await snapshot(redis)).filter(({ key }) => !key.endsWith('}:instances'))
 const decades = Date.now() + 49 * 365 * 86_400_000
 assert.deepEqual(keys.filter(({ expiresAt }) => expiresAt !== null && expiresAt < decades), [], 'every key has to last')
 
 const rows = keys.map((key) => `    ${JSON.stringify(key)}`).join(',\n')
 const known = Object.entries(facts).map(([name, fact]) => `    "${name}": ${JSON.stringify(fact)}`).join(',\n')
-writeFileSync(file, `{\n  "facts": {\n${known}\n  },\n  "keys": [\n${rows}\n  ]\n}\n`, { flag: 'wx' })
+writeFixture('lasting', `{\n  "facts": {\n${known}\n  },\n  "keys": [\n${rows}\n  ]\n}`)
 await server.stop()
 process.exit(0)
