@@ -7,15 +7,14 @@ import Fastify, { type FastifyInstance } from 'fastify'
 import type * as current from '../index.js'
 import { provide, REDIS } from '../scripts/programs.js'
 import { startRedis } from '../test/support/redis.js'
-import { releasedCommit } from '../test/support/release.js'
 import { CALLS, costOf, Crowd, ratioOf, sampleInTurns, type Shape, TERMS } from './queue/crowd.js'
 import { runLab } from './queue/schedule.js'
-import { baseline, OWN_BUILD } from './support/baselines.js'
+import { baseline, OWN_BUILD, RELEASE } from './support/baselines.js'
 import { type Figure, misses, report, type Result } from './support/figures.js'
 import { describeMachine } from './support/machine.js'
 import { publish } from './support/publish.js'
 
-const { values: { against = releasedCommit(), only, write = false } } = parseArgs({
+const { values: { against = RELEASE, only, write = false } } = parseArgs({
   options: { against: { type: 'string' }, only: { type: 'string' }, write: { type: 'boolean' } }
 })
 if (write && only !== undefined) throw new Error('--write needs a full run, without --only.')

@@ -19,7 +19,6 @@ const SLOW = [
   'test/store/memory-heap.test.ts',
   'test/store/replicas.test.ts',
   'test/store/sentinel.test.ts',
-  'test/release',
   'test/routes/neighbours.test.ts',
   'test/types',
   ...ALONE

@@ -17,6 +17,9 @@ export const buildInUse = new AsyncLocalStorage<string>()
 
 export const OWN_BUILD = join(ROOT, 'dist')
 
+/** The commit of the latest release. */
+export const RELEASE = '3f0dea3'
+
 /** `name` is a checkout that has been built, or a commit, which is built once under .tools. */
 export function baseline (name: string): Baseline {
   if (existsSync(join(name, 'dist'))) return { name, dist: resolve(name, 'dist') }

@@ -37,8 +37,8 @@ export type Event = { at: number, by?: string } & (
   | { type: 'copy' } & Grant
   /** The answer to a call on a lease whose handle is out. `found` is what `restore` gave. */
   | { type: 'handle', call: HandleCall, sentAt: number, held: boolean, found?: Named, lender?: string } & Grant
-  /** A lease that an operator has revoked. `ofRelease` says that an instance of the release held it. */
-  | { type: 'revoked', ofRelease: boolean } & Named
+  /** A lease that an operator has revoked. */
+  | { type: 'revoked' } & Named
   /** It is written before the release is sent. */
   | { type: 'releasing' } & Named
   | { type: 'task', queue: string, permits: number, fence: number, until: number }

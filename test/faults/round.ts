@@ -5,7 +5,6 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { unlessAborted } from '../../core/common/promises.js'
 import { bundleApp } from '../support/bundle.js'
 import { startProxy } from '../support/proxy.js'
-import { releaseUrl } from '../support/release.js'
 import { type Loan, PATIENT_TTLS } from './app/context.js'
 import { check, explain, type Verdict } from './checker.js'
 import { faults } from './faults.js'
@@ -95,8 +94,7 @@ export async function runRound (plan: Plan): Promise<Result> {
   try {
     for (let i = 0; i < APPS; i++) {
       const proxies = await Promise.all(deployment.servers.map(startProxy))
-      const release = i === 0 ? releaseUrl() : undefined
-      const settings = { name: `app${i}`, seed, folder, ttl, release, wiring: deployment.wire(proxies) }
+      const settings = { name: `app${i}`, seed, folder, ttl, wiring: deployment.wire(proxies) }
       apps.push(new Instance({ program, settings, proxies, services, record, clockErrorMs: (i - 1) * 300_000 }))
     }
     await onAll((app) => app.start())

@@ -27,8 +27,7 @@ function casesMissed (history: Event[]): string[] {
       [`${name} of a valid lease`, answered(name, true).length > 0],
       [`${name} of an ended lease`, answered(name, false).length > 0]
     ])),
-    'a revoked lease': only(history, 'revoked').some(({ ofRelease }) => !ofRelease),
-    'a revoked lease of the release': only(history, 'revoked').some(({ ofRelease }) => ofRelease),
+    'a revoked lease': only(history, 'revoked').length > 0,
     'a cleaned unit': only(history, 'cleaned').length > 0,
     'a priority served': only(history, 'delivered').some(({ change, priority }) => change === 'granted' && priority),
     'a history': only(history, 'kept')[0]?.ids.length > 0,

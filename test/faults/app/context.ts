@@ -20,8 +20,6 @@ export interface AppSettings {
   folder: string
   ttl: number
   wiring: Wiring
-  /** The released build, for an app that is to run an instance of that too. */
-  release?: string
 }
 
 /** A lease's handle on its way to other apps. */

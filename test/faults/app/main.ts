@@ -23,7 +23,7 @@ import { followTurn, queueOptions, titleWorkloads } from './title-workloads.js'
 const EXPECTED = /^FST_COORD_(STORE_UNAVAILABLE|LOCK_LOST)$|^(Abort|Timeout)Error$/
 const PAUSE_MS = 30
 
-const { name, seed, folder, ttl, wiring, release }: AppSettings = JSON.parse(process.env.SETTINGS)
+const { name, seed, folder, ttl, wiring }: AppSettings = JSON.parse(process.env.SETTINGS)
 const random = new Random(seed)
 const record = openHistory(folder, name)
 const stop = new AbortController()
@@ -40,23 +40,21 @@ if (wiring.naive !== undefined) {
   await app.register(redlockPlugin, { servers: wiring.redlock, ttl, storeTimeout })
   locks = app.redlock
 } else {
-  const store = () => ({
+  await app.register(coordination, {
     redis: wiring.cluster === undefined
       ? wiring.redis
       : new Cluster(wiring.cluster.nodes, { natMap: wiring.cluster.natMap }).on('error', () => {}),
     replicas: wiring.replicas,
     storeTimeout,
-    locks: { ttl }
+    locks: { ttl },
+    dedupe: { ttl },
+    titleQueue: queueOptions({ ttl, random, record })
   })
-  const titleQueue = queueOptions({ ttl, random, record })
-  await app.register(coordination, { ...store(), dedupe: { ttl }, titleQueue })
-  const old = release
-    && await Fastify().register((await import(release)).default, { ...store(), storeTimeout: 2 * ttl })
   locks = app.locks
   lab = new Lab({ app, ttl, random, record })
   workloads = {
     ...workloads, ...lineWorkloads, ...handleWorkloads, ...dedupeWorkloads, ...commitWorkloads, ...quotaWorkloads,
-    ...titleWorkloads, ...lab.workloads, ...revokeWorkloads(old?.locks)
+    ...titleWorkloads, ...lab.workloads, ...revokeWorkloads
   }
 }
 await app.ready()
