@@ -10,9 +10,9 @@ import { dedupePlugin } from './plugins/dedupe/index.js'
 import { pluginChecks as dedupeChecks } from './plugins/dedupe/options.js'
 import type { DedupeOptions } from './plugins/dedupe/types.js'
 import { lockPlugin } from './plugins/locks.js'
-import { knownOptions } from './plugins/options.js'
+import { knownOptions, type Misplaced, misplacedAll } from './plugins/options.js'
 import { quotaPlugin } from './plugins/quotas.js'
-import { storePlugin } from './plugins/store.js'
+import { misplacedInStore, storePlugin } from './plugins/store.js'
 import { titleQueuePlugin } from './plugins/title-queue.js'
 
 /** The store's options, and each other plugin's under its name. */
@@ -25,9 +25,22 @@ export interface CoordinationOptions extends StoreOptions {
   titleQueue?: TitleQueueOptions | undefined
 }
 
+function inside (plugin: string, checks: object): Misplaced {
+  return misplacedAll(Object.keys(checks), (name) => `belongs one level down, as in \`${plugin}: { ${name} }\``)
+}
+
+const misplaced: Misplaced = {
+  ...inside('titleQueue', queueChecks),
+  ...inside('dedupe', dedupeChecks),
+  ...inside('locks', lockPluginChecks),
+  ...misplacedInStore,
+  quotas: 'does not exist. Give the limits to each call of app.quotas.take or app.quotas.guard.',
+  redlock: 'does not exist. Write `await app.register(redlockPlugin, { servers })`.'
+}
+
 async function addSuite (app: FastifyInstance, options: CoordinationOptions): Promise<void> {
   const names = { ...storeChecks, locks: true, dedupe: true, titleQueue: true }
-  const { locks = {}, dedupe = {}, titleQueue = {}, ...store } = knownOptions(app.log, options, names)
+  const { locks = {}, dedupe = {}, titleQueue = {}, ...store } = knownOptions(options, names, misplaced)
   const lockOptions = nested<LockPluginOptions>(lockPluginChecks)(locks, 'locks')
   const dedupeOptions = nested<DedupeOptions>(dedupeChecks)(dedupe, 'dedupe')
   const queueOptions = nested<TitleQueueOptions>(queueChecks)(titleQueue, 'titleQueue')

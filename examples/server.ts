@@ -42,7 +42,7 @@ if (REDIS_URL) await app.register(fastifyRedis, { url: REDIS_URL })
 
 // The OpenAPI plugin sees only the routes that are added after it.
 await app.register(openapi)
-await app.register(titleRoutes)
+await app.register(titleRoutes, { user: 'trusted' })
 await app.register(onCall)
 await app.register(deviceLab)
 await app.register(titleBot, WEBHOOK_URL ? { webhookUrl: WEBHOOK_URL } : {})

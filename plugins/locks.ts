@@ -49,7 +49,7 @@ function readGuardTerms (options: unknown, defaults: LockSettings): GuardTerms<L
 
 async function addLocks (app: FastifyInstance, given: LockPluginOptions): Promise<void> {
   const { store, backends } = storeOf(app, 'lockPlugin')
-  const options = knownOptions(app.log, given, lockPluginChecks)
+  const options = knownOptions(given, lockPluginChecks)
   const { locks, source, defaults } = createLocks(store, backends.locks('lock'), 'lock', options)
   const forGuards = readLockOptions(options, { ...lockDefaults, ...guardDefaults })
   app.decorate('locks', { ...locks, ...leaseGuards(source, (guard) => readGuardTerms(guard, forGuards)) })

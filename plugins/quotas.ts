@@ -5,7 +5,6 @@ import { createQuotas } from '../core/quotas/quotas.js'
 import type { Quotas as CoreQuotas } from '../core/quotas/types.js'
 import type { Guard } from './guard/index.js'
 import { lockDefaultsOf } from './locks.js'
-import { knownOptions } from './options.js'
 import { quotaGuard } from './quota-guard.js'
 import type { QuotaLimitsGuardOptions } from './quota-guard-options.js'
 import { storeOf } from './store.js'
@@ -22,8 +21,7 @@ declare module 'fastify' {
   }
 }
 
-async function addQuotas (app: FastifyInstance, options: object): Promise<void> {
-  knownOptions(app.log, options, {})
+async function addQuotas (app: FastifyInstance): Promise<void> {
   const { store, backends } = storeOf(app, 'quotaPlugin')
   const meter = new Meter(store, backends.quotas('quota'), () => lockDefaultsOf(app))
   const quotas: Quotas = { ...createQuotas(meter), guard: (given) => quotaGuard(store.lifecycle, meter, given) }

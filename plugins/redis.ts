@@ -4,10 +4,11 @@ import { InvalidOption } from '../core/common/errors.js'
 import type { Connection } from '../core/store/redis/connection.js'
 import { isClient, type RedisSource } from '../core/store/redis/source.js'
 
-const CHOICES = 'Pass a URL or an ioredis client as "redis", or `redis: false` if one process is all there is.'
+const CHOICES = 'Write `redis: \'redis://host:6379\'` or pass an ioredis client. If one process is all there is, write '
+  + '`redis: false`.'
 
 /** Chooses the store when the `redis` option has no value, such that nobody gets per-process locks by accident. */
-export function defaultSource (app: FastifyInstance, options: object): RedisSource | false {
+export function defaultSource (app: FastifyInstance, options: object): RedisSource {
   if ('redis' in options) {
     throw new InvalidOption(`Option "redis" is undefined: is an environment variable unset? ${CHOICES}`)
   }
@@ -19,18 +20,8 @@ export function defaultSource (app: FastifyInstance, options: object): RedisSour
       + `a namespace, choose one as \`redis: app.redis.<namespace>\`. ${CHOICES}`)
   }
 
-  if (process.env.NODE_ENV === 'production') {
-    throw new InvalidOption('Option "redis" is missing and NODE_ENV is production, where memory is not assumed. '
-      + CHOICES)
-  }
-  app.addHook('onReady', async () => {
-    if (app.hasDecorator('redis')) {
-      throw new InvalidOption('@fastify/redis was registered after fastify-coordination, which has fallen back to '
-        + 'memory. Register it first, or pass `redis: false`.')
-    }
-  })
-  app.log.warn(`fastify-coordination keeps its state in memory, which covers a single process. ${CHOICES}`)
-  return false
+  throw new InvalidOption('Option "redis" is missing, and memory is not assumed, since each process would then have '
+    + `locks and quotas of its own. ${CHOICES} To use @fastify/redis, register it first.`)
 }
 
 /**

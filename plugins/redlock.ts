@@ -22,7 +22,7 @@ declare module 'fastify' {
 }
 
 async function addRedlock (app: FastifyInstance, options: RedlockOptions): Promise<void> {
-  const settings = readPluginOptions(app.log, options, redlockChecks, redlockDefaults)
+  const settings = readPluginOptions(options, redlockChecks, redlockDefaults)
   const forGuards = {
     ...settings,
     wait: options.wait === undefined ? guardDefaults.wait : settings.wait,

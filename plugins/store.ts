@@ -6,7 +6,7 @@ import { assertOneStore, storeChecks, storeDefaults, type StoreOptions } from '.
 import type { Coordination } from '../core/store/store.js'
 import { installGuardHooks } from './guard/index.js'
 import { bootLimitOf, closeWithApp, watchForTelemetry } from './lifecycle.js'
-import { readPluginOptions } from './options.js'
+import { type Misplaced, readPluginOptions } from './options.js'
 import { defaultSource, registerClients } from './redis.js'
 
 declare module 'fastify' {
@@ -25,8 +25,12 @@ export function storeOf (app: FastifyInstance, pluginName: string): OpenStore {
     + 'default plugin before it, in the same scope or an outer one.')
 }
 
+export const misplacedInStore: Misplaced = {
+  keyPrefix: 'would not keep apps apart here. Write "namespace", or put it inside "redis".'
+}
+
 async function addStore (app: FastifyInstance, options: StoreOptions): Promise<void> {
-  const settings = readPluginOptions(app.log, options, storeChecks, storeDefaults)
+  const settings = readPluginOptions(options, storeChecks, storeDefaults, misplacedInStore)
   assertOneStore(settings)
   if (Object.hasOwn(app, 'coordination')) {
     throw new InvalidOption('The store is already registered in this scope. Register a second one inside a plugin of '

@@ -84,7 +84,7 @@ async function addTitleQueue (app: FastifyInstance, options: TitleQueueOptions):
     return queue
   }
 
-  app.decorate('titleQueue', createTitleQueue(DEFAULT_QUEUE, knownOptions(app.log, options, queueChecks)))
+  app.decorate('titleQueue', createTitleQueue(DEFAULT_QUEUE, knownOptions(options, queueChecks)))
   app.decorate('createTitleQueue', createTitleQueue)
   // The queues start only now, since `prepare` and `onChange` may rely on plugins that load after this one.
   app.addHook('onReady', async () => {

@@ -1,8 +1,15 @@
 import type { FastifyInstance, FastifySchema } from 'fastify'
+import { misplacedAll } from '../plugins/options.js'
 import { markOwnSchemas, readsJsonSchema, useOwnCompilers } from './compilers.js'
 import { useOwnParsers } from './parsers.js'
 import { protectSwagger } from './swagger.js'
 import { extendHandlerTimeouts, WAITS_FOR } from './time-limits.js'
+
+/** People pass hooks to a plugin of routes as they would to one route, and believe that the routes are protected. */
+export const MISPLACED_HOOKS = misplacedAll(
+  ['onRequest', 'preParsing', 'preValidation', 'preHandler'],
+  (hook) => `would not run. Call addHook('${hook}', …) in the scope that registers these routes.`
+)
 
 interface RouteNeeds {
   /** How long the route may hold its response open on purpose, in milliseconds. */

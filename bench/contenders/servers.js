@@ -8,12 +8,13 @@ const DAY = 86_400_000
 
 let payments = 0
 const pay = async (request) => ({ payment: ++payments, amount: request.body.amount })
+const claimedUser = (request) => (request.body ?? request.query).userId
 const users = (count) => Array.from({ length: count }, (_, index) => `user-${index}`)
 
 async function titleApp (settings, options) {
   const { titleRoutes } = await importSuite()
   const app = await suiteApp(settings)
-  await app.register(titleRoutes, options)
+  await app.register(titleRoutes, { ...options, user: claimedUser, showHolder: true })
   return app
 }
 

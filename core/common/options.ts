@@ -60,7 +60,7 @@ function isNameOf<T extends object> (checks: T, name: string): name is keyof T &
 }
 
 /** The message for an option that `checks` does not have. */
-export function unknownName (name: string, checks: object): string {
+function unknownName (name: string, checks: object): string {
   return `Unknown option ${describe(name)}; the options are: ${Object.keys(checks).join(', ') || 'none'}`
 }
 

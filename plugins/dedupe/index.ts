@@ -22,7 +22,7 @@ declare module 'fastify' {
 
 async function addDedupe (app: FastifyInstance, options: DedupeOptions): Promise<void> {
   const { store, backends } = storeOf(app, 'dedupePlugin')
-  const defaults = readPluginOptions(app.log, options, pluginChecks, guardDefaults)
+  const defaults = readPluginOptions(options, pluginChecks, guardDefaults)
   const forPayments = idempotentDefaults(defaults)
   const deduplicator = new Deduplicator(store, backends.dedupe(), defaults)
 

@@ -21,9 +21,9 @@ const QUEUE_PATH = '/api/queues/:queue'
 
 async function serveConsole (scope: FastifyInstance, options: AdminRoutesOptions): Promise<void> {
   const { store } = storeOf(scope, 'adminRoutes')
-  const { authorize, onAction, queues } = readAdminOptions(scope, options)
+  const { authorize, onAction, openapi, queues } = readAdminOptions(scope, options)
   // Keeps OpenAPI operation IDs apart from those of titleAdminRoutes.
-  const admin = await Admin.open(scope, { authorize, onAction, tag: 'admin', suffix: '_console' })
+  const admin = await Admin.open(scope, { authorize, onAction, openapi, tag: 'admin', suffix: '_console' })
 
   function queueOf ({ params }: FastifyRequest): TitleQueue {
     const { queue: name } = params as { queue: string }

@@ -1,8 +1,9 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { InvalidOption } from '../../core/common/errors.js'
-import { callback, type Checks, refuse } from '../../core/common/options.js'
+import { boolean, callback, type Checks, refuse } from '../../core/common/options.js'
 import { readPluginOptions } from '../../plugins/options.js'
 import { queuesOf, type TitleQueue } from '../../plugins/title-queue.js'
+import { MISPLACED_HOOKS } from '../isolation.js'
 import { checkQueue, defaultQueue } from '../queue.js'
 import type { Authorize } from './access.js'
 import type { AdminChange } from './actions.js'
@@ -16,6 +17,8 @@ export interface AdminRoutesOptions {
   queues?: readonly TitleQueue[] | undefined
   /** Is told of each change once it has been made, as for an audit trail. Its errors are logged. Default: none. */
   onAction?: ((request: FastifyRequest, change: AdminChange) => unknown) | undefined
+  /** Whether @fastify/swagger lists the routes, which shows them to every reader of the document. Default: `false`. */
+  openapi?: boolean | undefined
 }
 
 export interface TitleAdminRoutesOptions {
@@ -25,23 +28,29 @@ export interface TitleAdminRoutesOptions {
   prefix?: string
   /** The queue to serve. Default: `app.titleQueue`. */
   queue?: TitleQueue | undefined
+  /** Whether @fastify/swagger lists the routes, which shows them to every reader of the document. Default: `false`. */
+  openapi?: boolean | undefined
 }
 
 type ConsoleSettings = Pick<AdminRoutesOptions, 'authorize'> & {
   queues: readonly TitleQueue[]
   onAction: AdminRoutesOptions['onAction']
+  openapi: boolean
 }
-type QueueSettings = Pick<TitleAdminRoutesOptions, 'authorize'> & { queue: TitleQueue }
+type QueueSettings = Pick<TitleAdminRoutesOptions, 'authorize'> & { queue: TitleQueue, openapi: boolean }
 
 const consoleChecks: Checks<ConsoleSettings> = {
   authorize: callback<Authorize>(),
   onAction: callback<NonNullable<AdminRoutesOptions['onAction']>>(),
+  openapi: boolean,
   queues (value, name) {
     if (!Array.isArray(value)) return refuse(name, 'an array of queues', value)
     return value.map((queue) => checkQueue(queue, name))
   }
 }
-const queueChecks: Checks<QueueSettings> = { authorize: callback<QueueSettings['authorize']>(), queue: checkQueue }
+const queueChecks: Checks<QueueSettings> = {
+  authorize: callback<QueueSettings['authorize']>(), queue: checkQueue, openapi: boolean
+}
 
 function needAuthorize (plugin: string, { authorize }: { authorize?: unknown }): void {
   if (authorize !== undefined) return
@@ -50,12 +59,13 @@ function needAuthorize (plugin: string, { authorize }: { authorize?: unknown }):
 
 export function readAdminOptions (app: FastifyInstance, options: AdminRoutesOptions): ConsoleSettings {
   needAuthorize('adminRoutes', options)
-  return readPluginOptions(app.log, options, consoleChecks, { queues: queuesOf(app), onAction: undefined })
+  const defaults = { queues: queuesOf(app), onAction: undefined, openapi: false }
+  return readPluginOptions(options, consoleChecks, defaults, MISPLACED_HOOKS)
 }
 
 export function readTitleAdminOptions (app: FastifyInstance, options: TitleAdminRoutesOptions): QueueSettings {
   needAuthorize('titleAdminRoutes', options)
-  return readPluginOptions(app.log, options, queueChecks, defaultQueue(app))
+  return readPluginOptions(options, queueChecks, { ...defaultQueue(app), openapi: false }, MISPLACED_HOOKS)
 }
 
 /** Fastify serves `/` both with and without a trailing slash only if the prefix does not end in one. */

@@ -36,6 +36,8 @@ type TypedApp = FastifyInstance<
 export interface AdminSettings {
   authorize: Authorize
   onAction?: ((request: FastifyRequest, change: AdminChange) => unknown) | undefined
+  /** Whether the routes are in the app's OpenAPI document. */
+  openapi: boolean
   /** The routes' tag in OpenAPI, and what their operation IDs end with. */
   tag: string
   suffix: string
@@ -121,10 +123,10 @@ export class Admin {
     action: AdminAction, operation: Operation<Answer>, input: Given, checks: InputCheck[], waitsFor: number
   ): RouteOptions<Answer, Given> {
     const { id, answer, refusals, ...words } = operation
-    const { tag, suffix } = this.#settings
+    const { openapi, tag, suffix } = this.#settings
     const meanings = { ...ANY, ...Object.keys(input).length > 0 && INPUT, ...action !== 'read' && CHANGE, ...refusals }
     const response = { 200: answer, ...refusalSchemas(meanings) }
-    const schema = { operationId: id + suffix, ...words, tags: [tag], ...input, response }
+    const schema = { operationId: id + suffix, ...words, tags: [tag], hide: !openapi, ...input, response }
     const options = this.#isolate({ schema, config: {} }, { waitsFor })
     return Object.assign(options, { attachValidation: true as const, preValidation: needs(action, checks) })
   }

@@ -12,10 +12,12 @@ import { addSteeringRoutes } from './steering-routes.js'
 import { listingOf } from './title-listing.js'
 
 async function serveQueue (scope: FastifyInstance, options: TitleAdminRoutesOptions): Promise<void> {
-  const { authorize, queue } = readTitleAdminOptions(scope, options)
+  const { authorize, openapi, queue } = readTitleAdminOptions(scope, options)
   const api = routeApiOf(queue)
   const suffix = operationSuffix(scope, queue)
-  const admin = await Admin.open(scope, { authorize: (request) => authorize(request), tag: 'title admin', suffix })
+  const admin = await Admin.open(scope, {
+    authorize: (request) => authorize(request), openapi, tag: 'title admin', suffix
+  })
 
   const html = pageFor({ format: api.format, history: api.hasHistory })
   admin.addPage('/', 'showTitleAdminPage', 'Show the operators\' page', html)

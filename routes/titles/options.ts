@@ -2,12 +2,15 @@ import type { RateLimitPluginOptions } from '@fastify/rate-limit'
 import type { TSchema } from '@sinclair/typebox'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { type Duration, duration } from '../../core/common/durations.js'
+import { InvalidOption } from '../../core/common/errors.js'
 import type { Key } from '../../core/common/keys.js'
-import { boolean, callback, type Checks, isRecord, refuse } from '../../core/common/options.js'
+import { boolean, callback, type Check, type Checks, isRecord, refuse } from '../../core/common/options.js'
 import { needFormat2 } from '../../core/title-queue/input.js'
+import { queueChecks } from '../../core/title-queue/options.js'
 import { routeApiOf } from '../../core/title-queue/route-api.js'
-import { readPluginOptions } from '../../plugins/options.js'
+import { type Misplaced, misplacedAll, readPluginOptions } from '../../plugins/options.js'
 import type { TitleQueue } from '../../plugins/title-queue.js'
+import { MISPLACED_HOOKS } from '../isolation.js'
 import { checkQueue, defaultQueue } from '../queue.js'
 import { checkRateLimit } from './rate-limit-options.js'
 
@@ -20,15 +23,18 @@ export interface TitleRoutesOptions {
   prefix?: string
   /** The queue to serve. Default: `app.titleQueue`. */
   queue?: TitleQueue | undefined
-  /** The authenticated user's ID, or nothing for a 401. Default: none, so callers can act as anyone. */
-  user?: UserCallback | undefined
+  /**
+   * Gives the authenticated user's ID, or nothing for a 401. `'trusted'` believes the `userId` that callers send, which
+   * suits routes that only your own services can reach. Required.
+   */
+  user: UserCallback | 'trusted'
   /** Accepts a `turnId`, with which one user can take many places. The queue needs `format: 2`. Default: `false`. */
   turnIds?: boolean | undefined
   /** The priority of a request for a title. The queue needs `format: 2`. Default: 0 for all. */
   priority?: PriorityCallback | undefined
   /** The schema of a request's `data`. Default: `data` is refused. */
   data?: TSchema | undefined
-  /** Whether waiting users see `currentHolder`. Default: `true`, but `false` with `user`. */
+  /** Whether waiting users see `currentHolder`. Default: `false`, but `true` with `user: 'trusted'`. */
   showHolder?: boolean | undefined
   /** The `pollAfterMs` of a user whose grant is not near. Default: 5 s. */
   pollInterval?: Duration | undefined
@@ -42,7 +48,7 @@ export interface TitleRoutesOptions {
 
 export interface TitleRoutesSettings {
   queue: TitleQueue
-  user: UserCallback | undefined
+  user: UserCallback | 'trusted'
   turnIds: boolean
   priority: PriorityCallback | undefined
   data: TSchema | undefined
@@ -53,9 +59,25 @@ export interface TitleRoutesSettings {
   rateLimit: RateLimitPluginOptions | false
 }
 
+const checkUser: Check<UserCallback | 'trusted'> = (value, name) => {
+  if (value === undefined) {
+    throw new InvalidOption('titleRoutes needs the option "user", or any caller could end any user\'s turn. Write '
+      + '`user: (request) => request.user.id`. If only your own services can reach the routes, write '
+      + '`user: \'trusted\'`.')
+  }
+  if (value !== 'trusted' && typeof value !== 'function') refuse(name, 'a function or "trusted"', value)
+  return value as UserCallback | 'trusted'
+}
+
+const misplaced: Misplaced = {
+  ...misplacedAll(Object.keys(queueChecks), () => 'belongs to the queue, and not to its routes.'),
+  ...MISPLACED_HOOKS,
+  authorize: 'would protect nothing here. Let "user" give nothing, or throw, for a caller who has no access.'
+}
+
 const checks: Checks<TitleRoutesSettings> = {
   queue: checkQueue,
-  user: callback<UserCallback>(),
+  user: checkUser,
   turnIds: boolean,
   priority: callback<PriorityCallback>(),
   data: (value, name) => isRecord(value) ? value as TSchema : refuse(name, 'a TypeBox schema', value),
@@ -67,18 +89,17 @@ const checks: Checks<TitleRoutesSettings> = {
 }
 
 export function readRouteOptions (app: FastifyInstance, options: TitleRoutesOptions): TitleRoutesSettings {
-  const settings = readPluginOptions(app.log, options, checks, {
+  const settings = readPluginOptions(options, checks, {
     ...defaultQueue(app),
-    user: undefined,
     turnIds: false,
     priority: undefined,
     data: undefined,
-    showHolder: options.user === undefined,
+    showHolder: options.user === 'trusted',
     pollInterval: 5000,
     maxWait: 25_000,
     heartbeat: 15_000,
     rateLimit: {}
-  })
+  }, misplaced)
   if (settings.turnIds) needFormat2(routeApiOf(settings.queue), 'Option "turnIds"')
   if (settings.priority !== undefined) needFormat2(routeApiOf(settings.queue), 'Option "priority"')
   return settings

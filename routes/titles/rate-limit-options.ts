@@ -2,6 +2,7 @@ import type { RateLimitPluginOptions } from '@fastify/rate-limit'
 import { duration } from '../../core/common/durations.js'
 import { describe, InvalidOption } from '../../core/common/errors.js'
 import { boolean, callback, type Check, integer, isRecord, oneOf, refuse } from '../../core/common/options.js'
+import { misspeltName, plainName } from '../../core/common/spelling.js'
 
 function orCallback (check: Check<unknown>): Check<unknown> {
   return (value, name) => typeof value === 'function' ? value : check(value, name)
@@ -47,7 +48,7 @@ export const checkRateLimit: Check<RateLimitPluginOptions | false> = (value, nam
   const options: RateLimitPluginOptions = Object.fromEntries(given.map(([key, option]) => {
     const check = limitChecks.get(key)
     if (check !== undefined) return [key, check(option, `${name}.${key}`)]
-    const meant = intendedName(key)
+    const meant = SYNONYMS.get(plainName(key)) ?? misspeltName(key, [...limitChecks.keys()])
     if (meant === undefined) return [key, option]
     throw new InvalidOption(`Unknown option ${describe(`${name}.${key}`)}; did you mean "${name}.${meant}"?`)
   }))
@@ -70,19 +71,4 @@ function assertConsistent (options: RateLimitPluginOptions, name: string): void 
     throw new InvalidOption(`Option "${name}.hook" needs "${name}.keyGenerator", since the user is not known before `
       + 'preHandler')
   }
-}
-
-/** Gives the name in `limitChecks` of which `key` is a synonym or a misspelling, if there is one. */
-function intendedName (key: string): string | undefined {
-  const plain = key.toLowerCase().replace(/[_-]/g, '')
-  return SYNONYMS.get(plain) ?? [...limitChecks.keys()].find((name) => isWithinOneTypo(plain, name.toLowerCase()))
-}
-
-/** Whether two words differ at most by one added, dropped or changed letter, or by two swapped neighbours. */
-function isWithinOneTypo (a: string, b: string): boolean {
-  let same = 0
-  while (same < a.length && a[same] === b[same]) same++
-  const [x, y] = [a.slice(same), b.slice(same)]
-  const swapped = x.charAt(1) + x.charAt(0) + x.slice(2)
-  return x.slice(1) === y || x === y.slice(1) || x.slice(1) === y.slice(1) || swapped === y
 }

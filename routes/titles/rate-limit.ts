@@ -31,7 +31,7 @@ export async function addRateLimit (
     max: turnIds ? 1200 : 120,
     timeWindow: 60_000,
     hook: 'preHandler',
-    keyGenerator: user === undefined ? addressAndUser : userOf,
+    keyGenerator: user === 'trusted' ? addressAndUser : userOf,
     store: redis === undefined ? quotaStore(queue, app.prefix) : undefined,
     ...options,
     global: true

@@ -30,7 +30,7 @@ export class RouteSchemas {
     if (!this.#settings.turnIds) delete accepted.turnId
     // API explorers would make up a value for each optional member, and a made-up fence matches no hold.
     const examples = (turn: object): object => 'fence' in accepted ? { examples: [{ ...turn, titleId: 'A' }] } : {}
-    if (this.#settings.user === undefined) return Type.Object(accepted, examples({ userId: 'ada' }))
+    if (this.#settings.user === 'trusted') return Type.Object(accepted, examples({ userId: 'ada' }))
     const { userId, ...rest } = accepted
     return Type.Object({ userId: Type.Optional(userId), ...rest }, examples({}))
   }
@@ -40,7 +40,7 @@ export class RouteSchemas {
     const { user, rateLimit } = this.#settings
     return refusalSchemas({
       400: 'An ID is missing, or the input is not valid.',
-      ...user !== undefined && { 401: 'Nobody is signed in.', 403: 'The userId is another user\'s.' },
+      ...user !== 'trusted' && { 401: 'Nobody is signed in.', 403: 'The userId is another user\'s.' },
       404: 'The title is not known.',
       ...rateLimit !== false && { 429: 'Too many requests.' },
       503: 'The store is unavailable, or the app is closing.',

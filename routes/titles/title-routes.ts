@@ -38,11 +38,10 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
   const { queue, user, turnIds, priority, data, heartbeat } = settings
   const { store, extendable, extendHold, endedWithin } = routeApiOf(queue)
   const maxWait = Math.min(settings.maxWait, LONGEST_RESPONSE_MS)
-  const userOf = user === undefined ? userFromInput : authenticatedUser(user)
+  const userOf = user === 'trusted' ? userFromInput : authenticatedUser(user)
   const schemaOf = new RouteSchemas(scope, settings)
   const app = scope.withTypeProvider<TypeBoxTypeProvider>()
 
-  if (user === undefined) app.log.warn('titleRoutes has no "user" option, so any caller can act as any user')
   const route = await isolateRoutes(scope)
   addResponseHeaders(scope)
   app.addHook('preValidation', async (request) => {
@@ -50,7 +49,7 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
       throw httpError(400, 'turnId is not accepted here, since these routes do not have the option turnIds')
     }
     if (turnIds) refuseMisspeltTurnId(request)
-    checkTurnInput(request, { userOptional: user !== undefined })
+    checkTurnInput(request, { userOptional: user !== 'trusted' })
   })
   await addRateLimit(scope, settings, userOf)
 

@@ -8,7 +8,7 @@ import type { UserCallback } from './options.js'
 /** Gives the user for whom a request acts, or refuses the request. Its input must have passed `checkTurnInput`. */
 export type UserOf = (request: FastifyRequest) => string | Promise<string>
 
-/** Trusts the `userId` in the request. This is for routes without the `user` option. */
+/** Trusts the `userId` in the request. This is for `user: 'trusted'`. */
 export const userFromInput: UserOf = (request) => String(inputOf(request).userId)
 
 /** Asks the app's `user` callback, at most once for each request. */

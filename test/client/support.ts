@@ -6,7 +6,7 @@ import { until } from '../support/until.js'
 
 interface Serving {
   queue?: TitleQueueOptions
-  routes?: TitleRoutesOptions
+  routes?: Partial<TitleRoutesOptions>
   redis?: string | false
   port?: number
   setup?: (app: FastifyInstance) => unknown
@@ -22,7 +22,7 @@ export async function serve (t: Test, { queue, routes = {}, redis = false, port 
   )
   await app.register(coordination, { redis, titleQueue: queue })
   setup?.(app)
-  await app.register(titleRoutes, routes)
+  await app.register(titleRoutes, { user: 'trusted', ...routes })
   const baseUrl = await app.listen({ host: '127.0.0.1', port })
   const inLine = (count: number) => until(async () => (await app.titleQueue.line('A')).length === count)
   return {

@@ -68,7 +68,7 @@ for (const long of ['30d', '100y']) {
         locks: { ttl: long, wait: long, maxHold: long },
         dedupe: { ttl: long, wait: long, keep: long, timeout: long },
         titleQueue: { hold: long, maxHold: long, ttl: long, idleTimeout: long, prepareTimeout: long, prepare: pause }
-      }, (app) => app.register(titleRoutes, routes))
+      }, (app) => app.register(titleRoutes, { user: 'trusted', ...routes }))
 
       t.strictSame(await Promise.all([app.locks.run('k', pause), app.locks.run('k', pause)]), ['done', 'done'])
       const duplicates = [pause, () => 'again'].map((work) => app.dedupe.run('k', work, { onDuplicate: 'share' }))

@@ -26,10 +26,11 @@ async function assertApart (t, one: FastifyInstance, other: FastifyInstance) {
   }
 }
 
-tap.test('@fastify/autoload loads the plugin with its autoConfig, and routes that use it', async (t) => {
+tap.test('@fastify/autoload loads the plugin with its autoConfig and shared options, and routes that use it', async (t) => {
   const { app, logs } = loggingApp(t)
+  const options = { databaseUrl: 'for another plugin', port: 3000 }
   for (const folder of ['plugins', 'routes'])
-    app.register(autoload, { dir: join(import.meta.dirname, 'autoloaded', folder), forceESM: true })
+    app.register(autoload, { dir: join(import.meta.dirname, 'autoloaded', folder), forceESM: true, options })
 
   t.type((await app.inject({ method: 'POST', url: '/stock/7' })).json().fence, 'number')
   await app.locks.acquire('7')
@@ -39,14 +40,7 @@ tap.test('@fastify/autoload loads the plugin with its autoConfig, and routes tha
     app.inject({ method: 'POST', url: '/titles/request-title', body: { userId: 'u', titleId } })
   t.equal((await ask('A')).statusCode, 202)
   t.equal((await ask('B')).statusCode, 404)
-  t.match(
-    logs
-      .filter(({ level }) => level >= 40)
-      .map(({ msg }) => msg)
-      .join('\n'),
-    /^titleRoutes has no "user" option.*$/,
-    'nothing else warns'
-  )
+  t.strictSame(logs.filter(({ level }) => level >= 40), [])
 })
 
 tap.test('inside an encapsulated plugin it works there and adds nothing outside', async (t) => {
@@ -54,7 +48,7 @@ tap.test('inside an encapsulated plugin it works there and adds nothing outside'
   t.teardown(() => app.close())
   await app.register(async (scope) => {
     await scope.register(coordination, { redis, namespace: 'inner' })
-    await scope.register(titleRoutes)
+    await scope.register(titleRoutes, { user: 'trusted' })
     scope.get(
       '/once',
       { preHandler: scope.quotas.guard({ key: () => 'once', limit: 1, window: '1h' }) },

@@ -22,7 +22,7 @@ for (const [name, plugin] of Object.entries({ lockPlugin, dedupePlugin, quotaPlu
 }
 
 for (const [name, plugin, options] of [
-  ['titleRoutes', titleRoutes, {}],
+  ['titleRoutes', titleRoutes, { user: 'trusted' }],
   ['titleAdminRoutes', titleAdminRoutes, { authorize: () => true }]
 ] as const) {
   tap.test(`${name} with the plugin out of its scope says what to register first`, async (t) => {
@@ -50,7 +50,7 @@ tap.test('a guarded route that was declared before the plugin had loaded asks fo
 
 tap.test('plugins that are registered in order need no await between them', async (t) => {
   const { app } = loggingApp(t)
-  app.register(coordination, { redis: false }).register(titleRoutes)
+  app.register(coordination, { redis: false }).register(titleRoutes, { user: 'trusted' })
   t.equal((await app.inject('/check-access?userId=u&titleId=A')).statusCode, 200)
 })
 
@@ -61,15 +61,6 @@ for (const name of ['dedupe', 'leases']) {
     await t.rejects(app.ready(), { code: 'FST_ERR_DEC_ALREADY_PRESENT' })
   })
 }
-
-tap.test('a misspelt plugin name is warned of once, with the right one among the options', async (t) => {
-  const { app, logs } = loggingApp(t)
-  await app.register(coordination, { redis: false, lock: {} })
-  t.strictSame(
-    logs.filter(({ level }) => level === 40).map(({ msg }) => /"lock".* locks, dedupe, titleQueue$/.test(msg)),
-    [true]
-  )
-})
 
 tap.test('a URL whose database is not a number is refused', async (t) => {
   const { app } = loggingApp(t)

@@ -68,7 +68,7 @@ export async function boot (
     titleQueue: { hold: LONG, maxHold: '60 years', idleTimeout: false }
   })
   await app.register(redlockPlugin, { servers: [redis], namespace })
-  await app.register(titleRoutes, { prefix: '/titles', rateLimit: { max: 3, timeWindow: LONG } })
+  await app.register(titleRoutes, { user: 'trusted', prefix: '/titles', rateLimit: { max: 3, timeWindow: LONG } })
 
   app.addContentTypeParser('image/png', { parseAs: 'buffer' }, (_request, body, done) => done(null, body))
   app.post(

@@ -135,13 +135,25 @@ tap.test('beside the routes of one queue, the console makes a valid OpenAPI docu
   t.teardown(() => app.close())
   await app.register(coordination, { redis: false })
   await app.register(swagger, { openapi: { openapi: '3.1.0' } })
-  await app.register(adminRoutes, { prefix: '/admin', authorize: () => true })
-  await app.register(titleAdminRoutes, { prefix: '/queue', authorize: () => true })
+  await app.register(adminRoutes, { prefix: '/admin', authorize: () => true, openapi: true })
+  await app.register(titleAdminRoutes, { prefix: '/queue', authorize: () => true, openapi: true })
   await app.ready()
   const document = JSON.parse(JSON.stringify(app.swagger()))
   t.strictSame(await new Validator().validate(document), { valid: true })
   const ids = Object.values(document.paths).flatMap(Object.values).map(({ operationId }) => operationId)
+  t.ok(ids.includes('getOverview_console') && ids.includes('getTitle'))
   t.equal(new Set(ids).size, ids.length)
+})
+
+tap.test('the operators\' routes are left out of the app\'s OpenAPI document unless it asks for them', async (t) => {
+  const { app } = loggingApp(t)
+  await app.register(coordination, { redis: false })
+  await app.register(swagger, { openapi: { openapi: '3.1.0' } })
+  await app.register(adminRoutes, { prefix: '/admin', authorize: () => true })
+  await app.register(titleAdminRoutes, { prefix: '/queue', authorize: () => true })
+  await app.get('/own', async () => 'ok').ready()
+  t.strictSame(Object.keys(app.swagger().paths), ['/own'])
+  t.equal((await app.inject('/admin/api/overview')).statusCode, 200)
 })
 
 tap.test('a role that may only read changes nothing in an app that replaces the options of routes', async (t) => {

@@ -218,8 +218,8 @@ t.test('requests that arrive during a listing share the next one', async (t) => 
 t.test('every route is described for OpenAPI, also with two queues', async (t) => {
   const { app } = await bareApp(t)
   await app.register(swagger, { openapi: {} })
-  await app.register(titleAdminRoutes, { ...anyone, prefix: '/one' })
-  await app.register(titleAdminRoutes, { ...anyone, prefix: '/two', queue: app.createTitleQueue('two') })
+  await app.register(titleAdminRoutes, { ...anyone, prefix: '/one', openapi: true })
+  await app.register(titleAdminRoutes, { ...anyone, prefix: '/two', openapi: true, queue: app.createTitleQueue('two') })
   await app.ready()
   const operations = Object.values(app.swagger().paths ?? {}).flatMap((path) => Object.values(path))
   t.equal(new Set(operations.map(({ operationId }) => operationId)).size, 24)

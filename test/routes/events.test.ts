@@ -33,7 +33,7 @@ async function open (t: Test, origin: string, query: Record<string, string>, hea
 eachBackend((t, backend) => {
   t.test('a client on one instance hears of each change made on another, until the turn ends', async (t) => {
     const [a, b] = await backend.apps(t, 2, { titleQueue: { hold: '1h', maxHold: '3h' } }, (app) =>
-      app.register(titleRoutes)
+      app.register(titleRoutes, { user: 'trusted' })
     )
     await a.titleQueue.request(ada)
     await a.titleQueue.request(bob)
@@ -70,7 +70,7 @@ tap.test('events and heartbeats arrive as they happen beside CORS and compressio
   const { app } = await bareApp(t)
   await app.register(cors, { origin: 'https://app.example' })
   await app.register(compress, { threshold: 0 })
-  await app.register(titleRoutes, { heartbeat: 20 })
+  await app.register(titleRoutes, { user: 'trusted', heartbeat: 20 })
   const turn = { userId: 'ada', titleId: 'A\n\ndata: é' }
   await app.titleQueue.request(turn)
 
@@ -114,7 +114,7 @@ async function stuckStream (t: Test, heartbeat: string) {
   const app = Fastify()
   t.teardown(() => app.close())
   await app.register(coordination, { redis: false, titleQueue: { hold: '1h', maxHold: '1y' } })
-  await app.register(titleRoutes, { heartbeat })
+  await app.register(titleRoutes, { user: 'trusted', heartbeat })
   await app.titleQueue.request(ada)
   const origin = await listen(app)
   const [[socket], stream] = await Promise.all([once(app.server, 'connection'), open(t, origin, ada)])
@@ -155,7 +155,7 @@ tap.test('closing the app ends streams, and waits for no client', async (t) => {
 tap.test('events are served over HTTP/2', async (t) => {
   const app = Fastify({ http2: true })
   await app.register(coordination, { redis: false })
-  await app.register(titleRoutes)
+  await app.register(titleRoutes, { user: 'trusted' })
   await app.titleQueue.request(ada)
   const session = connect(await app.listen({ host: '127.0.0.1', port: 0 }))
   t.teardown(() => {

@@ -14,7 +14,7 @@ for (const openapi of ['3.0.3', '3.1.0']) {
       ['/devices', app.createTitleQueue('devices', { maxHold: '5m' })]
     ] as const) {
       await app.register(titleRoutes, { prefix, queue, user: userFromHeader })
-      await app.register(titleAdminRoutes, { prefix: `${prefix}/admin`, queue, ...anyone })
+      await app.register(titleAdminRoutes, { prefix: `${prefix}/admin`, queue, openapi: true, ...anyone })
     }
     await app.ready()
 

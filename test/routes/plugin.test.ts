@@ -29,7 +29,7 @@ tap.test('a bad option stops the boot and is named', async (t) => {
 
 tap.test('routes without a queue say what to register', async (t) => {
   await t.rejects(
-    async () => Fastify().register(titleRoutes).ready(),
+    async () => Fastify().register(titleRoutes, { user: 'trusted' }).ready(),
     /Register the default plugin or titleQueuePlugin/
   )
 })
@@ -37,8 +37,8 @@ tap.test('routes without a queue say what to register', async (t) => {
 tap.test('prefix and queue serve a second queue beside the first', async (t) => {
   const { app } = await bareApp(t)
   const devices = app.createTitleQueue('devices', { maxHold: '5m' })
-  await app.register(titleRoutes)
-  await app.register(titleRoutes, { prefix: '/devices', queue: devices })
+  await app.register(titleRoutes, { user: 'trusted' })
+  await app.register(titleRoutes, { user: 'trusted', prefix: '/devices', queue: devices })
 
   await post(app, '/devices/request-title', ada)
   t.equal((await devices.check(ada)).status, 'granted')
@@ -53,7 +53,7 @@ tap.test('no answer may be cached, and the app\'s other routes are left alone', 
     'onRequest',
     async (request, reply) => request.headers['x-banned'] && reply.code(401).send({ banned: true })
   )
-  await app.register(titleRoutes, { rateLimit: { max: 2 } })
+  await app.register(titleRoutes, { user: 'trusted', rateLimit: { max: 2 } })
   app.get('/other', async () => 'ok')
 
   const answers = [
@@ -74,7 +74,7 @@ tap.test('the app\'s error handler shapes refusals', async (t) => {
   const { app } = await bareApp(t)
   const body = { error: { kind: 'input' }, code: 17, hints: ['check the IDs'] }
   app.setErrorHandler((_error, _request, reply) => reply.code(400).send(body))
-  await app.register(titleRoutes)
+  await app.register(titleRoutes, { user: 'trusted' })
   t.strictSame((await check(app, {})).json(), body)
 })
 
@@ -82,7 +82,7 @@ tap.test('@fastify/swagger describes every route as it is served', async (t) => 
   const { app } = await bareApp(t, { maxHold: '5m' })
   await app.register(swagger, { openapi: { openapi: '3.1.0' } })
   await app.register(titleRoutes, { user: userFromHeader })
-  await app.register(titleRoutes, { prefix: '/devices', queue: app.createTitleQueue('devices', {}) })
+  await app.register(titleRoutes, { user: 'trusted', prefix: '/devices', queue: app.createTitleQueue('devices', {}) })
   await app.ready()
 
   const { paths = {} } = app.swagger()

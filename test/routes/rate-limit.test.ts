@@ -64,7 +64,7 @@ tap.test('ban and allowList work as in @fastify/rate-limit', async (t) => {
 tap.test('the app\'s own limit and the routes\' limit both hold', async (t) => {
   const { app } = await bareApp(t)
   await app.register(rateLimit, { max: 5 })
-  await app.register(titleRoutes, { rateLimit: { max: 2 } })
+  await app.register(titleRoutes, { user: 'trusted', rateLimit: { max: 2 } })
   app.get('/other', async () => 'ok')
 
   t.strictSame(await statuses(app, 3), [200, 200, 429])
@@ -79,7 +79,7 @@ tap.test('a silent Redis gives 503, and the routes work again when it is back', 
   const app = Fastify()
   t.teardown(() => app.close())
   await app.register(coordination, { redis: redis.url, storeTimeout: '1s' })
-  await app.register(titleRoutes)
+  await app.register(titleRoutes, { user: 'trusted' })
   await app.ready()
 
   redis.freeze()

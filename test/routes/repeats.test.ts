@@ -10,7 +10,7 @@ const titleQueue = { hold: '1h', maxHold: '9h' }
 
 eachBackend(async (t, backend) => {
   const twoApps = (t: Test) => backend.apps(t, 2, { titleQueue }, async (app) => {
-    await app.register(titleRoutes)
+    await app.register(titleRoutes, { user: 'trusted' })
     await app.register(titleAdminRoutes, { prefix: '/admin', ...anyone })
   })
 

@@ -17,7 +17,7 @@ export interface Surroundings {
   before?: Setup
   /** Runs after the suite is registered, and before its routes are. */
   after?: Setup
-  routes?: TitleRoutesOptions
+  routes?: Partial<TitleRoutesOptions>
 }
 
 /** An app in memory that serves the title routes, and the admin routes under `/admin`, over a socket. */
@@ -27,8 +27,8 @@ export async function routesSite (t: Test, protocol: typeof protocols[number], s
   await before?.(app)
   await app.register(coordination, { redis: false, titleQueue: { hold: '1h', maxHold: '9h' } })
   await after?.(app)
-  await app.register(titleRoutes, { ...routes })
-  await app.register(titleAdminRoutes, { prefix: '/admin', ...anyone })
+  await app.register(titleRoutes, { user: 'trusted', ...routes })
+  await app.register(titleAdminRoutes, { prefix: '/admin', openapi: true, ...anyone })
 
   /** A GET, or a POST if there is a body. */
   async function ask (url: string, body?: unknown) {

@@ -38,10 +38,10 @@ export async function bareApp (
 /** An app in memory that serves the title routes. */
 export async function routesApp (
   t: Test,
-  options: TitleRoutesOptions = {},
+  options: Partial<TitleRoutesOptions> = {},
   titleQueue: TitleQueueOptions = {}
 ): Promise<FastifyInstance> {
   const { app } = await bareApp(t, titleQueue)
-  await app.register(titleRoutes, options)
+  await app.register(titleRoutes, { user: 'trusted', ...options })
   return app
 }

@@ -74,7 +74,7 @@ tap.test('an idle connection is closed again once its long poll is over', async 
 
 tap.test('a stream and a long poll end before the longest handlerTimeout that a timer can hold', async (t) => {
   const { app } = await bareApp(t, { hold: '1y', idleTimeout: false })
-  await app.register(titleRoutes, { heartbeat: 20, maxWait: '30d' })
+  await app.register(titleRoutes, { user: 'trusted', heartbeat: 20, maxWait: '30d' })
   await app.titleQueue.request(ada)
   await app.titleQueue.request(bob)
   const poll = app.inject(POLL)

@@ -54,12 +54,12 @@ tap.test('the holder is hidden with user, unless showHolder says otherwise', asy
   }
 })
 
-tap.test('routes without user warn once at boot', async (t) => {
-  for (const [options, warnings] of [[{}, 1], [{ user }, 0]] as const) {
-    const { app, logged } = await bareApp(t)
-    await app.register(titleRoutes, options)
-    await check(app, { ...title, userId: 'ada' }, asAda)
-    t.equal(logged.length, warnings)
-    t.ok(logged.every((line) => line.includes('any caller can act as any user')))
+tap.test('routes without user stop the boot, and the message gives both choices', async (t) => {
+  for (const options of [{}, { user: undefined }]) {
+    const { app } = await bareApp(t)
+    await t.rejects(app.register(titleRoutes, options).ready(), {
+      code: 'FST_COORD_INVALID_OPTION',
+      message: /any caller could end any user's turn.*request\.user\.id.*user: 'trusted'/
+    })
   }
 })

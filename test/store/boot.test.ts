@@ -62,23 +62,20 @@ t.test('app.redis is used when there is one, is left untouched when there is a U
   }
 })
 
-t.test('memory is the fallback, with one warning, and silent when asked for', async (t) => {
-  for (const [options, expected] of [[{}, [/single process/]], [{ redis: false }, []]]) {
-    const { app, logs } = loggingApp(t)
-    await app.register(coordination, options).ready()
-    t.equal(app.coordination.kind, 'memory')
-    t.equal((await app.coordination.health()).ok, true)
-    t.equal(warnings(logs).length, expected.length)
-    t.match(warnings(logs), expected)
-  }
+t.test('memory is used in silence when it is asked for', async (t) => {
+  const { app, logs } = loggingApp(t)
+  await app.register(coordination, { redis: false }).ready()
+  t.equal(app.coordination.kind, 'memory')
+  t.equal((await app.coordination.health()).ok, true)
+  t.strictSame(warnings(logs), [])
 })
 
 t.test('nobody gets memory by accident', async (t) => {
   t.match(await bootError(t, { redis: undefined }), { ...code('INVALID_OPTION'), message: /variable unset/ })
 
   const { app } = loggingApp(t)
-  await app.register(coordination).register(fastifyRedis, { client: server.client() })
-  await t.rejects(app.ready(), { message: /Register it first/ })
+  app.register(coordination).register(fastifyRedis, { client: server.client() })
+  await t.rejects(app.ready(), { message: /@fastify\/redis, register it first/ })
 
   const named = loggingApp(t).app
   await t.rejects(
@@ -87,9 +84,11 @@ t.test('nobody gets memory by accident', async (t) => {
   )
 
   const before = process.env.NODE_ENV ?? ''
-  process.env.NODE_ENV = 'production'
   t.teardown(() => { process.env.NODE_ENV = before })
-  t.match(await bootError(t, {}), { message: /NODE_ENV is production.*redis: false/ })
+  for (const environment of ['production', 'development', 'test', '']) {
+    process.env.NODE_ENV = environment
+    t.match(await bootError(t, {}), { ...code('INVALID_OPTION'), message: /"redis" is missing.*`redis: false`/ })
+  }
 })
 
 t.test('an unusable Redis stops the boot with its host and the cause, and without its password', async (t) => {
@@ -131,12 +130,6 @@ t.test('a bad option stops the boot and is named', async (t) => {
     })
   }
   t.match(await bootError(t, { redis: false, locks: { tll: 1 } }), { message: /"tll"/ })
-})
-
-t.test('an unknown name at the top level only warns', async (t) => {
-  const { app, logs } = loggingApp(t)
-  await app.register(coordination, { redis: false, nameSpace: 'x', prefix: '/api' }).ready()
-  t.match(warnings(logs), { length: 1, 0: /"nameSpace"/ })
 })
 
 t.test('an eviction policy that can drop a lock is warned of', async (t) => {

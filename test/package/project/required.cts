@@ -7,6 +7,6 @@ const options: coordination.CoordinationOptions = {
   redis: false,
   titleQueue: { prepare: (turn) => turn.data?.region.length }
 }
-Fastify().register(coordination, options).register(coordination.titleRoutes)
+Fastify().register(coordination, options).register(coordination.titleRoutes, { user: 'trusted' })
 // @ts-expect-error A namespace is a string.
 Fastify().register(coordination, { namespace: 1 })

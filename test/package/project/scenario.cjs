@@ -2,7 +2,7 @@
 module.exports = async function scenario (Fastify, coordination, { titleRoutes, errorCodes }, { createTitleClient }) {
   const app = Fastify({ forceCloseConnections: true })
   await app.register(coordination, { redis: process.env.REDIS_URL, namespace: `project-${process.pid}` })
-  await app.register(titleRoutes)
+  await app.register(titleRoutes, { user: 'trusted' })
   app.post('/pay', { preHandler: app.dedupe.share({ scope: 'public', keep: '1m' }) }, async () => 'paid')
   const baseUrl = await app.listen({ host: '127.0.0.1', port: 0 })
 

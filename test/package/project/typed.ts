@@ -13,7 +13,7 @@ declare module 'fastify-coordination' {
 export async function main (): Promise<number> {
   const app = Fastify()
   await app.register(coordination, { redis: false, titleQueue: { prepare: (turn) => turn.data?.region.length } })
-  await app.register(titleRoutes)
+  await app.register(titleRoutes, { user: 'trusted' })
   const schema = { params: Type.Object({ sku: Type.String() }) }
   const preHandler = app.locks.guard<RouteOf<typeof schema>>({ key: (request) => request.params.sku })
   app.get('/:sku', { schema, preHandler }, async (request) => [request.leases.get('sku')?.fence, request.dedupe?.id])

@@ -1,1 +1,3 @@
 export { titleRoutes as default } from '../../../../../index.js'
+
+export const autoConfig = { user: 'trusted' }
