@@ -49,6 +49,8 @@ export abstract class Store extends Runtime implements Coordination {
   /** Whether replicas must confirm a grant. One that comes by message is then only a hint to ask for it. */
   abstract readonly replicated: boolean
   readonly identity: Identity
+  /** Each gives the problems of one feature, for `health()`. A check that fails adds none. */
+  readonly healthChecks: (() => Promise<string[]>)[] = []
 
   constructor (log: Logger, { closeTimeout, instanceName: name = `${hostname()}:${process.pid}` }: InstanceSettings) {
     super(log, closeTimeout)
@@ -62,8 +64,10 @@ export abstract class Store extends Runtime implements Coordination {
 
   async health (): Promise<Health> {
     const start = now()
+    const checks = Promise.all(this.healthChecks.map((check) => check().catch(() => [])))
     const ok = !this.lifecycle.closed && await this.ping().then(() => true, () => false)
-    return { ok, latencyMs: Math.round((now() - start) * 100) / 100, problems: this.problems() }
+    const latencyMs = Math.round((now() - start) * 100) / 100
+    return { ok, latencyMs, problems: [...this.problems(), ...(await checks).flat()] }
   }
 
   protected abstract listInstances (): Promise<Instance[]>

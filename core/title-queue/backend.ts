@@ -228,6 +228,16 @@ export interface Delivery {
   missed: number
 }
 
+/** Events that a consumer has yet to handle are kept up to this many times `maxHistory`, as in lua/events.lua. */
+export const UNHANDLED_FACTOR = 10
+
+export interface ConsumerList {
+  /** In no set order. */
+  consumers?: ConsumerState[] | undefined
+  /** The one that is stored with the queue. */
+  maxHistory: number
+}
+
 /** Whom a backend keeps informed. */
 export interface Observer {
   /** Follows each change that any instance made, and each operation of this one except `check`, `look` and `touch`. */
@@ -395,6 +405,5 @@ export interface QueueBackend {
   history (query: HistoryQuery): Promise<{ events?: StoredEvent[] | undefined } | 'off'>
   /** Notes how far the consumer has got, and gives the events that follow. */
   consume (name: string, progress: Progress, limit: number): Promise<Delivery | 'off'>
-  /** In no set order. */
-  consumers (): Promise<{ consumers?: ConsumerState[] | undefined } | 'off'>
+  consumers (): Promise<ConsumerList | 'off'>
 }

@@ -76,7 +76,7 @@ export class Consumption {
     this.#progress = {}
     if (missed > 0) {
       const message = 'fastify-coordination: a consumer has missed events that were trimmed from the history'
-      this.#store.log.warn({ queue, consumer: name, missed }, message)
+      this.#store.log.error({ queue, consumer: name, missed }, message)
     }
     return events
   }

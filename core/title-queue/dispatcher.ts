@@ -5,7 +5,7 @@ import { now } from '../runtime/time.js'
 import type { Store } from '../store/store.js'
 import type { Change, LineSnapshot, News, Observer, QueueBackend, Rules, TurnName } from './backend.js'
 import { CatchUp } from './catch-up.js'
-import { toTurnChange } from './history.js'
+import { lagsOf, toTurnChange } from './history.js'
 import type { QueueSettings } from './options.js'
 import { Pacer, PER_TURN } from './pacing.js'
 import { type TurnSnapshot, turnSnapshotOf } from './status.js'
@@ -53,6 +53,7 @@ export class Dispatcher implements Observer {
     if (typeof prepare === 'function' || typeof cleanup === 'function') {
       this.#tasks = new TaskRunner(store, backend, slots, name, settings)
     }
+    if (settings.history) store.healthChecks.push(async () => this.#started ? lagsOf(this.use(), name) : [])
     this.#catchUp = new CatchUp(store.clock, async () => {
       if (await this.#tick()) await this.watchers.refreshAll()
     })

@@ -1,5 +1,5 @@
-import { InvalidOption } from '../common/errors.js'
-import type { Change, HistoryQuery, QueueBackend, StoredEvent } from './backend.js'
+import { describe, InvalidOption } from '../common/errors.js'
+import { type Change, type HistoryQuery, type QueueBackend, type StoredEvent, UNHANDLED_FACTOR } from './backend.js'
 import { decodeData } from './input.js'
 import type { TurnChange, TurnEvent } from './types.js'
 import { ownerOf } from './who.js'
@@ -27,6 +27,17 @@ export function toTurnEvent (event: StoredEvent): TurnEvent {
 
 export function noHistory (method: string): Error {
   return new InvalidOption(`${method} needs the queue's option "history", such as history: '7d'`)
+}
+
+/** Gives a sentence for each consumer that is more than `maxHistory` events behind. */
+export async function lagsOf (backend: QueueBackend, queue: string): Promise<string[]> {
+  const answer = await backend.consumers()
+  if (answer === 'off') return []
+  const { consumers = [], maxHistory } = answer
+  return consumers.filter(({ pending }) => pending > maxHistory).map(({ name, pending }) => {
+    return `Consumer ${describe(name)} of title queue ${describe(queue)} is ${pending} events behind, which is more `
+      + `than "maxHistory". At ${UNHANDLED_FACTOR * maxHistory}, each new event makes it miss the oldest.`
+  }).sort()
 }
 
 /** The store finds a user's events or a title's. For both, it is the user's that are read and sifted. */

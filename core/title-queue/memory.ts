@@ -3,9 +3,9 @@ import { toEpoch } from '../runtime/time.js'
 import type { StoreInMemory } from '../store/memory/memory-store.js'
 import { memoryTime, type Namespace } from '../store/memory/namespace.js'
 import type {
-  Delivery, ExpectedHold, ExtendResult, HistoryQuery, Limits, LineSnapshot, ListedTitle, Listing, Observer,
-  OutcomeDetails, PauseTarget, Place, Progress, QueueBackend, Refusal, ReleaseOptions, StoredEvent, Task, TaskOutcome,
-  TaskSettings, Touch, TurnName, TurnSettings, UnitConflict, UnitList, UserTurn
+  ConsumerList, Delivery, ExpectedHold, ExtendResult, HistoryQuery, Limits, LineSnapshot, ListedTitle, Listing,
+  Observer, OutcomeDetails, PauseTarget, Place, Progress, QueueBackend, Refusal, ReleaseOptions, StoredEvent, Task,
+  TaskOutcome, TaskSettings, Touch, TurnName, TurnSettings, UnitConflict, UnitList, UserTurn
 } from './backend.js'
 import { configure, setPaused, setUnits } from './memory/settings.js'
 import { placesOf, summaryOf, turnsOf } from './memory/snapshot.js'
@@ -16,7 +16,7 @@ import { nextDue, sweep } from './memory/sweep.js'
 import { finish, prolong, start } from './memory/tasks.js'
 import { extend, look, release, request } from './memory/turns.js'
 import { inSlices } from './pacing.js'
-import type { ConsumerState, TurnReleaseResult } from './types.js'
+import type { TurnReleaseResult } from './types.js'
 
 // lua/step.lua has the same constants, and explains them.
 const UNATTENDED_MS = 2000
@@ -136,8 +136,10 @@ export class MemoryQueue implements QueueBackend {
     return this.#withHistory(({ state, now }) => state.events.consume(name, progress, limit, now))
   }
 
-  async consumers (): Promise<{ consumers: ConsumerState[] } | 'off'> {
-    return this.#withHistory(({ state }) => ({ consumers: state.events.consumers() }))
+  async consumers (): Promise<ConsumerList | 'off'> {
+    return this.#withHistory(({ state: { events, rules } }) => {
+      return { consumers: events.consumers(), maxHistory: rules?.maxHistory ?? DEFAULT_MAX_HISTORY }
+    })
   }
 
   #withHistory<Result> (body: (step: Step) => Result): Result | 'off' {

@@ -2,11 +2,11 @@
 import type { Argument } from '../store/redis/call.js'
 import { type Operation, type Priority, rarely, Script } from '../store/redis/script.js'
 import type {
-  Change, Delivery, ExtendResult, LineSnapshot, ListedTitle, Listing, News, Place, Refusal, StoredEvent, Task,
-  UnitConflict, UserTurn
+  Change, ConsumerList, Delivery, ExtendResult, LineSnapshot, ListedTitle, Listing, News, Place, Refusal, StoredEvent,
+  Task, UnitConflict, UserTurn
 } from './backend.js'
 import lua from './lua.generated.js'
-import type { ConsumerState, TurnReleaseResult } from './types.js'
+import type { TurnReleaseResult } from './types.js'
 
 /** The reply of lua/step.lua. */
 export interface Step<Result> {
@@ -93,5 +93,5 @@ export const operations = {
   history: step<Kept<{ events?: StoredEvent[] }>>('history', 'new'),
   // A consumer must not act on an event that a failover could still take back.
   consume: step<Kept<Delivery>>('consume', 'promised', (result) => typeof result === 'object' && 'events' in result),
-  consumers: step<Kept<{ consumers?: ConsumerState[] }>>('consumers', 'new')
+  consumers: step<Kept<ConsumerList>>('consumers', 'new')
 }

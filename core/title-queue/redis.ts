@@ -7,13 +7,13 @@ import { keyIn, type Tag } from '../store/redis/keyspace.js'
 import type { Operation } from '../store/redis/script.js'
 import type { Store } from '../store/store.js'
 import type {
-  Delivery, ExpectedHold, ExtendResult, HistoryQuery, Limits, LineSnapshot, ListedTitle, Listing, News, Observer,
-  OutcomeDetails, PauseTarget, Place, Progress, QueueBackend, Refusal, ReleaseOptions, StoredEvent, Task, TaskOutcome,
-  TaskSettings, Touch, TurnName, TurnSettings, UnitConflict, UnitList, UserTurn
+  ConsumerList, Delivery, ExpectedHold, ExtendResult, HistoryQuery, Limits, LineSnapshot, ListedTitle, Listing, News,
+  Observer, OutcomeDetails, PauseTarget, Place, Progress, QueueBackend, Refusal, ReleaseOptions, StoredEvent, Task,
+  TaskOutcome, TaskSettings, Touch, TurnName, TurnSettings, UnitConflict, UnitList, UserTurn
 } from './backend.js'
 import { Pacer, restUntil, SharedJob } from './pacing.js'
 import { operations as ops, PARTS, PEEKED_PARTS, type Read, showsGrant, type Step } from './redis-operations.js'
-import type { ConsumerState, TurnReleaseResult } from './types.js'
+import type { TurnReleaseResult } from './types.js'
 
 /** Says how to take back a step that was reported as failed, once its result shows that it ran. */
 type UndoStep<Result> = (result: Result) => UndoCall | undefined
@@ -184,7 +184,7 @@ export class RedisQueue implements QueueBackend {
     return this.#onceTrimmed(ops.consume, [name, handled?.id ?? false, handled?.number ?? 0, lastError ?? false, limit])
   }
 
-  consumers (): Promise<{ consumers?: ConsumerState[] } | 'off'> {
+  consumers (): Promise<ConsumerList | 'off'> {
     return this.#onceTrimmed(ops.consumers, [])
   }
 

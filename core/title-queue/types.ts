@@ -100,7 +100,7 @@ export interface TitleQueueOptions {
   cooldown?: Duration | false | undefined
   /** How long events are kept, for `history` and `consume`. Default: off. */
   history?: Duration | false | undefined
-  /** How many events are kept at most. Default: 100,000. */
+  /** How many events are kept; up to ten times as many while a consumer has yet to handle them. Default: 100,000. */
   maxHistory?: number | undefined
   /** How long estimates take a task to be until one has been measured. Default: 0. */
   taskEstimate?: Duration | undefined

@@ -101,6 +101,38 @@ eachBackend((t, backend) => {
     t.strictSame(await queue.consumers(), [{ name: 'bot', pending: 0 }])
   })
 
+  t.test('a consumer that is down gets more than maxHistory events, and health reports its lag', async (t) => {
+    const [a, b] = await backend.apps(t, 2, { titleQueue: { ...titleQueue, maxHistory: 3 } })
+    const lags = async () => (await b.coordination.health()).problems.filter((text) => text.startsWith('Consumer'))
+    const got = []
+    let down = true
+    a.titleQueue.consume('bot', (event) => down ? Promise.reject(new Error('Down')) : got.push(briefly(event)))
+    await until(async () => (await a.titleQueue.consumers()).length > 0)
+    const users = Array.from({ length: 10 }, (_, i) => `u${i}`)
+    await useOnce(b.titleQueue, users[0])
+    t.same(await lags(), [])
+    for (const user of users.slice(1)) await useOnce(b.titleQueue, user)
+    t.match(await lags(), [/"bot" of title queue "default" is 30 events behind.* At 30,/])
+
+    down = false
+    await until(async () => (await b.titleQueue.consumers())[0].pending === 0)
+    t.same(got, eventsOf(...users))
+    t.same([await lags(), (await b.titleQueue.history()).length], [[], 3])
+  })
+
+  t.test('a consumer that is stopped is kept ten times maxHistory, also if it came to a full history', async (t) => {
+    const { titleQueue: queue } = await backend.app(t, { titleQueue: { ...titleQueue, maxHistory: 3 } })
+    for (const user of ['u1', 'u2']) await useOnce(queue, user)
+    const consumer = queue.consume('bot', () => Promise.reject(new Error('Down')))
+    await until(async () => (await queue.consumers()).length > 0)
+    await consumer.stop()
+    for (let i = 0; i < 9; i++) await useOnce(queue, 'later')
+    t.equal(briefly((await queue.history()).at(-1)), 'u2 queued')
+    await useOnce(queue, 'later')
+    t.has(await queue.consumers(), [{ pending: 30 }])
+    t.equal(briefly((await queue.history()).at(-1)), 'later queued')
+  })
+
   t.test('an event whose handler was stopped by a closing goes to the next instance', async (t) => {
     const first = await backend.app(t, { titleQueue })
     await requestAll(first.titleQueue, 'u1')
@@ -142,7 +174,7 @@ tap.test('a failure and a gap from trimming are logged', async (t) => {
   })
   await useOnce(app.titleQueue, 'u1')
   t.has(await until(() => logs.find(({ level }) => level === 50)), { consumer: 'bot', err: { message: 'No' } })
-  await useOnce(app.titleQueue, 'u2')
-  await until(() => got.length === 3)
-  t.has(logs.filter(({ level }) => level === 40), [{ consumer: 'bot', missed: 3 }])
+  for (let i = 0; i < 10; i++) await useOnce(app.titleQueue, 'u2')
+  await until(() => got.length === 30)
+  t.has(logs.filter(({ missed }) => missed), [{ level: 50, consumer: 'bot', missed: 3 }])
 })

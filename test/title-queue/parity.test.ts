@@ -84,7 +84,10 @@ function lapses () {
 
 const MUST_OCCUR = {
   1: ['expired', 'idle', 'task lapsed'],
-  2: ['unit cleaned', 'passed by priority', 'idle holder', 'cooldown', 'events handled', 'stuck', 'removed']
+  2: [
+    'unit cleaned', 'passed by priority', 'idle holder', 'cooldown', 'events handled', 'events kept for a consumer',
+    'stuck', 'removed'
+  ]
 }
 
 const timeout = 600_000

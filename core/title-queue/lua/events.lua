@@ -8,6 +8,40 @@
 -- include ./format.lua
 
 local DEFAULT_MAX_HISTORY = 100000
+-- Events that a consumer has yet to handle are kept up to this many times `maxHistory`.
+local UNHANDLED_FACTOR = 10
+-- A consumer's name is forgotten once it has been away for this much longer than events are kept.
+local ABANDONED_MS = 604800000
+
+local function maxHistoryOf(state)
+  return state.rules.maxHistory or DEFAULT_MAX_HISTORY
+end
+
+-- The record `consumers` has for each name the `id` and the `number` of the last event that it has handled, its
+-- `lastError`, and when it was last seen.
+local function loadConsumers(queue)
+  local stored = call('HGET', queue.keys.records, 'consumers')
+  local consumers = stored and cmsgpack.unpack(stored) or {}
+  for name, consumer in pairs(consumers) do
+    if consumer.seenAt + queue.state.rules.history + ABANDONED_MS <= now then consumers[name] = nil end
+  end
+  return consumers
+end
+
+-- Whether every consumer has handled the event with this number. `state.handled` remembers how far that is known to
+-- be so, which saves most calls the read.
+local function isHandled(queue, number)
+  local state = queue.state
+  if number <= (state.handled or 0) then return true end
+  state.handled = state.events
+  for _, consumer in pairs(loadConsumers(queue)) do state.handled = math.min(state.handled, consumer.number) end
+  return number <= state.handled
+end
+
+local function isSurplus(queue, event)
+  local later, most = queue.state.events - event.number, maxHistoryOf(queue.state)
+  return later >= most and (later >= UNHANDLED_FACTOR * most or isHandled(queue, event.number))
+end
 
 local function indexesOf(change, id)
   return 't' .. change.titleId .. END .. id, 'u' .. userOf(change.who) .. END .. id
@@ -26,8 +60,7 @@ local function trimEvents(queue, most)
     local member = call('ZRANGE', key, '0', '0')[1]
     if not member then return true end
     local event = cmsgpack.unpack(string.sub(member, 9))
-    local recent = event.at + state.rules.history > now
-    if recent and state.events - event.number < (state.rules.maxHistory or DEFAULT_MAX_HISTORY) then return true end
+    if event.at + state.rules.history > now and not isSurplus(queue, event) then return true end
     call('ZREM', key, member, indexesOf(event, string.sub(member, 2, 8)))
   end
   return false

@@ -1,8 +1,5 @@
 -- Reads the events of events.lua, for operators and for consumers. Each operation gives 'off' if the queue keeps no
 -- history, and 'again' if there was more to forget first than one call may.
---
--- The record `consumers` has for each name the `id` and the `number` of the last event that it has handled, its
--- `lastError`, and when it was last seen.
 -- include ../../store/redis/lua/prelude.lua
 -- include ./events.lua
 -- include ./format.lua
@@ -10,8 +7,6 @@
 -- include ./step.lua
 
 local TRIM_LIMIT = 500
--- A name is forgotten once it has been away for this much longer than events are kept.
-local ABANDONED_MS = 604800000
 
 local function withHistory(body)
   return step(function(queue, ...)
@@ -34,15 +29,6 @@ ops.history = withHistory(function(queue, title, user, before, limit)
   return { events = events }
 end)
 
-local function loadConsumers(queue)
-  local stored = call('HGET', queue.keys.records, 'consumers')
-  local consumers = stored and cmsgpack.unpack(stored) or {}
-  for name, consumer in pairs(consumers) do
-    if consumer.seenAt + queue.state.rules.history + ABANDONED_MS <= now then consumers[name] = nil end
-  end
-  return consumers
-end
-
 local function following(consumer)
   return '[e' .. toBytes(consumer.id + 1), '(f'
 end
@@ -63,6 +49,7 @@ ops.consume = withHistory(function(queue, name, handledId, handledNumber, lastEr
   consumer.number, consumer.seenAt = passed, now
   consumer.lastError = events and (lastError or consumer.lastError) or nil
   consumers[name] = consumer
+  queue.state.handled = queue.state.handled and math.min(queue.state.handled, passed)
   call('HSET', queue.keys.records, 'consumers', cmsgpack.pack(consumers))
   return { events = events, missed = missed }
 end)
@@ -73,5 +60,5 @@ ops.consumers = withHistory(function(queue)
     local pending = call('ZLEXCOUNT', queue.keys.events, following(consumer))
     listed = append(listed, { name = name, pending = pending, lastError = consumer.lastError })
   end
-  return { consumers = listed }
+  return { consumers = listed, maxHistory = maxHistoryOf(queue.state) }
 end)

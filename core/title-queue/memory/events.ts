@@ -2,7 +2,9 @@ import { toEpoch } from '../../runtime/time.js'
 import type { CountedMap } from '../../store/memory/budget.js'
 import type { Namespace } from '../../store/memory/namespace.js'
 import { bytesOf, ownCopy } from '../../store/memory/strings.js'
-import type { Change, Delivery, HistoryQuery, Progress, StoredEvent } from '../backend.js'
+import {
+  type Change, type Delivery, type HistoryQuery, type Progress, type StoredEvent, UNHANDLED_FACTOR
+} from '../backend.js'
 import type { ConsumerState } from '../types.js'
 import { ownerOf } from '../who.js'
 
@@ -15,7 +17,7 @@ interface Cursor {
 
 const EVENT_BYTES = 650
 const CURSOR_BYTES = 120
-/** lua/history.lua has the same constant, and explains it. */
+/** lua/events.lua has the same constant, and explains it. */
 const ABANDONED_MS = 604_800_000
 
 /** A queue's history and its consumers' cursors, as lua/events.lua and lua/history.lua keep them. */
@@ -43,14 +45,21 @@ export class Events {
     this.#kept.set(String(event.number), { event, time: at })
   }
 
-  /** Forgets the events from `until` and before, all but the newest `most`, and the consumers that were abandoned. */
+  /**
+   * Forgets the consumers that were abandoned, the events from `until` and before, and all events but the newest
+   * `most`. Those that a consumer has yet to handle may be `UNHANDLED_FACTOR` times as many.
+   */
   trim (until: number, most: number): void {
+    let handled = this.#last
+    for (const [name, { number, seenAt }] of this.#cursors) {
+      if (seenAt + ABANDONED_MS <= until) this.#cursors.delete(name)
+      else handled = Math.min(handled, number)
+    }
     for (; this.#first <= this.#last; this.#first++) {
       const time = this.#kept.get(String(this.#first))?.time ?? until
-      if (time > until && this.#last - this.#first < most) break
+      if (time > until && this.#last - this.#first < (this.#first > handled ? UNHANDLED_FACTOR : 1) * most) break
       this.#kept.delete(String(this.#first))
     }
-    for (const [name, { seenAt }] of this.#cursors) if (seenAt + ABANDONED_MS <= until) this.#cursors.delete(name)
   }
 
   history ({ titleId, userId, before, limit }: HistoryQuery): StoredEvent[] {

@@ -76,6 +76,7 @@ export class Audit {
       const change = this.#changes[first - 1 + i]
       assert.deepEqual([number, type, who, titleId], [first + i, change.type, change.who, change.titleId])
     }
+    if (this.#changes.length - first >= this.#rules.maxHistory) count('events kept for a consumer')
     if (missed > 0) count('events missed')
     if (handled !== undefined) count('events handled')
   }

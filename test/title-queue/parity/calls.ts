@@ -86,7 +86,7 @@ const rules: fc.Arbitrary<Rules> = fc.record({
   holderIdleTimeout: fc.constantFrom(false, 25, HOUR),
   cooldown: fc.constantFrom(false, false, 30, HOUR),
   history: fc.constantFrom(false, 60, HOUR, HOUR),
-  maxHistory: fc.constantFrom(6, 1000)
+  maxHistory: fc.constantFrom(1, 6, 1000)
 })
 
 /** A queue's rules, and the calls on it. In format 2, most begin with units. */
