@@ -65,25 +65,6 @@ export const errorCodes = Object.freeze({
   FST_COORD_TURN_ENDED: TurnEnded
 })
 
-/** Whether `error` has one of the suite's codes. */
-export function isOwnError (error: unknown): error is CoordinationError {
-  if (!(error instanceof Error && 'code' in error)) return false
-  return typeof error.code === 'string' && Object.hasOwn(errorCodes, error.code)
-}
-
-const errorsAfterWork = new WeakSet<Error>()
-
-/** Marks `error` as thrown after the caller's work began, although its status usually says that nothing was done. */
-export function afterWork (error: Error): Error {
-  errorsAfterWork.add(error)
-  return error
-}
-
-/** Whether `afterWork` has marked `error`. */
-export function followedWork (error: unknown): boolean {
-  return error instanceof Error && errorsAfterWork.has(error)
-}
-
 const NO_EFFECT = Symbol('no effect')
 
 /** Marks `error` as that of a store call which is known to have changed nothing. */

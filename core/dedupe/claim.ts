@@ -172,11 +172,11 @@ export class Claim implements Renewable {
     return new LockLost('The claim on this ID is gone, so this run cannot commit', { cause: this.#renewal.reason })
   }
 
-  /** Waiters get `TIMEOUT`, unless the app uses commits. Then there is no outcome, as if the instance had died. */
+  /** Waiters get `TIMEOUT` if the ID is freed, unless the app uses commits. Otherwise it is as if the instance died. */
   #timeOut (): Promise<void> {
-    if (this.#committed) return this.#decide('ended', this.settings.keep, undefined)
-    const encode = this.settings.commit === undefined ? () => OutcomeKind.timedOut : undefined
-    return this.#decide('ended', keepAfterFailure(this.settings), encode)
+    const keep = this.#committed ? this.settings.keep : keepAfterFailure(this.settings)
+    const tellsWaiters = keep === 0 && this.settings.commit === undefined
+    return this.#decide('ended', keep, tellsWaiters ? () => OutcomeKind.timedOut : undefined)
   }
 
   /** Without an outcome, waiters ask again: one takes over if the ID is free, or else they get `OUTCOME_UNKNOWN`. */

@@ -9,7 +9,7 @@ import { type Claim, Work } from './claim.js'
 import { keyOf } from './keys.js'
 import { createOperations } from './operations.js'
 import { readWorkOptions, runChecks, type RunSettings, type WorkSettings } from './options.js'
-import { type Ending, isOutcome, type Outcome, warningFor } from './outcomes.js'
+import { isOutcome, type Outcome } from './outcomes.js'
 import type { Dedupe, DedupeRunOptions, DedupeWork } from './types.js'
 import { errorEnding, valueEnding, valueOf } from './values.js'
 
@@ -22,7 +22,6 @@ export class Deduplicator {
   readonly #backend: DedupeBackend
   readonly #groups: CallerGroups
   readonly #runDefaults: RunSettings
-  readonly #warnedPlaces = new Set<string>()
 
   constructor (store: Store, backend: DedupeBackend, defaults: WorkSettings) {
     this.store = store
@@ -72,22 +71,10 @@ export class Deduplicator {
       await claim?.settle(valueEnding(value, settings.maxBytes), true)
       return value
     } catch (error) {
-      if (claim === undefined) throw error
-      const ending = errorEnding(error, settings.maxBytes, settings.signal?.aborted === true)
-      this.warnIfFreed(claim, ending, 'dedupe.run')
-      await claim.settle(ending, true)
+      await claim?.settle(errorEnding(error, settings.maxBytes, settings.signal?.aborted === true), true)
       throw error
     } finally {
       lifecycle.endWork(running)
     }
-  }
-
-  /** Warns once for each `place`, if one of the suite's own errors is about to free an ID that was to be kept. */
-  warnIfFreed (claim: Claim, ending: Ending, place: string): void {
-    if (ending.error === undefined || claim.committed || this.#warnedPlaces.has(place)) return
-    const warning = warningFor(ending, claim.settings, place)
-    if (warning === undefined) return
-    this.#warnedPlaces.add(place)
-    claim.log.warn(warning)
   }
 }

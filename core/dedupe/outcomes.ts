@@ -1,4 +1,4 @@
-import { Closing, type CoordinationError, followedWork, isOwnError, NotReplayable, Timeout } from '../common/errors.js'
+import { Closing, type CoordinationError, NotReplayable, Timeout } from '../common/errors.js'
 import type { WorkSettings } from './options.js'
 
 // What the end of a piece of work leaves behind: an outcome for its duplicates, and a time for which its ID stays
@@ -11,6 +11,7 @@ export function isOutcome (answer: unknown): answer is Outcome {
   return typeof answer === 'string'
 }
 
+/** A time-out is only shared with waiters, but the releases before 2.0 kept it too. It then counts as unknown. */
 export const OutcomeKind = { response: 'R', value: 'V', error: 'E', unreplayable: 'N', timedOut: 'T' } as const
 
 /** What became of an ID: its work may run again, its outcome is kept, or it is kept and the work has committed. */
@@ -27,7 +28,7 @@ export interface Ending {
   error?: unknown
   /** Whether its caller had left by then. A failure may then be no more than the work's reaction to that. */
   callerLeft?: boolean
-  /** Whether it had no effect and suits only callers like its own, as a 304 does. Only a commit keeps it then. */
+  /** Whether it had no effect and suits only callers like its own, as a 304 does. It is kept only if a failure is. */
   disposable?: boolean
 }
 
@@ -48,9 +49,6 @@ export function errorFor (outcome: Outcome): CoordinationError {
   return new NotReplayable(`The work for this ID has run, but its outcome ${reason}`)
 }
 
-/** Statuses which usually say that the work was not done and that the same request may yet succeed. */
-const NOT_DONE: ReadonlySet<unknown> = new Set([401, 403, 408, 409, 425, 429])
-
 function isFailure ({ failed, statusCode }: Ending): boolean {
   return failed || (typeof statusCode === 'number' && statusCode >= 400)
 }
@@ -67,16 +65,5 @@ export function keepAfterFailure ({ keep, rerun, commit }: WorkSettings): number
 
 /** How long the ID stays taken if work that has not called `commit()` ends with `ending`. */
 export function keepAfter (ending: Ending, settings: WorkSettings): number {
-  if (settings.commit === 'start') return settings.keep
-  if (ending.disposable === true) return 0
-  if (settings.commit === 'manual') return isFailure(ending) ? 0 : settings.keep
-  if (NOT_DONE.has(ending.statusCode) && !followedWork(ending.error)) return 0
-  return ending.failed ? keepAfterFailure(settings) : settings.keep
-}
-
-/** Gives a warning if the ID of uncommitted work is freed by the status of an error that the app did not choose. */
-export function warningFor (ending: Ending, settings: WorkSettings, place: string): string | undefined {
-  if (!isOwnError(ending.error) || keepAfter(ending, settings) >= keepAfterFailure(settings)) return undefined
-  return `fastify-coordination: ${ending.error.code} ended the work of "${place}" and freed its ID in spite of "keep", `
-    + 'so a retry will run the work again. If that could repeat an effect, set option "commit" or call commit().'
+  return isFailure(ending) || ending.disposable === true ? keepAfterFailure(settings) : settings.keep
 }

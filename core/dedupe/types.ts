@@ -17,17 +17,20 @@ export interface DedupeWork {
 
 /** What guards and `run` have in common. */
 export interface DedupeWorkOptions {
-  /** How long a finished outcome answers later duplicates. Default: 0, which frees the ID at once. */
+  /**
+   * How long an outcome answers later duplicates. Every ending is kept, so the work runs at most once, unless `rerun`
+   * or `commit` says otherwise. Default: 0, which frees the ID at once.
+   */
   keep?: Duration | undefined
-  /** With `keep`: whether work that failed, timed out or died may run again. Default: false, so at most once. */
+  /** With `keep`: whether work may run again after a throw, a 4xx, a 5xx, a time-out or a death. Default: false. */
   rerun?: boolean | undefined
   /**
    * The point after which the ID stays taken however the work ends: the claim (`'start'`), or the call of `commit()`
    * (`'manual'`), before which a failure frees the ID. Needs `keep`, and excludes `rerun`.
-   * Default: none, so the status decides.
+   * Default: the claim, unless `rerun` is set.
    */
   commit?: 'start' | 'manual' | undefined
-  /** The longest that the work may run. Then its signal aborts and waiters get `TIMEOUT`. Default: 30 minutes. */
+  /** The longest that the work may run. Then its signal aborts and its claim ends. Default: 30 minutes. */
   timeout?: Duration | undefined
   /** The longest that a duplicate waits before `TIMEOUT`. Default: `timeout`. */
   wait?: Duration | undefined

@@ -1,4 +1,4 @@
-import { afterWork, describe, Timeout } from '../common/errors.js'
+import { describe, Timeout } from '../common/errors.js'
 import { ignore } from '../common/promises.js'
 import { checkedController } from '../common/signals.js'
 import { closingError, type Interruptible } from '../runtime/lifecycle.js'
@@ -137,7 +137,7 @@ export class TurnRun implements Interruptible, Renewable {
       if (signal.aborted) {
         const error: Error = signal.reason
         if (outcome.status === 'rejected' && outcome.reason !== error) error.cause = outcome.reason
-        throw afterWork(error)
+        throw error
       }
       if (outcome.status === 'rejected') throw outcome.reason
       return outcome.value

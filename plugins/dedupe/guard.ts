@@ -78,7 +78,7 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
         if (!isOutcome(answer)) {
           // This request does the work: the handler runs, and its response settles the claim.
           claims.work = new Work(id, answer, attempt.settings.keep, claims.work)
-          if (answer !== undefined) guarded.add(new ClaimSteps(deduplicator, answer, reply, guarded))
+          if (answer !== undefined) guarded.add(new ClaimSteps(answer, reply, guarded))
           return
         }
         // This request is a duplicate, and the answer is the outcome of the first.
@@ -114,14 +114,12 @@ function nextAttempt (
 
 /** Turns the response of a request that holds a claim into the claim's outcome, and then ends the claim. */
 class ClaimSteps implements GuardSteps {
-  readonly #deduplicator: Deduplicator
   readonly #claim: Claim
   readonly #reply: FastifyReply
   readonly #guarded: GuardedRequest
   readonly #headersBefore: ResponseHeaders
 
-  constructor (deduplicator: Deduplicator, claim: Claim, reply: FastifyReply, guarded: GuardedRequest) {
-    this.#deduplicator = deduplicator
+  constructor (claim: Claim, reply: FastifyReply, guarded: GuardedRequest) {
     this.#claim = claim
     this.#reply = reply
     this.#guarded = guarded
@@ -139,12 +137,7 @@ class ClaimSteps implements GuardSteps {
 
   onResponse (recording: Recording): Promise<void> | undefined {
     if (!this.#guarded.handlerRan) return undefined
-    const ending = this.#endingOf(recording)
-    if (ending.error !== undefined) {
-      const { method, routeOptions } = this.#reply.request
-      this.#deduplicator.warnIfFreed(this.#claim, ending, `${method} ${routeOptions.url}`)
-    }
-    return this.#claim.settle(ending, !this.#guarded.handlerRunning)
+    return this.#claim.settle(this.#endingOf(recording), !this.#guarded.handlerRunning)
   }
 
   onEnd (): Promise<void> | undefined {

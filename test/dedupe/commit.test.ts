@@ -1,6 +1,5 @@
-import type { FastifyInstance } from 'fastify'
 import tap from 'tap'
-import coordination, { dedupePlugin, storePlugin } from '../../index.js'
+import { dedupePlugin, storePlugin } from '../../index.js'
 import { aborted, loggingApp, startApp, startRivals } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
 import { code, duplicatesWait, Gate, post, sleep, until, verdict } from './helpers.js'
@@ -9,14 +8,16 @@ const kept = { scope: 'public', keep: '1h' } as const
 const manual = { keep: '1h', commit: 'manual' } as const
 const fail = (statusCode?: number) => Promise.reject(Object.assign(new Error('failed'), { statusCode }))
 
+const failures = ['400', '401', '402', '403', '404', '408', '409', '422', '425', '429', '503', 'throw']
+const endings = ['200', '303', ...failures]
+
 /** For each mode, the endings after which the ID is free. */
 const modes = {
-  guess: { options: {}, frees: ['401', '403', '408', '409', '425', '429'] },
-  rerun: { options: { rerun: true }, frees: ['401', '403', '408', '409', '425', '429', '503', 'throw'] },
-  manual: { options: { commit: 'manual' }, frees: ['401', '403', '408', '409', '425', '429', '402', '503', 'throw'] },
+  'keep alone': { options: {}, frees: [] },
+  rerun: { options: { rerun: true }, frees: failures },
+  manual: { options: { commit: 'manual' }, frees: failures },
   start: { options: { commit: 'start' }, frees: [] }
 } as const
-const endings = ['200', '303', '401', '403', '408', '409', '425', '429', '402', '503', 'throw']
 
 eachBackend((t, backend) => {
   for (const [mode, { options, frees }] of Object.entries(modes)) {
@@ -39,6 +40,16 @@ eachBackend((t, backend) => {
       t.same(freed.sort(), [...frees].sort())
     })
 
+    t.test(`${mode}: the status of what run throws does not decide whether it runs again`, async (t) => {
+      const [a, b] = await backend.apps(t, 2)
+      for (const status of [undefined, 302, 401, 409, 429, 500]) {
+        let charges = 0
+        const charge = () => fail(++charges && status)
+        for (const app of [a, b, a]) await t.rejects(app.dedupe.run(`${status}`, charge, { keep: '1h', ...options }))
+        t.equal(charges, frees.length === 0 ? 1 : 3)
+      }
+    })
+
     t.test(`${mode}: a refusal before the handler is not kept`, async (t) => {
       const app = await backend.app(t, {}, (app) => {
         const preHandler = [app.dedupe.share({ ...kept, ...options }), app.locks.guard({ key: () => 'account' })]
@@ -50,6 +61,15 @@ eachBackend((t, backend) => {
       t.equal((await post(app, 'id')).body, 'paid')
     })
   }
+
+  t.test('a handler that charges, and whose mail provider then throws a 429, charges once', async (t) => {
+    let charges = 0
+    const [a, b] = await backend.apps(t, 2, {}, (app) => {
+      app.post('/', { preHandler: app.dedupe.share(kept) }, () => fail(++charges && 429))
+    })
+    for (const app of [a, b, a]) t.equal(verdict(await post(app, 'id')), '429')
+    t.equal(charges, 1)
+  })
 
   t.test('idempotent() needs a key, shares, and charges once although a busy lock follows the charge', async (t) => {
     const gate = new Gate()
@@ -100,8 +120,8 @@ eachBackend((t, backend) => {
     t.same([charges, await a.dedupe.run('id', pay('third'), manual)], [['duplicate'], 1])
   })
 
-  for (const commit of ['start', 'manual'] as const) {
-    t.test(`${commit}: committed work that times out leaves OUTCOME_UNKNOWN, for waiters too`, async (t) => {
+  for (const commit of [undefined, 'start', 'manual'] as const) {
+    t.test(`${commit ?? 'keep alone'}: a time-out after the commit is OUTCOME_UNKNOWN, for waiters too`, async (t) => {
       const [a, b] = await backend.apps(t, 2)
       const gate = new Gate()
       const options = { keep: '1h', commit, onDuplicate: 'share' } as const
@@ -188,25 +208,6 @@ eachBackend((t, backend) => {
     )
   })
 
-  t.test('work that outlasts its title is kept, and work that never got the title is not', async (t) => {
-    let runs = 0
-    const turn = { userId: 'ann', titleId: 'phone' }
-    const work = (app: FastifyInstance) => app.titleQueue.run(turn, ({ signal }) => ++runs && aborted(signal))
-    const app = await backend.app(t, { titleQueue: { hold: 300 } }, (app) => {
-      app.post('/', { preHandler: app.dedupe.share(kept) }, () => work(app))
-    })
-    const once = () => app.dedupe.run('id', () => work(app), { keep: '1h' })
-
-    await app.titleQueue.pause()
-    const kicked = t.rejects(once(), code('TURN_ENDED'))
-    await until(async () => await app.titleQueue.kick(turn) === 'cancelled')
-    await kicked
-    await app.titleQueue.resume()
-    for (let i = 0; i < 2; i++) await t.rejects(once(), code('TURN_ENDED'))
-    for (let i = 0; i < 2; i++) t.equal(verdict(await post(app, 'id')), '409 TURN_ENDED')
-    t.equal(runs, 2)
-  })
-
   t.test('a duplicate takes over from a run that stopped on its caller\'s signal', async (t) => {
     const [a, b] = await backend.apps(t, 2)
     const leaving = new AbortController()
@@ -287,6 +288,7 @@ tap.test('with commit, work runs unprotected only if its own call asks for that,
   proxy.blackHole()
   await t.rejects(victim.dedupe.run('id', () => t.fail('ran'), manual), code('STORE_UNAVAILABLE'))
   const commitError = ({ commit }) => commit().catch((error) => error)
+  t.equal(await victim.dedupe.run('id', () => 'ran', { keep: '1h' }), 'ran', 'keep alone follows the default')
   t.match(await victim.dedupe.run('id', commitError, { ...manual, skipOnError: true }), code('STORE_UNAVAILABLE'))
 })
 
@@ -305,27 +307,4 @@ tap.test('commit is refused where it could promise nothing', async (t) => {
     app.register(storePlugin, { redis: false }).register(dedupePlugin, manual).ready(),
     invalid(/cannot be a default/)
   )
-})
-
-tap.test('a route is warned once when an error of the suite frees its kept ID', async (t) => {
-  const { app, logs } = loggingApp(t)
-  await app.register(coordination, { redis: false })
-  const busy = () => app.locks.run('busy', () => 'done', { wait: 0 })
-  const guard = app.dedupe.share(kept)
-  app.post('/one', { preHandler: guard }, busy)
-  app.post('/two', { preHandler: guard }, busy)
-  app.post('/own-error', { preHandler: guard }, () => fail(409))
-  app.post('/refused', { preHandler: [guard, app.locks.guard({ key: () => 'busy' })] }, busy)
-  app.post('/committed', { preHandler: guard }, ({ dedupe }) => dedupe.commit().then(busy))
-  app.post('/manual', { preHandler: app.dedupe.share({ ...kept, ...manual }) }, busy)
-  app.post('/unkept', { preHandler: app.dedupe.reject() }, busy)
-  await app.locks.acquire('busy')
-  for (const url of ['/one', '/one', '/two', '/own-error', '/refused', '/committed', '/manual', '/unkept']) {
-    t.equal((await post(app, 'id', { url })).statusCode, 409)
-  }
-  for (let i = 0; i < 2; i++) await t.rejects(app.dedupe.run('id', busy, { keep: '1h' }))
-  const warnings = logs
-    .filter(({ level }) => level === 40)
-    .map(({ msg }) => /LOCK_BUSY.* work of "(.*?)".*"commit"/.exec(msg)?.[1])
-  t.same(warnings, ['POST /one', 'POST /two', 'dedupe.run'])
 })

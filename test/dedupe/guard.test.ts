@@ -179,9 +179,9 @@ eachBackend((t, backend) => {
     })
   }
 
-  t.test('a forged webhook that gets 401 does not block the real one', async (t) => {
+  t.test('under rerun, a forged webhook that gets 401 does not block the real one', async (t) => {
     const app = await backend.app(t, {}, (app) => {
-      app.post('/', { preHandler: app.dedupe.reject(kept) }, async ({ headers }, reply) =>
+      app.post('/', { preHandler: app.dedupe.reject({ ...kept, rerun: true }) }, async ({ headers }, reply) =>
         reply.code(headers.signature === 'good' ? 200 : 401).send()
       )
     })

@@ -115,10 +115,8 @@ function isKept ({ guard, method }: Trial, run: Run): boolean {
   const { keep, rerun, commit } = guards[guard]
   const status = statusOf(run)
   if (keep === 0) return false
-  if (run.committed || commit === 'start') return true
-  if (status === 304 && method === 'GET') return false
-  if (commit === 'manual') return status < 400
-  return status !== 403 && status !== 409 && !(rerun && status >= 500)
+  if (run.committed || !(rerun || commit === 'manual')) return true
+  return status < 400 && !(status === 304 && method === 'GET')
 }
 
 function checkRuns (trial: Trial): void {
@@ -131,8 +129,9 @@ function checkRuns (trial: Trial): void {
   )
   if (last === -1) return
   const { kind, committed } = runs[last]
-  // Only a GET that nobody has committed is made again, for callers that want another language.
-  const mayRunAgain = method === 'GET' && kind === 'translated' && !committed && guards[guard].commit === undefined
+  // Only a GET that nobody has committed is made again, for callers whose headers its response does not fit.
+  const mayNotFit = kind === 'translated' || statusOf(runs[last]) === 304
+  const mayRunAgain = method === 'GET' && mayNotFit && !committed && guards[guard].commit === undefined
   ok(last === runs.length - 1 || mayRunAgain, 'kept work ran again')
 }
 

@@ -110,11 +110,12 @@ eachBackend((t, backend) => {
   })
 
   for (const rerun of [true, false]) {
-    t.test(`at timeout work is aborted, waiters get TIMEOUT, the ID is ${rerun ? 'free' : 'unknown'}`, async (t) => {
+    const told = rerun ? 'TIMEOUT' : 'OUTCOME_UNKNOWN'
+    t.test(`at timeout work is aborted, waiters get ${told}, the ID is ${rerun ? 'free' : 'unknown'}`, async (t) => {
       const [a, b] = await backend.apps(t, 2, { dedupe: { keep: '1h', rerun } })
       const waiters: Promise<unknown>[] = []
       await a.dedupe.run('id', async ({ signal }) => {
-        for (const app of [a, b]) waiters.push(t.rejects(app.dedupe.run('id', never, share), code('TIMEOUT')))
+        for (const app of [a, b]) waiters.push(t.rejects(app.dedupe.run('id', never, share), code(told)))
         await Promise.all([once(signal, 'abort'), ...waiters])
         t.match(signal.reason, code('TIMEOUT'))
         return 'too late'

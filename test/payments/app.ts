@@ -39,7 +39,9 @@ app.setErrorHandler<FastifyError>(({ code, message, statusCode = 500 }, _request
 })
 
 const scope = (request: FastifyRequest): string => request.headers.authorization
-const guard = commits ? app.dedupe.idempotent({ scope, commit: 'manual' }) : app.dedupe.share({ scope, keep: '24h' })
+const guard = commits
+  ? app.dedupe.idempotent({ scope, commit: 'manual' })
+  : app.dedupe.share({ scope, keep: '24h', rerun: GUARD === 'rerun' })
 
 app.post<Payment>('/v1/payment_intents', { preHandler: guard }, async (request) => {
   const { customer } = request.body

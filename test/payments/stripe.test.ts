@@ -24,7 +24,7 @@ const kill = (step: Trap['step']): Trap => ({ step, signal: 'SIGKILL' })
 const RESTART: Trap = { step: 'began', signal: 'SIGTERM', customer: 'cus_0' }
 
 interface Plan {
-  guard: 'idempotent' | 'share'
+  guard: 'idempotent' | 'keep' | 'rerun'
   /** They hit the two apps in turn, so two restarts in a row are a rolling one. */
   faults: Trap[]
   maxNetworkRetries: number
@@ -91,7 +91,7 @@ async function runPayments (t: Test, { guard, faults, maxNetworkRetries }: Plan)
 }
 
 const timeout = 240_000
-t.setTimeout(2 * timeout)
+t.setTimeout(3 * timeout)
 
 t.test('no key is charged twice, and work that did not reach its commit is paid by a retry', { timeout }, async (t) => {
   const faults = [
@@ -107,8 +107,18 @@ t.test('no key is charged twice, and work that did not reach its commit is paid 
   t.ok(cases.succeeded > results.length / 2, 'most payments succeed')
 })
 
-t.test('the audit catches share({ keep }), which goes by the status', { timeout }, async (t) => {
-  const { broken } = await runPayments(t, { guard: 'share', faults: [RESTART], maxNetworkRetries: 2 })
-  for (const [name, { length }] of Object.entries(broken)) t.ok(length > 0, `${name}: ${length}`)
-  t.ok(broken.notPaidByRetry.some(({ code }) => code === 'FST_COORD_CLOSING'), 'a restart\'s refusal is replayed')
+t.test('the audit catches rerun, which charges again after a failure', { timeout }, async (t) => {
+  const { broken } = await runPayments(t, { guard: 'rerun', faults: [RESTART], maxNetworkRetries: 2 })
+  for (const name of ['chargedTwice', 'successWithoutItsCharge']) {
+    t.ok(broken[name].length > 0, `${name}: ${broken[name].length}`)
+  }
+})
+
+t.test('keep alone charges nobody twice, and the audit catches the payments that it leaves', { timeout }, async (t) => {
+  const { broken, cases } = await runPayments(t, { guard: 'keep', faults: [RESTART], maxNetworkRetries: 2 })
+  t.ok(cases.lockBusyAfterCharge > 0, 'some handlers failed with a 409 after their charge')
+  t.strictSame([broken.chargedTwice, broken.successWithoutItsCharge], [[], []])
+  for (const name of ['notPaidByRetry', 'unpaidAndNotTold']) {
+    t.ok(broken[name].some(({ code }) => code === 'FST_COORD_CLOSING'), `${name}: a restart's refusal is replayed`)
+  }
 })
