@@ -44,6 +44,8 @@ export interface Verdict {
   readonly allowed: boolean
   /** The store's time, in epoch milliseconds. */
   readonly time: number
+  /** The same moment on the clock that the store's windows go by. In memory, a step of the wall clock leaves that. */
+  readonly usedAt: number
   /** In the order of the limits. */
   readonly readings: readonly Reading[]
   /** Where a caller who goes on waiting stands in the key's line. */
@@ -57,6 +59,22 @@ export interface Use {
   readonly skippable: boolean
 }
 
+/** A correction of what one limit has counted. */
+export interface Change {
+  readonly limit: Limit
+  /** A positive amount is counted, and a negative one is given back. */
+  readonly amount: number
+  /** For a negative amount: the window that counted it, and when. */
+  readonly windowId: string
+  readonly usedAt: number
+}
+
+/** The store's answer to a settlement. */
+export interface Changed extends Pick<Verdict, 'time' | 'usedAt'> {
+  /** For each change: by how much the count moved, and in which window. The ID is empty if there was none. */
+  readonly results: readonly { amount: number, windowId: string }[]
+}
+
 /** `limit` is that of the latest take, and means nothing for `PLAIN_WINDOW`, which does not store it. */
 export type OpenWindow = [budget: string, used: number, limit: number, endsAt: number]
 
@@ -68,11 +86,11 @@ export interface QuotaBackend {
    */
   take (key: string, use: Use, request?: LineRequest): Promise<Verdict>
   /**
-   * Changes what a take counted by one amount for each of its limits. A negative one is given back if that window is
-   * still open, which closes it if nothing is used then. A positive one is counted now, whether it fits or not.
-   * Gives the store's time.
+   * Makes the changes in one step. A negative amount is given back as far as it still counts, which closes a window in
+   * which nothing is used then. A positive one is counted now, whether it fits or not, unless that would open more than
+   * `MAX_BUDGETS`. It needs no room in the store, since the take has asked for that.
    */
-  settle (key: string, taken: Verdict, changes: readonly number[]): Promise<number>
+  settle (key: string, changes: readonly Change[]): Promise<Changed>
   /** Reads the limits' budgets, and changes nothing. */
   peek (key: string, limits: readonly Limit[]): Promise<Verdict>
   /** Closes every window of the key, and gives whether it had one. */

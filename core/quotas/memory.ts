@@ -7,8 +7,8 @@ import { scanKeys } from '../store/memory/scan.js'
 import { bytesOf, ownCopy } from '../store/memory/strings.js'
 import type { Page, PageQuery } from '../store/pages.js'
 import {
-  type Limit, MAX_BUDGETS, type OpenWindow, PLAIN_WINDOW, type QuotaBackend, type Reading, tooManyBudgets, type Use,
-  type Verdict
+  type Change, type Changed, type Limit, MAX_BUDGETS, type OpenWindow, PLAIN_WINDOW, type QuotaBackend, type Reading,
+  tooManyBudgets, type Use, type Verdict
 } from './backend.js'
 import { openWindow, type Window } from './windows.js'
 
@@ -19,11 +19,6 @@ type Windows = Map<string, Window>
 interface Moment {
   time: number
   epoch: number
-}
-
-/** A verdict that also has its time on the store's own clock, which a step of the wall clock does not move. */
-interface OwnVerdict extends Verdict {
-  readonly usedAt?: number
 }
 
 function weigh (windows: Windows): number {
@@ -53,7 +48,7 @@ export class MemoryQuotas implements QuotaBackend, Table {
     return this.#keys.expiryOf(key)
   }
 
-  async take (key: string, { limits }: Use, request?: LineRequest): Promise<OwnVerdict> {
+  async take (key: string, { limits }: Use, request?: LineRequest): Promise<Verdict> {
     const first = this.#lines.holderOf(key)
     const verdict = this.#decide(key, limits, first === undefined || first === request?.ticket)
     if (request === undefined) return verdict
@@ -67,17 +62,19 @@ export class MemoryQuotas implements QuotaBackend, Table {
     return { ...verdict, place: kept === false ? await this.#lines.acquire(key, ticket, terms, maxWaiters) : kept }
   }
 
-  async settle (key: string, { readings, usedAt = 0 }: OwnVerdict, changes: readonly number[]): Promise<number> {
-    const { windows, moment } = this.#read(key, readings.map(({ limit }) => limit), false)
-    for (const [index, { limit, windowId }] of readings.entries()) {
-      const change = changes[index] ?? 0
-      const window = windows.get(limit.budget)
-      if (change > 0) this.#count(windows, limit, change, moment)
-      else if (change < 0 && window?.id === windowId) window.remove(-change, usedAt)
-    }
+  async settle (key: string, changes: readonly Change[]): Promise<Changed> {
+    const { windows, moment } = this.#read(key, changes.map(({ limit }) => limit), false)
+    const results = changes.map(({ limit, amount, windowId, usedAt }) => {
+      const window = amount > 0 ? this.#openIfAllowed(windows, limit, moment) : windowWithId(windows, windowId)
+      if (window === undefined) return { amount: 0, windowId: '' }
+      const before = window.used
+      if (amount > 0) window.add(Math.min(amount, Number.MAX_SAFE_INTEGER - before), moment.time)
+      else window.remove(Math.min(-amount, before), usedAt)
+      return { amount: window.used - before, windowId: window.id }
+    })
     this.#write(key, windows, moment)
-    if (changes.some((change) => change < 0)) this.#lines.wakeHolder(key)
-    return moment.epoch
+    if (results.some(({ amount }) => amount < 0)) this.#lines.wakeHolder(key)
+    return { time: moment.epoch, usedAt: moment.time, results }
   }
 
   async peek (key: string, limits: readonly Limit[]): Promise<Verdict> {
@@ -105,12 +102,12 @@ export class MemoryQuotas implements QuotaBackend, Table {
     return scanKeys(this.keys(), { ...query, describe })
   }
 
-  #decide (key: string, limits: readonly Limit[], isFirst: boolean): OwnVerdict {
+  #decide (key: string, limits: readonly Limit[], isFirst: boolean): Verdict {
     const { windows, moment } = this.#read(key, limits, true)
     const hasRoom = ({ budget, cost, capacity }: Limit): boolean => cost <= capacity - (windows.get(budget)?.used ?? 0)
     const allowed = isFirst && limits.every(hasRoom)
     try {
-      if (allowed) this.#countAll(key, windows, limits.filter(({ cost }) => cost > 0), moment)
+      if (allowed) this.#countAll(key, windows, limits, moment)
     } finally {
       // A changed limit has moved a bucket's end, whatever became of the take.
       this.#write(key, windows, moment)
@@ -118,12 +115,15 @@ export class MemoryQuotas implements QuotaBackend, Table {
     return verdictOf(allowed, windows, limits, moment)
   }
 
+  /** A limit that costs nothing opens no window, but it needs the room for one, since its settlement may. */
   #countAll (key: string, windows: Windows, limits: readonly Limit[], moment: Moment): void {
     const opening = limits.filter(({ budget }) => !windows.has(budget))
     if (opening.length > 0) this.#room.needRoom()
     const named = windows.size - Number(windows.has(PLAIN_WINDOW)) + opening.length
     if (named > MAX_BUDGETS && opening.some(({ budget }) => budget !== PLAIN_WINDOW)) throw tooManyBudgets(key)
-    for (const limit of limits) this.#count(windows, limit, limit.cost, moment)
+    for (const limit of limits) {
+      if (limit.cost > 0) this.#open(windows, limit, moment).add(limit.cost, moment.time)
+    }
   }
 
   /** Gives the key's open windows, with those of `limits` up to date. Only a take may change a budget's limit. */
@@ -139,8 +139,12 @@ export class MemoryQuotas implements QuotaBackend, Table {
     return { windows, moment }
   }
 
-  #count (windows: Windows, { algorithm, budget, limit, timing }: Limit, amount: number, moment: Moment): void {
-    const { time, epoch } = moment
+  #openIfAllowed (windows: Windows, limit: Limit, moment: Moment): Window | undefined {
+    return windows.size < MAX_BUDGETS ? this.#open(windows, limit, moment) : windows.get(limit.budget)
+  }
+
+  /** Gives the limit's window, which is a new one if it has none. */
+  #open (windows: Windows, { algorithm, budget, limit, timing }: Limit, { time, epoch }: Moment): Window {
     let window = windows.get(budget)
     if (window === undefined) {
       const id = String(++this.#windowsOpened)
@@ -149,7 +153,7 @@ export class MemoryQuotas implements QuotaBackend, Table {
         : openWindow(algorithm, id, epoch, timing.around(epoch)[1] - epoch, limit)
       windows.set(ownCopy(budget), window)
     }
-    window.add(Math.min(amount, Number.MAX_SAFE_INTEGER - window.used), time)
+    return window
   }
 
   #write (key: string, windows: Windows, { time, epoch }: Moment): void {
@@ -163,6 +167,10 @@ export class MemoryQuotas implements QuotaBackend, Table {
   }
 }
 
+function windowWithId (windows: Windows, id: string): Window | undefined {
+  return [...windows.values()].find((window) => window.id === id)
+}
+
 function now (): Moment {
   const time = memoryTime()
   return { time, epoch: toEpoch(time) }
@@ -173,7 +181,7 @@ function isCalendar (budget: string): boolean {
   return budget.startsWith('calendar')
 }
 
-function verdictOf (allowed: boolean, windows: Windows, limits: readonly Limit[], moment: Moment): OwnVerdict {
+function verdictOf (allowed: boolean, windows: Windows, limits: readonly Limit[], moment: Moment): Verdict {
   const readings = limits.map((limit): Reading => {
     const { budget, cost, capacity, timing } = limit
     const time = typeof timing === 'number' ? moment.time : moment.epoch

@@ -8,6 +8,7 @@ import type { Store } from '../store/store.js'
 import type { Limit, QuotaBackend, Use, Verdict } from './backend.js'
 import { canEverFit, longestDelay } from './readings.js'
 import { Refusals } from './refusals.js'
+import { Settlement } from './settlement.js'
 
 /** A quota's operations, and those of the locks that are its lines. */
 export interface QuotaBackends {
@@ -49,16 +50,21 @@ export class Meter {
     return wait > 0 && limits.every(canEverFit) ? this.#takeInLine(key, take) : this.#takeNow(key, take)
   }
 
-  /** Replaces each cost that `taken` counted with the one in `actual`. */
-  async settle (key: string, taken: Verdict, actual: readonly number[]): Promise<void> {
-    const changes = taken.readings.map(({ limit }, index) => (actual[index] ?? 0) - limit.cost)
-    if (!taken.allowed || changes.every((change) => change === 0)) return
-    // Even one that fails may have counted.
-    await this.#backend.settle(key, taken, changes).finally(() => this.#refusals.forget(key))
+  /** Gives what corrects the cost of `taken`. A use must have only one. */
+  settlementOf (key: string, taken: Verdict): Settlement {
+    return new Settlement(key, taken, this.#store.lifecycle, (changes) => {
+      // Even a call that fails may have counted.
+      return this.#backend.settle(key, changes).finally(() => this.#refusals.forget(key))
+    })
+  }
+
+  /** Replaces each cost that `taken` counted with the one in `actual`, for a caller who does so only once. */
+  settle (key: string, taken: Verdict, actual: readonly number[]): Promise<void> {
+    return this.settlementOf(key, taken).settle(actual)
   }
 
   refund (key: string, taken: Verdict): Promise<void> {
-    return this.settle(key, taken, taken.readings.map(() => 0))
+    return this.settlementOf(key, taken).refund()
   }
 
   peek (key: string, limits: readonly Limit[]): Promise<Verdict> {

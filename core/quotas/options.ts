@@ -140,17 +140,35 @@ export function readPeekOptions (options: unknown): Limit[] {
   return limitsIn(settings)
 }
 
-/** Checks the real costs for `settle`, and gives one for each limit. A limit that is not named keeps its estimate. */
-export function readActualCosts (actual: unknown, limits: readonly Limit[], option: string): number[] {
+/** Checks the real costs for `settle`, and gives one for each limit. A limit that is not named keeps its `latest`. */
+export function readActualCosts (
+  actual: unknown, limits: readonly Limit[], option: string, latest: readonly number[] = []
+): number[] {
   if (!isRecord(actual) && limits.length === 1) return [amount(actual, option)]
   if (limits[0]?.name === undefined) refuse(option, 'a number, since the limit has no name', actual)
   const names = limits.map(({ name }) => describe(name)).join(', ')
-  if (!isRecord(actual)) refuse(option, `an object with the costs by name (${names})`, actual)
+  if (!isRecord(actual) || hidesItsMembers(actual)) {
+    refuse(option, `a plain object with the costs by name (${names})`, actual)
+  }
 
   const costs = new Map<string | undefined, unknown>(Object.entries(actual))
   const unknown = Object.keys(actual).find((given) => !limits.some(({ name }) => name === given))
   if (unknown !== undefined) {
     throw new InvalidOption(`Option "${option}" has the unknown limit ${describe(unknown)}; the limits are: ${names}`)
   }
-  return limits.map(({ name, cost }) => costs.has(name) ? amount(costs.get(name), `${option}.${name}`) : cost)
+  return limits.map(({ name, cost }, index) => {
+    return costs.has(name) ? amount(costs.get(name), `${option}.${name}`) : latest[index] ?? cost
+  })
+}
+
+/** A `Map`, or a promise that was not awaited, would read as an object that names no limit. */
+function hidesItsMembers (value: object): boolean {
+  return Symbol.toStringTag in value
+}
+
+/** Refuses an amount as the argument of `refund`. Anything else passes, so that it can be a listener or a `catch`. */
+export function assertWholeRefund (part: unknown, limits: readonly Limit[]): void {
+  const hasCost = ({ name }: Limit): boolean => name !== undefined && isRecord(part) && typeof part[name] === 'number'
+  if (typeof part !== 'number' && (part instanceof Error || !limits.some(hasCost))) return
+  throw new InvalidOption('refund() gives the whole use back, and takes no amount. Call settle() with the real cost.')
 }

@@ -3,8 +3,9 @@ import { readOptions } from '../common/options.js'
 import { type ListOptions, type Page, pageChecks, pageDefaults } from '../store/pages.js'
 import { type OpenWindow, PLAIN_WINDOW, readBudget, type Reading, type Verdict } from './backend.js'
 import type { Meter } from './meter.js'
-import { readActualCosts, readPeekOptions, readTakeOptions } from './options.js'
+import { assertWholeRefund, readActualCosts, readPeekOptions, readTakeOptions } from './options.js'
 import { delayOf, remainingOf, retryAfterOf, tightestOf } from './readings.js'
+import type { Settlement } from './settlement.js'
 import type { QuotaResult, Quotas, QuotaState, QuotaUsage } from './types.js'
 
 export function toQuotaKey (given: unknown): string {
@@ -17,14 +18,16 @@ export function createQuotas (meter: Meter): Quotas {
       const { limits, wait, signal } = readTakeOptions(options)
       const key = toQuotaKey(given)
       const verdict = await meter.take(key, { limits, wait, signal, skippable: false, cacheRefusals: 0 })
-      // Only one settlement is sent. Even one that failed may have been counted.
-      let settling: Promise<void> | undefined
+      let settlement: Settlement | undefined
       return {
         ...resultOf(verdict),
-        refund: () => settling ??= meter.refund(key, verdict),
+        async refund (part?: unknown) {
+          assertWholeRefund(part, limits)
+          await (settlement ??= meter.settlementOf(key, verdict)).refund()
+        },
         async settle (actual) {
-          const costs = readActualCosts(actual, limits, 'actual')
-          await (settling ??= meter.settle(key, verdict, costs))
+          settlement ??= meter.settlementOf(key, verdict)
+          await settlement.settle(readActualCosts(actual, limits, 'actual', settlement.costs))
         }
       }
     },

@@ -6,7 +6,8 @@ import type { RedisEngine } from '../store/redis/engine.js'
 import { keyIn } from '../store/redis/keyspace.js'
 import { type Operation, rarely, Script } from '../store/redis/script.js'
 import {
-  type Limit, type OpenWindow, PLAIN_WINDOW, type QuotaBackend, type Reading, tooManyBudgets, type Use, type Verdict
+  type Change, type Changed, type Limit, type OpenWindow, PLAIN_WINDOW, type QuotaBackend, type Reading, tooManyBudgets,
+  type Use, type Verdict
 } from './backend.js'
 import type { Boundaries, Calendar } from './calendar.js'
 import lua from './lua.generated.js'
@@ -55,21 +56,23 @@ export class RedisQuotas implements QuotaBackend {
       const forMs = Math.max(...readings.map(({ resetInMs }) => resetInMs))
       // This call could not be sent again with other boundaries, so not even a calendar that cost nothing has any.
       const refunds = encode(limits.map((limit) => ({ ...limit, cost: -limit.cost })), () => ANY_TIME)
-      return { operation: settle, args: [refunds, readings.map(({ windowId }) => windowId), time], forMs }
+      const args = [refunds, readings.map(({ windowId }) => windowId), readings.map(() => time)]
+      return { operation: settle, args, forMs }
     }
-    if (request === undefined) return this.#call(skippable ? takeOrSkip : take, key, limits, [], undo)
+    if (request === undefined) return this.#call(skippable ? takeOrSkip : take, key, limits, [], toVerdict, undo)
     const { ticket, ttl, maxWaiters, joined, isLast } = request
     const operation = joined ? askAgain : skippable ? joinOrSkip : join
-    return this.#call(operation, key, limits, [ticket, String(ttl), maxWaiters, joined, isLast], undo)
+    return this.#call(operation, key, limits, [ticket, String(ttl), maxWaiters, joined, isLast], toVerdict, undo)
   }
 
-  async settle (key: string, { readings, time }: Verdict, changes: readonly number[]): Promise<number> {
-    const limits = readings.map(({ limit }, index) => ({ ...limit, cost: changes[index] ?? 0 }))
-    return (await this.#call(settle, key, limits, [readings.map(({ windowId }) => windowId), time])).time
+  settle (key: string, changes: readonly Change[]): Promise<Changed> {
+    const limits = changes.map(({ limit, amount }) => ({ ...limit, cost: amount }))
+    const origins = [changes.map(({ windowId }) => windowId), changes.map(({ usedAt }) => usedAt)]
+    return this.#call(settle, key, limits, origins, toChanged)
   }
 
   peek (key: string, limits: readonly Limit[]): Promise<Verdict> {
-    return this.#call(peek, key, limits, [])
+    return this.#call(peek, key, limits, [], toVerdict)
   }
 
   reset (key: string): Promise<boolean> {
@@ -94,9 +97,10 @@ export class RedisQuotas implements QuotaBackend {
     return { ...page, items: [...new Map(page.items.map((item) => [item.key, item])).values()] }
   }
 
-  async #call (
-    operation: Operation<Reply>, key: string, limits: readonly Limit[], rest: readonly Argument[], undo?: Undo<Reply>
-  ): Promise<Verdict> {
+  async #call<Answer> (
+    operation: Operation<Reply>, key: string, limits: readonly Limit[], rest: readonly Argument[],
+    decode: (reply: Reply, limits: readonly Limit[]) => Answer, undo?: Undo<Reply>
+  ): Promise<Answer> {
     const { line, plain, others } = this.#spaces
     const tag = this.#redis.keyspace.tagOf(key)
     const keys = [keyIn(tag, line, key), keyIn(tag, limits[0]?.budget === PLAIN_WINDOW ? plain : others, key)]
@@ -104,7 +108,7 @@ export class RedisQuotas implements QuotaBackend {
       const args = [this.#encode(limits), ...rest]
       const reply = await this.#redis.call(operation, tag, keys, args, undo)
       if (reply[0] === 'budgets') throw tooManyBudgets(key)
-      if (reply[0] !== 'time') return toVerdict(reply, limits)
+      if (reply[0] !== 'time') return decode(reply, limits)
       this.#skew = Number(reply[1]) - Date.now()
       this.#encoded = undefined
     }
@@ -126,12 +130,21 @@ function encode (limits: readonly Limit[], boundariesOf: (calendar: Calendar, co
 }
 
 function toVerdict (reply: Reply, limits: readonly Limit[]): Verdict {
-  const [allowed, time, place] = reply
+  const [allowed, , place] = reply
+  const time = Number(reply[1])
   const readings = limits.map((limit, index): Reading => {
     const at = 3 + 4 * index
     const resetInMs = Number(reply[at + 1])
     const roomInMs = reply[at + 2] === false ? resetInMs : Number(reply[at + 2])
     return { limit, used: Number(reply[at]), resetInMs, roomInMs, windowId: String(reply[at + 3]) }
   })
-  return { allowed: allowed === true, time: Number(time), readings, place: place ? place[0] : undefined }
+  return { allowed: allowed === true, time, usedAt: time, readings, place: place ? place[0] : undefined }
+}
+
+function toChanged (reply: Reply, limits: readonly Limit[]): Changed {
+  const time = Number(reply[1])
+  const results = limits.map(({ cost }, index) => {
+    return { amount: Math.sign(cost) * Number(reply[3 + 2 * index]), windowId: String(reply[4 + 2 * index]) }
+  })
+  return { time, usedAt: time, results }
 }

@@ -28,7 +28,7 @@ export class Refusals {
     this.#freedAt ??= new RecentMap(MOST_FREED)
     const known = this.#latest.get(key)
     if (known === undefined) return undefined
-    const { verdict: { time, readings }, askedAt, delay } = known
+    const { verdict: { time, usedAt, readings }, askedAt, delay } = known
     const age = Math.ceil(now() - askedAt)
     if (age >= delay) this.#latest.delete(key)
     if (age >= maxAge || age + wait >= delay || readings.length !== limits.length) return undefined
@@ -36,7 +36,7 @@ export class Refusals {
     const aged = readings.map(({ limit, used, resetInMs, roomInMs, windowId }) => {
       return { limit, used, resetInMs: Math.max(0, resetInMs - age), roomInMs: Math.max(0, roomInMs - age), windowId }
     })
-    return { allowed: false, time: time + age, readings: aged, place: undefined }
+    return { allowed: false, time: time + age, usedAt: usedAt + age, readings: aged, place: undefined }
   }
 
   /** Call it when the key may have got room back. */

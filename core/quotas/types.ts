@@ -82,9 +82,12 @@ export interface QuotaResult {
   refusedBy?: string
   /** Each limit's own figures, if `limits` was given. */
   limits?: Record<string, { remaining: number, resetAt: number }>
-  /** Gives this use back to the window that counted it. Only the first of `refund` and `settle` counts. */
+  /** Gives this use back to the window that counted it. It does nothing after a `settle` or a `refund`. */
   refund (): Promise<void>
-  /** Replaces the cost with the real one: a number for one limit, or numbers by name. An excess is charged now. */
+  /**
+   * Replaces the cost with the real one: a number for one limit, or numbers by name. An excess is charged now.
+   * It may be repeated, and the last amount stands. It does nothing after a `refund`.
+   */
   settle (actual: number | Record<string, number>): Promise<void>
 }
 

@@ -44,6 +44,14 @@ export abstract class Window {
 
 class FixedWindow extends Window {}
 
+/** The fiftieth of a sliding window's `length` in which `time` lies. Uses that end in the same one form a group. */
+export function slotOf (time: number, length: number): number {
+  return Math.floor(time / Math.max(1, Math.floor(length / 50)))
+}
+
+/** The most groups that can count at once. A window of 99 ms has a slot for each millisecond. */
+export const MOST_GROUPS = 101
+
 /** Uses that are close in time are kept together, and are forgotten when the last of them is. */
 class SlidingWindow extends Window {
   readonly #length: number
@@ -96,7 +104,7 @@ class SlidingWindow extends Window {
   }
 
   #slotOf (time: number): number {
-    return Math.floor(time / Math.max(1, Math.floor(this.#length / 50)))
+    return slotOf(time, this.#length)
   }
 }
 

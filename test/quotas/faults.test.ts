@@ -79,6 +79,19 @@ t.test('a settlement, or the take of a waiter, whose reply is lost counts once',
   await inLine(rival, 'k', 0)
 })
 
+t.test('after a settlement has failed, later ones fail with it and count nothing', async (t) => {
+  const { proxy, victim, rival } = await startRivals(t, { storeTimeout: 500 })
+  const use = await victim.quotas.take('k', three)
+  await use.settle(2)
+  proxy.blackHole()
+  await Promise.all([use.settle(5), use.settle(6)].map((settling) => t.rejects(settling, code('STORE_UNAVAILABLE'))))
+  proxy.restore()
+  await until(() => victim.quotas.peek('k', three).catch(() => false))
+  await t.rejects(use.settle(7), code('STORE_UNAVAILABLE'))
+  await t.rejects(use.refund(), code('STORE_UNAVAILABLE'))
+  t.match(await rival.quotas.peek('k', three), { used: 2 })
+})
+
 for (const wait of [0, 60_000]) {
   t.test(`a take with a wait of ${wait} that was answered too late is given back to every limit`, async (t) => {
     const { proxy, victim, rival } = await startRivals(t, { storeTimeout: 1000 })

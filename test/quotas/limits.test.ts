@@ -35,10 +35,10 @@ eachBackend((t, backend) => {
       t.has(await quotas.take('k', { ...ten, limit: 100 }), { allowed: true, remaining: 91 })
     })
 
-    t.test(`${algorithm}: settle gives back, charges an excess into debt, and counts once`, async (t) => {
+    t.test(`${algorithm}: settle gives back, charges an excess into debt, and is not undone by a refund`, async (t) => {
       const { quotas } = await backend.app(t)
       const [over, under] = [await quotas.take('k', { ...ten, cost: 5 }), await quotas.take('k', { ...ten, cost: 5 })]
-      await Promise.all([over.settle(2), over.settle(0), over.refund()])
+      await Promise.all([over.settle(0), over.settle(2), over.refund()])
       t.has(await quotas.peek('k', ten), { used: 7, remaining: 3 })
       await under.settle(20)
       await under.refund()

@@ -110,6 +110,7 @@ export class Bucket extends Model {
   }
 
   giveBack (use: Use, amount: number, at: number): void {
+    super.giveBack(use, amount, at)
     this.#log.push({ at, takeBack: use, amount })
   }
 

@@ -2,8 +2,10 @@
 // own time, so nothing depends on how fast the machine is. SEED repeats the choices of a run that failed.
 import assert from 'node:assert/strict'
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { QuotaBackend, Verdict } from '../../core/quotas/backend.js'
+import type { FastifyInstance } from 'fastify'
+import type { Change, Changed, Limit, Verdict } from '../../core/quotas/backend.js'
 import { readTakeOptions } from '../../core/quotas/options.js'
+import { Settlement } from '../../core/quotas/settlement.js'
 import { storeOf } from '../../plugins/store.js'
 import { Random } from '../faults/random.js'
 import { eachBackend } from '../support/backends.js'
@@ -16,6 +18,16 @@ const STEPS = 300
 interface Budget {
   options: { algorithm: string, limit: number, burst?: number }
   model: Model
+}
+
+/** A use that may still be settled. Each list has an entry for each limit. */
+interface Taken {
+  settlement: Settlement
+  limits: Limit[]
+  /** What it was charged at different times, less what was given back. */
+  parts: Use[][]
+  paid: number[]
+  settled: boolean
 }
 
 const whole = (random: Random, low: number, high: number) => Math.floor(random.between(low, high + 1))
@@ -41,9 +53,25 @@ const kinds: Record<string, (random: Random) => Budget> = {
   }
 }
 
+/** Gives `amount` back from `parts`, which has the newest first. */
+function giveBack (model: Model, parts: Use[], amount: number, at: number): void {
+  for (const part of parts) {
+    const share = Math.min(amount, part.amount)
+    model.giveBack(part, share, at)
+    amount -= share
+  }
+}
+
 /** One key's random life. `seen` counts what happened in it. */
-async function live (backend: QuotaBackend, key: string, random: Random, budgets: Budget[], seen): Promise<void> {
-  const unsettled: { verdict: Verdict, uses: Use[] }[] = []
+async function live (app: FastifyInstance, key: string, random: Random, budgets: Budget[], seen): Promise<void> {
+  const { store, backends } = storeOf(app, 'the test')
+  const backend = backends.quotas('quota').budgets
+  const unsettled: Taken[] = []
+  let answer: { changes: readonly Change[], changed: Changed } | undefined
+  async function send (changes: readonly Change[]): Promise<Changed> {
+    answer = { changes, changed: await backend.settle(key, changes) }
+    return answer.changed
+  }
   const limitsAt = (cost: () => number) => {
     const limits = budgets.map(({ options }) => ({ ...options, cost: cost() }))
     return readTakeOptions(limits.length === 1 ? limits[0] : { limits: { ...limits } }).limits
@@ -82,23 +110,41 @@ async function live (backend: QuotaBackend, key: string, random: Random, budgets
       assert.ok(model.used(verdict.time)[0] <= limits[index].capacity, 'a use was allowed over the limit')
     }
     checkReadings(verdict)
-    if (verdict.allowed) unsettled.push({ verdict, uses })
+    const settlement = new Settlement(key, verdict, store.lifecycle, send)
+    const [parts, paid] = [uses.map((use) => [use]), limits.map(({ cost }) => cost)]
+    if (verdict.allowed) unsettled.push({ settlement, limits, parts, paid, settled: false })
     else checkRefusal(verdict)
     seen[verdict.allowed ? 'allowed' : 'refused']++
   }
 
   async function settle (): Promise<void> {
     const age = random.chance(0.7) ? 0 : whole(random, 0, unsettled.length - 1)
-    const [{ verdict, uses }] = unsettled.splice(-1 - age, 1)
-    const isRefund = random.chance(0.4)
-    const changes = uses.map(({ amount }) => (isRefund ? 0 : whole(random, 0, 8)) - amount)
-    const at = await backend.settle(key, verdict, changes)
-    for (const [index, change] of changes.entries()) {
+    const taken = unsettled.at(-1 - age)
+    const { settlement, limits, parts, paid, settled } = taken
+    const isRefund = !settled && random.chance(0.4)
+    if (isRefund || random.chance(0.3)) unsettled.splice(-1 - age, 1)
+    taken.settled = true
+    seen[isRefund ? 'refunded' : settled ? 'settled again' : 'settled']++
+
+    const costs = limits.map(() => isRefund ? 0 : whole(random, 0, 8))
+    answer = undefined
+    await (isRefund ? settlement.refund() : settlement.settle(costs))
+    if (answer === undefined) return assert.ok(costs.every((cost, index) => cost <= paid[index]), 'an excess was lost')
+    const { changes, changed: { time: at, results } } = answer
+    for (const [index, limit] of limits.entries()) {
       const { model } = budgets[index]
-      if (change > 0) model.count({ at, amount: change, limit: uses[index].limit })
-      else model.giveBack(uses[index], -change, at)
+      const [leastBefore, mostBefore] = model.used(at)
+      if (costs[index] > paid[index]) {
+        parts[index].unshift({ at, amount: costs[index] - paid[index], limit: limit.limit })
+        model.count(parts[index][0])
+      } else {
+        giveBack(model, parts[index], paid[index] - costs[index], at)
+      }
+      const [least, most] = model.used(at)
+      const moved = results.reduce((sum, { amount }, i) => changes[i].limit === limit ? sum + amount : sum, 0)
+      assert.ok(least - mostBefore <= moved && moved <= most - leastBefore, `the count cannot have moved by ${moved}`)
+      paid[index] += moved
     }
-    seen[isRefund ? 'refunded' : 'settled']++
   }
 
   for (let step = 0; step < STEPS; step++) {
@@ -108,7 +154,7 @@ async function live (backend: QuotaBackend, key: string, random: Random, budgets
       await backend.reset(key)
       for (const { model } of budgets) model.reset()
     }
-    if (unsettled.length > 0 && random.chance(0.25)) await settle()
+    if (unsettled.length > 0 && random.chance(0.35)) await settle()
     else await take()
     if (random.chance(0.3)) checkReadings(await backend.peek(key, limitsAt(() => 1)))
   }
@@ -117,11 +163,11 @@ async function live (backend: QuotaBackend, key: string, random: Random, budgets
 eachBackend((t, backend) => {
   for (const names of [...Object.keys(kinds).map((name) => [name]), Object.keys(kinds)]) {
     t.test(`${names.join(' with ')} counts as the model does (seed ${SEED})`, async (t) => {
-      const { budgets } = storeOf(await backend.app(t), 'the test').backends.quotas('quota')
-      const seen = { allowed: 0, refused: 0, refunded: 0, settled: 0 }
+      const app = await backend.app(t)
+      const seen = { allowed: 0, refused: 0, refunded: 0, settled: 0, 'settled again': 0 }
       await Promise.all(Array.from({ length: KEYS }, (_, key) => {
         const random = new Random(`${SEED} ${names.join()} ${key}`)
-        return live(budgets, `key ${key}`, random, names.map((name) => kinds[name](random)), seen)
+        return live(app, `key ${key}`, random, names.map((name) => kinds[name](random)), seen)
       }))
       t.ok(Object.values(seen).every((count) => count >= 50), `each step came often: ${JSON.stringify(seen)}`)
     })

@@ -56,6 +56,7 @@ for (const [kind, startStore] of Object.entries(stores)) {
       'place in a lock\'s line': () => a.locks.run('held', ignore),
       claim: () => a.dedupe.run('id', ignore, KEPT),
       window: () => a.quotas.take('key', QUOTA),
+      'window that only a settlement would open': () => a.quotas.take('free', { ...QUOTA, cost: 0 }),
       turn: () => a.titleQueue.request(turn('u1'))
     }
     await fill()

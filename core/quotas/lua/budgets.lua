@@ -50,20 +50,19 @@ end
 
 local windowsOpened = 0
 
--- Counts an amount, and gives true if that opened a window.
-local function count(windows, limit, amount)
-  local algorithm, window = algorithms[limit[ALGORITHM]], windows[limit[BUDGET]]
-  local opens = not window
-  if opens then
-    -- No two batches run in the same microsecond, and a count tells apart the windows that one batch opens.
-    windowsOpened = windowsOpened + 1
-    window = { 0, digits(micros) .. '.' .. windowsOpened, max(1, limit[NEW_LIMIT]), 0 }
-    windows[limit[BUDGET]] = window
-    algorithm.open(window, limit[TIMING])
-  end
-  if amount > MAX_SAFE_INTEGER - window[USED] then amount = MAX_SAFE_INTEGER - window[USED] end
-  if amount > 0 then algorithm.change(window, limit[TIMING], amount) end
-  return opens
+local function open(windows, limit)
+  -- No two batches run in the same microsecond, and a count tells apart the windows that one batch opens.
+  windowsOpened = windowsOpened + 1
+  local window = { 0, digits(micros) .. '.' .. windowsOpened, max(1, limit[NEW_LIMIT]), 0 }
+  windows[limit[BUDGET]] = window
+  algorithms[limit[ALGORITHM]].open(window, limit[TIMING])
+  return window
+end
+
+local function sizeOf(windows)
+  local size = 0
+  for _ in pairs(windows) do size = size + 1 end
+  return size
 end
 
 -- cjson takes longer to print a number than a string.
@@ -94,29 +93,35 @@ end
 -- Counts every cost, if the caller is first and each has room. Gives the verdict, or { 'budgets' } for too many.
 local function decide(key, limits, isFirst)
   local windows = read(key, limits)
-  local allowed, changed, opened = isFirst, false, false
+  local allowed, changed, missing = isFirst, false, 0
   for i = 1, #limits do
     local limit = limits[i]
     local window = windows[limit[BUDGET]]
     if limit[COST] > limit[CAPACITY] - (window and window[USED] or 0) then allowed = false end
-    -- Even a take that is refused brings its limit, since a bucket refills at the new rate from now on.
-    if window and window[LIMIT] ~= limit[NEW_LIMIT] and limit[NEW_LIMIT] > 0 then
+    if not window then
+      missing = missing + 1
+    elseif window[LIMIT] ~= limit[NEW_LIMIT] and limit[NEW_LIMIT] > 0 then
+      -- Even a take that is refused brings its limit, since a bucket refills at the new rate from now on.
       window[LIMIT], changed = limit[NEW_LIMIT], true
       if limit[ALGORITHM] == 'bucket' then bucket.change(window, limit[TIMING], 0) end
     end
   end
 
-  for i = 1, #limits do
-    local limit = limits[i]
-    if allowed and limit[COST] > 0 then opened, changed = count(windows, limit, limit[COST]) or opened, true end
+  if allowed then
+    -- A limit that costs nothing opens no window, but it needs the room for one, since its settlement may.
+    if missing > 0 then
+      needRoom()
+      if sizeOf(windows) + missing > MAX_BUDGETS then return { 'budgets' } end
+    end
+    for i = 1, #limits do
+      local limit = limits[i]
+      if limit[COST] > 0 then
+        algorithms[limit[ALGORITHM]].change(windows[limit[BUDGET]] or open(windows, limit), limit[TIMING], limit[COST])
+        changed = true
+      end
+    end
   end
-  if opened then
-    needRoom()
-    local budgets = 0
-    for _ in pairs(windows) do budgets = budgets + 1 end
-    if budgets > MAX_BUDGETS then return { 'budgets' } end
-  end
-  if changed then save(key, windows, opened) end
+  if changed then save(key, windows, missing > 0) end
   return verdict(allowed, windows, limits)
 end
 
@@ -150,29 +155,37 @@ function ops.peek(_, key, text)
   return verdict(false, read(key, limits), limits)
 end
 
--- Changes what a take counted.
+-- Changes what a take counted, as `settle` in backend.ts describes.
 --
 -- keys       the line, the windows
--- arguments  the limits, each with the change as its cost; the IDs of their windows at the take; the time of the take
--- reply      { true, now }
+-- arguments  a limit for each change, with the amount as its cost; for each the ID of its window; for each its time
+-- reply      { true, now, false }, followed for each change by how far the count moved, unsigned, and the window's ID
 
-function ops.settle(line, key, text, ids, usedAt)
+function ops.settle(line, key, text, ids, times)
   local limits = decode(text)
   if not limits then return { 'time', now } end
-  local windows, opened, freed = read(key, limits), false, false
+  local windows, reply, freed = read(key, limits), { true, now, false }, false
   for i = 1, #limits do
     local limit = limits[i]
-    local window, change = windows[limit[BUDGET]], limit[COST]
-    if change > 0 then
-      opened = count(windows, limit, change) or opened
-    elseif change < 0 and window and window[ID] == ids[i] then
-      algorithms[limit[ALGORITHM]].change(window, limit[TIMING], change, usedAt)
-      freed = true
+    local amount, window, moved = limit[COST], nil, 0
+    if amount > 0 then
+      window = windows[limit[BUDGET]] or sizeOf(windows) < MAX_BUDGETS and open(windows, limit)
+    else
+      for _, other in pairs(windows) do
+        if other[ID] == ids[i] then window = other end
+      end
     end
+    if window then
+      local before = window[USED]
+      amount = max(-before, min(amount, MAX_SAFE_INTEGER - before))
+      if amount ~= 0 then algorithms[limit[ALGORITHM]].change(window, limit[TIMING], amount, times[i]) end
+      moved, freed = math.abs(window[USED] - before), freed or window[USED] < before
+    end
+    reply[2 * i + 2], reply[2 * i + 3] = moved < 1e14 and moved or digits(moved), window and window[ID] or ''
   end
-  save(key, windows, opened)
+  save(key, windows, true)
   if freed and call('EXISTS', line) == 1 then rare().wakeFirst(line) end
-  return { true, now }
+  return reply
 end
 
 -- Closes every window of a key.
