@@ -1,4 +1,5 @@
 import { parse } from '@lukeed/ms'
+import { InvalidOption } from './errors.js'
 import { type Check, refuse } from './options.js'
 
 /** Milliseconds, or a string such as `'500ms'`, `'60s'` or `'5 minutes'`. */
@@ -18,30 +19,25 @@ const UNITS = [
 /** A number, with one unit or none. */
 const ONE_AMOUNT = new RegExp(`^(\\d*\\.?\\d+) *(${UNITS.join('|')})?$`, 'i')
 
-/** The options that have had their warning. Some options are read on every call, and must not warn each time. */
-const warned = new Set<string>()
-
-/** Other libraries read 'M' as a month. Durations are also read where no logger is at hand, so the process warns. */
-function warnOfCapitalM (name: string, text: string, amount: string | undefined): void {
-  // The name of an option that is a callback ends with the callback's argument.
-  const option = name.replace(/\(.*/s, '')
-  if (warned.has(option)) return
-  warned.add(option)
-  const meaning = `${amount} ${amount === '1' ? 'minute' : 'minutes'}`
-  process.emitWarning(
-    `fastify-coordination: "${option}" is "${text}", which means ${meaning}. For a month, write "30d".`,
-    { code: 'FST_COORD_AMBIGUOUS_DURATION' }
-  )
-}
+/** The ways to write a month. A capital M alone is a month to some libraries, and a minute to others. */
+const MONTHS = /^P?(\d*\.?\d+) *(M|[Mm][Oo][A-Za-z]*|[Mm][Tt][Hh][Ss]?)$/
 
 function toMilliseconds (value: unknown, name: string): number {
   if (typeof value === 'number') return value
+  if (typeof value !== 'string' || value.length >= 100) return NaN
+  const text = value.trim()
+  const [, amount, unit] = MONTHS.exec(text) ?? []
+  if (amount !== undefined) refuseMonths(name, text, unit === 'M' ? amount : undefined)
   // The parser alone reads '5ms30s' or '1mh' as something, and '0s' as nothing.
-  const match = typeof value === 'string' && value.length < 100 ? ONE_AMOUNT.exec(value.trim()) : null
-  if (match === null) return NaN
-  const [text, amount, unit] = match
-  if (unit === 'M') warnOfCapitalM(name, text, amount)
-  return parse(text) ?? 0
+  return ONE_AMOUNT.test(text) ? parse(text) ?? 0 : NaN
+}
+
+function refuseMonths (name: string, text: string, minutes: string | undefined): never {
+  const fault = minutes === undefined
+    ? 'but months differ in length.'
+    : `which could mean minutes or months. For minutes, write "${minutes}m".`
+  throw new InvalidOption(`Option "${name}" is "${text}", ${fault} For a month, write "30d", or give a quota a `
+    + 'calendar month with { algorithm: "calendar", period: "month" }.')
 }
 
 /** Checks a duration and gives it in whole milliseconds. Zero and `Infinity` pass only where allowed. */

@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
+import { setTimeout as sleep } from 'node:timers/promises'
 import t, { type Test } from 'tap'
 import { titleRoutes } from '../../index.js'
 import { duration } from '../../core/common/durations.js'
@@ -37,19 +37,23 @@ t.test('anything doubtful is refused by name', async (t) => {
   }
 })
 
-t.test('a capital M is a minute, and each option warns of that once', async (t) => {
-  const warnings = warningsDuring(t)
-  const app = await startApp(t, { redis: false, titleQueue: { hold: () => '3 M', maxHold: '1m', ttl: '5000MS' } })
-  for (const key of ['A', 'B']) {
-    await app.quotas.take(key, { limit: 1, window: '1M' })
-    t.has(await app.titleQueue.request({ userId: 'ada', titleId: key }), { remainingMs: 180_000 })
+t.test('a month is refused however it is written, and the message says what to write', async (t) => {
+  for (const given of ['1M', ' 3 M', '1.5M', 'P1M']) {
+    t.throws(() => duration()(given, 'ttl'), { message: /"ttl".*minutes or months.*"[\d.]+m".*"calendar"/ }, given)
   }
-  await nextTurn()
-  t.equal(warnings.length, 2)
-  t.match(warnings, [
-    { code: 'FST_COORD_AMBIGUOUS_DURATION', message: /"window" is "1M", which means 1 minute/ },
-    { code: 'FST_COORD_AMBIGUOUS_DURATION', message: /"hold.* 3 minutes/ }
-  ])
+  for (const given of ['1mo', '1 mon', '2 Months', '1MO', '6mths']) {
+    t.throws(() => duration()(given, 'ttl'), { message: /"ttl".*months differ.*"30d".*"calendar"/ }, given)
+  }
+  for (const given of ['1m', '1 Min', '1 MINUTE', '60000MS']) t.equal(duration()(given, 'ttl'), 60_000, given)
+})
+
+t.test('"1M" is refused at boot, in a call and as the answer of a callback', async (t) => {
+  const refusal = { code: 'FST_COORD_INVALID_OPTION', message: /"1m"/ }
+  await t.rejects(startApp(t, { redis: false, dedupe: { keep: '1M' } }), refusal)
+  const app = await startApp(t, { redis: false, titleQueue: { hold: () => '1M' } })
+  await t.rejects(app.locks.acquire('k', { ttl: '1M' }), refusal)
+  await t.rejects(app.titleQueue.request({ userId: 'ada', titleId: 'A' }), refusal)
+  t.throws(() => app.quotas.guard({ key: () => 'k', limit: 1, window: '1M' }), refusal)
 })
 
 for (const long of ['30d', '100y']) {
