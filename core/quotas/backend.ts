@@ -1,4 +1,4 @@
-import { describe, InvalidOption } from '../common/errors.js'
+import { InvalidOption } from '../common/errors.js'
 import type { LineRequest, LockReply } from '../locks/backend.js'
 import type { Page, PageQuery } from '../store/pages.js'
 import type { Calendar } from './calendar.js'
@@ -13,7 +13,7 @@ export interface Limit {
   /** Unset for a limit that was not given in `limits`. */
   readonly name: string | undefined
   readonly algorithm: Algorithm
-  /** Tells what it counts from the key's other budgets: `<algorithm> <timing> <name>`, or `PLAIN_WINDOW`. */
+  /** Tells what it counts from the key's other budgets, as `nameBudget` describes. */
   readonly budget: string
   readonly cost: number
   readonly limit: number
@@ -22,9 +22,6 @@ export interface Limit {
   /** The window's length in milliseconds, or a calendar. */
   readonly timing: number | Calendar
 }
-
-/** The budget of a fixed window that has no name. It is the same whatever the window's length. */
-export const PLAIN_WINDOW = ''
 
 /** What a call has found or left in one limit's budget. */
 export interface Reading {
@@ -75,8 +72,17 @@ export interface Changed extends Pick<Verdict, 'time' | 'usedAt'> {
   readonly results: readonly { amount: number, windowId: string }[]
 }
 
-/** `limit` is that of the latest take, and means nothing for `PLAIN_WINDOW`, which does not store it. */
-export type OpenWindow = [budget: string, used: number, limit: number, endsAt: number]
+/** What one budget of a key has counted. */
+export interface OpenWindow {
+  readonly budget: string
+  readonly used: number
+  /** That of the latest take. It is `null` for an unnamed fixed window that only version 1 has counted in. */
+  readonly limit: number | null
+  /** That of a bucket's latest take, if it differs from `limit`. */
+  readonly burst: number | undefined
+  /** In epoch milliseconds. */
+  readonly endsAt: number
+}
 
 /** The atomic operations of a quota. */
 export interface QuotaBackend {
@@ -93,19 +99,32 @@ export interface QuotaBackend {
   settle (key: string, changes: readonly Change[]): Promise<Changed>
   /** Reads the limits' budgets, and changes nothing. */
   peek (key: string, limits: readonly Limit[]): Promise<Verdict>
+  /** Gives the open windows of a key, and changes nothing. */
+  inspect (key: string): Promise<OpenWindow[]>
   /** Closes every window of the key, and gives whether it had one. */
   reset (key: string): Promise<boolean>
   /** Gives each key once, with its open windows. */
   list (query: PageQuery): Promise<Page<{ key: string, windows: OpenWindow[] }>>
 }
 
+/**
+ * A budget is named `<algorithm> <timing> <name>`. A calendar's timing is `<period>@`, to which the store adds the time
+ * at which the current period ends. So all the ways to write one zone or anchor lead to one budget.
+ */
+export function nameBudget (algorithm: Algorithm, timing: Limit['timing'], name = ''): string {
+  return `${algorithm} ${typeof timing === 'number' ? timing : `${timing.period}@`} ${name}`
+}
+
 /** Takes a budget's name apart. */
 export function readBudget (budget: string): { algorithm: Algorithm, name: string | null } {
-  const [, algorithm = 'fixed', name] = /^(\S+) \S+ (.*)$/s.exec(budget) ?? []
+  const [, algorithm, name] = /^(\S+) \S+ (.*)$/s.exec(budget) ?? []
   return { algorithm: algorithm as Algorithm, name: name || null }
 }
 
+/** The key is not in the message, which a guard's caller may see. */
 export function tooManyBudgets (key: string): Error {
-  return new InvalidOption(`The quota key ${describe(key)} cannot have more than ${MAX_BUDGETS} budgets in use. `
-    + 'Each name, algorithm and timing is one: does a "window" or an "anchor" change from call to call?')
+  const message = `A quota key cannot have more than ${MAX_BUDGETS} budgets in use. `
+    + 'Each name, algorithm and timing is one: does a "window" or an "anchor" change from call to call? '
+    + 'For a window such as "until midnight", use the algorithm "calendar".'
+  return Object.assign(new InvalidOption(message), { key })
 }

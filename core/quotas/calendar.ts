@@ -16,14 +16,18 @@ const NO_ANCHOR = '2024-01-01'
 /** A whole date comes first, since a time alone would mean another moment each day. SQL has a space for the T. */
 const ISO_DATE = /^(\d{4}-\d\d-\d\d)(?:[T ](.{2,40}))?$/i
 
+/**
+ * Node takes many abbreviations for a zone that their writer did not mean: BST is Bangladesh, and EST is Panama, which
+ * has no summer time. So of the names with three or four letters, only those pass that can mean nothing else.
+ */
+const ABBREVIATION = /^(?!(uct|cet|eet|met|wet|hst|prc|roc|rok|cuba|eire|iran|zulu)$)[a-z]{3,4}$/
+
 /** Time zones are slow to compute with, and an app can have a billing date for each of its users. */
 const calendars = new RecentMap<Calendar>(10_000)
 
 /** Periods in a time zone that count from an anchor. */
 export class Calendar {
-  /** Equal for calendars with the same period, zone and anchor, however those were written. It has no space. */
-  readonly id: string
-  readonly #period: Period
+  readonly period: Period
   readonly #zone: Zone
   /** What the zone's clocks showed at the anchor. It is kept in UTC, where every date and time exists once. */
   readonly #anchor: DateTime
@@ -42,8 +46,7 @@ export class Calendar {
   }
 
   private constructor (period: Period, zone: Zone, anchor: DateTime) {
-    this.id = `${period},${zone.name.toLowerCase()},${anchor.toMillis()}`
-    this.#period = period
+    this.period = period
     this.#zone = zone
     this.#anchor = anchor
   }
@@ -52,7 +55,7 @@ export class Calendar {
   around (time: number): Boundaries {
     const latest = this.#latest
     if (latest !== undefined && latest[0] <= time && time < latest[1]) return latest
-    return this.#latest = this.#period === 'hour' ? this.#hourAround(time) : this.#datesAround(time, this.#period)
+    return this.#latest = this.period === 'hour' ? this.#hourAround(time) : this.#datesAround(time, this.period)
   }
 
   /** Hours are counted in elapsed time, so one that the clocks repeat is two periods. */
@@ -75,7 +78,7 @@ export class Calendar {
    * skip moves forward, and one that they repeat counts the first time.
    */
   #startOf (count: number): number {
-    const start = this.#anchor.plus({ [this.#period]: count }).setZone(this.#zone, { keepLocalTime: true })
+    const start = this.#anchor.plus({ [this.period]: count }).setZone(this.#zone, { keepLocalTime: true })
     return Math.min(...start.getPossibleOffsets().map((moment) => moment.toMillis()))
   }
 }
@@ -83,6 +86,9 @@ export class Calendar {
 function zoneNamed (given: string, option: string): Zone {
   const name = given.trim().toLowerCase()
   if (/^(etc\/)?(utc|gmt)$/.test(name)) return FixedOffsetZone.utcInstance
+  if (ABBREVIATION.test(name)) {
+    refuse(option, 'a place such as "Europe/London", since an abbreviation can stand for several time zones', given)
+  }
   // luxon keeps every zone that it has been asked to create, valid or not.
   return IANAZone.isValidZone(name) ? IANAZone.create(name) : refuse(option, 'a time zone such as "Asia/Tokyo"', given)
 }

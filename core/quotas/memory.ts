@@ -7,8 +7,8 @@ import { scanKeys } from '../store/memory/scan.js'
 import { bytesOf, ownCopy } from '../store/memory/strings.js'
 import type { Page, PageQuery } from '../store/pages.js'
 import {
-  type Change, type Changed, type Limit, MAX_BUDGETS, type OpenWindow, PLAIN_WINDOW, type QuotaBackend, type Reading,
-  tooManyBudgets, type Use, type Verdict
+  type Change, type Changed, type Limit, MAX_BUDGETS, type OpenWindow, type QuotaBackend, type Reading, tooManyBudgets,
+  type Use, type Verdict
 } from './backend.js'
 import { openWindow, type Window } from './windows.js'
 
@@ -82,6 +82,15 @@ export class MemoryQuotas implements QuotaBackend, Table {
     return verdictOf(false, windows, limits, moment)
   }
 
+  async inspect (key: string): Promise<OpenWindow[]> {
+    const { windows, moment: { time, epoch } } = this.#read(key, [], false)
+    return [...windows].flatMap(([budget, window]) => {
+      window.age(time)
+      const { used, limit, burst, endsAt } = window
+      return used > 0 ? [{ budget, used, limit, burst, endsAt: endsAt + (isCalendar(budget) ? 0 : epoch - time) }] : []
+    })
+  }
+
   async reset (key: string): Promise<boolean> {
     const hadWindow = this.#read(key, [], false).windows.size > 0
     this.#keys.delete(key)
@@ -91,12 +100,7 @@ export class MemoryQuotas implements QuotaBackend, Table {
 
   list (query: PageQuery): Promise<Page<{ key: string, windows: OpenWindow[] }>> {
     const describe = async (key: string): Promise<{ key: string, windows: OpenWindow[] } | undefined> => {
-      const { windows: open, moment: { time, epoch } } = this.#read(key, [], false)
-      const windows = [...open].flatMap(([budget, window]): OpenWindow[] => {
-        window.age(time, 0)
-        const endsAt = window.endsAt + (isCalendar(budget) ? 0 : epoch - time)
-        return window.used > 0 ? [[budget, window.used, window.limit, endsAt]] : []
-      })
+      const windows = await this.inspect(key)
       return windows.length > 0 ? { key, windows } : undefined
     }
     return scanKeys(this.keys(), { ...query, describe })
@@ -104,8 +108,8 @@ export class MemoryQuotas implements QuotaBackend, Table {
 
   #decide (key: string, limits: readonly Limit[], isFirst: boolean): Verdict {
     const { windows, moment } = this.#read(key, limits, true)
-    const hasRoom = ({ budget, cost, capacity }: Limit): boolean => cost <= capacity - (windows.get(budget)?.used ?? 0)
-    const allowed = isFirst && limits.every(hasRoom)
+    const usedOf = (limit: Limit): number => windows.get(budgetOf(limit, moment))?.used ?? 0
+    const allowed = isFirst && limits.every((limit) => limit.cost <= limit.capacity - usedOf(limit))
     try {
       if (allowed) this.#countAll(key, windows, limits, moment)
     } finally {
@@ -117,10 +121,11 @@ export class MemoryQuotas implements QuotaBackend, Table {
 
   /** A limit that costs nothing opens no window, but it needs the room for one, since its settlement may. */
   #countAll (key: string, windows: Windows, limits: readonly Limit[], moment: Moment): void {
-    const opening = limits.filter(({ budget }) => !windows.has(budget))
-    if (opening.length > 0) this.#room.needRoom()
-    const named = windows.size - Number(windows.has(PLAIN_WINDOW)) + opening.length
-    if (named > MAX_BUDGETS && opening.some(({ budget }) => budget !== PLAIN_WINDOW)) throw tooManyBudgets(key)
+    const missing = limits.filter((limit) => !windows.has(budgetOf(limit, moment))).length
+    if (missing > 0) {
+      this.#room.needRoom()
+      if (windows.size + missing > MAX_BUDGETS) throw tooManyBudgets(key)
+    }
     for (const limit of limits) {
       if (limit.cost > 0) this.#open(windows, limit, moment).add(limit.cost, moment.time)
     }
@@ -132,7 +137,7 @@ export class MemoryQuotas implements QuotaBackend, Table {
     // The map reads the clock too. A key that it has found expired may still have counted at an earlier moment.
     const moment = now()
     const { time, epoch } = moment
-    for (const { budget, limit } of limits) windows.get(budget)?.age(time, isTake ? limit : 0)
+    for (const limit of limits) windows.get(budgetOf(limit, moment))?.age(time, isTake ? limit : undefined)
     for (const [budget, window] of windows) {
       if (window.used <= 0 || window.endsAt <= (isCalendar(budget) ? epoch : time)) windows.delete(budget)
     }
@@ -140,17 +145,20 @@ export class MemoryQuotas implements QuotaBackend, Table {
   }
 
   #openIfAllowed (windows: Windows, limit: Limit, moment: Moment): Window | undefined {
-    return windows.size < MAX_BUDGETS ? this.#open(windows, limit, moment) : windows.get(limit.budget)
+    return windows.size < MAX_BUDGETS ? this.#open(windows, limit, moment) : windows.get(budgetOf(limit, moment))
   }
 
   /** Gives the limit's window, which is a new one if it has none. */
-  #open (windows: Windows, { algorithm, budget, limit, timing }: Limit, { time, epoch }: Moment): Window {
+  #open (windows: Windows, limit: Limit, moment: Moment): Window {
+    const { time, epoch } = moment
+    const { timing } = limit
+    const budget = budgetOf(limit, moment)
     let window = windows.get(budget)
     if (window === undefined) {
       const id = String(++this.#windowsOpened)
       window = typeof timing === 'number'
-        ? openWindow(algorithm, id, time, timing, limit)
-        : openWindow(algorithm, id, epoch, timing.around(epoch)[1] - epoch, limit)
+        ? openWindow(limit, id, time, timing)
+        : openWindow(limit, id, epoch, timing.around(epoch)[1] - epoch)
       windows.set(ownCopy(budget), window)
     }
     return window
@@ -165,6 +173,11 @@ export class MemoryQuotas implements QuotaBackend, Table {
     if (windows.size === 0) this.#keys.delete(key)
     else this.#keys.set(this.#keys.expiryOf(key) === -Infinity ? ownCopy(key) : key, windows, endsAt)
   }
+}
+
+/** Completes the name of a calendar's budget with the end of its period. */
+function budgetOf ({ budget, timing }: Limit, { epoch }: Moment): string {
+  return typeof timing === 'number' ? budget : budget.replace('@', `@${timing.around(epoch)[1]}`)
 }
 
 function windowWithId (windows: Windows, id: string): Window | undefined {
@@ -183,9 +196,9 @@ function isCalendar (budget: string): boolean {
 
 function verdictOf (allowed: boolean, windows: Windows, limits: readonly Limit[], moment: Moment): Verdict {
   const readings = limits.map((limit): Reading => {
-    const { budget, cost, capacity, timing } = limit
+    const { cost, capacity, timing } = limit
     const time = typeof timing === 'number' ? moment.time : moment.epoch
-    const window = windows.get(budget)
+    const window = windows.get(budgetOf(limit, moment))
     if (window === undefined) {
       const resetInMs = typeof timing === 'number' ? 0 : timing.around(time)[1] - time
       return { limit, used: 0, resetInMs, roomInMs: resetInMs, windowId: '' }

@@ -5,7 +5,7 @@ import { type LineSettings, WaitingLine } from '../locks/locks.js'
 import { now } from '../runtime/time.js'
 import type { PageQuery } from '../store/pages.js'
 import type { Store } from '../store/store.js'
-import type { Limit, QuotaBackend, Use, Verdict } from './backend.js'
+import type { Limit, OpenWindow, QuotaBackend, Use, Verdict } from './backend.js'
 import { canEverFit, longestDelay } from './readings.js'
 import { Refusals } from './refusals.js'
 import { Settlement } from './settlement.js'
@@ -70,6 +70,11 @@ export class Meter {
   peek (key: string, limits: readonly Limit[]): Promise<Verdict> {
     this.#store.lifecycle.assertUsable()
     return this.#backend.peek(key, limits)
+  }
+
+  inspect (key: string): Promise<OpenWindow[]> {
+    this.#store.lifecycle.assertUsable()
+    return this.#backend.inspect(key)
   }
 
   async reset (key: string): Promise<boolean> {

@@ -4,7 +4,7 @@ import { keyFault } from '../common/keys.js'
 import {
   abortSignal, type Check, type Checks, integer, isRecord, oneOf, readOptions, refuse
 } from '../common/options.js'
-import { type Algorithm, type Limit, PLAIN_WINDOW } from './backend.js'
+import { type Algorithm, type Limit, nameBudget } from './backend.js'
 import { Calendar, type Period } from './calendar.js'
 
 const MAX_LIMITS = 16
@@ -29,18 +29,11 @@ interface TakeSettings extends LimitSettings {
 
 export const amount = integer({ min: 0 })
 
-const windowLength = duration()
-
-const window: Check<number> = (value, name) => {
-  if (typeof value !== 'string' || !/\d *mo/i.test(value)) return windowLength(value, name)
-  return refuse(name, 'a fixed length such as "30d" (a month is a "period" of the algorithm "calendar")', value)
-}
-
 export const limitChecks: Checks<LimitSettings> = {
   limit: amount,
   cost: amount,
   algorithm: oneOf('fixed', 'sliding', 'bucket', 'calendar'),
-  window,
+  window: duration(),
   burst: integer(),
   period: oneOf('hour', 'day', 'week', 'month', 'year'),
   timeZone: (value, name) => typeof value === 'string' ? value : refuse(name, 'the name of a time zone', value),
@@ -83,9 +76,7 @@ export function toLimit (settings: LimitSettings, name?: string): Limit {
   const timing = algorithm === 'calendar'
     ? Calendar.of(limitChecks.period(settings.period, `${path}period`) as Period, timeZone, settings.anchor, path)
     : limitChecks.window(settings.window, `${path}window`) as number
-  const budget = algorithm === 'fixed' && name === undefined
-    ? PLAIN_WINDOW
-    : `${algorithm} ${typeof timing === 'number' ? timing : timing.id} ${name ?? ''}`
+  const budget = nameBudget(algorithm, timing, name)
   // A bucket that never refills would lend its burst for good.
   return { name, algorithm, budget, cost, limit, capacity: limit === 0 ? 0 : burst ?? limit, timing }
 }
@@ -133,11 +124,24 @@ export function readTakeOptions (options: unknown): { limits: Limit[], wait: num
   return { limits: limitsIn(settings), wait: settings.wait, signal: settings.signal }
 }
 
+/** What a `peek` without a timing asks for: the key's one unnamed budget, of this algorithm if one is given. */
+export interface UnnamedLimit {
+  readonly limit: number
+  readonly algorithm: Algorithm | undefined
+}
+
 /** All the options of `take` are accepted, so that one object can serve both methods. */
-export function readPeekOptions (options: unknown): Limit[] {
+export function readPeekOptions (options: unknown): Limit[] | UnnamedLimit {
   const settings = readOptions(options, takeChecks, takeDefaults)
-  if (settings.limits === undefined && (settings.algorithm ?? 'fixed') === 'fixed') settings.window ??= 1
-  return limitsIn(settings)
+  const { limits, window, burst, period, timeZone, anchor, limit, algorithm } = settings
+  if ((limits ?? window ?? burst ?? period ?? timeZone ?? anchor) !== undefined) return limitsIn(settings)
+  return { limit: amount(limit, 'limit'), algorithm }
+}
+
+/** Refuses what looks like a choice of limits after the key. An index passes, so that `map` can call `reset`. */
+export function assertWholeReset (choice: unknown): void {
+  if (choice === undefined || typeof choice === 'number') return
+  throw new InvalidOption('reset() forgets every limit of the key, and takes nothing after the key')
 }
 
 /** Checks the real costs for `settle`, and gives one for each limit. A limit that is not named keeps its `latest`. */

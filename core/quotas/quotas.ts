@@ -1,9 +1,12 @@
+import { InvalidOption } from '../common/errors.js'
 import { toKey } from '../common/keys.js'
 import { readOptions } from '../common/options.js'
 import { type ListOptions, type Page, pageChecks, pageDefaults } from '../store/pages.js'
-import { type OpenWindow, PLAIN_WINDOW, readBudget, type Reading, type Verdict } from './backend.js'
+import { type OpenWindow, readBudget, type Reading, type Verdict } from './backend.js'
 import type { Meter } from './meter.js'
-import { assertWholeRefund, readActualCosts, readPeekOptions, readTakeOptions } from './options.js'
+import {
+  assertWholeRefund, assertWholeReset, readActualCosts, readPeekOptions, readTakeOptions, type UnnamedLimit
+} from './options.js'
 import { delayOf, remainingOf, retryAfterOf, tightestOf } from './readings.js'
 import type { Settlement } from './settlement.js'
 import type { QuotaResult, Quotas, QuotaState, QuotaUsage } from './types.js'
@@ -32,16 +35,19 @@ export function createQuotas (meter: Meter): Quotas {
       }
     },
 
-    async peek (key: unknown, options: unknown): Promise<QuotaState> {
+    async peek (given: unknown, options: unknown): Promise<QuotaState> {
       const limits = readPeekOptions(options)
-      const verdict = await meter.peek(toQuotaKey(key), limits)
+      const key = toQuotaKey(given)
+      if (!Array.isArray(limits)) return unnamedStateOf(key, await meter.inspect(key), limits)
+      const verdict = await meter.peek(key, limits)
       return figuresOf(verdict, (reading): QuotaState => {
         const resetAt = reading.resetInMs === 0 ? null : verdict.time + reading.resetInMs
         return { remaining: remainingOf(reading), used: reading.used, resetAt }
       })
     },
 
-    async reset (key: unknown): Promise<boolean> {
+    async reset (key: unknown, choice?: unknown): Promise<boolean> {
+      assertWholeReset(choice)
       return await meter.reset(toQuotaKey(key))
     },
 
@@ -54,9 +60,24 @@ export function createQuotas (meter: Meter): Quotas {
   return quotas as Quotas
 }
 
+function unnamedStateOf (key: string, windows: OpenWindow[], { limit, algorithm }: UnnamedLimit): QuotaState {
+  const [window, ...others] = windows.filter(({ budget }) => {
+    const found = readBudget(budget)
+    return found.name === null && found.algorithm === (algorithm ?? found.algorithm)
+  })
+  if (window === undefined) return { remaining: limit, used: 0, resetAt: null }
+  if (others.length > 0) {
+    const message = `The quota key has ${others.length + 1} budgets without a name, so "limit" alone does not say `
+      + 'which to read. Give peek() the options of the take, such as { limit: 100, window: "1d" }.'
+    throw Object.assign(new InvalidOption(message), { key })
+  }
+  const { used, burst = limit, endsAt } = window
+  return { remaining: limit === 0 ? 0 : Math.max(0, burst - used), used, resetAt: endsAt }
+}
+
 function usageOf (windows: OpenWindow[]): QuotaUsage['limits'] {
-  return windows.sort(([a], [b]) => a < b ? -1 : 1).map(([budget, used, limit, resetAt]) => {
-    return { ...readBudget(budget), used, limit: budget === PLAIN_WINDOW ? null : limit, resetAt }
+  return windows.sort((a, b) => a.budget < b.budget ? -1 : 1).map(({ budget, used, limit, endsAt }) => {
+    return { ...readBudget(budget), used, limit, resetAt: endsAt }
   })
 }
 

@@ -3,11 +3,11 @@ import type { LineRequest, LockReply } from '../locks/backend.js'
 import type { Page, PageQuery } from '../store/pages.js'
 import type { Argument, Undo } from '../store/redis/call.js'
 import type { RedisEngine } from '../store/redis/engine.js'
-import { keyIn } from '../store/redis/keyspace.js'
+import { keyIn, type Tag } from '../store/redis/keyspace.js'
 import { type Operation, rarely, Script } from '../store/redis/script.js'
 import {
-  type Change, type Changed, type Limit, type OpenWindow, PLAIN_WINDOW, type QuotaBackend, type Reading, tooManyBudgets,
-  type Use, type Verdict
+  type Change, type Changed, type Limit, type OpenWindow, type QuotaBackend, type Reading, tooManyBudgets, type Use,
+  type Verdict
 } from './backend.js'
 import type { Boundaries, Calendar } from './calendar.js'
 import lua from './lua.generated.js'
@@ -31,13 +31,13 @@ const inspect = script.operation<[false, ...unknown[][]]>('inspect', { priority:
 /** The second try goes by Redis's own time, so only a clock that keeps jumping needs more. */
 const CALENDAR_TRIES = 4
 
-/** Giving back opens no window, so any period will do for it. */
+/** Giving back finds its window by its ID, so any period will do for it. */
 const ANY_TIME: Boundaries = [0, Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER]
 
 /** Quotas on Redis, under keys that start with `space`. Its script starts in lua/budgets.lua. */
 export class RedisQuotas implements QuotaBackend {
   readonly #redis: RedisEngine
-  readonly #spaces: { line: string, plain: string, others: string }
+  readonly #spaces: { line: string, windows: string, old: string }
   /** How far Redis's clock is ahead of this one, as far as a calendar has had to find out. */
   #skew = 0
   /** A guard's calls mostly have the same limits. Their boundaries will do until Redis asks for others. */
@@ -45,7 +45,7 @@ export class RedisQuotas implements QuotaBackend {
 
   constructor (redis: RedisEngine, space: string) {
     this.#redis = redis
-    this.#spaces = { line: `${space}-line`, plain: space, others: `${space}-limits` }
+    this.#spaces = { line: `${space}-line`, windows: `${space}-limits`, old: space }
   }
 
   take (key: string, { limits, skippable }: Use, request?: LineRequest): Promise<Verdict> {
@@ -75,21 +75,28 @@ export class RedisQuotas implements QuotaBackend {
     return this.#call(peek, key, limits, [], toVerdict)
   }
 
+  async inspect (key: string): Promise<OpenWindow[]> {
+    const tag = this.#redis.keyspace.tagOf(key)
+    const [, ...found] = await this.#redis.call(inspect, tag, this.#keysOf(tag, key), [])
+    return found.map(([budget, used, limit, burst, endsAt]) => ({
+      budget: String(budget),
+      used: Number(used),
+      limit: Number(limit) || null,
+      burst: Number(burst) || undefined,
+      endsAt: Number(endsAt)
+    }))
+  }
+
   reset (key: string): Promise<boolean> {
     const tag = this.#redis.keyspace.tagOf(key)
-    return this.#redis.call(reset, tag, Object.values(this.#spaces).map((space) => keyIn(tag, space, key)), [])
+    return this.#redis.call(reset, tag, this.#keysOf(tag, key), [])
   }
 
   async list (query: PageQuery): Promise<Page<{ key: string, windows: OpenWindow[] }>> {
-    const { plain, others } = this.#spaces
-    const page = await this.#redis.scanner.page([plain, others], {
+    const page = await this.#redis.scanner.page([this.#spaces.old, this.#spaces.windows], {
       ...query,
       describe: async (key) => {
-        const tag = this.#redis.keyspace.tagOf(key)
-        const [, ...found] = await this.#redis.call(inspect, tag, [keyIn(tag, plain, key), keyIn(tag, others, key)], [])
-        const windows = found.map(([budget, used, limit, endsAt]): OpenWindow => {
-          return [String(budget), Number(used), Number(limit), Number(endsAt)]
-        })
+        const windows = await this.inspect(key)
         return windows.length > 0 ? { key, windows } : undefined
       }
     })
@@ -101,9 +108,8 @@ export class RedisQuotas implements QuotaBackend {
     operation: Operation<Reply>, key: string, limits: readonly Limit[], rest: readonly Argument[],
     decode: (reply: Reply, limits: readonly Limit[]) => Answer, undo?: Undo<Reply>
   ): Promise<Answer> {
-    const { line, plain, others } = this.#spaces
     const tag = this.#redis.keyspace.tagOf(key)
-    const keys = [keyIn(tag, line, key), keyIn(tag, limits[0]?.budget === PLAIN_WINDOW ? plain : others, key)]
+    const keys = this.#keysOf(tag, key)
     for (let tries = 0; tries < CALENDAR_TRIES; tries++) {
       const args = [this.#encode(limits), ...rest]
       const reply = await this.#redis.call(operation, tag, keys, args, undo)
@@ -113,6 +119,11 @@ export class RedisQuotas implements QuotaBackend {
       this.#encoded = undefined
     }
     throw new StoreUnavailable('The clock of Redis keeps jumping, so a calendar limit has no period')
+  }
+
+  #keysOf (tag: Tag, key: string): string[] {
+    const { line, windows, old } = this.#spaces
+    return [keyIn(tag, line, key), keyIn(tag, windows, key), keyIn(tag, old, key)]
   }
 
   #encode (limits: readonly Limit[]): string {

@@ -48,5 +48,5 @@ export class Refusals {
 
 function isSame (one: Limit, other: Limit | undefined): boolean {
   return one.budget === other?.budget && one.cost === other.cost && one.limit === other.limit
-    && one.capacity === other.capacity
+    && one.capacity === other.capacity && one.timing === other.timing
 }

@@ -39,7 +39,7 @@ interface CalendarTiming {
   algorithm: 'calendar'
   /** Weeks start on Monday, unless there is an `anchor`. */
   period: 'hour' | 'day' | 'week' | 'month' | 'year'
-  /** An IANA name, such as `'Europe/Berlin'`. Default: `'UTC'`. */
+  /** An IANA name, such as `'Europe/Berlin'`, and no abbreviation. Default: `'UTC'`. */
   timeZone?: string | undefined
   /** A billing date from which the periods count. A string is ISO 8601, in `timeZone` by default. Default: none. */
   anchor?: Date | string | undefined
@@ -120,7 +120,7 @@ export interface QuotaUsage {
     name: string | null
     algorithm: 'fixed' | 'sliding' | 'bucket' | 'calendar'
     used: number
-    /** That of the latest take. It is `null` for a fixed window without a name, which does not store it. */
+    /** That of the latest take. It is `null` for an unnamed fixed window that only version 1 has counted in. */
     limit: number | null
     /** When nothing of `used` counts any more, in epoch milliseconds. */
     resetAt: number
@@ -137,7 +137,7 @@ export interface Quotas {
   take (key: Key, options: QuotaTakeOptions): Promise<QuotaResult>
   /** What is left of each limit, without counting anything. */
   peek<Name extends string> (key: Key, options: { limits: Record<Name, QuotaLimit> }): Promise<NamedState<Name>>
-  /** What is left, without counting anything. One fixed window needs only its `limit`. */
+  /** What is left, without counting anything. `limit` alone reads the key's one budget that has no name. */
   peek (key: Key, options: QuotaLimits | { limit: number }): Promise<QuotaState>
   /** Forgets what every limit of the key has counted. Gives `false` if there was nothing. */
   reset (key: Key): Promise<boolean>

@@ -1,5 +1,5 @@
 import { LONGEST } from '../common/durations.js'
-import type { Algorithm } from './backend.js'
+import type { Limit } from './backend.js'
 
 // The algorithms of the memory store. lua/algorithms.lua has the same ones.
 
@@ -10,6 +10,8 @@ export abstract class Window {
   endsAt: number
   /** That of the latest take. */
   limit: number
+  /** That of a bucket's latest take, if it differs from `limit`. */
+  burst: number | undefined
 
   constructor (id: string, endsAt: number, limit: number) {
     this.id = id
@@ -22,9 +24,11 @@ export abstract class Window {
     return 200
   }
 
-  /** Forgets what no longer counts at `time`. From then on the budget has this `limit`, unless it is 0. */
-  age (_time: number, limit: number): void {
-    this.limit = limit || this.limit
+  /** Forgets what no longer counts at `time`. From then on the budget has the limit of `take`, unless that is 0. */
+  age (_time: number, take?: Limit): void {
+    if (take === undefined || take.limit === 0) return
+    this.limit = take.limit
+    this.burst = take.capacity === take.limit ? undefined : take.capacity
   }
 
   add (amount: number, _time: number): void {
@@ -67,8 +71,8 @@ class SlidingWindow extends Window {
     return 400 + 80 * this.#groups.length
   }
 
-  override age (time: number, limit: number): void {
-    super.age(time, limit)
+  override age (time: number, take?: Limit): void {
+    super.age(time, take)
     for (let oldest = this.#groups[0]; oldest !== undefined && oldest.endsAt <= time; oldest = this.#groups[0]) {
       this.used -= oldest.amount
       this.#groups.shift()
@@ -121,12 +125,12 @@ class BucketWindow extends Window {
     this.#refilledAt = time
   }
 
-  override age (time: number, limit: number): void {
+  override age (time: number, take?: Limit): void {
     const parts = this.#parts + (time - this.#refilledAt) * this.limit
     this.#parts = parts % this.#length
     this.used -= Math.round((parts - this.#parts) / this.#length)
     this.#refilledAt = time
-    super.age(time, limit)
+    super.age(time, take)
     this.endsAt = this.fallsTo(0)
   }
 
@@ -146,8 +150,11 @@ class BucketWindow extends Window {
 }
 
 /** An empty window. For a calendar, `length` is what is left of the period. */
-export function openWindow (algorithm: Algorithm, id: string, time: number, length: number, limit: number): Window {
-  if (algorithm === 'sliding') return new SlidingWindow(id, time, length, limit)
-  if (algorithm === 'bucket') return new BucketWindow(id, time, length, limit)
-  return new FixedWindow(id, time + length, limit)
+export function openWindow (take: Limit, id: string, time: number, length: number): Window {
+  const { algorithm, limit } = take
+  const window = algorithm === 'sliding'
+    ? new SlidingWindow(id, time, length, limit)
+    : algorithm === 'bucket' ? new BucketWindow(id, time, length, limit) : new FixedWindow(id, time + length, limit)
+  window.age(time, take)
+  return window
 }

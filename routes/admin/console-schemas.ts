@@ -116,7 +116,7 @@ export const AdminQuotasResponseSchema = pageOf(Type.Object({
     name: Type.Unsafe<string | null>({ type: ['string', 'null'] }),
     algorithm: oneOf('fixed', 'sliding', 'bucket', 'calendar'),
     used: Type.Number(),
-    limit: Type.Unsafe<number | null>({ type: ['number', 'null'], description: 'Null for an unnamed fixed window.' }),
+    limit: Type.Unsafe<number | null>({ type: ['number', 'null'], description: 'Null if it is not stored.' }),
     resetAt: time
   }))
 }))

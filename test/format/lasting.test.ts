@@ -162,7 +162,7 @@ afterUpgrade('kept responses are replayed to the same request, and to no other',
 
 afterUpgrade('a quota counts on in its window, and takes refunds', async (t, { app, facts }) => {
   const { quotas } = app
-  const take = (cost: number) => quotas.take('export:ana', { limit: 10, window: '1h', cost })
+  const take = (cost: number) => quotas.take('export:ana', { limit: 10, window: LONG, cost })
   t.has(await take(4), { allowed: false, remaining: 3 })
   const use = await take(2)
   t.has(use, { allowed: true, remaining: 1, resetAt: facts.quotaResetAt })

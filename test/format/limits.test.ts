@@ -22,10 +22,10 @@ tap.test('a waiter keeps its place', async (t) => {
 })
 
 // No period lasts for decades, so only the budget's name is held fixed here.
-tap.test('a calendar is stored under its period, zone and anchor', async (t) => {
+tap.test('a calendar is stored under its period and the end of that', async (t) => {
   const month = { algorithm: 'calendar', limit: 5, period: 'month', timeZone: 'Asia/Tokyo', anchor: '2026-01-31' }
-  await app.quotas.take('billed', { limits: { month } })
+  const { resetAt } = await app.quotas.take('billed', { limits: { month } })
   const redis = server.client()
   const [key] = await redis.keys('*:quota-limits:billed')
-  t.match(await redis.get(key), 'calendar month,asia/tokyo,1769817600000 month')
+  t.match(await redis.get(key), `calendar month@${resetAt} month`)
 })

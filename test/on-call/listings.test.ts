@@ -93,9 +93,9 @@ eachBackend(async (t, backend) => {
     const plain = await quotas.take('key', { limit: 7, window: '1h', cost: 3 })
     const [{ limits: listed }, ...others] = await itemsOf(quotas.list)
     t.strictSame([listed.map(({ resetAt, ...rest }) => rest), others], [[
-      { name: null, algorithm: 'fixed', used: 3, limit: null },
       { name: 'burst', algorithm: 'bucket', used: 2, limit: 1 },
       { name: 'the month', algorithm: 'calendar', used: 2 ** 49 + 1, limit: 2 ** 50 },
+      { name: null, algorithm: 'fixed', used: 3, limit: 7 },
       { name: 'minute', algorithm: 'sliding', used: 1, limit: 5 }
     ], []])
     t.ok(listed.every(({ name, resetAt }) => Math.abs(resetAt - (named.limits[name] ?? plain).resetAt) <= 2))

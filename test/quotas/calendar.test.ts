@@ -21,6 +21,30 @@ eachBackend((t, backend) => {
     t.has(await a.quotas.peek('k', limit), { used: 1 }, 'a refund stays in its own period')
   })
 
+  t.test('calendars whose periods end together share a budget, however they are written', async (t) => {
+    const { quotas } = await backend.app(t)
+    const year = { algorithm: 'calendar', limit: 9, period: 'year', anchor: '2024-02-28T12:34' }
+    const spellings = [
+      { timeZone: 'Asia/Kolkata' }, { timeZone: 'Asia/Calcutta' }, { timeZone: 'Asia/Colombo' },
+      { timeZone: 'Asia/Kolkata', anchor: '2025-02-28T12:34' }, { anchor: '2024-02-28T07:04' }
+    ]
+    for (const [index, spelling] of spellings.entries()) {
+      t.has(await quotas.take('k', { ...year, ...spelling }), { remaining: 8 - index })
+    }
+    t.has(await quotas.take('k', { ...year, timeZone: 'Asia/Karachi' }), { remaining: 8 })
+    t.has(await quotas.take('k', { limits: { '@ $&': { ...year, timeZone: 'Asia/Kolkata' } } }), { remaining: 8 })
+    t.same((await quotas.list()).items[0].limits.map(({ name }) => name), [null, '@ $&', null])
+  })
+
+  t.test('a day and a week that end together are two budgets', async (t) => {
+    const { quotas } = await backend.app(t)
+    const anchor = new Date(Date.now() + HOUR)
+    for (const period of ['day', 'week']) {
+      const use = await quotas.take('k', { algorithm: 'calendar', limit: 1, period, anchor })
+      t.has(use, { allowed: true, resetAt: anchor.getTime() })
+    }
+  })
+
   if (backend.kind === 'memory') return
   for (const days of [1, -1, 400]) {
     t.test(`Redis's clock picks the period for an instance that is ${days} days off`, async (t) => {
@@ -122,6 +146,15 @@ for (const [what, start, timing, ends] of [
 ]) {
   tap.test(what, async (t) => t.same(await endsFrom(t, start, timing, ends.split(' ').length), ends.split(' ')))
 }
+
+tap.test('an abbreviation is refused as a time zone, unless it can mean nothing else', async (t) => {
+  const day = (zone: string) => Calendar.of('day', zone, undefined, '')
+  for (const zone of ['BST', 'IST', 'CST', 'EST', 'MST', 'PST', 'AST', 'SST', 'ART', 'ECT', 'EDT', 'CEST', ' bst ']) {
+    t.throws(() => day(zone), { code: 'FST_COORD_INVALID_OPTION', message: /abbreviation/ }, zone)
+  }
+  const names = ['UTC', 'GMT', 'CET', 'EET', 'WET', 'HST', 'Cuba', 'NZ', 'EST5EDT', 'Etc/GMT+5', 'US/Eastern']
+  t.doesNotThrow(() => [...names, ...Intl.supportedValuesOf('timeZone')].map(day))
+})
 
 const ZONES = [
   'UTC', 'America/New_York', 'America/Havana', 'America/Santiago', 'Europe/London', 'Africa/Casablanca', 'Asia/Beirut',

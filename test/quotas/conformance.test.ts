@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { titleRoutes } from '../../index.js'
 import { code } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
@@ -82,6 +83,21 @@ eachBackend((t, backend) => {
       headers: { 'retry-after': /^(29\d|300)$/ },
       body: /FST_COORD_QUOTA_EXCEEDED/
     })
+  })
+
+  t.test('no key of the app shares a budget with the limiter of the title routes', async (t) => {
+    const app = await backend.app(t, {}, (app) => {
+      return app.register(titleRoutes, { user: 'trusted', rateLimit: { max: 3, timeWindow: '5m' } })
+    })
+    const left = async () => (await app.inject('/check-access?userId=a&titleId=A')).headers['x-ratelimit-remaining']
+    t.equal(await left(), '2')
+    const digest = /[\w-]{43}$/.exec((await backend.keys(app)).find((key) => key.includes('rate')))[0]
+    t.same((await app.quotas.list()).items, [])
+    for (const key of [digest, `rate:${digest}`, `rate-limits:${digest}`]) {
+      t.match(await app.quotas.take(key, three), { remaining: 2 })
+      await app.quotas.reset(key)
+    }
+    t.equal(await left(), '1')
   })
 
   t.test('the guard refunds after a 5xx, or as refundIf says', async (t) => {

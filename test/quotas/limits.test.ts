@@ -117,20 +117,40 @@ eachBackend((t, backend) => {
     const hour = { limit: 1, window: '1h' }
     const calendar = { algorithm: 'calendar', limit: 1, period: 'year' }
     const budgets = [
-      hour, { limits: { a: hour } }, { limits: { b: hour } }, { limits: { a: { ...hour, window: '2h' } } },
+      hour, { ...hour, window: '2h' },
+      { limits: { a: hour } }, { limits: { b: hour } }, { limits: { a: { ...hour, window: '2h' } } },
       { ...hour, algorithm: 'sliding' }, { ...hour, algorithm: 'bucket' }, calendar, { ...calendar, period: 'month' },
       { ...calendar, timeZone: 'Asia/Tokyo' }, { ...calendar, anchor: '2020-05-05' }
     ]
     for (const options of budgets) t.equal((await app.quotas.take('k', options)).allowed, true)
     const same = [
-      { ...hour, window: '2h' }, { limits: { a: { ...hour, window: '60 minutes' } } },
-      { ...calendar, timeZone: 'Etc/UTC' },
+      { ...hour, window: 3_600_000 }, { limits: { a: { ...hour, window: '60 minutes' } } },
+      { ...calendar, timeZone: 'Etc/UTC' }, { ...calendar, timeZone: 'Japan' }, { ...calendar, anchor: '2023-05-05' },
       { ...calendar, timeZone: ' asia/TOKYO' }, { ...calendar, anchor: new Date('2020-05-05T00:00:00Z') },
       { ...calendar, anchor: '2020-05-05 02:00:00+02:00' }
     ]
     for (const options of [...budgets, ...same]) t.equal((await app.quotas.take('k', options)).allowed, false)
     t.same([await app.quotas.reset('k'), await app.quotas.reset('k')], [true, false])
     t.same(await backend.keys(app), [])
+  })
+
+  t.test('two unnamed fixed windows on one key each keep their own count', async (t) => {
+    const { quotas } = await backend.app(t)
+    const [daily, hourly] = [{ limit: 100, window: '1d' }, { limit: 5, window: '1h' }]
+    await quotas.take('k', { ...daily, cost: 5 })
+    const use = await quotas.take('k', hourly)
+    t.has(use, { allowed: true, remaining: 4 })
+    t.has((await quotas.list()).items[0].limits, [{ name: null, used: 1, limit: 5 }, { used: 5, limit: 100 }])
+    await use.refund()
+    t.has([await quotas.peek('k', daily), await quotas.peek('k', hourly)], [{ used: 5 }, { used: 0 }])
+  })
+
+  t.test('reset refuses a choice of limits, which it would ignore', async (t) => {
+    const { quotas } = await backend.app(t)
+    const limits = { burst: lasting('fixed', 9), month: lasting('calendar', 9) }
+    await quotas.take('k', { limits })
+    for (const choice of ['burst', { limits }]) await t.rejects(quotas.reset('k', choice), invalid(/every limit/))
+    t.same(await Promise.all(['k', 'other'].map(quotas.reset)), [true, false])
   })
 
   t.test('a key lasts as long as its longest window', async (t) => {
@@ -159,7 +179,9 @@ eachBackend((t, backend) => {
     await Promise.all(Array.from({ length: 64 }, (_, i) => quotas.take('k', { limits: { a: sliding(i) } })))
     await t.rejects(quotas.take('k', { limits: { a: sliding(0), b: sliding(0) } }), invalid(/more than 64 budgets/))
     t.has(await quotas.take('k', { limits: { a: sliding(0) } }), { allowed: true, remaining: 3 })
-    t.has(await quotas.take('k', { limit: 1, window: HOUR }), { allowed: true })
+    const error = await quotas.take('k', { limit: 1, window: HOUR }).catch((err) => err)
+    t.match(error, { ...invalid(/more than 64 budgets.*"calendar"/), key: 'k' })
+    t.notMatch(error.message, /"k"/, 'a guard\'s caller may see the message, so it does not show the key')
   })
 
   t.test('a mistake is an error that names it, and charges nothing', async (t) => {
@@ -168,7 +190,9 @@ eachBackend((t, backend) => {
     const many = Object.fromEntries(Array.from({ length: 17 }, (_, i) => [i, hour]))
     for (const [options, message] of [
       [{ ...month, timeZone: 'Mars/Olympus' }, /"timeZone".*Mars\/Olympus/],
+      [{ ...month, timeZone: 'BST' }, /"timeZone".*abbreviation.*BST/],
       [{ ...month, timeZone: '' }, /"timeZone"/],
+      [{ limit: 1, window: '1M' }, /"window".*"1m".*"calendar"/],
       [{ limit: 1, window: '1 month' }, /"window".*"calendar"/],
       [{ ...month, anchor: '2026-02-30' }, /"anchor".*2026-02-30/],
       [{ ...month, anchor: '01/02/2026' }, /"anchor".*01\/02\/2026/],

@@ -47,7 +47,9 @@ t.test('operations of one turn share script calls, and one that fails does not f
   const { server, proxy, victim } = await startRivals(t)
   const client = server.client()
   await victim.quotas.take(0, quota)
-  await client.set((await client.keys('*:quota:0'))[0], 'not a window')
+  // A take that finds no window looks for a hash under the old name.
+  const [stored] = await client.keys('*:quota-limits:0')
+  await client.rename(stored, stored.replace('quota-limits', 'quota'))
   proxy.scriptCalls = 0
   const results = await Promise.allSettled(Array.from({ length: 64 }, (_, key) => victim.quotas.take(key, quota)))
   t.equal(proxy.scriptCalls, 2)

@@ -16,6 +16,7 @@
 local ENDS, ID, LIMIT, USED = 1, 2, 3, 4
 
 local floor, max, min = math.floor, math.max, math.min
+local MAX_SAFE_INTEGER = 9007199254740991
 
 -- A calendar is such a window too, whose length is what is left of the period.
 local fixed = {}
@@ -98,8 +99,9 @@ end
 
 -- A bucket's window lasts until it is full again. It counts in integers, so nothing drifts: a unit has as many parts as
 -- the length has milliseconds, and LIMIT parts come back in each. PARTS of the next unit had come at REFILLED.
+-- BURST is that of the latest take, if it differs from LIMIT. No other window has that field.
 local bucket = {}
-local REFILLED, PARTS = 5, 6
+local REFILLED, PARTS, BURST = 5, 6, 7
 local HUNDRED_YEARS = 3155760000000
 
 function bucket.open(window)

@@ -1,4 +1,5 @@
--- The operations of a quota. The first key of each is the lock that is the quota's line; see waiting.lua.
+-- The operations of a quota. Each has three keys: the lock that is the quota's line (see waiting.lua), the windows (see
+-- stored.lua), and the key in which earlier versions kept one of them (see migration.lua).
 --
 -- The limits of a call are one argument: a list in JSON. A limit is { budget, algorithm, cost, limit, capacity,
 -- timing }, as `Limit` in backend.ts describes. A calendar's timing is three boundaries, between which Redis's time
@@ -10,15 +11,16 @@
 -- include ../../store/redis/lua/prelude.lua
 -- include ./algorithms.lua
 -- include ./stored.lua
+-- include ./migration.lua
 
-local BUDGET, ALGORITHM, COST, NEW_LIMIT, CAPACITY, TIMING = 1, 2, 3, 4, 5, 6
+local BUDGET, ALGORITHM, COST, NEW_LIMIT, CAPACITY, TIMING, NEW_BURST = 1, 2, 3, 4, 5, 6, 7
 local MAX_BUDGETS = 64
-local MAX_SAFE_INTEGER = 9007199254740991
 
 -- The calls of a batch mostly have the same limits.
 local decoded = {}
 
--- Gives the limits, each calendar with what is left of its period as its timing, or nothing if it has no period.
+-- Gives the limits, or nothing if a calendar has no period. A calendar gets the end of its period in its budget's name,
+-- and what is left of that period as its timing.
 local function decode(text)
   if decoded[text] then return decoded[text] end
   local limits = cjson.decode(text)
@@ -27,7 +29,10 @@ local function decode(text)
     if limit[ALGORITHM] == 'calendar' then
       local start, ends, nextEnds = unpack(limit[TIMING])
       if now < start or now >= nextEnds then return nil end
-      limit[TIMING] = (now < ends and ends or nextEnds) - now
+      if now >= ends then ends = nextEnds end
+      limit[BUDGET], limit[TIMING] = string.gsub(limit[BUDGET], '@', '@' .. digits(ends), 1), ends - now
+    elseif limit[CAPACITY] ~= limit[NEW_LIMIT] then
+      limit[NEW_BURST] = limit[CAPACITY]
     end
   end
   decoded[text] = limits
@@ -35,11 +40,11 @@ local function decode(text)
 end
 
 -- Gives the open windows of a key, with those of `limits` up to date.
-local function read(key, limits)
-  local windows = load(key, limits[1])
+local function read(key, oldKey, limits)
+  local windows = load(key)
   for i = 1, #limits do
     local limit = limits[i]
-    local window = windows[limit[BUDGET]]
+    local window = windows[limit[BUDGET]] or migrate(key, oldKey, windows, limit[BUDGET])
     if window then
       algorithms[limit[ALGORITHM]].age(window, limit[TIMING])
       if window[USED] <= 0 then windows[limit[BUDGET]] = nil end
@@ -56,6 +61,7 @@ local function open(windows, limit)
   local window = { 0, digits(micros) .. '.' .. windowsOpened, max(1, limit[NEW_LIMIT]), 0 }
   windows[limit[BUDGET]] = window
   algorithms[limit[ALGORITHM]].open(window, limit[TIMING])
+  window[BURST] = limit[NEW_BURST]
   return window
 end
 
@@ -91,8 +97,8 @@ local function verdict(allowed, windows, limits)
 end
 
 -- Counts every cost, if the caller is first and each has room. Gives the verdict, or { 'budgets' } for too many.
-local function decide(key, limits, isFirst)
-  local windows = read(key, limits)
+local function decide(key, oldKey, limits, isFirst)
+  local windows = read(key, oldKey, limits)
   local allowed, changed, missing = isFirst, false, 0
   for i = 1, #limits do
     local limit = limits[i]
@@ -100,9 +106,9 @@ local function decide(key, limits, isFirst)
     if limit[COST] > limit[CAPACITY] - (window and window[USED] or 0) then allowed = false end
     if not window then
       missing = missing + 1
-    elseif window[LIMIT] ~= limit[NEW_LIMIT] and limit[NEW_LIMIT] > 0 then
+    elseif (window[LIMIT] ~= limit[NEW_LIMIT] or window[BURST] ~= limit[NEW_BURST]) and limit[NEW_LIMIT] > 0 then
       -- Even a take that is refused brings its limit, since a bucket refills at the new rate from now on.
-      window[LIMIT], changed = limit[NEW_LIMIT], true
+      window[LIMIT], window[BURST], changed = limit[NEW_LIMIT], limit[NEW_BURST], true
       if limit[ALGORITHM] == 'bucket' then bucket.change(window, limit[TIMING], 0) end
     end
   end
@@ -121,19 +127,18 @@ local function decide(key, limits, isFirst)
       end
     end
   end
-  if changed then save(key, windows, missing > 0) end
+  if changed then save(key, windows) end
   return verdict(allowed, windows, limits)
 end
 
 -- Counts a use if it fits and nobody waits.
 --
--- keys       the line, the windows
 -- arguments  the limits
 -- reply      a verdict
 
-function ops.take(line, key, text)
+function ops.take(line, key, oldKey, text)
   local limits = decode(text)
-  if limits then return decide(key, limits, fetched[key] ~= nil or call('EXISTS', line) == 0) end
+  if limits then return decide(key, oldKey, limits, fetched[key] ~= nil or call('EXISTS', line) == 0) end
   fetched[key] = nil
   return { 'time', now }
 end
@@ -141,30 +146,29 @@ end
 -- Where nobody waits, two commands read for a whole run of takes. They are then decided one by one.
 function bulk.take(keys)
   local lines, windows = {}, {}
-  for i = 1, #keys / 2 do lines[i], windows[i] = keys[2 * i - 1], keys[2 * i] end
+  for i = 1, #keys / 3 do lines[i], windows[i] = keys[3 * i - 2], keys[3 * i - 1] end
   if call('EXISTS', unpack(lines)) > 0 then return end
   local stored = call('MGET', unpack(windows))
   for i = 1, #windows do fetched[windows[i]] = stored[i] end
 end
 
--- Reads budgets without counting anything. It has the keys, arguments and reply of `take`.
+-- Reads budgets without counting anything. It has the arguments and reply of `take`.
 
-function ops.peek(_, key, text)
+function ops.peek(_, key, oldKey, text)
   local limits = decode(text)
   if not limits then return { 'time', now } end
-  return verdict(false, read(key, limits), limits)
+  return verdict(false, read(key, oldKey, limits), limits)
 end
 
 -- Changes what a take counted, as `settle` in backend.ts describes.
 --
--- keys       the line, the windows
 -- arguments  a limit for each change, with the amount as its cost; for each the ID of its window; for each its time
 -- reply      { true, now, false }, followed for each change by how far the count moved, unsigned, and the window's ID
 
-function ops.settle(line, key, text, ids, times)
+function ops.settle(line, key, oldKey, text, ids, times)
   local limits = decode(text)
   if not limits then return { 'time', now } end
-  local windows, reply, freed = read(key, limits), { true, now, false }, false
+  local windows, reply, freed = read(key, oldKey, limits), { true, now, false }, false
   for i = 1, #limits do
     local limit = limits[i]
     local amount, window, moved = limit[COST], nil, 0
@@ -183,17 +187,16 @@ function ops.settle(line, key, text, ids, times)
     end
     reply[2 * i + 2], reply[2 * i + 3] = moved < 1e14 and moved or digits(moved), window and window[ID] or ''
   end
-  save(key, windows, true)
+  save(key, windows)
   if freed and call('EXISTS', line) == 1 then rare().wakeFirst(line) end
   return reply
 end
 
 -- Closes every window of a key.
 --
--- keys   the line, and both keys that hold windows
 -- reply  whether there was one
 
-function ops.reset(line, plain, others)
+function ops.reset(line, key, oldKey)
   if call('EXISTS', line) == 1 then rare().wakeFirst(line) end
-  return call('DEL', plain, others) > 0
+  return call('DEL', key, oldKey) > 0
 end

@@ -1,21 +1,25 @@
--- Reads every budget of a key, for operators.
+-- Reads every budget of a key, and changes nothing.
 --
--- keys   both keys that hold windows
--- reply  false, and then for each budget: its name, what is used, its limit and its end
+-- keys   those of budgets.lua
+-- reply  false, and then for each budget: its name, what is used, its limit and its burst (0 for none), and its end
 
 -- include ../../store/redis/lua/prelude.lua
 -- include ./algorithms.lua
 -- include ./stored.lua
+-- include ./migration.lua
 
-function ops.inspect(plain, others)
-  local windows, reply = load(others, {}), { false }
-  windows[PLAIN_WINDOW] = load(plain, { PLAIN_WINDOW, false, false, 0 })[PLAIN_WINDOW]
+function ops.inspect(_, key, oldKey)
+  local windows, reply = load(key), { false }
+  renameOldCalendars(windows)
+  local oldBudget, oldWindow = readOldWindow(oldKey)
+  if oldBudget then windows[oldBudget] = windows[oldBudget] or oldWindow end
   for budget, window in pairs(windows) do
     local algorithm, length = string.match(budget, '^(%a+) (%d+) ')
     if algorithm then algorithms[algorithm].age(window, tonumber(length)) end
     -- cjson would round a large number.
     if window[USED] > 0 then
-      reply[#reply + 1] = { budget, digits(window[USED]), digits(window[LIMIT]), window[ENDS] }
+      local limit, burst = digits(window[LIMIT]), digits(window[BURST] or 0)
+      reply[#reply + 1] = { budget, digits(window[USED]), limit, burst, window[ENDS] }
     end
   end
   return reply

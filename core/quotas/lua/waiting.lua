@@ -10,15 +10,14 @@
 
 -- As `take`, for a caller who may wait. If it is refused it joins the line or keeps its place, and otherwise it leaves.
 --
--- keys       the line, the windows
 -- arguments  the limits, and then the fields of `LineRequest` in core/locks/backend.ts, with the ttl as a string
 -- reply      a verdict. For a caller who goes on waiting, its third value is a list with the lock's reply.
 
-function ops.takeOrWait(line, key, text, ticket, ttl, maxWaiters, joined, isLast)
+function ops.takeOrWait(line, key, oldKey, text, ticket, ttl, maxWaiters, joined, isLast)
   local limits = decode(text)
   if not limits then return { 'time', now } end
   local place = joined and ops.poll(line, ticket)
-  local reply = decide(key, limits, type(place) == 'string' or not place and call('EXISTS', line) == 0)
+  local reply = decide(key, oldKey, limits, type(place) == 'string' or not place and call('EXISTS', line) == 0)
   if reply[1] == false and not isLast then
     reply[3] = { place or ops.acquire(line, ticket, ttl, maxWaiters) }
   elseif place then
