@@ -2,7 +2,7 @@
 import { Type } from '@sinclair/typebox'
 import type { FastifyInstance } from 'fastify'
 import type { RouteOf } from 'fastify-coordination'
-import { counters } from './counters.js'
+import { counters, type Row } from './counters.js'
 
 const OPENING_BALANCE = 100
 
@@ -14,17 +14,19 @@ export async function transfer (app: FastifyInstance): Promise<void> {
   app.post<RouteOf<typeof schema>>('/transfer/:from/:to/:amount', { schema }, async (request, reply) => {
     const { from, to, amount } = request.params
     const balance = await app.locks.run([`account:${from}`, `account:${to}`], async ({ leases }) => {
-      const fenceOf = (account: string): number => leases.get(`account:${account}`)?.fence ?? 0
-      const balanceOf = async (account: string): Promise<number> =>
-        OPENING_BALANCE + (await gains.read(account, fenceOf(account)))
-      const add = async (account: string, change: number): Promise<unknown> =>
-        gains.write(account, fenceOf(account), await balanceOf(account) + change - OPENING_BALANCE)
+      const rowOf = async (id: string): Promise<Required<Row>> => {
+        const fence = leases.get(`account:${id}`)?.fence ?? 0
+        return { id, fence, value: await gains.read(id, fence) }
+      }
+      const payer = await rowOf(from)
+      const payee = to === from ? payer : await rowOf(to)
+      if (OPENING_BALANCE + payer.value < amount) return null
 
-      if (await balanceOf(from) < amount) return null
-      // A lock only keeps others out. It takes a database transaction to make these two writes survive a crash as one.
-      await add(from, -amount)
-      await add(to, amount)
-      return balanceOf(from)
+      payer.value -= amount
+      payee.value += amount
+      // A lock only keeps others out. Both rows go in one write, so that a crash cannot come between them.
+      await gains.write(payer, payee)
+      return OPENING_BALANCE + payer.value
     })
 
     if (balance !== null) return { status: 'transferred', balance }
