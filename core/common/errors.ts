@@ -80,6 +80,13 @@ export function hadNoEffect (error: unknown): boolean {
 /** The cause of a `STORE_UNAVAILABLE` for a value that the store does not take, however often it is sent. */
 export class TooLarge extends Error {}
 
+/** The cause of a `STORE_UNAVAILABLE` from a store that has no room for anything new. */
+export class Full extends Error {}
+
+export function isFull (error: unknown): boolean {
+  return error instanceof StoreUnavailable && error.cause instanceof Full
+}
+
 /**
  * Makes an error with no stack trace. It is for those that background work gives to thousands of callers at once, where
  * the trace would show nothing of the caller and be most of the cost.
@@ -102,6 +109,14 @@ export function retryAfter (ms: number, error: CoordinationError): CoordinationE
 export function messageOf (error: unknown): string {
   const message = error instanceof Error ? String(error.message || error.name) : typeof error === 'string' ? error : ''
   return (message || describe(error)).slice(0, 200).toWellFormed()
+}
+
+/**
+ * The options of an error that concerns `key`. A key often names a user, so it goes to the log with the error's cause,
+ * and stays out of the message, which HTTP clients get to see.
+ */
+export function aboutKey (key: string): { cause: Error } {
+  return { cause: withoutStack(() => new Error(`The key is ${describe(key)}`)) }
 }
 
 /** Names a bad value in a message, briefly and without printing what an object holds. */

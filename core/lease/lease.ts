@@ -1,5 +1,5 @@
 import type { Duration } from '../common/durations.js'
-import { describe, LockLost } from '../common/errors.js'
+import { aboutKey, LockLost } from '../common/errors.js'
 import type { Logger } from '../common/logger.js'
 import { soon } from '../common/promises.js'
 import { type Resource, telemetry } from '../common/telemetry.js'
@@ -200,6 +200,6 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
   }
 
   #lost (why: string): Error {
-    return new LockLost(`The lease on ${describe(this.key)} is lost: ${why}`)
+    return new LockLost(`The lease is lost: ${why}`, aboutKey(this.key))
   }
 }

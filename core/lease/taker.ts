@@ -1,4 +1,4 @@
-import { describe, InvalidId, LockBusy, LockLost, retryAfter } from '../common/errors.js'
+import { aboutKey, InvalidId, LockBusy, LockLost, retryAfter } from '../common/errors.js'
 import { type Key, toKey } from '../common/keys.js'
 import { assertFunction } from '../common/options.js'
 import { type Resource, telemetry } from '../common/telemetry.js'
@@ -21,13 +21,14 @@ export interface LeaseSource<Settings extends LeaseSettings> {
   take (key: string, settings: Settings): Promise<HeldLease | null>
 }
 
-/** The cause names the holders for the log. They stay out of the message, which HTTP clients get to see. */
+/** The cause names the key and its holders for the log. They stay out of the message, which HTTP clients see. */
 export async function lockBusy<Settings extends LeaseSettings> (
   source: LeaseSource<Settings>, keys: unknown, statusCode?: number
 ): Promise<Error> {
-  const message = Array.isArray(keys) ? 'One of the locks is busy' : `The lock ${describe(keys)} is busy`
-  const held = await source.holders?.describe([keys].flat().map((key) => toKey(key, 'The lock key')))
-  const error = retryAfter(1000, held ? new LockBusy(message, { cause: new Error(held) }) : new LockBusy(message))
+  const names = [keys].flat().map((key) => toKey(key, 'The lock key'))
+  const held = await source.holders?.describe(names)
+  const message = Array.isArray(keys) ? 'One of the locks is busy' : 'The lock is busy'
+  const error = retryAfter(1000, new LockBusy(message, held ? { cause: new Error(held) } : aboutKey(names.join(', '))))
   error.statusCode = statusCode ?? error.statusCode
   return error
 }
@@ -118,7 +119,7 @@ export async function runHolding<View, T> (
   lifecycle.endWork(held)
 
   const { loss } = held
-  if (loss !== undefined) throw new LockLost(loss.message, { cause: 'error' in outcome ? outcome.error : undefined })
+  if (loss !== undefined) throw new LockLost(loss.message, { cause: 'error' in outcome ? outcome.error : loss.cause })
   if ('error' in outcome) throw outcome.error
   return outcome.value
 }

@@ -1,4 +1,4 @@
-import { describe, retryAfter, StoreUnavailable, TooManyWaiters } from '../common/errors.js'
+import { aboutKey, retryAfter, StoreUnavailable, TooManyWaiters } from '../common/errors.js'
 import { unlessAborted } from '../common/promises.js'
 import type { Resource } from '../common/telemetry.js'
 import type { Ticket } from '../lease/backend.js'
@@ -148,7 +148,7 @@ class LockRequest implements Waiter {
     }
     if (!joining) return { kind: 'rejoin' }
     if (!this.#mayWait) return { kind: 'busy' }
-    throw retryAfter(1000, new TooManyWaiters(`The lock ${describe(this.key)} has too many waiters`))
+    throw retryAfter(1000, new TooManyWaiters('The lock has too many waiters', aboutKey(this.key)))
   }
 
   /** Sleeps, and polls when it is woken, until the lock is handed over or the wait runs out. */

@@ -1,4 +1,4 @@
-import { describe, hadNoEffect, retryAfter, TooManyWaiters } from '../common/errors.js'
+import { aboutKey, hadNoEffect, retryAfter, TooManyWaiters } from '../common/errors.js'
 import { ignore, unlessAborted } from '../common/promises.js'
 import type { Resource } from '../common/telemetry.js'
 import type { Ticket } from '../lease/backend.js'
@@ -72,7 +72,7 @@ export class WaitingLine {
         const result = await waiter.during(asking)
         const { place } = result
         if (place === undefined) return result
-        if (place === false) throw retryAfter(1000, new TooManyWaiters(`${describe(key)} has too many waiters`))
+        if (place === false) throw retryAfter(1000, new TooManyWaiters('The line is full', aboutKey(key)))
         if (typeof place === 'number') {
           this.#places.keep(waiter, askedAt, place)
           await this.#sleepBehindOthers(waiter, deadline)

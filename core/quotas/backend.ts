@@ -1,4 +1,4 @@
-import { InvalidOption } from '../common/errors.js'
+import { aboutKey, InvalidOption } from '../common/errors.js'
 import type { LineRequest, LockReply } from '../locks/backend.js'
 import type { Page, PageQuery } from '../store/pages.js'
 import type { Calendar } from './calendar.js'
@@ -121,10 +121,9 @@ export function readBudget (budget: string): { algorithm: Algorithm, name: strin
   return { algorithm: algorithm as Algorithm, name: name || null }
 }
 
-/** The key is not in the message, which a guard's caller may see. */
 export function tooManyBudgets (key: string): Error {
   const message = `A quota key cannot have more than ${MAX_BUDGETS} budgets in use. `
     + 'Each name, algorithm and timing is one: does a "window" or an "anchor" change from call to call? '
     + 'For a window such as "until midnight", use the algorithm "calendar".'
-  return Object.assign(new InvalidOption(message), { key })
+  return new InvalidOption(message, aboutKey(key))
 }

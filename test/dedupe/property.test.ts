@@ -49,7 +49,7 @@ const kinds = {
   },
   lockBusy: {
     answer: (_mark, { server }) => server.locks.run('busy', () => 'free', { wait: 0 }),
-    gives: () => [409, errorBody(409, 'Conflict', 'The lock "busy" is busy', 'FST_COORD_LOCK_BUSY')]
+    gives: () => [409, errorBody(409, 'Conflict', 'The lock is busy', 'FST_COORD_LOCK_BUSY')]
   },
   notHolder: {
     answer: (_mark, { server }) => server.titleQueue.extend({ userId: 'ann', titleId: 'A' }),
