@@ -42,6 +42,7 @@ if (REDIS_URL) await app.register(fastifyRedis, { url: REDIS_URL })
 
 // The OpenAPI plugin sees only the routes that are added after it.
 await app.register(openapi)
+// Here you play every user, on your own machine. A public app writes `user: (request) => request.user.id` instead.
 await app.register(titleRoutes, { user: 'trusted' })
 await app.register(onCall)
 await app.register(deviceLab)

@@ -1,70 +1,89 @@
-import { createHash } from 'node:crypto'
-import rateLimit, {
-  type FastifyRateLimitStore, type FastifyRateLimitStoreCtor, normalizeIP, type RateLimitPluginOptions
-} from '@fastify/rate-limit'
-import type { FastifyInstance, FastifyRequest } from 'fastify'
-import { duration } from '../../core/common/durations.js'
-import { NO_LIMIT, toLimit } from '../../core/quotas/options.js'
-import { tightestOf } from '../../core/quotas/readings.js'
-import { routeApiOf } from '../../core/title-queue/route-api.js'
-import { storeOfQueue, type TitleQueue } from '../../plugins/title-queue.js'
+import rateLimit, { normalizeIP, type RateLimitPluginOptions } from '@fastify/rate-limit'
+import type { FastifyInstance, FastifyReply, FastifyRequest, RouteOptions } from 'fastify'
+import { StoreUnavailable } from '../../core/common/errors.js'
+import { ignore } from '../../core/common/promises.js'
 import type { TitleRoutesSettings } from './options.js'
+import { requestCounts } from './request-counts.js'
 import type { UserOf } from './user.js'
 
-/** @fastify/rate-limit decides by itself and wants refusals counted too, so the quota behind it must never refuse. */
-const NEVER_REACHED = 1e9
+type Limiter = (request: FastifyRequest, reply: FastifyReply) => Promise<void>
 
-const windowLength = duration()
+/**
+ * The rate limit of the title routes. It must not cost users a turn that they have, so its hook only starts the count.
+ * Each handler then waits for the verdict with one of the methods here.
+ */
+export class RateLimit {
+  /** Each rejects if its request is over the limit, or could not be counted. */
+  readonly #verdicts = new WeakMap<FastifyRequest, Promise<void>>()
 
-/** Limits the routes that are added to the scope of `app` from now on, leaving the app's own limit as it is. */
-export async function addRateLimit (
-  app: FastifyInstance, { queue, user, turnIds, rateLimit: options }: TitleRoutesSettings, userOf: UserOf
-): Promise<void> {
-  if (options === false) return
-  const { allowList, ipv6Subnet, redis } = options
+  /** Limits the routes that are added to the scope of `app` from now on, leaving the app's own limit as it is. */
+  async addTo (app: FastifyInstance, settings: TitleRoutesSettings, userOf: UserOf): Promise<void> {
+    if (settings.rateLimit === false) return
+    // The limiter appends its hook to each route, unless the app has turned it off there or has chosen an earlier hook.
+    let others = 0
+    app.addHook('onRoute', (route) => { others = preHandlersOf(route).length })
+    await app.register(rateLimit, limiterOptions(app, settings, settings.rateLimit, userOf))
+    app.addHook('onRoute', (route) => {
+      route.preHandler = preHandlersOf(route).map((hook, index) => index < others ? hook : this.#startOnly(hook))
+    })
+  }
+
+  /** Refuses a request that is over the limit. */
+  async enforce (request: FastifyRequest): Promise<void> {
+    await this.#verdicts.get(request)
+  }
+
+  /** Refuses a request that is over the limit, but lets it show first that its user is still there. */
+  async enforceAfter (request: FastifyRequest, showPresence: () => Promise<unknown>): Promise<void> {
+    await this.#verdicts.get(request)?.catch(async (refusal: unknown) => {
+      if (!(refusal instanceof StoreUnavailable)) await showPresence().catch(ignore)
+      throw refusal
+    })
+  }
+
+  /** Runs `act` at once, whatever the verdict. A request over the limit is refused only if its user had no turn. */
+  async enforceUnless<T> (reply: FastifyReply, act: () => Promise<T>, hadTurn: (result: T) => boolean): Promise<T> {
+    const [acted, verdict] = await Promise.allSettled([act(), this.#verdicts.get(reply.request)])
+    if (verdict.status === 'rejected' && (acted.status === 'rejected' || !hadTurn(acted.value))) throw verdict.reason
+    if (acted.status === 'rejected') throw acted.reason
+    reply.removeHeader('retry-after')
+    return acted.value
+  }
+
+  #startOnly (limiter: Limiter): Limiter {
+    return async (request, reply) => {
+      const verdict = limiter(request, reply)
+      verdict.catch(ignore)
+      this.#verdicts.set(request, verdict)
+    }
+  }
+}
+
+function preHandlersOf (route: RouteOptions): Limiter[] {
+  return [route.preHandler ?? []].flat() as Limiter[]
+}
+
+function limiterOptions (
+  app: FastifyInstance, { queue, user, turnIds }: TitleRoutesSettings, given: RateLimitPluginOptions, userOf: UserOf
+): RateLimitPluginOptions {
+  const { allowList, ipv6Subnet, redis } = given
   // Without authentication, the address keeps one caller from using up another's budget by naming them.
   const addressAndUser = async (request: FastifyRequest): Promise<string> =>
     `${normalizeIP(request.ip ?? '', ipv6Subnet)} ${await userOf(request)}`
 
-  const settings: RateLimitPluginOptions = {
+  const options: RateLimitPluginOptions = {
     // All the turns of a user share one budget.
     max: turnIds ? 1200 : 120,
     timeWindow: 60_000,
     hook: 'preHandler',
     keyGenerator: user === 'trusted' ? addressAndUser : userOf,
-    store: redis === undefined ? quotaStore(queue, app.prefix) : undefined,
-    ...options,
+    store: redis === undefined ? requestCounts(queue, app.prefix) : undefined,
+    ...given,
     global: true
   }
   // An allow list usually holds addresses, but the limiter would compare it only with the key, which names the user.
   if (Array.isArray(allowList)) {
-    settings.allowList = (request, key) => allowList.includes(key) || allowList.includes(request.ip)
+    options.allowList = (request, key) => allowList.includes(key) || allowList.includes(request.ip)
   }
-  await app.register(rateLimit, settings)
-}
-
-/** Counts in the queue's store, so that instances share the count and `storeTimeout` covers it. */
-function quotaStore (queue: TitleQueue, prefix: string): FastifyRateLimitStoreCtor {
-  const { name } = routeApiOf(queue)
-  const { store, backends } = storeOfQueue(queue)
-  const { budgets } = backends.quotas('rate')
-
-  async function count (key: string, window: number): Promise<{ current: number, ttl: number }> {
-    store.lifecycle.assertUsable()
-    const limits = [toLimit({ ...NO_LIMIT, limit: NEVER_REACHED, window })]
-    const { used, resetInMs } = tightestOf(await budgets.take(key, { limits, skippable: false }))
-    return { current: used, ttl: resetInMs }
-  }
-
-  return class implements FastifyRateLimitStore {
-    incr (key: string, done: Parameters<FastifyRateLimitStore['incr']>[1], timeWindow: number): void {
-      // The key is hashed, because a user ID alone can be as long as a store's key may be.
-      const digest = createHash('sha256').update(JSON.stringify([name, prefix, key])).digest('base64url')
-      count(digest, windowLength(timeWindow, 'rateLimit.timeWindow')).then((result) => done(null, result), done)
-    }
-
-    child (): FastifyRateLimitStore {
-      return this
-    }
-  }
+  return options
 }

@@ -16,11 +16,14 @@ import { isolateRoutes } from '../isolation.js'
 import { httpError } from '../refusals.js'
 import { LONGEST_RESPONSE_MS, preventIdleTimeout } from '../time-limits.js'
 import { readRouteOptions, type TitleRoutesOptions } from './options.js'
-import { addRateLimit } from './rate-limit.js'
+import { RateLimit } from './rate-limit.js'
 import { abortResponse, checkResponse, requestResponse, visibleStatus } from './responses.js'
 import { RouteSchemas } from './route-schemas.js'
 import * as schemas from './schemas.js'
 import { authenticatedUser, userFromInput } from './user.js'
+
+/** What a caller might send with a request for a title, and expect to matter. */
+const NOT_FOR_CALLERS = ['hold', 'maxHold', 'idleTimeout', 'unit', 'units', 'wait']
 
 const checkWait = duration({ zero: true })
 
@@ -51,12 +54,18 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
     if (turnIds) refuseMisspeltTurnId(request)
     checkTurnInput(request, { userOptional: user !== 'trusted' })
   })
-  await addRateLimit(scope, settings, userOf)
+  const limit = new RateLimit()
+  await limit.addTo(scope, settings, userOf)
 
   /** `checkTurnInput` has left the IDs as strings. */
   async function turnOf (request: FastifyRequest): Promise<TurnId & { titleId: string, turnId: string | undefined }> {
     const { titleId, turnId } = inputOf(request) as { titleId: string, turnId?: string }
     return { userId: await userOf(request), titleId, turnId }
+  }
+
+  async function turnToFollow (request: FastifyRequest): Promise<TurnId> {
+    await limit.enforceAfter(request, async () => queue.check(await turnOf(request)))
+    return turnOf(request)
   }
 
   /** Gives the turn that a retried request made on its first try, if a kick or a failed task has ended it since. */
@@ -66,7 +75,7 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
   }
 
   app.post('/request-title', route({
-    preValidation: refuseIgnoredInput(['hold', 'idleTimeout']),
+    preValidation: refuseIgnoredInput(priority === undefined ? [...NOT_FOR_CALLERS, 'priority'] : NOT_FOR_CALLERS),
     schema: {
       ...schemaOf.operation('requestTitle', 'Join the line for a title'),
       body: schemaOf.input({
@@ -82,6 +91,7 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
       }
     }
   }, { hasAppSchema: data !== undefined }), async (request, reply) => {
+    await limit.enforce(request)
     const turn = await turnOf(request)
     if (data === undefined && request.body.data !== undefined) throw httpError(400, 'data is not accepted here')
     const status = await endedSinceFirstTry(turn, request.body.sinceFirstTryMs)
@@ -97,7 +107,7 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
       response: { 200: schemas.CheckAccessResponseSchema, ...schemaOf.refusals() }
     }
   }, { waitsFor: maxWait }), async (request, reply) => {
-    const turn = await turnOf(request)
+    const turn = await turnToFollow(request)
     const wait = Math.min(parseWait(request.query.wait), maxWait)
     if (wait > 0) preventIdleTimeout(reply, store.clock)
     const status = await queue.check(turn, wait > 0 ? { wait, signal: hangUpSignal(reply) } : undefined)
@@ -111,11 +121,11 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
       body: schemaOf.input(schemas.AbortTitleBodySchema.properties),
       response: { 200: schemas.AbortTitleResponseSchema, ...schemaOf.refusals() }
     }
-  }), async (request) => {
+  }), (request, reply) => limit.enforceUnless(reply, async () => {
     const turn = await turnOf(request)
     const { fence } = request.body
     return abortResponse(await queue.release({ ...turn, fence }), turn, fence)
-  })
+  }, ({ status }) => status !== 'none'))
 
   // This route is not added to the typed `app`, since its 200 schema describes each event and not the handler's result.
   scope.get<{ Querystring: Static<typeof schemas.TitleEventsQuerySchema> }>('/title-events', route({
@@ -132,14 +142,14 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
       }
     }
   }, { waitsFor: Infinity }), async (request, reply) => {
-    const turn = await turnOf(request)
+    const turn = await turnToFollow(request)
     const statuses = queue.watch(turn, { signal: hangUpSignal(reply) })
     return eventStream(reply, statuses, { store, heartbeat, toPayload: (status) => visibleStatus(status, settings) })
   })
 
   if (extendable) {
     app.post('/extend-title', route({
-      preValidation: refuseIgnoredInput(['by', 'duration', 'hold']),
+      preValidation: refuseIgnoredInput(['by', 'duration', 'hold', 'ttl', 'until']),
       schema: {
         ...schemaOf.operation('extendTitle', 'Hold a title for longer'),
         body: schemaOf.input(schemas.ExtendTitleBodySchema.properties),
@@ -148,12 +158,12 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
           ...schemaOf.refusals({ 403: 'The caller does not hold the title.', 409: 'The hold ends after expiresAt.' })
         }
       }
-    }), async (request) => {
+    }), (request, reply) => limit.enforceUnless(reply, async () => {
       const { fence, expiresAt } = request.body
       const status = await extendHold(await turnOf(request), { fence, expiresAt })
       if (status === 'already-extended') throw httpError(409, 'The hold has been extended past expiresAt already.')
       return status
-    })
+    }, () => true))
   }
 }
 

@@ -226,7 +226,8 @@ for (const step of [24 * HOUR, -24 * HOUR]) {
 tap.test('a step of the real clock neither refuses an extension nor lets its repeat count', async (t) => {
   const realNow = Date.now
   t.teardown(() => { Date.now = realNow })
-  const app = await startApp(t, { redis: false, titleQueue: { maxHold: '1h' } }, (app) => app.register(titleRoutes, { user: 'trusted' }))
+  const serve = (app) => app.register(titleRoutes, { user: 'trusted' })
+  const app = await startApp(t, { redis: false, titleQueue: { maxHold: '1h' } }, serve)
   const { expiresAt } = await app.titleQueue.request(turn('ann'))
   const statuses = []
   for (const step of [HOUR, -HOUR]) {

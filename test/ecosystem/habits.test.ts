@@ -26,7 +26,7 @@ async function assertApart (t, one: FastifyInstance, other: FastifyInstance) {
   }
 }
 
-tap.test('@fastify/autoload loads the plugin with its autoConfig and shared options, and routes that use it', async (t) => {
+tap.test('@fastify/autoload loads the plugin with its own and shared options, and routes that use it', async (t) => {
   const { app, logs } = loggingApp(t)
   const options = { databaseUrl: 'for another plugin', port: 3000 }
   for (const folder of ['plugins', 'routes'])

@@ -12,7 +12,7 @@ tap.teardown(server.stop)
 const authorize = () => true
 const invalid = (message: RegExp) => ({ ...code('INVALID_OPTION'), message })
 
-tap.test('a name that looks like a mistake for one of the suite\'s stops the boot, and gives the right one', async (t) => {
+tap.test('a name that looks like a mistake for one of ours stops the boot, and gives the right one', async (t) => {
   const meant = {
     nameSpace: 'namespace',
     name_space: 'namespace',

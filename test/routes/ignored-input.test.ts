@@ -41,6 +41,10 @@ for (const protocol of protocols) {
       ['/extend-title', { ...ada, expiresAt: null }, 'expiresAt'],
       ['/request-title', { ...ada, titleId: 'B', hold: '10s' }, 'hold'],
       ['/request-title', { ...ada, titleId: 'B', idleTimeout: false }, 'idleTimeout'],
+      ['/request-title', { ...ada, titleId: 'B', unit: 'p3' }, 'unit'],
+      ['/request-title?unit=p3', { ...ada, titleId: 'B' }, 'unit'],
+      ['/request-title', { ...ada, titleId: 'B', priority: 5 }, 'priority'],
+      ['/request-title?wait=20s', { ...ada, titleId: 'B' }, 'wait'],
       ['/admin/titles?titleId=B', undefined, 'titleId'],
       ['/admin/line?titleId=A&userId=bob', undefined, 'userId']
     ]

@@ -60,7 +60,8 @@ tap.test('the app decides the priority, and a caller cannot', async (t) => {
 tap.test('turnIds and priority need a queue of format 2', async (t) => {
   for (const options of [{ turnIds: true }, { priority: () => 1 }]) {
     const { app } = await bareApp(t)
-    await t.rejects(async () => app.register(titleRoutes, { user: 'trusted', ...options }), { ...code('INVALID_OPTION'), message: /format: 2/ })
+    app.register(titleRoutes, { user: 'trusted', ...options })
+    await t.rejects(app.ready(), { ...code('INVALID_OPTION'), message: /format: 2/ })
   }
 })
 

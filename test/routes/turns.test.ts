@@ -7,7 +7,8 @@ import { check, post, userFromHeader } from './support.js'
 const ada = { userId: 'ada', titleId: 'A' }
 const bob = { userId: 'bob', titleId: 'A' }
 
-const serve = (options: Partial<TitleRoutesOptions> = {}): Setup => (app: FastifyInstance) => app.register(titleRoutes, { user: 'trusted', ...options })
+const serve = (options: Partial<TitleRoutesOptions> = {}): Setup => (app: FastifyInstance) =>
+  app.register(titleRoutes, { user: 'trusted', ...options })
 
 eachBackend((t, backend) => {
   t.test('a title passes from one user to the next, whichever instance they ask', async (t) => {

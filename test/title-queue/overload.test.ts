@@ -1,26 +1,11 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
-import type { FastifyInstance } from 'fastify'
 import tap from 'tap'
-import { Overload, unavailable } from '../../core/store/redis/errors.js'
-import type { StoreOnRedis } from '../../core/store/redis/redis-store.js'
 import { routeApiOf } from '../../core/title-queue/route-api.js'
+import { overload } from '../support/overload.js'
 import { until } from '../support/until.js'
 import { briefs, code, ended, onRedis, requestAll, turn } from './support.js'
 
 const { backend } = await onRedis()
-
-/** Has the app refuse new work as it does under overload, and notes the operations that still go to Redis. */
-function overload (app: FastifyInstance): { sent: string[], end: () => void } {
-  const { redis } = routeApiOf(app.titleQueue).store as StoreOnRedis
-  const { call } = redis
-  const sent: string[] = []
-  redis.call = <typeof call>((operation, ...rest) => {
-    if (operation.priority === 'new') return Promise.reject(unavailable(new Overload()))
-    sent.push(operation.name)
-    return call.call(redis, operation, ...rest)
-  })
-  return { sent, end: () => { redis.call = call } }
-}
 
 tap.test('refused requests and listings make no load, and do not keep a user who has left', async (t) => {
   const dropped: string[] = []

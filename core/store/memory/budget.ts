@@ -1,4 +1,4 @@
-import { retryAfter, StoreUnavailable } from '../../common/errors.js'
+import { Full, retryAfter, StoreUnavailable } from '../../common/errors.js'
 import { bytesOf } from './strings.js'
 
 /** How much a memory store holds and may hold, in all its namespaces together. */
@@ -31,7 +31,7 @@ export class Budget {
 
   /** The cause goes to the log with the error, and stays out of the message, which HTTP clients get to see. */
   refusal (): Error {
-    const cause = new Error(this.problem)
+    const cause = new Full(this.problem)
     return retryAfter(1000, new StoreUnavailable('The coordination store is unavailable', { cause }))
   }
 }

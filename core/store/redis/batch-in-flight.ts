@@ -1,4 +1,5 @@
 import { copyError } from '../../common/copy-error.js'
+import { Full } from '../../common/errors.js'
 import { isRecord } from '../../common/options.js'
 import type { Alarm } from '../../runtime/clock.js'
 import { now } from '../../runtime/time.js'
@@ -106,7 +107,8 @@ export class BatchInFlight {
       if (isError(result)) {
         call.effect = 'none'
         // A full Redis refuses an operation before it has changed anything. Any other error may come halfway.
-        this.#reject(call, unavailable(new Error(result.failed)), !result.failed.startsWith('OOM'))
+        const cause = result.failed.startsWith('OOM') ? new Full(result.failed) : new Error(result.failed)
+        this.#reject(call, unavailable(cause), !(cause instanceof Full))
       } else if (replicated && call.operation.durable?.(result) === true) {
         (this.#unconfirmed ??= new Map()).set(call, result)
       } else {
