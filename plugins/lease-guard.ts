@@ -75,7 +75,9 @@ export function leaseGuards<Options, Settings extends LeaseSettings> (
         const held = await takeAny(source, keys, { ...settings, wait, signal })
         if (held === null) throw wait < settings.wait ? closingError() : await lockBusy(source, keys, terms.busyStatus)
 
-        guarded.add({ onEnd: () => held.finish(), interrupt: (reason) => held.interrupt(reason) })
+        guarded.add({
+          onEnd: () => held.finish(), interrupt: (reason) => held.interrupt(reason), patience: settings.maxHold
+        })
         held.logTo(request.log)
         const leases = held instanceof HeldLease ? [held.view] : held.leases.values()
         for (const lease of leases) leasesOf(request).set(lease.key, lease)

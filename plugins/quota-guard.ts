@@ -15,7 +15,10 @@ import { inSeconds, listLimits, showIfTightest } from './quota-headers.js'
 
 const CLIENT_CLOSED_REQUEST = 499
 
-/** Makes the guard that counts a request before its handler runs, and may settle it once the response is known. */
+/** How long `actualCost` waits for the `send` of a handler that has timed out. It equals a lock guard's `maxHold`. */
+const COST_PATIENCE_MS = 300_000
+
+/** Makes the guard that counts a request before its handler runs, and may settle it once its work has ended. */
 export function quotaGuard<Route extends RouteGenericInterface> (
   lifecycle: Lifecycle, meter: Meter, options: unknown
 ): Guard {
@@ -30,11 +33,14 @@ export function quotaGuard<Route extends RouteGenericInterface> (
     if (!verdict.allowed) return withoutStack(() => quotaExceeded(verdict))
 
     const request = reply.request as GuardRequest<Route>
-    guarded.add({
-      // A later hook of another plugin may have put a looser limit in its place.
-      onStart: () => showsTightest && reply.hasHeader('x-ratelimit-remaining') && showIfTightest(reply, verdict),
-      onResponse: () => settle({ meter, settings, key, verdict, request, reply, guarded })
-    })
+    // A later hook of another plugin may have put a looser limit in its place.
+    const onStart = (): void => {
+      if (showsTightest && reply.hasHeader('x-ratelimit-remaining')) showIfTightest(reply, verdict)
+    }
+    const bill = (): Promise<void> | undefined => settle({ meter, settings, key, verdict, request, reply, guarded })
+    // The final status is all that `refundIf` needs, but a cost is known only when the work has ended.
+    if (settings.actualCost === undefined) guarded.add({ onStart, onResponse: bill })
+    else guarded.add({ onStart, onEnd: bill, patience: COST_PATIENCE_MS })
   }
 
   function take (

@@ -130,6 +130,10 @@ class ClaimSteps implements GuardSteps {
     return this.#claim.open ? this.#claim.settings.maxBytes : 0
   }
 
+  get patience (): number {
+    return this.#claim.settings.timeout
+  }
+
   /** The rest of the stream goes at its reader's pace, and duplicates have nothing to gain from waiting for it. */
   onTooLarge (): void {
     if (this.#guarded.handlerRan) void this.#claim.settle(this.#endingOf('unrecorded'), false)

@@ -9,7 +9,7 @@ type BodyEncoding = 'text' | 'base64' | 'none' | 'unsent'
 type Head = [statusCode: number, headers: ResponseHeaders, body: BodyEncoding, notes?: Notes]
 
 /** Stored only for a response that has any. The first release ignores them, and stored none. */
-interface Notes extends Pick<RecordedResponse, 'beforeHooks'> {
+interface Notes extends Pick<RecordedResponse, 'beforeHooks' | 'afterHooks'> {
   conditions?: Conditions | undefined
 }
 
@@ -57,7 +57,7 @@ function beforeHooksOf (
 export function encodeResponse (recording: Recording, source: Source, fate: Fate): Outcome {
   const { request, headersBefore, maxBytes } = source
   if (typeof recording === 'string') return WITHOUT_RESPONSE[recording]
-  const { statusCode, body } = recording
+  const { statusCode, afterHooks, body } = recording
   if (Buffer.byteLength(body ?? '') > maxBytes) return TOO_LARGE
 
   const headers: ResponseHeaders = {}
@@ -69,7 +69,7 @@ export function encodeResponse (recording: Recording, source: Source, fate: Fate
   const head: Head = [statusCode, headers, bodyEncodingOf(body)]
   const conditions = conditionsOf(request, recording, fate)
   const beforeHooks = beforeHooksOf(recording, headers, headersBefore)
-  if (conditions !== undefined || beforeHooks !== undefined) head.push({ conditions, beforeHooks })
+  if ((conditions ?? beforeHooks ?? afterHooks) !== undefined) head.push({ conditions, beforeHooks, afterHooks })
   const text = typeof body === 'string' ? body.toWellFormed() : body?.toString('base64') ?? ''
   return `${OutcomeKind.response}${JSON.stringify(head)}\n${text}`
 }
@@ -78,8 +78,8 @@ export function encodeResponse (recording: Recording, source: Source, fate: Fate
 export function decodeResponse (outcome: Outcome): { response: RecordedResponse, conditions: Conditions | undefined } {
   if (!outcome.startsWith(OutcomeKind.response)) throw errorFor(outcome)
   const headEnd = outcome.indexOf('\n')
-  const [statusCode, headers, form, { conditions, beforeHooks } = {}] = JSON.parse(outcome.slice(1, headEnd)) as Head
+  const [statusCode, headers, form, { conditions, ...hooks } = {}] = JSON.parse(outcome.slice(1, headEnd)) as Head
   const text = outcome.slice(headEnd + 1)
   headers['idempotent-replayed'] = 'true'
-  return { response: { statusCode, headers, beforeHooks, body: bodyOf(form, text) }, conditions }
+  return { response: { statusCode, headers, ...hooks, body: bodyOf(form, text) }, conditions }
 }

@@ -1,7 +1,8 @@
 import type { Static, TSchema } from '@sinclair/typebox'
 import type { FastifyReply, FastifyRequest, RouteGenericInterface } from 'fastify'
 import { isRecord } from '../../core/common/options.js'
-import { GuardedRequest, type WorkTracker } from './request.js'
+import { watchRoute } from './hooks.js'
+import { type GuardedCarrier, GuardedRequest, kGuarded, type WorkTracker } from './request.js'
 
 export { installGuardHooks } from './hooks.js'
 export type { GuardedRequest } from './request.js'
@@ -39,6 +40,12 @@ export function setRetryAfter (reply: FastifyReply, error: unknown): void {
   reply.header('retry-after', Math.max(1, Math.ceil(error.retryAfterMs / 1000)))
 }
 
+function guardedOf (reply: FastifyReply): GuardedRequest {
+  const request: GuardedCarrier = reply.request
+  if (request[kGuarded] === undefined) watchRoute(request)
+  return request[kGuarded] ??= new GuardedRequest(reply)
+}
+
 /** Makes a guard. It takes a callback, since only such a hook can answer a request and be sure nothing else runs. */
 export function createGuard<Route extends RouteGenericInterface = RouteGenericInterface> (
   work: WorkTracker, admit: Admit<Route>
@@ -46,16 +53,15 @@ export function createGuard<Route extends RouteGenericInterface = RouteGenericIn
   return function guard (anyRequest, anyReply, done) {
     const request = anyRequest as GuardRequest<Route>
     const reply = anyReply as FastifyReply
-    const guarded = GuardedRequest.of(reply)
-    // `reply.callNotFound()` runs the instance's hooks once more, and a request must not wait for itself.
-    if (!guarded.enterGuard(work)) return done()
+    const guarded = guardedOf(reply)
+    if (!guarded.enterGuard(guard, work)) return done()
 
     const decide = (refusal: Admission): void => {
       if (refusal instanceof Error) refuse(refusal)
-      else if (guarded.leaveGuard(true)) done()
+      else if (guarded.leaveGuard()) done()
     }
     const refuse = (error: unknown): void => {
-      if (!guarded.leaveGuard(false)) return
+      if (!guarded.leaveGuard()) return
       setRetryAfter(reply, error)
       // Fastify takes a falsy error to mean that the request may go on.
       done((error || new Error('A guard was refused without a reason')) as Error)

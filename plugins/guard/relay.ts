@@ -31,7 +31,9 @@ export class Relay {
   readonly #output = new PassThrough()
   readonly #listener: RelayListener
   readonly #chunks: Uint8Array[] = []
+  readonly #pumped: Promise<void>
   #bytes = 0
+  #active = true
   #resume = ignore
 
   /** A relay for `payload`, if it is a stream. `length` is the declared Content-Length, or NaN. */
@@ -55,7 +57,23 @@ export class Relay {
     this.#listener = listener
     this.#output.on('error', ignore).on('drain', () => this.#resume()).on('close', () => this.abandon())
     this.payload = toPayload(this.#output)
-    void this.#pump(length)
+    this.#pumped = this.#pump(length)
+  }
+
+  /** How much of the body has been read. */
+  get bytes (): number {
+    return this.#bytes
+  }
+
+  /** Whether the source has yet to end or fail. */
+  get active (): boolean {
+    return this.#active
+  }
+
+  /** As `abandon`, and resolves once the source has stopped. */
+  stop (): Promise<void> {
+    this.abandon()
+    return this.#pumped
   }
 
   /** Call it when nobody reads any more. A source that is being recorded is read on, and any other is destroyed. */
@@ -91,11 +109,13 @@ export class Relay {
         }
       }
     } catch (error) {
+      this.#active = false
       if (output.destroyed && !this.#recording) return this.#listener.onComplete(undefined, ignore)
       this.#listener.onBroken()
       output.destroy(error as Error)
       return
     }
+    this.#active = false
     const body = this.#recording ? Buffer.concat(this.#chunks) : undefined
     this.#listener.onComplete(body, () => output.end(Buffer.concat(last)))
   }

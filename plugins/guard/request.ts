@@ -1,11 +1,11 @@
 import type { FastifyReply, FastifyRequest } from 'fastify'
 import type { CoordinationError } from '../../core/common/errors.js'
 import { ignore } from '../../core/common/promises.js'
-import { HandlerWatch, isWatched, warnUnwatched } from './handler.js'
-import { ResponseRecorder } from './recorder.js'
-import { ReplyWatch, type SendDone } from './reply.js'
+import { ReplyWatch } from './reply.js'
 import type { RecordedResponse, Recording } from './response.js'
+import { Sender } from './sender.js'
 import { type GuardSteps, StepRunner } from './steps.js'
+import { WorkWatch } from './work.js'
 
 export const kGuarded = Symbol('fastify-coordination.guarded')
 
@@ -20,37 +20,44 @@ export interface WorkTracker {
 /** How long an interrupted handler has to answer before its connection is cut. */
 const INTERRUPT_GRACE_MS = 250
 
+const LONGEST_TIMER_MS = 2 ** 31 - 1
+
 /**
  * Follows one request from its first guard until its response is decided. Every way to get there leads to `#finish`,
- * which runs the guards' steps: a response in `onSend`, the end of a relayed stream, a hang-up inside a guard, or a
- * connection that closed with no response to come.
+ * which runs the guards' steps: a response that has passed its hooks, the end of a relayed stream, a hang-up inside a
+ * guard, or a connection that closed with no response to come.
  */
 export class GuardedRequest {
+  /** For the `onSend` hooks. */
+  readonly sender: Sender
   readonly #reply: FastifyReply
   readonly #response: ReplyWatch
-  readonly #handler: HandlerWatch
+  readonly #work: WorkWatch
   readonly #steps: StepRunner
-  readonly #recorder: ResponseRecorder
+  /** The guards that the request has reached. */
+  readonly #guards: object[] = []
   readonly #trackers: WorkTracker[] = []
   #inGuard = false
-  /** Whether a guard refused or answered the request, or its client left while a guard waited. */
-  #stoppedByGuard = false
+  #finished = false
+  /** Ends the wait for a handler that a time-out has overtaken. */
+  #patienceTimer: NodeJS.Timeout | undefined
   /** Set if a streamed body failed. Fastify then closes the connection, which must not be taken for a hang-up. */
   #streamBroke: { afterHangUp: boolean } | undefined
   /** Set while a guard that has asked for `signal` runs. */
   #hangUp: AbortController | undefined
 
-  static of (reply: FastifyReply): GuardedRequest {
-    const request: GuardedCarrier = reply.request
-    return request[kGuarded] ??= new GuardedRequest(reply)
-  }
-
-  private constructor (reply: FastifyReply) {
+  constructor (reply: FastifyReply) {
     this.#reply = reply
-    this.#response = new ReplyWatch(reply, () => this.#handler.noteReplyAwaited())
-    this.#handler = new HandlerWatch(reply, this.#response, () => this.#finishIfNoResponseWillCome())
-    this.#steps = new StepRunner(reply, this.#handler, () => this.#endWork())
-    this.#recorder = new ResponseRecorder(reply, this.#response, this.#steps)
+    this.#response = new ReplyWatch(reply, {
+      onAwait: () => this.#work.noteReplyAwaited(),
+      onLateSend: () => this.#work.check()
+    })
+    this.#work = new WorkWatch(reply, this.#response, () => this.#finishIfNoResponseWillCome())
+    this.#steps = new StepRunner(reply, this.#work, () => this.#endWork())
+    this.sender = new Sender(reply, this.#response, this.#work, this.#steps, {
+      onFinal: (recording, flush) => this.#finish(recording, flush),
+      onBroken: () => this.#onStreamBroken()
+    })
     this.#response.onClose(() => this.#onClose())
   }
 
@@ -61,19 +68,19 @@ export class GuardedRequest {
     return this.#hangUp.signal
   }
 
-  /** Whether the handler was started. One that cannot be watched is taken to have run, unless a guard stopped it. */
+  /** Whether the handler was started. */
   get handlerRan (): boolean {
-    return this.#handler.started || (!this.#stoppedByGuard && !this.#inGuard && !isWatched(this.#reply.request))
+    return this.#work.started
   }
 
-  /** Whether the handler is at work right now, as it can be after it has replied. */
+  /** Whether the handler or a hook is at work right now, as it can be after the response. */
   get handlerRunning (): boolean {
-    return this.#handler.running
+    return this.#work.running
   }
 
   /** Whether the handler returned nothing after its client had left. */
   get returnedNothingAfterHangUp (): boolean {
-    return this.#handler.returnedNothingAfterHangUp
+    return this.#work.returnedNothingAfterHangUp
   }
 
   /** Whether the response was made from an error, whatever status the error handler gave it. */
@@ -101,14 +108,15 @@ export class GuardedRequest {
 
   /** Answers with `response` in the handler's place. Hooks that have shaped it once do not do so again. */
   replay (response: RecordedResponse): void {
-    if (this.#response.sendCalled) return
-    this.#stoppedByGuard = true
-    this.#recorder.replay(response)
+    if (!this.#response.sendCalled) this.sender.replay(response)
   }
 
-  /** Called by `createGuard` before a guard. Gives false if it is too late for one. */
-  enterGuard (tracker: WorkTracker): boolean {
-    if (this.#handler.started || this.#response.decided) return false
+  /** Called by `createGuard` before a guard. Gives false if the guard has nothing to do. */
+  enterGuard (guard: object, tracker: WorkTracker): boolean {
+    if (this.#response.decided) return false
+    // `reply.callNotFound()` runs the instance's hooks once more, and a request must not wait for itself.
+    if (this.#guards.includes(guard) && this.#reply.request.is404) return false
+    this.#guards.push(guard)
     this.#inGuard = true
     if (!this.#trackers.includes(tracker)) {
       this.#trackers.push(tracker)
@@ -121,35 +129,24 @@ export class GuardedRequest {
    * Called by `createGuard` after a guard. Gives false if Fastify must not go on, because the request has been answered
    * or its client left while the guard waited.
    */
-  leaveGuard (admitted: boolean): boolean {
+  leaveGuard (): boolean {
     const { sendCalled, decided } = this.#response
     const left = this.#hangUp?.signal.aborted === true
     this.#inGuard = false
     this.#hangUp = undefined
-    this.#stoppedByGuard ||= !admitted || left || sendCalled
     if (left && !sendCalled && !decided) this.#finish('broken', ignore)
     return !left && !sendCalled
   }
 
   /** Called by the handler's wrapper. */
   runHandler (handler: () => unknown): unknown {
-    if (!this.#handler.started && !this.#handler.tooLate) this.#steps.start()
-    return this.#handler.run(handler)
+    if (!this.#work.started && !this.#work.tooLate) this.#steps.start()
+    return this.#work.runHandler(handler)
   }
 
   /** Called by the `preSerialization` hook. */
   noteHeaders (): void {
     this.#response.noteHeaders()
-  }
-
-  /** Called by the `onSend` hook. Holds back the response, or the end of a stream, until the steps have run. */
-  onSend (sent: unknown, done: SendDone): void {
-    if (this.#response.decided) return done(null, sent)
-    const payload = this.#recorder.prepare(sent)
-    const relayed = this.#recorder.needsRelay(payload) ? this.#startRelay(payload) : undefined
-    if (relayed !== undefined) return done(null, relayed)
-    const recording = this.#recorder.record(payload)
-    this.#response.holdDuring((flush) => this.#finish(recording, flush), payload, done)
   }
 
   /** Called by the lifecycle at `closeTimeout`. */
@@ -158,18 +155,6 @@ export class GuardedRequest {
     if (this.#response.closed) return
     const cutOff = setTimeout(() => this.#reply.raw.destroy(), INTERRUPT_GRACE_MS)
     this.#response.onClose(() => clearTimeout(cutOff))
-  }
-
-  /** Gives the payload to send in place of the stream, or nothing if the stream cannot be relayed. */
-  #startRelay (payload: unknown): unknown {
-    const relayed = this.#recorder.startRelay(payload, {
-      onComplete: (recording, flush) => this.#finish(recording, flush),
-      onBroken: () => this.#onStreamBroken()
-    })
-    if (relayed === undefined) return undefined
-    this.#response.decided = true
-    if (this.#response.closed) this.#recorder.abandonRelay()
-    return relayed
   }
 
   /** Fastify now either sends an error response, which then counts, or closes the connection. */
@@ -181,7 +166,8 @@ export class GuardedRequest {
 
   #onClose (): void {
     if (this.#inGuard) this.#hangUp?.abort()
-    this.#recorder.abandonRelay()
+    this.sender.onClose()
+    if (this.#finished && this.#work.running) this.#response.declareSent()
     this.#finishIfNoResponseWillCome()
     if (!this.#response.decided) this.#response.onBypass(() => this.#finishIfNoResponseWillCome())
   }
@@ -196,11 +182,22 @@ export class GuardedRequest {
   /** `flush` lets the rest of the response go. */
   #finish (recording: Recording, flush: () => void): void {
     this.#response.decided = true
-    if (!this.#handler.started && this.handlerRan) warnUnwatched(this.#reply.request)
+    this.#finished = true
+    this.sender.stopUnsent()
+    if (this.#work.running) this.#outlastResponse()
     this.#steps.finish(recording, flush)
   }
 
+  /** Sees to it that work which is still running can end, and that a `send` which never comes is not waited for. */
+  #outlastResponse (): void {
+    if (this.#steps.awaitsWork || this.#response.closed) this.#response.declareSent()
+    if (!this.#response.timedOut) return
+    const patience = Math.min(this.#steps.patience, LONGEST_TIMER_MS)
+    this.#patienceTimer = setTimeout(() => this.#work.giveUp(), patience).unref()
+  }
+
   #endWork (): void {
+    if (this.#patienceTimer !== undefined) clearTimeout(this.#patienceTimer)
     for (const tracker of this.#trackers) tracker.endWork(this)
   }
 }

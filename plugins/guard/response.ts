@@ -2,12 +2,14 @@ import type { FastifyReply } from 'fastify'
 
 export type ResponseHeaders = Record<string, string | number | string[] | undefined>
 
-/** A response as the suite's `onSend` hook saw it, which is before compression. */
+/** A response as the suite's `onSend` hook saw it, which is before compression, unless it has `afterHooks`. */
 export interface RecordedResponse {
   statusCode: number
   headers: ResponseHeaders
   /** Those of `headers` that `onSend` hooks set for this one request, each with its value before them, or `null`. */
   beforeHooks?: Record<string, ResponseHeaders[string] | null> | undefined
+  /** Set if it was recorded after the last hook, since a hook after the suite's had overturned the response. */
+  afterHooks?: true | undefined
   /** `null` stands for a stream that was not sent, as in the answer to a HEAD request. */
   body: string | Buffer | null | undefined
 }
@@ -23,6 +25,11 @@ export type Recording = RecordedResponse | 'unrecorded' | 'bypassed' | 'broken'
 /** The tag also matches the `Response` of a fetch library, as Fastify's own check does. */
 export function isWebResponse (payload: unknown): payload is Response {
   return typeof payload === 'object' && Object.prototype.toString.call(payload) === '[object Response]'
+}
+
+/** In `onSend`, an object that is not a Buffer is a stream or a web `Response`. */
+export function isStreamed (payload: unknown): boolean {
+  return typeof payload === 'object' && payload !== null && !Buffer.isBuffer(payload)
 }
 
 /** Whether HTTP allows this response no body, whatever its payload. */

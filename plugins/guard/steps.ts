@@ -1,8 +1,8 @@
 import type { FastifyBaseLogger, FastifyReply } from 'fastify'
 import type { CoordinationError } from '../../core/common/errors.js'
 import { ignore } from '../../core/common/promises.js'
-import type { HandlerWatch } from './handler.js'
 import type { Recording } from './response.js'
+import type { WorkWatch } from './work.js'
 
 /**
  * What one guard does at the end of a request. Each step is called once. The response's last byte waits for a step
@@ -13,14 +13,16 @@ export interface GuardSteps {
   onStart? (): void
   /** A streamed body has outgrown `recordUpTo`. `onResponse` follows when it ends. It must not throw. */
   onTooLarge? (): void
-  /** The response is decided, or there will be none. Store outcomes and refund here. The handler may still run. */
+  /** The response is final, or there will be none. Store outcomes here. The work may still go on. */
   onResponse? (recording: Recording): Promise<unknown> | void
-  /** Follows `onResponse`, once the handler has ended too. Release here. */
+  /** Follows `onResponse`, once the work has ended too. Release and bill here. */
   onEnd? (): Promise<unknown> | void
   /** `closeTimeout` has passed, so abort the request's signals. The other steps still follow if the request ends. */
   interrupt? (reason: CoordinationError): void
   /** How many bytes of a streamed body `onResponse` wants. While unset or 0, nothing is recorded. */
   readonly recordUpTo?: number
+  /** For how many milliseconds `onEnd` waits for the `send` of a handler that a time-out has overtaken. Default: 0. */
+  readonly patience?: number
 }
 
 type Step = () => Promise<unknown> | void
@@ -29,13 +31,13 @@ type Step = () => Promise<unknown> | void
 export class StepRunner {
   readonly #guards: GuardSteps[] = []
   readonly #reply: FastifyReply
-  readonly #handler: HandlerWatch
+  readonly #work: WorkWatch
   readonly #onFinished: () => void
 
   /** `onFinished` is called after the last step. */
-  constructor (reply: FastifyReply, handler: HandlerWatch, onFinished: () => void) {
+  constructor (reply: FastifyReply, work: WorkWatch, onFinished: () => void) {
     this.#reply = reply
-    this.#handler = handler
+    this.#work = work
     this.#onFinished = onFinished
   }
 
@@ -48,6 +50,15 @@ export class StepRunner {
     let limit = 0
     for (const guard of this.#guards) limit = Math.max(limit, guard.recordUpTo ?? 0)
     return limit
+  }
+
+  /** Whether any guard has something to do when the work ends. */
+  get awaitsWork (): boolean {
+    return this.#guards.some(hasOnEnd)
+  }
+
+  get patience (): number {
+    return Math.max(0, ...this.#guards.map((guard) => guard.patience ?? 0))
   }
 
   add (guard: GuardSteps): void {
@@ -73,33 +84,33 @@ export class StepRunner {
   }
 
   /**
-   * Runs `onResponse` and `onEnd`, and then calls `flush` to let the rest of the response go. If the handler works on
-   * after its response, `flush` comes after `onResponse`, and `onEnd` waits for the handler.
+   * Runs `onResponse` and `onEnd`, and then calls `flush` to let the rest of the response go. If the work goes on
+   * after its response, `flush` comes after `onResponse`, and `onEnd` waits for the work.
    */
   finish (recording: Recording, flush: () => void): void {
-    const handler = this.#handler
-    if (!handler.running || !this.#guards.some(hasOnEnd)) return this.#runSteps(recording, flush)
+    const work = this.#work
+    if (!work.running || !this.awaitsWork) return this.#runSteps(recording, flush)
     // Most handlers that send are about to return, so they get until the next turn of the event loop.
     const goOn = (): void => {
       clearImmediate(nextTurn)
-      handler.onEnd = undefined
+      work.onEnd = undefined
       this.#runSteps(recording, flush)
     }
     const nextTurn = setImmediate(goOn)
-    handler.onEnd = goOn
+    work.onEnd = goOn
   }
 
   #runSteps (recording: Recording, flush: () => void): void {
-    const handlerEnded = !this.#handler.running
+    const workEnded = !this.#work.running
     const steps: Step[] = []
     for (const guard of this.#guards) {
-      if (handlerEnded && guard.onEnd !== undefined) steps.push(() => guard.onEnd?.())
+      if (workEnded && guard.onEnd !== undefined) steps.push(() => guard.onEnd?.())
       if (guard.onResponse !== undefined) steps.push(() => guard.onResponse?.(recording))
     }
     runInReverse(steps, this.#reply.log, () => {
-      if (handlerEnded) return this.#end(flush)
-      if (!this.#handler.running) return this.#runEndSteps(flush)
-      this.#handler.onEnd = () => this.#runEndSteps(ignore)
+      if (workEnded) return this.#end(flush)
+      if (!this.#work.running) return this.#runEndSteps(flush)
+      this.#work.onEnd = () => this.#runEndSteps(ignore)
       flush()
     })
   }

@@ -35,17 +35,14 @@ for (const [name, plugin, options] of [
   })
 }
 
-tap.test('a guarded route that was declared before the plugin had loaded asks for the await', async (t) => {
-  const { app, logs } = loggingApp(t)
-  app.register(coordination, { redis: false })
-  app.get('/', async () => 'ok')
-  app.after(() => app.addHook('preHandler', app.locks.guard({ key: () => 'key' })))
-
-  t.equal((await app.inject('/')).body, 'ok')
-  t.match(
-    logs.filter(({ level }) => level === 40),
-    [{ msg: /GET \/ was declared before.*await app\.register\(coordination\)/ }]
-  )
+tap.test('a guard that is given a request of another making lets nobody in, and says why', async (t) => {
+  const { app } = loggingApp(t)
+  await app.register(coordination, { redis: false })
+  const [guard, request] = [app.locks.guard({ key: () => 'key' }), {}]
+  t.throws(() => guard(request, { request }, () => t.fail('it was let in')), {
+    ...code('INVALID_OPTION'),
+    message: /cannot see when the work of this request ends/
+  })
 })
 
 tap.test('plugins that are registered in order need no await between them', async (t) => {

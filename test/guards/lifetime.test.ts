@@ -1,11 +1,8 @@
 import { PassThrough, Readable } from 'node:stream'
 import type { RouteHandlerMethod } from 'fastify'
 import tap from 'tap'
-import coordination from '../../index.js'
-import { createGuard } from '../../plugins/guard/index.js'
-import { storeOf } from '../../plugins/store.js'
 import { Gate, sleep, until, verdict, waits } from '../dedupe/helpers.js'
-import { bareSite, guards, kept, lockIsFree, protocols, site } from './support.js'
+import { guards, lockIsFree, protocols, site, slowToEnd } from './support.js'
 
 const handlers: Record<string, (gate: Gate) => RouteHandlerMethod> = {
   'an async handler': (gate) => () => gate.pass(),
@@ -103,23 +100,14 @@ for (const protocol of protocols) {
   }
 
   for (const [method, status] of [['HEAD', 200], ['GET', 204], ['GET', 304]] as const) {
-    tap.test(`${protocol}: a ${status} to ${method} waits for the guards, not for its endless stream`, async (t) => {
+    tap.test(`${protocol}: a ${status} to ${method} waits for the guards, and stops its endless stream`, async (t) => {
       const { app, call } = await site(t, protocol)
       const events: string[] = []
       const source = new PassThrough()
-      const preHandler = createGuard(storeOf(app, 'test').store.lifecycle, (_request, _reply, guarded) => {
-        guarded.add({
-          async onEnd () {
-            await sleep(30)
-            events.push('released')
-            // Node.js sends a 304 only when its stream ends.
-            if (status === 304) source.end()
-          }
-        })
-      })
+      const preHandler = slowToEnd(app, () => events.push('released'))
       app.get('/', { preHandler }, async (_request, reply) => reply.code(status).send(source))
       events.push(verdict(await call({ method })))
-      t.same(events, ['released', String(status)])
+      t.same([events, source.destroyed], [['released', String(status)], true])
     })
   }
 
@@ -177,31 +165,3 @@ for (const order of orders(['share', 'lock', 'quota', 'title'] as const satisfie
     t.same([answers[3]?.headers['x-ratelimit-remaining'], await lockIsFree(app)], ['998', true])
   })
 }
-
-tap.test('a route declared before the plugin loaded stays locked after a hang-up, and is warned of once', async (t) => {
-  const logs: string[] = []
-  const { app, call, leaver } = bareSite(t, 'HTTP/1', {
-    logger: { level: 'warn', stream: { write: (line) => void logs.push(line) } }
-  })
-  const gate = new Gate()
-  app.register(coordination, { redis: false }).after(() => {
-    app.addHook('preHandler', guards.lock(app)).addHook('preHandler', app.dedupe.reject(kept))
-    app.post('/late', async () => 'late')
-  })
-  app.post('/', gate.pass)
-  const warnings = () => logs.filter((line) => line.includes('before the plugin had loaded'))
-
-  t.same(
-    [verdict(await call({ url: '/late' })), verdict(await call({ url: '/missing' })), warnings()],
-    ['200', '404', []]
-  )
-  const hangUp = await leaver()
-  await gate.entered()
-  await hangUp()
-  t.notOk(await lockIsFree(app))
-  gate.open()
-  await until(() => lockIsFree(app))
-  t.same([(await call()).body, (await call({ id: 'other' })).body], ['1', '2'])
-  t.equal(warnings().length, 1)
-  t.match(warnings()[0], /POST \/ was declared.*await app\.register/)
-})

@@ -3,10 +3,13 @@ import { type IncomingHttpHeaders, request as http1 } from 'node:http'
 import { connect } from 'node:http2'
 import type { Readable } from 'node:stream'
 import { buffer } from 'node:stream/consumers'
+import { setTimeout as sleep } from 'node:timers/promises'
 import Fastify, { type FastifyInstance, type FastifyServerOptions } from 'fastify'
 import type { Test } from 'tap'
 import coordination, { type CoordinationOptions, type Guard } from '../../index.js'
 import { ignore } from '../../core/common/promises.js'
+import { createGuard } from '../../plugins/guard/index.js'
+import { storeOf } from '../../plugins/store.js'
 import { listen } from '../support/listen.js'
 
 export const protocols = ['HTTP/1', 'HTTP/2'] as const
@@ -95,6 +98,13 @@ export async function siteBeside (
 }
 
 export const lockIsFree = (app: FastifyInstance) => app.locks.run('key', () => true, { wait: 0 }).catch(() => false)
+
+/** A guard that takes a while to end, as one on a distant store does, and then calls `onEnded`. */
+export function slowToEnd (app: FastifyInstance, onEnded: () => unknown): Guard {
+  return createGuard(storeOf(app, 'test').store.lifecycle, (_request, _reply, guarded) => {
+    guarded.add({ onEnd: () => sleep(30).then(onEnded) })
+  })
+}
 
 export const guards = {
   reject: (app) => app.dedupe.reject(),

@@ -9,7 +9,7 @@ import { WebSocket } from 'ws'
 import { z } from 'zod'
 import coordination from '../../index.js'
 import { Gate, until, verdict, waits } from '../dedupe/helpers.js'
-import { bareSite, guards, kept, lockIsFree, places, protocols, siteBeside } from './support.js'
+import { bareSite, guards, kept, lockIsFree, places, protocols, siteBeside, slowToEnd } from './support.js'
 
 const two = { key: () => 'key', limit: 2, window: '1h' }
 
@@ -75,6 +75,23 @@ for (const place of places) {
       })
     }
 
+    tap.test(`${style} ${place} the suite: a lock outlasts the session of an async handler at work`, async (t) => {
+      const { app, origin } = await siteBeside(t, place, (app) => app.register(websocket))
+      const gate = new Gate()
+      const work = async (socket, request) => {
+        greet(socket, request)
+        await once(socket, 'close')
+        await gate.pass()
+      }
+      const handler = style === 'websocket' ? { handler: work } : { wsHandler: work }
+      app.route({ method: 'GET', url: '/', preHandler: guards.lock(app), ...route, ...handler })
+      await close(await open(await origin()))
+      await gate.entered()
+      t.equal(await open(await origin()), 409)
+      gate.open()
+      await until(() => lockIsFree(app))
+    })
+
     tap.test(`${style} ${place} the suite: a kept ID opens one session`, async (t) => {
       const { open } = await socketSite(t, guards.share)
       t.same([await close(await open()), await close(await open())], [101, 409])
@@ -111,8 +128,9 @@ for (const place of places) {
         const { app, call } = await siteBeside(t, place, setup, protocol)
         const held = []
         const onSend = async () => void held.push(!await lockIsFree(app))
-        app.post('/', { preHandler: guards.lock(app), onSend }, async (_request, reply) => reply.send('done'))
-        t.same([(await call()).body, held], ['done', [false]])
+        const preHandler = [slowToEnd(app, () => held.push('released')), guards.lock(app)]
+        app.post('/', { preHandler, onSend }, async (_request, reply) => reply.send('done'))
+        t.same([(await call()).body, held, await lockIsFree(app)], ['done', [true, 'released'], true])
       })
     }
 
@@ -164,26 +182,21 @@ for (const place of places) {
   }
 }
 
-tap.test('a lock outlasts a handler whose wrapper does not pass its promise on', async (t) => {
-  const { app, call } = await siteBeside(
-    t,
-    'after',
-    wrap(
-      (handler) =>
-        function (request, reply) {
-          void handler.call(this, request, reply)
-        }
-    )
-  )
-  const gate = new Gate()
-  app.post('/', { preHandler: guards.lock(app) }, async (_request, reply) => {
-    reply.send('early')
-    await gate.pass()
+for (const place of places) {
+  tap.test(`a lock outlasts a handler whose wrapper, ${place} the suite, does not pass its promise on`, async (t) => {
+    const { app, call } = await siteBeside(t, place, wrap((handler) => function (request, reply) {
+      void handler.call(this, request, reply)
+    }))
+    const gate = new Gate()
+    app.post('/', { preHandler: guards.lock(app) }, async (_request, reply) => {
+      reply.send('early')
+      await gate.pass()
+    })
+    t.same([(await call()).body, await lockIsFree(app)], ['early', false])
+    gate.open()
+    await until(() => lockIsFree(app))
   })
-  t.same([(await call()).body, await lockIsFree(app)], ['early', false])
-  gate.open()
-  await until(() => lockIsFree(app))
-})
+}
 
 for (const protocol of protocols) {
   tap.test(`${protocol}: a handler past handlerTimeout keeps its guards, and is charged once`, async (t) => {

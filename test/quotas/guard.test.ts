@@ -3,7 +3,7 @@ import { once } from 'node:events'
 import { PassThrough } from 'node:stream'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { parseList } from 'structured-headers'
-import { deferred, ignore, soon } from '../../core/common/promises.js'
+import { deferred, ignore, nextTurn, soon } from '../../core/common/promises.js'
 import { code } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
 import { listen } from '../support/listen.js'
@@ -153,6 +153,37 @@ eachBackend((t, backend) => {
         t.equal(asked, 1)
       })
     }
+  }
+
+  for (const how of ['sent', 'hijacked']) {
+    t.test(`a handler that reads its provider on after the client of a ${how} stream has left is billed`, async (t) => {
+      const estimate = { ...lasting('sliding', 10_000), cost: 4000 }
+      const [left, provider] = [deferred(), deferred<number>()]
+      const asked: unknown[] = []
+      let tokens: number | undefined
+      const app = await backend.app(t, {}, (app) => {
+        const preHandler = app.quotas.guard({ key, ...estimate, actualCost: () => (asked.push(tokens), tokens) })
+        app.get('/', { preHandler }, async (_request, reply) => {
+          const stream = new PassThrough()
+          reply.raw.on('close', left.resolve)
+          if (how === 'sent') reply.send(stream)
+          else stream.pipe(reply.hijack().raw)
+          stream.write('the first token')
+          tokens = await provider.promise
+          stream.end()
+        })
+      })
+      const request = get(await listen(app), { agent: false }).on('error', ignore)
+      const [response] = await once(request, 'response')
+      await once(response.on('error', ignore), 'data')
+      request.destroy()
+      await left.promise
+      await nextTurn()
+      t.has(await app.quotas.peek('k', estimate), { used: 4000 }, 'the estimate stands while the handler works')
+      provider.resolve(700)
+      await until(async () => (await app.quotas.peek('k', estimate)).used === 700)
+      t.same(asked, [700])
+    })
   }
 
   t.test('a request waits for room, and one whose client leaves costs nothing', async (t) => {
