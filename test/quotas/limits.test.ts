@@ -180,7 +180,7 @@ eachBackend((t, backend) => {
     await t.rejects(quotas.take('k', { limits: { a: sliding(0), b: sliding(0) } }), invalid(/more than 64 budgets/))
     t.has(await quotas.take('k', { limits: { a: sliding(0) } }), { allowed: true, remaining: 3 })
     const error = await quotas.take('k', { limit: 1, window: HOUR }).catch((err) => err)
-    t.match(error, { ...invalid(/more than 64 budgets.*"calendar"/), key: 'k' })
+    t.match(error, { ...invalid(/more than 64 budgets.*"calendar"/), cause: { message: /"k"/ } })
     t.notMatch(error.message, /"k"/, 'a guard\'s caller may see the message, so it does not show the key')
   })
 
