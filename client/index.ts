@@ -7,6 +7,9 @@ export type * from './types.js'
 
 const ACQUIRE_OPTIONS = ['signal', 'onUpdate']
 
+/** What a caller might put in a request and expect to matter, although the routes have no use for it. */
+const NOT_FOR_CALLERS = ['hold', 'maxHold', 'idleTimeout', 'priority', 'unit', 'units', 'wait', 'turnID', 'turn_id']
+
 /** A client of `titleRoutes`, for browsers and Node. */
 export function createTitleClient (options: TitleClientOptions): TitleClient {
   assertKnown(options, ['baseUrl', 'headers', 'fetch'])
@@ -16,6 +19,10 @@ export function createTitleClient (options: TitleClientOptions): TitleClient {
       assertKnown(acquireOptions, ACQUIRE_OPTIONS)
       const misplaced = ACQUIRE_OPTIONS.find((name) => Reflect.get(turn, name) && !(name in acquireOptions))
       if (misplaced !== undefined) throw new TypeError(`Option "${misplaced}" belongs in acquire's second argument`)
+      const ignored = NOT_FOR_CALLERS.find((name) => Reflect.get(turn, name) !== undefined)
+      if (ignored !== undefined) {
+        throw new TypeError(`A request has userId, titleId, turnId and data. It cannot have "${ignored}".`)
+      }
       return acquire(transport, turn, acquireOptions)
     }
   }

@@ -1,4 +1,4 @@
-import { aboutKey, InvalidId, LockBusy, LockLost, retryAfter } from '../common/errors.js'
+import { aboutKey, InvalidId, InvalidOption, LockBusy, LockLost, retryAfter } from '../common/errors.js'
 import { type Key, toKey } from '../common/keys.js'
 import { assertFunction } from '../common/options.js'
 import { type Resource, telemetry } from '../common/telemetry.js'
@@ -7,7 +7,7 @@ import { now } from '../runtime/time.js'
 import type { Held, HeldLease } from './lease.js'
 import { HeldLeaseSet } from './lease-set.js'
 import type { LeaseSettings } from './options.js'
-import type { LeaseOf, LeaseTaker } from './types.js'
+import type { LeaseOf, LeaseOptions, LeaseTaker } from './types.js'
 
 const MAX_KEYS = 1000
 
@@ -125,7 +125,7 @@ export async function runHolding<View, T> (
 }
 
 /** The public ways to take a lease from `source`. `read` checks a call's options and fills in the defaults. */
-export function createTaker<Options, Settings extends LeaseSettings> (
+export function createTaker<Options extends LeaseOptions, Settings extends LeaseSettings> (
   source: LeaseSource<Settings>, read: (options: Options | undefined) => Settings
 ): LeaseTaker<Options> {
   const take = <Keys>(keys: Keys, settings: Settings): Promise<Held<LeaseOf<Keys>> | null> =>
@@ -139,7 +139,11 @@ export function createTaker<Options, Settings extends LeaseSettings> (
     },
 
     async tryAcquire (keys, options) {
-      return (await take(keys, { ...read(options), wait: 0 }))?.view ?? null
+      const settings = read(options)
+      if (options?.wait !== undefined && settings.wait > 0) {
+        throw new InvalidOption('Option "wait" does not apply to tryAcquire(), which never waits. Use acquire().')
+      }
+      return (await take(keys, { ...settings, wait: 0 }))?.view ?? null
     },
 
     async run<Keys extends Key | readonly Key[], T> (

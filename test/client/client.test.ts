@@ -281,3 +281,11 @@ tap.test('a bad option is named', async (t) => {
   await t.rejects(Reflect.apply(hold.extend, hold, ['10s']), /no duration/)
   await hold.release()
 })
+
+tap.test('a member of a request that the routes would not act on is refused before anything is sent', async (t) => {
+  const { client, answers } = await serve(t)
+  for (const [name, value] of Object.entries({ unit: 'p3', priority: 5, hold: '5m', wait: '1s', turnID: 'job-1' })) {
+    await t.rejects(client.acquire({ ...ada, [name]: value }), { name: 'TypeError', message: new RegExp(`"${name}"`) })
+  }
+  t.strictSame(answers, [])
+})

@@ -19,6 +19,13 @@ eachBackend((t, backend) => {
     t.same(await backend.keys(a), [])
   })
 
+  t.test('tryAcquire refuses a wait, which it would ignore', async (t) => {
+    const { locks } = await backend.app(t, { locks: { wait: '1h' } })
+    await t.rejects(locks.tryAcquire('k', { wait: '5s' }), { ...code('INVALID_OPTION'), message: /"wait"/ })
+    t.ok(await locks.tryAcquire('k', { wait: 0 }))
+    t.equal(await locks.tryAcquire('k'), null, 'the plugin\'s wait is for the other methods')
+  })
+
   t.test('fences are safe integers that rise with every grant', async (t) => {
     const apps = await backend.apps(t, 2)
     const fences = []
