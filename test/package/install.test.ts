@@ -28,6 +28,7 @@ tap.test('the tarball holds the code, the entry points\' types, the docs, the ex
   const isModule = (path: string) =>
     /^dist\/(core|plugins|routes|client)\/.*\.js$/.test(path) && !entries.includes(path)
   t.strictSame(files.filter((path) => !isModule(path)).sort(), [
+    'CHANGELOG.md',
     'LICENSE',
     'README.md',
     ...entries,
