@@ -18,9 +18,12 @@ local ENDS, ID, LIMIT, USED = 1, 2, 3, 4
 local floor, max, min = math.floor, math.max, math.min
 local MAX_SAFE_INTEGER = 9007199254740991
 
--- A calendar is such a window too, whose length is what is left of the period.
-local fixed = {}
+-- Redis builds these tables on every call, which is faster if they need not grow.
+local fixed = { open = false, age = false, change = false, fallsTo = false }
+local sliding = { open = false, age = false, change = false, fallsTo = false }
+local bucket = { open = false, age = false, change = false, fallsTo = false }
 
+-- A calendar is a fixed window too, whose length is what is left of the period.
 function fixed.open(window, length)
   window[ENDS] = now + length
 end
@@ -38,7 +41,6 @@ end
 -- Uses that are close in time are kept together, and are forgotten when the last of them is. There is at most one such
 -- group for each fiftieth of the length. The newest has the amount NEWEST, and ends with the window. OLDER has the end
 -- and the amount of each other one, oldest first, packed so that a take need not read them.
-local sliding = {}
 local NEWEST, OLDER = 5, 6
 local GROUP, GROUP_SIZE = '<dd', 16
 
@@ -100,7 +102,6 @@ end
 -- A bucket's window lasts until it is full again. It counts in integers, so nothing drifts: a unit has as many parts as
 -- the length has milliseconds, and LIMIT parts come back in each. PARTS of the next unit had come at REFILLED.
 -- BURST is that of the latest take, if it differs from LIMIT. No other window has that field.
-local bucket = {}
 local REFILLED, PARTS, BURST = 5, 6, 7
 local HUNDRED_YEARS = 3155760000000
 

@@ -11,7 +11,6 @@
 -- include ../../store/redis/lua/prelude.lua
 -- include ./algorithms.lua
 -- include ./stored.lua
--- include ./migration.lua
 
 local BUDGET, ALGORITHM, COST, NEW_LIMIT, CAPACITY, TIMING, NEW_BURST = 1, 2, 3, 4, 5, 6, 7
 local MAX_BUDGETS = 64
@@ -39,12 +38,26 @@ local function decode(text)
   return limits
 end
 
+-- Whether a limit that has no window could have one in a form that migration.lua reads.
+local function mayBeOld(oldKey, windows, limit)
+  if limit[ALGORITHM] == 'calendar' then
+    for budget in pairs(windows) do
+      if string.find(budget, '^calendar %a+,') then return true end
+    end
+  elseif limit[ALGORITHM] ~= 'fixed' then
+    return false
+  end
+  -- The name of an unnamed budget ends with a space.
+  return string.byte(limit[BUDGET], -1) == 32 and call('EXISTS', oldKey) == 1
+end
+
 -- Gives the open windows of a key, with those of `limits` up to date.
 local function read(key, oldKey, limits)
   local windows = load(key)
   for i = 1, #limits do
     local limit = limits[i]
-    local window = windows[limit[BUDGET]] or migrate(key, oldKey, windows, limit[BUDGET])
+    local window = windows[limit[BUDGET]]
+      or mayBeOld(oldKey, windows, limit) and rare().migrate(key, oldKey, windows, limit[BUDGET])
     if window then
       algorithms[limit[ALGORITHM]].age(window, limit[TIMING])
       if window[USED] <= 0 then windows[limit[BUDGET]] = nil end
@@ -61,7 +74,7 @@ local function open(windows, limit)
   local window = { 0, digits(micros) .. '.' .. windowsOpened, max(1, limit[NEW_LIMIT]), 0 }
   windows[limit[BUDGET]] = window
   algorithms[limit[ALGORITHM]].open(window, limit[TIMING])
-  window[BURST] = limit[NEW_BURST]
+  if limit[NEW_BURST] then window[BURST] = limit[NEW_BURST] end
   return window
 end
 
@@ -77,7 +90,8 @@ local nowAsText = digits(now)
 -- Gives { allowed, now, false }, followed for each limit by the fields of `Reading` in backend.ts. `roomInMs` is
 -- false where it equals `resetInMs`.
 local function verdict(allowed, windows, limits)
-  local reply = { allowed, nowAsText, false }
+  -- The list starts with room for one limit, since growing it is slow.
+  local reply = { allowed, nowAsText, false, 0, 0, 0, 0 }
   for i = 1, #limits do
     local limit = limits[i]
     local window, capacity = windows[limit[BUDGET]], limit[CAPACITY]
@@ -152,14 +166,6 @@ function bulk.take(keys)
   for i = 1, #windows do fetched[windows[i]] = stored[i] end
 end
 
--- Reads budgets without counting anything. It has the arguments and reply of `take`.
-
-function ops.peek(_, key, oldKey, text)
-  local limits = decode(text)
-  if not limits then return { 'time', now } end
-  return verdict(false, read(key, oldKey, limits), limits)
-end
-
 -- Changes what a take counted, as `settle` in backend.ts describes.
 --
 -- arguments  a limit for each change, with the amount as its cost; for each the ID of its window; for each its time
@@ -190,13 +196,4 @@ function ops.settle(line, key, oldKey, text, ids, times)
   save(key, windows)
   if freed and call('EXISTS', line) == 1 then rare().wakeFirst(line) end
   return reply
-end
-
--- Closes every window of a key.
---
--- reply  whether there was one
-
-function ops.reset(line, key, oldKey)
-  if call('EXISTS', line) == 1 then rare().wakeFirst(line) end
-  return call('DEL', key, oldKey) > 0
 end

@@ -1,12 +1,20 @@
--- Reads every budget of a key, and changes nothing.
---
--- keys   those of budgets.lua
--- reply  false, and then for each budget: its name, what is used, its limit and its burst (0 for none), and its end
+-- The operations that read or forget a key's budgets. They have the keys of those in budgets.lua.
 
 -- include ../../store/redis/lua/prelude.lua
--- include ./algorithms.lua
--- include ./stored.lua
+-- include ./budgets.lua
 -- include ./migration.lua
+
+-- Reads budgets without counting anything. It has the arguments and reply of `take`.
+
+function ops.peek(_, key, oldKey, text)
+  local limits = decode(text)
+  if not limits then return { 'time', now } end
+  return verdict(false, read(key, oldKey, limits), limits)
+end
+
+-- Reads every budget of a key, and changes nothing.
+--
+-- reply  false, and then for each budget: its name, what is used, its limit and its burst (0 for none), and its end
 
 function ops.inspect(_, key, oldKey)
   local windows, reply = load(key), { false }
@@ -23,4 +31,13 @@ function ops.inspect(_, key, oldKey)
     end
   end
   return reply
+end
+
+-- Closes every window of a key.
+--
+-- reply  whether there was one
+
+function ops.reset(line, key, oldKey)
+  if call('EXISTS', line) == 1 then rare().wakeFirst(line) end
+  return call('DEL', key, oldKey) > 0
 end

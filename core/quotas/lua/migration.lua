@@ -1,5 +1,5 @@
--- Reads the two kinds of window that versions 1.0 and 1.1 stored in another form. A call looks for them only when one
--- of its budgets has no window, so a take in an open window pays nothing for this.
+-- Reads the two kinds of window that version 1 stored in another form. `mayBeOld` in budgets.lua decides when that is
+-- needed, so a take in an open window pays nothing for it.
 
 -- include ../../store/redis/lua/prelude.lua
 -- include ./algorithms.lua
@@ -35,7 +35,7 @@ local CLOSE_TO_PERIOD_END = 5000
 
 -- Gives the window of a budget that `windows` lacks, if it is stored in an old form, and puts it among them. The old
 -- unnamed window goes to the unnamed fixed window of its length, or to an unnamed calendar that ends when it does.
-local function migrate(key, oldKey, windows, budget)
+function ops.migrate(key, oldKey, windows, budget)
   if string.find(budget, '^calendar') then renameOldCalendars(windows) end
   local periodEnd = tonumber(string.match(budget, '^calendar %a+@(%d+) $'))
   if windows[budget] or not (periodEnd or string.find(budget, '^fixed %d+ $')) then return windows[budget] end
