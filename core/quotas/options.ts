@@ -88,7 +88,9 @@ function algorithmWith (member: keyof LimitSettings): Algorithm {
 /** Checks `limits`. A limit that is `undefined` counts as left out. */
 export const namedLimits: Check<Limit[]> = (value, option) => {
   if (!isRecord(value)) refuse(option, 'an object with a limit under each name', value)
-  const names = Object.keys(value).filter((name) => value[name] !== undefined)
+  // A plan may inherit limits from another, as options may.
+  const names: string[] = []
+  for (const name in value) if (value[name] !== undefined) names.push(name)
   if (names.length === 0 || names.length > MAX_LIMITS) {
     throw new InvalidOption(`Option "${option}" must have 1 to ${MAX_LIMITS} limits, not ${names.length}`)
   }

@@ -164,6 +164,12 @@ eachBackend((t, backend) => {
     t.ok(await until(async () => (await backend.keys(app)).length === 0))
   })
 
+  t.test('a limit that a plan inherits from another is not ignored', async (t) => {
+    const { quotas } = await backend.app(t)
+    const limits = Object.assign(Object.create({ base: lasting('fixed', 0) }), { extra: lasting('fixed', 9) })
+    t.has(await quotas.take('k', { limits }), { allowed: false, refusedBy: 'base' })
+  })
+
   t.test('a name is only text', async (t) => {
     const { quotas } = await backend.app(t)
     const names = ['__proto__', 'constructor', '0', 'a b', 'a  b', '"\\\n\0', 'ключ 🔑', 'n'.repeat(512)]
