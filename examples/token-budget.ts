@@ -1,5 +1,5 @@
 // A streamed LLM endpoint. It reserves the most that an answer can cost, and then pays for what was generated.
-import { Readable } from 'node:stream'
+import { PassThrough } from 'node:stream'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 
@@ -9,27 +9,39 @@ interface Route {
 
 const MAX_TOKENS = 400
 const budget = { algorithm: 'calendar', limit: 1000, period: 'day' } as const
+// A real app has the user from its authentication.
 const key = ({ params }: FastifyRequest<Route>): string => `tokens:${params.userId}`
 
-export async function tokenBudget (app: FastifyInstance): Promise<void> {
-  const generated = new WeakMap<FastifyRequest, number>()
-
-  /** It stands in for the model. */
-  async function* answer (request: FastifyRequest): AsyncGenerator<string> {
-    for (let tokens = 1; tokens <= 30; tokens++) {
-      await sleep(50)
-      generated.set(request, tokens)
-      yield `token${tokens} `
-    }
+/** This stands in for the model. Like most providers, it tells how many tokens it used only at the end. */
+async function generate (onText: (text: string) => void): Promise<number> {
+  const tokens = 30
+  for (let token = 1; token <= tokens; token++) {
+    await sleep(50)
+    onText(`token${token} `)
   }
+  return tokens
+}
 
-  // `actualCost` is asked when the stream has ended, or when the client has broken it off.
+export async function tokenBudget (app: FastifyInstance): Promise<void> {
+  const spent = new WeakMap<FastifyRequest, number>()
+
+  // `actualCost` is asked once the handler has ended. If the cost is unknown then, `undefined` leaves the reservation
+  // standing, unless the answer was a 5xx.
   const preHandler = app.quotas.guard<Route>({
-    key, ...budget, cost: MAX_TOKENS, actualCost: (request) => generated.get(request) ?? 0
+    key, ...budget, cost: MAX_TOKENS, actualCost: (request) => spent.get(request)
   })
 
-  app.post<Route>('/chat/:userId', { preHandler }, (request, reply) => {
-    return reply.type('text/plain').send(Readable.from(answer(request)))
+  // The handler awaits the model, so the whole answer is billed even if the client leaves half-way.
+  app.post<Route>('/chat/:userId', { preHandler }, async (request, reply) => {
+    const text = new PassThrough()
+    reply.type('text/plain').send(text)
+    try {
+      spent.set(request, await generate((piece) => text.write(piece)))
+      text.end()
+    } catch (error) {
+      text.destroy(error as Error)
+    }
+    return reply
   })
 
   app.get<Route>('/chat/:userId/usage', (request) => app.quotas.peek(key(request), budget))

@@ -21,7 +21,7 @@ interface Behaviour<Route extends RouteGenericInterface> {
   wait?: Duration | undefined
   /** Whether to give the use back after the handler has run. Default: after a 5xx. */
   refundIf?: ((reply: FastifyReply) => boolean | Promise<boolean>) | undefined
-  /** The real cost, once the response has ended or broken off. An answer wins over `refundIf`. Default: none. */
+  /** The real cost, once the handler has ended and the response is over. It wins over `refundIf`. Default: none. */
   actualCost?: ((request: GuardRequest<Route>, reply: FastifyReply) => ActualCost | Promise<ActualCost>) | undefined
   /** `'ietf'` is `RateLimit` and `RateLimit-Policy`. Default: `'x-ratelimit'`. */
   headers?: 'x-ratelimit' | 'ietf' | 'both' | false | undefined

@@ -48,7 +48,10 @@ declare global {
     cardOf (userId: string): Promise<string>
     charge (card: string, cents: number, options: { idempotencyKey: string }): Promise<object>
   }
-  const model: { answer (prompt: unknown, options: { maxTokens: number }): Promise<{ text: string, tokens: number }> }
+  const model: {
+    answer (prompt: unknown, options: { maxTokens: number, onText?: (text: string) => void }):
+    Promise<{ text: string, tokens: number }>
+  }
   const smsProvider: { send (to: string, text: string): Promise<object> }
   const cache: { get (key: string): Promise<Product | undefined>, set (key: string, value: Product): Promise<void> }
   const catalogue: { load (id: string, signal: AbortSignal): Promise<Product> }

@@ -1,9 +1,11 @@
+import { once } from 'node:events'
 import { mock } from 'node:test'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import t, { type Test } from 'tap'
 import { deferred } from '../../core/common/promises.js'
 import { createMemoryStore } from '../../index.js'
 import { code, startApp } from '../support/apps.js'
+import { listen } from '../support/listen.js'
 import { until } from '../support/until.js'
 import { readPage, samplesOf } from './pages.js'
 import { runSample } from './run-sample.js'
@@ -109,6 +111,46 @@ t.test('webhooks', async (t) => {
   for (const [on, fails] of [[a, 500], [b, 404], [a], [b]]) answers.push(await deliver(on, { id: 'e2', fails }))
   t.same(statusesOf(answers), [500, 404, 200, 200])
   t.same(runs, ['e2', 'e2', 'e2'], 'an event runs again after each throw, and not after its success')
+})
+
+t.test('plans, streamed', async (t) => {
+  const subscribedAt = new Date(Date.now() - 86_400_000)
+  const rest = deferred<void>()
+  const [a] = await startRecipe(t, 'plans', {
+    accountOf: ({ user: { id } }) => ({ id, plan: 'free', subscribedAt }),
+    model: {
+      async answer ({ failsAfter }, { onText }) {
+        if (failsAfter !== 'nothing') onText('Hello')
+        await rest.promise
+        await nextTurn()
+        if (failsAfter !== undefined) throw new Error('The model is away')
+        return { tokens: 700 }
+      }
+    }
+  })
+  const url = `${await listen(a.app)}/chat/stream`
+  const chat = (user, body, signal?) => fetch(url, {
+    method: 'POST', headers: { 'x-user': user, 'content-type': 'application/json' }, body: JSON.stringify(body), signal
+  })
+  const tokensOf = async (user) => {
+    await until(async () => (await a.app.locks.inspect(`plan:${user}`)).holders.length === 0)
+    const { items } = await a.app.quotas.list({ prefix: `plan:${user}` })
+    return items.flatMap(({ limits }) => limits).find(({ name }) => name === 'tokens')?.used ?? 0
+  }
+
+  const [leaver, arrival] = [new AbortController(), once(a.app.server, 'request')]
+  await chat('ada', {}, leaver.signal)
+  leaver.abort()
+  await once((await arrival)[1], 'close')
+  await nextTurn()
+  t.equal((await a.app.locks.inspect('plan:ada')).holders.length, 1, 'a request counts while its model works')
+  rest.resolve()
+  t.equal(await tokensOf('ada'), 700, 'a client that leaves pays for the whole answer')
+  t.same([await (await chat('bo', {})).text(), await tokensOf('bo')], ['Hello', 700])
+  t.same([(await chat('cy', { failsAfter: 'nothing' })).status, await tokensOf('cy')], [500, 0])
+  await t.rejects(chat('di', { failsAfter: 'text' }).then((response) => response.text()))
+  t.equal(await tokensOf('di'), 4000, 'an answer that breaks off keeps its reservation')
+  a.app.server.closeAllConnections()
 })
 
 t.test('plans', async (t) => {

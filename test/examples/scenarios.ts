@@ -105,8 +105,8 @@ export function testScenarios (t: Test, a: AppProcess, b: AppProcess): void {
     const reader = (await fetch(`${a.url}/chat/bob`, { method: 'POST' })).body.getReader()
     await reader.read()
     await reader.cancel()
-    await until(async () => await used('bob') < 30)
-    t.ok(await used('bob') > 0)
+    await until(async () => await used('bob') < 400)
+    t.equal(await used('bob'), 30)
   })
 
   t.test('messages are all sent, five at a time', async (t) => {
