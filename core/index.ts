@@ -81,7 +81,7 @@ export async function createCoordination (options: CoordinationOptions): Promise
     const { locks, defaults } = createLocks(store, backends.locks('lock'), 'lock', settings.locks)
     const suite: Suite = {
       locks,
-      dedupe: new Deduplicator(store, backends.dedupe(), settings.dedupe).helper,
+      dedupe: new Deduplicator(store, backends.dedupe(), settings.dedupe).createHelper(),
       quotas: createQuotas(new Meter(store, backends.quotas('quota'), () => defaults)),
       titleQueue: queues.create(DEFAULT_QUEUE, settings.titleQueue),
       createTitleQueue: (name, given) => queues.create(name, given),

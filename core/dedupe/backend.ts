@@ -2,6 +2,12 @@ import type { Prolonged } from '../runtime/renewal.js'
 import type { Page, Search } from '../store/pages.js'
 import type { Outcome } from './outcomes.js'
 
+/**
+ * Whose record it is, if one is found under `olderKeyOf(key)` that names no tenant. It answers a caller whose `own` it
+ * must be. If that is `unclear`, the ID counts as taken with an unknown outcome.
+ */
+export type OlderRecord = 'own' | 'unclear'
+
 export interface ClaimRequest {
   token: string
   /** An empty fingerprint matches any other. */
@@ -15,6 +21,8 @@ export interface ClaimRequest {
   awaitedToken: string | undefined
   /** The caller would sooner go on without a claim than wait for a store that has gone silent. */
   skippable: boolean
+  /** Set only on a path that has routes with constraints. */
+  olderRecord: OlderRecord | undefined
 }
 
 /** Other work holds the ID. `lapsesAt` is on the scale of `now()`. */

@@ -11,8 +11,9 @@ import { safetyMargin } from '../runtime/renewal.js'
 import { now } from '../runtime/time.js'
 import { Wait } from '../runtime/wait.js'
 import type { Store } from '../store/store.js'
-import { type ClaimRequest, type DedupeBackend, type RunningWork, topicOf } from './backend.js'
+import { type ClaimRequest, type DedupeBackend, type OlderRecord, type RunningWork, topicOf } from './backend.js'
 import { Claim, type ClaimContext, type Decision, giveBack, RETRY_AFTER_MS } from './claim.js'
+import { mayBeSame } from './fingerprints.js'
 import type { WorkSettings } from './options.js'
 import { keepAfterFailure, type Outcome, OutcomeKind } from './outcomes.js'
 
@@ -22,6 +23,7 @@ export interface Attempt {
   /** Whether it waits for the outcome of work in flight. If not, it gets `DUPLICATE`. */
   share: boolean
   fingerprint: string
+  olderRecord?: OlderRecord | undefined
   /** When `wait` starts to count, on the scale of `now()`. Default: when the attempt is made. */
   since?: number
   /** Cancels the attempt at any point. */
@@ -268,7 +270,7 @@ function otherWorkOf ({ state }: Group): RunningElsewhere | undefined {
 }
 
 function claimRequest (group: Group, leader: Caller, token: string): ClaimRequest {
-  const { fingerprint, settings } = leader.attempt
+  const { fingerprint, settings, olderRecord } = leader.attempt
   let watch = group.waiting.size > 0
   let skippable = group.waiting.size === 0
   for (const { attempt } of group.asking) {
@@ -276,7 +278,8 @@ function claimRequest (group: Group, leader: Caller, token: string): ClaimReques
     skippable &&= attempt.settings.skipOnError
   }
   const awaitedToken = otherWorkOf(group)?.work.token
-  return { token, fingerprint, ttl: settings.ttl, keep: keepAfterFailure(settings), watch, awaitedToken, skippable }
+  const keep = keepAfterFailure(settings)
+  return { token, fingerprint, ttl: settings.ttl, keep, watch, awaitedToken, skippable, olderRecord }
 }
 
 /** Makes a group that sleeps look at its callers again. */
@@ -306,16 +309,16 @@ function answerWithKept (group: Group, fingerprint: string, outcome: Outcome | u
   }
 }
 
-/** Whether the caller may be the same request as the one with `fingerprint`. An empty fingerprint matches any. */
+/** Whether the caller may be the same request as the one with `fingerprint`. */
 function matches ({ attempt }: Caller, fingerprint: string): boolean {
-  return attempt.fingerprint === fingerprint || attempt.fingerprint === '' || fingerprint === ''
+  return mayBeSame(attempt.fingerprint, fingerprint)
 }
 
 function canShare (caller: Caller, fingerprint: string): boolean {
   return caller.attempt.share && matches(caller, fingerprint)
 }
 
-function idReused (): Error {
+export function idReused (): Error {
   return new IdReused('This ID was already used for a different request')
 }
 

@@ -6,7 +6,7 @@ import type { Store } from '../store/store.js'
 import type { DedupeBackend } from './backend.js'
 import { type Attempt, CallerGroups } from './caller-groups.js'
 import { type Claim, Work } from './claim.js'
-import { keyOf } from './keys.js'
+import { type FindConstraints, keyOf } from './keys.js'
 import { createOperations } from './operations.js'
 import { readWorkOptions, runChecks, type RunSettings, type WorkSettings } from './options.js'
 import { isOutcome, type Outcome } from './outcomes.js'
@@ -30,9 +30,9 @@ export class Deduplicator {
     this.#runDefaults = { ...defaults, onDuplicate: 'reject', signal: undefined }
   }
 
-  /** The methods that users get. */
-  get helper (): Dedupe {
-    const operations = createOperations(this.store, this.#backend, this.#runDefaults.maxBytes)
+  /** Gives the methods that users get. Without an app's routes, constraints are taken as they are given. */
+  createHelper (findConstraints: FindConstraints = (_route, given) => [given ?? {}]): Dedupe {
+    const operations = createOperations(this.store, this.#backend, this.#runDefaults.maxBytes, findConstraints)
     return { run: (id, fn, options) => this.run(id, fn, options), ...operations }
   }
 

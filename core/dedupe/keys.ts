@@ -1,11 +1,43 @@
 import { InvalidOption } from '../common/errors.js'
 import { type Key, toKey } from '../common/keys.js'
+import type { DedupeEntry } from './types.js'
 
-type Parts = [id: string] | [route: string, scope: string, id: string]
+/** A request's values for the constraints of its route, such as `{ host: 'a.example' }`. */
+export type Constraints = Record<string, string>
+
+type Parts = [id: string] | [route: string, scope: string, id: string, constraints?: Constraints]
+
+/** With an ID, these name one piece of work, as an operator gives them. */
+export interface Place {
+  route: string | undefined
+  scope: unknown
+  constraints: Constraints | undefined
+}
+
+/**
+ * Gives the constraints of each key that an operator may mean by `route` and the `given` ones. Gives nothing if none
+ * were given although the route needs them.
+ */
+export type FindConstraints = (route: string, given: Constraints | undefined) => Constraints[] | undefined
 
 /** The store's key for an ID of `run`, or for one of a route and a scope. JSON keeps the parts apart. */
 export function keyOf (...parts: Parts): string {
   return JSON.stringify(parts)
+}
+
+/** The key of a guard's ID. Without constraints it has no part for them. */
+export function keyOfGuard (route: string, scope: string, id: string, constraints: Constraints | undefined): string {
+  const entries = constraints === undefined ? [] : Object.entries(constraints)
+  if (entries.length === 0) return keyOf(route, scope, id)
+  return keyOf(route, scope, id, Object.fromEntries(entries.sort(([a], [b]) => a < b ? -1 : 1)))
+}
+
+/** The same key without its constraints, as the releases before 2.0 had it. The two keys share a hash tag. */
+export function olderKeyOf (key: string): string {
+  const end = key.lastIndexOf(']') + 1
+  if (key[end - 2] !== '}') return key
+  const [route, scope, id]: [string, string, string] = JSON.parse(key.slice(0, end))
+  return keyOf(route, scope, id) + key.slice(end)
 }
 
 /** A request's second guard with the same ID gets a key of its own, or the request would be its own duplicate. */
@@ -13,21 +45,29 @@ export function keyAfter (key: string): string {
   return `${key}+`
 }
 
-/** The keys for an ID and options as an operator gives them. For a route, those of up to three such guards. */
-export function keysFor (id: Key, { route, scope }: { route: string | undefined, scope: unknown }): string[] {
+/** The keys that an operator means. For a route, those of up to three such guards under each of `constraints`. */
+export function keysFor (id: Key, place: Place, constraints: Constraints[]): string[] {
   const name = toKey(id, 'The ID')
+  const { route } = place
   if (route !== undefined) {
-    const key = keyOf(route, scope === undefined ? 'public' : toKey(scope, 'The scope'), name)
-    return [key, keyAfter(key), keyAfter(keyAfter(key))]
+    const scope = place.scope === undefined ? 'public' : toKey(place.scope, 'The scope')
+    return constraints
+      .map((values) => keyOfGuard(route, scope, name, values))
+      .flatMap((key) => [key, keyAfter(key), keyAfter(keyAfter(key))])
   }
-  if (scope !== undefined) throw new InvalidOption('Option "scope" needs "route": only the IDs of guards have a scope')
+  for (const option of ['scope', 'constraints'] as const) {
+    if (place[option] === undefined) continue
+    throw new InvalidOption(`Option "${option}" needs "route", since it is only for the IDs of guards`)
+  }
   return [keyOf(name)]
 }
 
 /** Gives nothing for a key that `keysFor` cannot give, such as one that a guard makes for other request headers. */
-export function readKey (key: string): { id: string, route?: string, scope?: string } | undefined {
+export function readKey (key: string): Omit<DedupeEntry, 'state' | 'expiresAt'> | undefined {
   const [, json] = /^(.*\])\+{0,2}$/s.exec(key) ?? []
   if (json === undefined) return undefined
   const parts: Parts = JSON.parse(json)
-  return parts.length === 1 ? { id: parts[0] } : { id: parts[2], route: parts[0], scope: parts[1] }
+  if (parts.length === 1) return { id: parts[0] }
+  const [route, scope, id, constraints] = parts
+  return { id, route, scope, ...constraints !== undefined && { constraints } }
 }

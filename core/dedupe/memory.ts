@@ -8,6 +8,8 @@ import type { Page, Search } from '../store/pages.js'
 import {
   type ClaimRequest, type ClaimResult, type DedupeBackend, ONLY_IF_AWAITED, type Report, type Standing, topicOf
 } from './backend.js'
+import { OF_DEFAULT_ROUTE } from './fingerprints.js'
+import { olderKeyOf } from './keys.js'
 import { type Outcome, OutcomeKind } from './outcomes.js'
 
 /** What the store has for one ID. It expires `keep` after `until`. */
@@ -52,12 +54,14 @@ export class MemoryDedupe implements DedupeBackend {
   }
 
   async claim (key: string, request: ClaimRequest): Promise<ClaimResult> {
-    const { token, fingerprint, ttl, keep, watch, awaitedToken } = request
+    const { token, fingerprint, ttl, keep, watch, awaitedToken, olderRecord } = request
     const shared = awaitedToken === undefined ? undefined : this.#shared.get(awaitedToken)
     if (shared !== undefined) return { state: 'shared', ...shared }
 
     const time = now()
-    const entry = this.#entries.get(key)
+    const older = olderRecord === undefined ? undefined : this.#olderEntry(key)
+    if (older !== undefined && olderRecord === 'unclear') return { state: 'kept', fingerprint: '', outcome: undefined }
+    const entry = older ?? this.#entries.get(key)
     if (entry === undefined) {
       this.#namespace.budget.needRoom()
       this.#save(ownCopy(key), { token, fingerprint, until: time + ttl, keep, waiters: [], outcome: undefined })
@@ -129,6 +133,13 @@ export class MemoryDedupe implements DedupeBackend {
     if (entry === undefined || !isUnknown(entry)) return false
     this.#save(key, { ...entry, token, until: now(), waiters: [], outcome: ownCopy(outcome) })
     return true
+  }
+
+  /** The entry for the same ID that names no tenant, unless the tenant has one of its own. */
+  #olderEntry (key: string): Entry | undefined {
+    const entry = this.#entries.get(olderKeyOf(key))
+    if (entry === undefined || entry.fingerprint.startsWith(OF_DEFAULT_ROUTE)) return undefined
+    return (this.#entries.get(key) ?? entry) === entry ? entry : undefined
   }
 
   #save (key: string, entry: Entry): void {

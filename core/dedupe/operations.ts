@@ -1,16 +1,17 @@
 import { InvalidOption } from '../common/errors.js'
+import type { Key } from '../common/keys.js'
 import { type Checks, isRecord, oneOf, readOptions } from '../common/options.js'
 import { pageChecks, pageDefaults } from '../store/pages.js'
 import type { Store } from '../store/store.js'
 import type { DedupeBackend, Standing } from './backend.js'
-import { keysFor, readKey } from './keys.js'
+import { type FindConstraints, keysFor, type Place, readKey } from './keys.js'
 import { idChecks } from './options.js'
 import { errorFor, type Outcome, OutcomeKind } from './outcomes.js'
 import { responseOutcome } from './resolution.js'
 import type { Dedupe, DedupeState } from './types.js'
 import { valueEnding } from './values.js'
 
-const OF_RUN = { route: undefined, scope: undefined }
+const OF_RUN = { route: undefined, scope: undefined, constraints: undefined }
 
 const listChecks = { ...pageChecks, state: oneOf<DedupeState['state'] | undefined>('running', 'kept', 'unknown') }
 const forgetChecks = { ...idChecks, only: oneOf<'unknown' | undefined>('unknown') }
@@ -31,13 +32,24 @@ function valueOutcome (value: unknown, maxBytes: number): Outcome {
   throw new InvalidOption(`Option "value" ${outcome.slice(1)}`, { cause: errorFor(outcome) })
 }
 
-async function changesAny (changes: Promise<boolean>[]): Promise<boolean> {
-  return (await Promise.all(changes)).includes(true)
-}
-
 /** Gives the methods with which operators look at IDs and settle them. */
-export function createOperations (store: Store, backend: DedupeBackend, maxBytes: number): Omit<Dedupe, 'run'> {
+export function createOperations (
+  store: Store, backend: DedupeBackend, maxBytes: number, findConstraints: FindConstraints
+): Omit<Dedupe, 'run'> {
   const { lifecycle } = store
+
+  /** Calls `operation` for each key that the operator means, and gives its results other than `false`. */
+  async function atEachKey<T> (id: Key, place: Place, operation: (key: string) => Promise<T | false>): Promise<T[]> {
+    const constraints = place.route === undefined ? [] : findConstraints(place.route, place.constraints)
+    // Without the constraints that its route needs, an ID can still name a record from before 2.0.
+    const keys = keysFor(id, place, constraints ?? [{}])
+    lifecycle.assertUsable()
+    const answers: (T | false)[] = await Promise.all(keys.map(operation))
+    const results = answers.filter((answer): answer is T => answer !== false)
+    if (constraints !== undefined || results.length > 0) return results
+    throw new InvalidOption(`An ID of ${place.route} belongs to its request's values for the route's constraints. `
+      + 'Give them as list() shows them, such as `constraints: { host: \'a.example\' }`.')
+  }
 
   return {
     async list (options) {
@@ -58,9 +70,7 @@ export function createOperations (store: Store, backend: DedupeBackend, maxBytes
     },
 
     async inspect (id, options) {
-      const keys = keysFor(id, readOptions(options, idChecks, OF_RUN))
-      lifecycle.assertUsable()
-      const found = (await Promise.all(keys.map((key) => backend.inspect(key)))).filter((one) => one !== false)
+      const found = await atEachKey(id, readOptions(options, idChecks, OF_RUN), (key) => backend.inspect(key))
       const standing = found.find((one) => stateOf(one) === 'unknown') ?? found[0]
       if (standing === undefined) return null
       const [, expiresAt, start] = standing
@@ -70,22 +80,18 @@ export function createOperations (store: Store, backend: DedupeBackend, maxBytes
 
     async resolve (id, options) {
       const given = readOptions(options, resolveChecks, { ...OF_RUN, response: undefined, value: undefined })
-      const keys = keysFor(id, given)
       const [needed, other] = given.route === undefined ? ['value', 'response'] : ['response', 'value']
       if (!isRecord(options) || !(needed in options) || other in options) {
         throw new InvalidOption('resolve() needs "route" and "response" for a guard\'s ID, or else "value"')
       }
       const { value, response } = given
       const outcome = needed === 'value' ? valueOutcome(value, maxBytes) : responseOutcome(response, maxBytes)
-      lifecycle.assertUsable()
-      return changesAny(keys.map((key) => backend.resolve(key, store.newToken(), outcome)))
+      return (await atEachKey(id, given, (key) => backend.resolve(key, store.newToken(), outcome))).length > 0
     },
 
     async forget (id, options) {
       const { only, ...given } = readOptions(options, forgetChecks, { ...OF_RUN, only: undefined })
-      const keys = keysFor(id, given)
-      lifecycle.assertUsable()
-      return changesAny(keys.map((key) => backend.forget(key, only !== undefined)))
+      return (await atEachKey(id, given, (key) => backend.forget(key, only !== undefined))).length > 0
     }
   }
 }

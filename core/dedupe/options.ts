@@ -1,6 +1,7 @@
 import { duration } from '../common/durations.js'
 import { InvalidOption } from '../common/errors.js'
 import { abortSignal, boolean, type Checks, integer, isRecord, oneOf, readOptions, refuse } from '../common/options.js'
+import type { Constraints, Place } from './keys.js'
 
 export interface WorkSettings {
   keep: number
@@ -49,12 +50,19 @@ export const defaultChecks: Checks<WorkSettings> = {
   }
 }
 
-export const idChecks: Checks<{ route: string | undefined, scope: unknown }> = {
+function isConstraints (value: unknown): value is Constraints {
+  return isRecord(value) && !(Symbol.iterator in value) && Object.values(value).every((one) => typeof one === 'string')
+}
+
+export const idChecks: Checks<Place> = {
   route (value, name) {
     if (typeof value === 'string' && ROUTE.test(value)) return value
     return refuse(name, 'a method and a path, such as "POST /pay"', value)
   },
-  scope: (value) => value
+  scope: (value) => value,
+  constraints (value, name) {
+    return isConstraints(value) ? value : refuse(name, 'an object of strings, such as { host: "a.example" }', value)
+  }
 }
 
 export const workDefaults: WorkSettings = {

@@ -4,27 +4,34 @@ import type { Page, Search } from '../store/pages.js'
 import type { Argument, UndoCall } from '../store/redis/call.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { keyIn, type Tag } from '../store/redis/keyspace.js'
-import { rarely, Script } from '../store/redis/script.js'
+import { type Operation, rarely, Script } from '../store/redis/script.js'
 import {
   type ClaimRequest, type ClaimResult, type DedupeBackend, NEVER_STARTED, type Report, reportRetryTime,
   type Standing
 } from './backend.js'
+import { olderKeyOf } from './keys.js'
 import lua from './lua.generated.js'
 
 /** An outcome that was too long to come with the reply is given as its length. */
 type ClaimReply
   = | true
     | [state: 'running', token: string, fingerprint: string, msLeft: number]
-    | [state: 'kept', token: string, fingerprint: string, outcome: string | number | false]
+    | [state: 'kept', token: string, fingerprint: string, outcome: string | number | false, isOlder?: true]
     | [state: 'shared', outcome: string | number, age: number]
 
 const script = new Script([lua.claim, lua.read, lua.renew, lua.commit, lua.report, lua.forget, rarely(lua.inspect)])
 const isFinal = (reply: ClaimReply): boolean => reply === true || reply[0] !== 'running'
 const reading = { idempotent: true, replySize: ([length]: readonly Argument[]): number => Number(length) }
 
-const claim = script.operation<ClaimReply>('claim', { priority: 'new', durable: isFinal })
-const claimOrSkip = { ...claim, skippable: true }
-const claimAfterWait = script.operation<ClaimReply>('claimAfterWait', { durable: isFinal, subject: (keys) => keys[1] })
+/** The ways to send one of the two claims. The ID's entry is the last key of each. */
+function claims (name: string): Record<'fresh' | 'skippable' | 'afterWait', Operation<ClaimReply>> {
+  const traits = { durable: isFinal, subject: (keys: readonly string[]) => keys.at(-1) }
+  const fresh = script.operation<ClaimReply>(name, { ...traits, priority: 'new' })
+  return { fresh, skippable: { ...fresh, skippable: true }, afterWait: script.operation(`${name}AfterWait`, traits) }
+}
+
+const claim = claims('claim')
+const claimOrOlder = claims('claimOrOlder')
 const readKept = script.operation<string | false>('readKept', reading)
 const readShared = script.operation<string | false>('readShared', reading)
 const renew = script.operation<boolean>('renew', { priority: 'renewal', durable: (renewed) => renewed })
@@ -53,10 +60,13 @@ export class RedisDedupe implements DedupeBackend {
   }
 
   async claim (key: string, request: ClaimRequest): Promise<ClaimResult> {
-    const { awaitedToken, ttl, keep } = request
-    const tag = this.#redis.keyspace.tagOf(key)
+    const { awaitedToken, ttl, keep, olderRecord } = request
+    const olderKey = olderKeyOf(key)
+    const tag = this.#redis.keyspace.tagOf(olderKey)
     const entry = keyIn(tag, SPACE, key)
-    const operation = awaitedToken !== undefined ? claimAfterWait : request.skippable ? claimOrSkip : claim
+    const { fresh, skippable, afterWait } = olderRecord === undefined ? claim : claimOrOlder
+    const operation = awaitedToken !== undefined ? afterWait : request.skippable ? skippable : fresh
+    const older = olderRecord === undefined ? [] : [keyIn(tag, SPACE, olderKey)]
     const shared = awaitedToken === undefined ? [] : [keyIn(tag, OUTCOME_SPACE, awaitedToken)]
     const undo = (): UndoCall => ({
       operation: report,
@@ -66,7 +76,8 @@ export class RedisDedupe implements DedupeBackend {
     })
     for (;;) {
       const args = [request.token, request.fingerprint, String(ttl + keep), String(keep), request.watch]
-      const reply = await this.#redis.call(operation, tag, [...shared, entry], args, undo)
+      if (olderRecord !== undefined) args.unshift(olderRecord === 'own')
+      const reply = await this.#redis.call(operation, tag, [...shared, ...older, entry], args, undo)
       if (reply === true) return { state: 'claimed' }
       if (reply[0] === 'running') {
         const [state, token, fingerprint, msLeft] = reply
@@ -74,11 +85,11 @@ export class RedisDedupe implements DedupeBackend {
       }
 
       if (reply[0] === 'kept') {
-        const [state, token, fingerprint, inline] = reply
+        const [state, token, fingerprint, inline, isOlder] = reply
         if (inline === false) return { state, fingerprint, outcome: undefined }
         const outcome = typeof inline === 'string'
           ? inline
-          : await this.#redis.call(readKept, tag, [entry], [inline, token])
+          : await this.#redis.call(readKept, tag, isOlder ? older : [entry], [inline, token])
         if (outcome !== false) return { state, fingerprint, outcome }
       } else {
         const [state, inline, age] = reply
@@ -91,24 +102,24 @@ export class RedisDedupe implements DedupeBackend {
   }
 
   renew (key: string, token: string, ttl: number): Promise<boolean> {
-    return this.#redis.callOn(renew, SPACE, key, [token, ttl])
+    return this.#callOn(renew, key, [token, ttl])
   }
 
   commit (key: string, token: string, keep: number): Promise<boolean> {
-    return this.#redis.callOn(commit, SPACE, key, [token, String(keep)])
+    return this.#callOn(commit, key, [token, String(keep)])
   }
 
   report (key: string, token: string, what: Report): Promise<boolean> {
-    const tag = this.#redis.keyspace.tagOf(key)
+    const tag = this.#tagOf(key)
     return this.#redis.call(report, tag, reportKeys(tag, key, token), reportArgs(token, what))
   }
 
   forget (key: string, onlyUnknown: boolean): Promise<boolean> {
-    return this.#redis.callOn(forget, SPACE, key, [onlyUnknown])
+    return this.#callOn(forget, key, [onlyUnknown])
   }
 
   inspect (key: string): Promise<Standing | false> {
-    return this.#redis.callOn(inspect, SPACE, key, []).catch((error: Error) => {
+    return this.#callOn(inspect, key, []).catch((error: Error) => {
       if (!String(error.cause).includes('GETRANGE is refused')) throw error
       const message = 'Looking at an ID needs the command GETRANGE, which Redis refuses. Add +getrange to the ACL.'
       throw new StoreUnavailable(message, { cause: error.cause })
@@ -120,6 +131,16 @@ export class RedisDedupe implements DedupeBackend {
   }
 
   resolve (key: string, token: string, outcome: string): Promise<boolean> {
-    return this.#redis.callOn(resolve, SPACE, key, [token, outcome])
+    return this.#callOn(resolve, key, [token, outcome])
+  }
+
+  /** A key has the tag of the same key without constraints, so that one call can look at both. */
+  #tagOf (key: string): Tag {
+    return this.#redis.keyspace.tagOf(olderKeyOf(key))
+  }
+
+  #callOn<Reply> (operation: Operation<Reply>, key: string, args: readonly Argument[]): Promise<Reply> {
+    const tag = this.#tagOf(key)
+    return this.#redis.call(operation, tag, [keyIn(tag, SPACE, key)], args)
   }
 }

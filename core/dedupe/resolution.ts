@@ -48,6 +48,7 @@ export function responseOutcome (response: unknown, maxBytes: number): Outcome {
   if (Buffer.byteLength(text, form === 'base64' ? form : 'utf8') > maxBytes) {
     throw new InvalidOption(`Option "response.body" is larger than maxBytes, which is ${maxBytes}`)
   }
-  const head = [given.statusCode, { ...type !== undefined && { 'content-type': type }, ...given.headers }, form]
+  const allHeaders = { ...type !== undefined && { 'content-type': type }, ...given.headers }
+  const head = [given.statusCode, allHeaders, form, { settled: true }]
   return `${OutcomeKind.response}${JSON.stringify(head)}\n${text}`
 }

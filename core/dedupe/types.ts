@@ -63,6 +63,11 @@ interface DedupeIdOptions {
   route?: string | undefined
   /** What the guard's `scope` gave. Default: `'public'`. */
   scope?: Key | undefined
+  /**
+   * The request's values for the constraints of its route, such as `{ host: 'a.example' }`.
+   * Default: the only values that the route allows, or else none.
+   */
+  constraints?: Record<string, string> | undefined
 }
 
 export interface DedupeForgetOptions extends DedupeIdOptions {
@@ -84,6 +89,8 @@ export interface DedupeEntry extends Omit<DedupeState, 'statusCode'> {
   id: string
   route?: string
   scope?: string
+  /** The request's values for the constraints of its route, if that has any. */
+  constraints?: Record<string, string>
 }
 
 export interface DedupeListOptions extends PageOptions {
@@ -102,7 +109,7 @@ interface ResolvedResponse {
 
 /** What duplicates are to get: a response for the ID of a guard, or a value for one of `run`. */
 export type DedupeResolution
-  = { route: string, scope?: Key | undefined, response: ResolvedResponse } | { value: unknown }
+  = (DedupeIdOptions & { route: string, response: ResolvedResponse }) | { value: unknown }
 
 /** Runs the work for an ID once, however many ask for it and wherever they do. */
 export interface Dedupe {

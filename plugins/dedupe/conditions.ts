@@ -2,7 +2,8 @@ import { hash } from 'node:crypto'
 import { promisify } from 'node:util'
 import zlib from 'node:zlib'
 import { negotiate } from '@fastify/accept-negotiator'
-import type { FastifyRequest } from 'fastify'
+import type { FastifyReply, FastifyRequest } from 'fastify'
+import { randomToken } from '../../core/common/tokens.js'
 import { LARGEST_OUTCOME } from '../../core/dedupe/options.js'
 import type { Fate } from '../../core/dedupe/outcomes.js'
 import { describesBody } from '../guard/recorder.js'
@@ -21,6 +22,14 @@ export interface Conditions {
   fate: Fate
 }
 
+/** A stored response, with what decides who may have it. */
+export interface Replay {
+  response: RecordedResponse
+  conditions: Conditions | undefined
+  /** Set if an operator gave it as the answer for every retry. */
+  settled: true | undefined
+}
+
 const SAFE_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'QUERY'])
 
 /** The request headers that each of these statuses answers. */
@@ -32,11 +41,16 @@ const HEADERS_BY_STATUS: Partial<Record<number, string[]>> = {
   416: ['range', 'if-range']
 }
 
-/** A duplicate gets its own CORS headers and encoding, and `*` names nothing that could be compared. */
-const NOT_COMPARED = new Set(['origin', 'accept-encoding', '*', ''])
+/** A duplicate gets its own CORS headers and encoding. */
+const NOT_COMPARED = new Set(['origin', 'accept-encoding', ''])
 
-/** These say who is asking, as the scope does. A retry of a payment must find its outcome after a new sign-in. */
-const CREDENTIALS = new Set(['authorization', 'cookie'])
+const CREDENTIALS = ['authorization', 'cookie']
+
+/**
+ * These may say no more than who is asking, which a user's scope says too. A retry of a payment must find its outcome
+ * after a new sign-in, so they are not compared there.
+ */
+const ABOUT_CALLER = new Set([...CREDENTIALS, '*'])
 
 type Decoder = (body: Buffer, options: { maxOutputLength: number }) => Promise<Buffer>
 
@@ -59,7 +73,9 @@ export function isConditional (request: FastifyRequest, statusCode: number): boo
   return HEADERS_BY_STATUS[statusCode]?.some((name) => request.headers[name] !== undefined) === true
 }
 
+/** `*` stands for something that no header shows, so its digest equals no other. */
 export function digestOf ({ headers }: FastifyRequest, names: string[]): string {
+  if (names.includes('*')) return randomToken()
   return hash('sha256', JSON.stringify(names.map((name) => headers[name])), 'base64url')
 }
 
@@ -76,33 +92,52 @@ function accepts ({ headers }: FastifyRequest, encoding: string): boolean {
   return negotiate(String(headers['accept-encoding'] ?? '').toLowerCase(), [encoding]) !== null
 }
 
-/** What a duplicate of `request` must have in common with it to be given `response`, if anything. */
-export function conditionsOf (request: FastifyRequest, response: RecordedResponse, fate: Fate): Conditions | undefined {
+/**
+ * What a duplicate of `request` must have in common with it to be given `response`, if anything. `isPublic` says that
+ * the duplicate may come from another user.
+ */
+export function conditionsOf (
+  request: FastifyRequest, response: RecordedResponse, fate: Fate, isPublic: boolean
+): Conditions | undefined {
   const byStatus = HEADERS_BY_STATUS[response.statusCode]
   const encoding = encodingOf(response)
-  if (byStatus === undefined && encoding === undefined && response.headers.vary === undefined) return undefined
+  const isPrivate = isPublic && namesIn(response.headers['cache-control']).includes('private')
+  if (!isPrivate && (byStatus ?? encoding ?? response.headers.vary) === undefined) return undefined
 
   const varying = namesIn(response.headers.vary)
-    .filter((name) => !NOT_COMPARED.has(name) && (isSafe(request) || !CREDENTIALS.has(name)))
-  const headers = [...byStatus ?? [], ...varying]
+    .filter((name) => !NOT_COMPARED.has(name) && (isPublic || isSafe(request) || !ABOUT_CALLER.has(name)))
+  const headers = [...byStatus ?? [], ...varying, ...isPrivate ? CREDENTIALS : []]
   if (headers.length === 0 && encoding === undefined) return undefined
   const alwaysEncoded = encoding !== undefined && !accepts(request, encoding)
   return { headers, digest: digestOf(request, headers), ...alwaysEncoded && { alwaysEncoded }, fate }
 }
 
-/** Gives `response` in a form that is valid for `request`, or nothing if there is none. */
-export function adaptResponse (
-  request: FastifyRequest, response: RecordedResponse, conditions: Conditions | undefined
-): RecordedResponse | undefined | Promise<RecordedResponse | undefined> {
-  if (conditions === undefined) {
-    // Only the first release stores such a status without conditions, so the headers that it answers are not known.
-    if (response.statusCode in HEADERS_BY_STATUS && isSafe(request)) return undefined
-  } else if (digestOf(request, conditions.headers) !== conditions.digest) {
-    return undefined
-  }
+/**
+ * Whether a response varies by something that could tell users apart, and that was not noted when it was stored. Only
+ * the releases before 2.0 stored such responses.
+ */
+function hidesItsUser (vary: ResponseHeaders[string], noted: string[] = []): boolean {
+  return namesIn(vary).some((name) => !NOT_COMPARED.has(name) && !name.startsWith('accept') && !noted.includes(name))
+}
+
+function suits (reply: FastifyReply, { response, conditions }: Replay, isPublic: boolean): boolean {
+  const { request } = reply
+  // A `Vary` from before the guard is not stored, and the duplicate has the same.
+  if (isPublic && hidesItsUser(response.headers.vary ?? reply.getHeader('vary'), conditions?.headers)) return false
+  if (conditions !== undefined) return digestOf(request, conditions.headers) === conditions.digest
+  // Only the first release stores such a status without conditions, so the headers that it answers are not known.
+  return !(response.statusCode in HEADERS_BY_STATUS && isSafe(request))
+}
+
+/** Gives a stored response in a form that is valid for the request of `reply`, or nothing if there is none. */
+export async function adaptResponse (
+  reply: FastifyReply, replay: Replay, isPublic: boolean
+): Promise<RecordedResponse | undefined> {
+  const { response, conditions, settled = false } = replay
+  if (!settled && !suits(reply, replay, isPublic)) return undefined
   const encoding = encodingOf(response)
-  if (encoding === undefined || conditions?.alwaysEncoded === true || accepts(request, encoding)) return response
-  return decode(response, encoding)
+  if (encoding === undefined || conditions?.alwaysEncoded === true || accepts(reply.request, encoding)) return response
+  return await decode(response, encoding) ?? (settled ? response : undefined)
 }
 
 async function decode (response: RecordedResponse, encoding: string): Promise<RecordedResponse | undefined> {

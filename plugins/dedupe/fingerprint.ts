@@ -1,10 +1,25 @@
 import { hash } from 'node:crypto'
-import type { FastifyRequest } from 'fastify'
 import { isRecord } from '../../core/common/options.js'
+
+/** What `fingerprintOf` has met in a value, where that shows whether the value tells all that was sent. */
+export interface Findings {
+  buffers: number
+  largeNumbers?: Set<number>
+}
 
 /** Marks, on the stack of `fingerprintOf`, where the members of `container` end. */
 class EndOf {
   constructor (readonly container: object) {}
+}
+
+/** Gives the size of `value` if it is a number beyond 2^53, or the string that JavaScript prints for such a number. */
+export function largeNumberIn (value: unknown): number | undefined {
+  if (typeof value === 'string') {
+    // Nearly every string is ruled out by its length or its first character.
+    if (value.length < 5 || value.length > 24 || value.charCodeAt(0) > 57) return undefined
+    return String(Number(value)) === value ? largeNumberIn(Number(value)) : undefined
+  }
+  return typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER ? Math.abs(value) : undefined
 }
 
 /** Whether `value` is a part from @fastify/multipart. Such a part is among its own `fields`, which JSON cannot fake. */
@@ -41,12 +56,14 @@ function membersOf (container: object): [kind: string, members: unknown[]] | und
 }
 
 /** A digest of `root`, or nothing if it holds a stream, a function or a cycle. It works at any depth. */
-export function fingerprintOf (root: unknown): string | undefined {
+export function fingerprintOf (root: unknown, findings: Findings = { buffers: 0 }): string | undefined {
   const stack = [root]
   const open = new Set<object>()
   let text = ''
   while (stack.length > 0) {
     const value = stack.pop()
+    const largeNumber = largeNumberIn(value)
+    if (largeNumber !== undefined) (findings.largeNumbers ??= new Set()).add(largeNumber)
     if (typeof value === 'string') {
       // Lone surrogates have to be escaped, since they all have the same UTF-8 form.
       text += value.isWellFormed() ? `$${value.length}:${value}` : JSON.stringify(value)
@@ -58,6 +75,7 @@ export function fingerprintOf (root: unknown): string | undefined {
       open.delete(value.container)
       text += ')'
     } else if (value instanceof Uint8Array) {
+      findings.buffers++
       text += `#${hash('sha256', value, 'base64url')}`
     } else {
       const content = open.has(value) ? undefined : membersOf(value)
@@ -69,17 +87,4 @@ export function fingerprintOf (root: unknown): string | undefined {
     }
   }
   return hash('sha256', text, 'base64url')
-}
-
-function announcesBody ({ method, headers }: FastifyRequest): boolean {
-  if (method === 'GET' || method === 'HEAD' || headers['content-length'] === '0') return false
-  return (headers['content-length'] ?? headers['transfer-encoding'] ?? headers['content-type']) !== undefined
-}
-
-/** The digest of a request's path, query and body, or nothing if its body is still on the wire. */
-export function requestFingerprint (request: FastifyRequest): string | undefined {
-  const { url, query, body } = request
-  if (body === undefined && announcesBody(request)) return undefined
-  const queryStart = url.indexOf('?')
-  return fingerprintOf([queryStart === -1 ? url : url.slice(0, queryStart), query, body])
 }

@@ -1,23 +1,28 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { type CoordinationError, Duplicate, IdRequired, InvalidOption } from '../../core/common/errors.js'
 import { toKey } from '../../core/common/keys.js'
-import { randomToken } from '../../core/common/tokens.js'
-import type { Attempt } from '../../core/dedupe/caller-groups.js'
+import { type Attempt, idReused } from '../../core/dedupe/caller-groups.js'
 import { type Claim, Work } from '../../core/dedupe/claim.js'
 import type { Deduplicator } from '../../core/dedupe/dedupe.js'
-import { keyAfter, keyOf } from '../../core/dedupe/keys.js'
+import { OF_DEFAULT_ROUTE } from '../../core/dedupe/fingerprints.js'
+import { keyAfter, keyOfGuard } from '../../core/dedupe/keys.js'
 import { type Ending, errorFor, HEADERS_DIFFER, isOutcome } from '../../core/dedupe/outcomes.js'
 import { now } from '../../core/runtime/time.js'
+import type { Store } from '../../core/store/store.js'
 import { createGuard, type Guard, type GuardedRequest, type GuardSteps } from '../guard/index.js'
-import type { Recording, ResponseHeaders } from '../guard/response.js'
+import type { Recording } from '../guard/response.js'
 import { isFirstInScope } from '../scope.js'
+import { compareBy, compareByContent, type Comparison } from './comparison.js'
 import { adaptResponse, type Conditions, digestOf, isConditional, isSafe } from './conditions.js'
-import { fingerprintOf, requestFingerprint } from './fingerprint.js'
+import type { RouteTable } from './constraints.js'
 import { idInHeader } from './id-header.js'
+import { assertNotRounded } from './large-numbers.js'
 import { type GuardSettings, IDEMPOTENCY_KEY } from './options.js'
-import { decodeResponse, encodeResponse } from './responses.js'
+import { decodeResponse, encodeResponse, type Source } from './responses.js'
 
 const kClaims = Symbol('fastify-coordination.claims')
+
+const NOT_COMPARED: Comparison = { fingerprint: '' }
 
 /** A request, with the keys that its guards have asked for so far, and the work of the last guard. */
 type ClaimingRequest = FastifyRequest & { [kClaims]?: { keys: string[], work?: Work } }
@@ -29,7 +34,10 @@ export function decorateDedupe (app: FastifyInstance): void {
 }
 
 /** Makes the guard that refuses duplicates of a request in flight, or with `share` gives them its response. */
-export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings, share: boolean): Guard {
+export function dedupeGuard (
+  deduplicator: Deduplicator, routes: RouteTable, settings: GuardSettings, share: boolean
+): Guard {
+  const { store } = deduplicator
   const { id: idFrom, scope: scopeFrom = 'public', fingerprint: fingerprintFrom } = settings
   if (settings.scope === undefined && (share || settings.keep > 0)) {
     throw new InvalidOption('A guard that shares or keeps responses needs option "scope": '
@@ -37,20 +45,9 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
   }
   const duplicateStatus = settings.statusCode ?? (idFrom === IDEMPOTENCY_KEY ? 409 : 429)
   const idName = typeof idFrom === 'string' ? `The ${idFrom} header` : 'The ID'
-  let warned = false
 
-  /** For a request that cannot be compared. Its duplicates then neither run nor get another request's response. */
-  function uniqueFingerprint (request: FastifyRequest): string {
-    if (!warned) {
-      request.log.warn('fastify-coordination: this request cannot be fingerprinted, so its duplicates get ID_REUSED; '
-        + 'set option "fingerprint"')
-    }
-    warned = true
-    return randomToken()
-  }
-
-  return createGuard(deduplicator.store.lifecycle, async (request: ClaimingRequest, reply, guarded) => {
-    const { url } = request.routeOptions
+  return createGuard(store.lifecycle, async (request: ClaimingRequest, reply, guarded) => {
+    const { url, config } = request.routeOptions
     if (url === undefined) return
 
     const given = typeof idFrom === 'string' ? idInHeader(request, idFrom) : await idFrom(request)
@@ -61,31 +58,49 @@ export function dedupeGuard (deduplicator: Deduplicator, settings: GuardSettings
     const id = toKey(given, idName)
     const owner = scopeFrom === 'public' ? scopeFrom : scopeFrom(request)
     const scope = toKey(typeof owner === 'object' ? await owner : owner, 'The scope')
-    let fingerprint: string | undefined = ''
-    if (fingerprintFrom === undefined) fingerprint = requestFingerprint(request)
-    else if (fingerprintFrom !== false) fingerprint = fingerprintOf(await fingerprintFrom(request))
-    fingerprint ??= uniqueFingerprint(request)
+    if (typeof idFrom !== 'string') assertNotRounded(request, id, idName)
+    assertNotRounded(request, scope, 'The scope')
+    const isPublic = scope === 'public'
+    const { fingerprint, upload } = fingerprintFrom === undefined
+      ? compareByContent(request)
+      : fingerprintFrom === false ? NOT_COMPARED : compareBy(request, await fingerprintFrom(request))
 
-    let key = keyOf(`${request.method} ${url}`, scope, id)
+    const route = `${request.method} ${url}`
+    const findingTenant = routes.tenantOf(request, route, config)
+    const tenant = findingTenant && await findingTenant
+    const mark = tenant !== undefined && tenant.constraints === undefined ? OF_DEFAULT_ROUTE : ''
+    let key = keyOfGuard(route, scope, id, tenant?.constraints)
     const claims = request[kClaims] ??= { keys: [] }
     while (claims.keys.includes(key)) key = keyAfter(key)
     claims.keys.push(key)
 
-    let attempt: Attempt = { settings, share, fingerprint, since: now(), client: guarded, log: request.log }
+    const olderRecord = tenant?.olderRecord
+    const since = now()
+    let attempt: Attempt = {
+      settings, share, fingerprint: mark + fingerprint, olderRecord, since, client: guarded, log: request.log
+    }
     try {
       for (;;) {
         const answer = await deduplicator.begin(key, attempt)
         if (!isOutcome(answer)) {
           // This request does the work: the handler runs, and its response settles the claim.
           claims.work = new Work(id, answer, attempt.settings.keep, claims.work)
-          if (answer !== undefined) guarded.add(new ClaimSteps(answer, reply, guarded))
-          return
+          if (answer === undefined) return
+          const source = { request, headersBefore: reply.getHeaders(), maxBytes: settings.maxBytes, isPublic, upload }
+          return guarded.add(new ClaimSteps(store, answer, source, reply, guarded))
         }
         // This request is a duplicate, and the answer is the outcome of the first.
-        const { response, conditions } = decodeResponse(answer)
-        const adapted = await adaptResponse(request, response, conditions)
-        if (adapted !== undefined) return guarded.replay(adapted)
-        const next = nextAttempt(request, key, attempt, conditions)
+        const replay = decodeResponse(answer)
+        const adapted = await adaptResponse(reply, replay, isPublic)
+        if (adapted !== undefined) {
+          // This uses up the body, so it comes when the handler is certain not to run.
+          if (upload !== undefined && replay.upload !== undefined) {
+            const limit = { at: since + settings.timeout, signal: guarded.signal }
+            if (!await upload.equals(replay.upload, store, limit)) throw idReused()
+          }
+          return guarded.replay(adapted)
+        }
+        const next = nextAttempt(request, key, attempt, replay.conditions)
         key = next.key
         attempt = next.attempt
       }
@@ -114,16 +129,18 @@ function nextAttempt (
 
 /** Turns the response of a request that holds a claim into the claim's outcome, and then ends the claim. */
 class ClaimSteps implements GuardSteps {
+  readonly #store: Store
   readonly #claim: Claim
+  readonly #source: Source
   readonly #reply: FastifyReply
   readonly #guarded: GuardedRequest
-  readonly #headersBefore: ResponseHeaders
 
-  constructor (claim: Claim, reply: FastifyReply, guarded: GuardedRequest) {
+  constructor (store: Store, claim: Claim, source: Source, reply: FastifyReply, guarded: GuardedRequest) {
+    this.#store = store
     this.#claim = claim
+    this.#source = source
     this.#reply = reply
     this.#guarded = guarded
-    this.#headersBefore = reply.getHeaders()
   }
 
   get recordUpTo (): number {
@@ -141,7 +158,11 @@ class ClaimSteps implements GuardSteps {
 
   onResponse (recording: Recording): Promise<void> | undefined {
     if (!this.#guarded.handlerRan) return undefined
-    return this.#claim.settle(this.#endingOf(recording), !this.#guarded.handlerRunning)
+    const ended = !this.#guarded.handlerRunning
+    const ending = this.#endingOf(recording)
+    const { upload } = this.#source
+    if (!ended || upload?.untouched !== true) return this.#claim.settle(ending, ended)
+    return upload.skim(this.#store).then(() => this.#claim.settle(ending, ended))
   }
 
   onEnd (): Promise<void> | undefined {
@@ -156,11 +177,10 @@ class ClaimSteps implements GuardSteps {
     const { request } = this.#reply
     const { error, clientLeft } = this.#guarded
     const { statusCode } = typeof recording === 'string' ? this.#reply : recording
-    const source = { request, headersBefore: this.#headersBefore, maxBytes: this.#claim.settings.maxBytes }
     // Before a manual commit nothing has been done, so an answer that nobody gave is not worth keeping.
     const gaveUp = this.#guarded.returnedNothingAfterHangUp && this.#claim.settings.commit === 'manual'
     return {
-      encode: (fate) => encodeResponse(recording, source, fate),
+      encode: (fate) => encodeResponse(recording, this.#source, fate),
       failed: statusCode >= 500 || this.#guarded.threw || recording === 'broken' || gaveUp,
       statusCode,
       error,

@@ -3,10 +3,13 @@ import fp from 'fastify-plugin'
 import { Deduplicator } from '../../core/dedupe/dedupe.js'
 import { readWorkOptions } from '../../core/dedupe/options.js'
 import type { DedupeWork } from '../../core/dedupe/types.js'
+import type { Guard } from '../guard/index.js'
 import { readPluginOptions } from '../options.js'
 import { storeOf } from '../store.js'
+import { BodyWatch } from './body-watch.js'
+import { RouteTable } from './constraints.js'
 import { decorateDedupe, dedupeGuard } from './guard.js'
-import { guardChecks, guardDefaults, idempotentDefaults, pluginChecks } from './options.js'
+import { guardChecks, guardDefaults, type GuardSettings, idempotentDefaults, pluginChecks } from './options.js'
 import type { Dedupe, DedupeOptions } from './types.js'
 
 declare module 'fastify' {
@@ -25,12 +28,16 @@ async function addDedupe (app: FastifyInstance, options: DedupeOptions): Promise
   const defaults = readPluginOptions(options, pluginChecks, guardDefaults)
   const forPayments = idempotentDefaults(defaults)
   const deduplicator = new Deduplicator(store, backends.dedupe(), defaults)
+  const routes = RouteTable.watching(app)
+  const bodies = new BodyWatch(app)
+  const guard = (given: unknown, base: GuardSettings, share: boolean): Guard =>
+    bodies.add(dedupeGuard(deduplicator, routes, readWorkOptions(given, guardChecks, base), share))
 
   const dedupe: Dedupe = {
-    idempotent: (given) => dedupeGuard(deduplicator, readWorkOptions(given, guardChecks, forPayments), true),
-    reject: (given) => dedupeGuard(deduplicator, readWorkOptions(given, guardChecks, defaults), false),
-    share: (given) => dedupeGuard(deduplicator, readWorkOptions(given, guardChecks, defaults), true),
-    ...deduplicator.helper
+    idempotent: (given) => guard(given, forPayments, true),
+    reject: (given) => guard(given, defaults, false),
+    share: (given) => guard(given, defaults, true),
+    ...deduplicator.createHelper(routes.findConstraints)
   }
   app.decorate('dedupe', dedupe)
   decorateDedupe(app)

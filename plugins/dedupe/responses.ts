@@ -1,7 +1,8 @@
 import type { FastifyRequest } from 'fastify'
 import { errorFor, type Fate, type Outcome, OutcomeKind, TOO_LARGE, unreplayable } from '../../core/dedupe/outcomes.js'
 import type { RecordedResponse, Recording, ResponseHeaders } from '../guard/response.js'
-import { type Conditions, conditionsOf } from './conditions.js'
+import { type Conditions, conditionsOf, type Replay } from './conditions.js'
+import type { BodySummary, RawBody } from './raw-body.js'
 
 // Turns a recorded response into an outcome, and back. The encoding is part of the stored format.
 
@@ -11,14 +12,21 @@ type Head = [statusCode: number, headers: ResponseHeaders, body: BodyEncoding, n
 /** Stored only for a response that has any. The first release ignores them, and stored none. */
 interface Notes extends Pick<RecordedResponse, 'beforeHooks' | 'afterHooks'> {
   conditions?: Conditions | undefined
+  /** The request's body, if the fingerprint has left that out. */
+  upload?: BodySummary | undefined
+  /** Set by `resolve`. */
+  settled?: true
 }
 
 /** The request whose response is to be an outcome. */
-interface Source {
+export interface Source {
   request: FastifyRequest
   /** The response's headers when the guard let the request in. A duplicate has its own of those. */
   headersBefore: ResponseHeaders
   maxBytes: number
+  /** Whether the scope is public, so that a duplicate may come from another user. */
+  isPublic: boolean
+  upload: RawBody | undefined
 }
 
 /** Headers that belong to one caller or one connection, and so are not stored. */
@@ -67,19 +75,22 @@ export function encodeResponse (recording: Recording, source: Source, fate: Fate
     if (setAfterGuard && !PER_CALLER.test(name) && !PER_CONNECTION.test(name)) headers[name] = value
   }
   const head: Head = [statusCode, headers, bodyEncodingOf(body)]
-  const conditions = conditionsOf(request, recording, fate)
+  const conditions = conditionsOf(request, recording, fate, source.isPublic)
+  const upload = source.upload?.summary
   const beforeHooks = beforeHooksOf(recording, headers, headersBefore)
-  if ((conditions ?? beforeHooks ?? afterHooks) !== undefined) head.push({ conditions, beforeHooks, afterHooks })
+  const hasNotes = (conditions ?? beforeHooks ?? afterHooks ?? upload) !== undefined
+  if (hasNotes) head.push({ conditions, beforeHooks, afterHooks, upload })
   const text = typeof body === 'string' ? body.toWellFormed() : body?.toString('base64') ?? ''
   return `${OutcomeKind.response}${JSON.stringify(head)}\n${text}`
 }
 
 /** Gives the response in `outcome`, marked as a replay, or throws why there is none. */
-export function decodeResponse (outcome: Outcome): { response: RecordedResponse, conditions: Conditions | undefined } {
+export function decodeResponse (outcome: Outcome): Replay & Pick<Notes, 'upload'> {
   if (!outcome.startsWith(OutcomeKind.response)) throw errorFor(outcome)
   const headEnd = outcome.indexOf('\n')
-  const [statusCode, headers, form, { conditions, ...hooks } = {}] = JSON.parse(outcome.slice(1, headEnd)) as Head
+  const [statusCode, headers, form, notes = {}] = JSON.parse(outcome.slice(1, headEnd)) as Head
+  const { conditions, upload, settled, ...hooks } = notes
   const text = outcome.slice(headEnd + 1)
   headers['idempotent-replayed'] = 'true'
-  return { response: { statusCode, headers, ...hooks, body: bodyOf(form, text) }, conditions }
+  return { response: { statusCode, headers, ...hooks, body: bodyOf(form, text) }, conditions, upload, settled }
 }

@@ -28,7 +28,10 @@ function pageOf<Item extends TSchema> (item: Item): TObject<typeof place & { ite
 const work = {
   id: Type.String(),
   route: Type.Optional(Type.String({ description: 'For the ID of a guard, such as "POST /pay".' })),
-  scope: Type.Optional(Type.String())
+  scope: Type.Optional(Type.String()),
+  constraints: Type.Optional(Type.Unsafe<Record<string, string>>({
+    type: 'object', additionalProperties: true, description: 'The values for the route\'s constraints, such as the host.'
+  }))
 }
 
 /** The 200 of the console's `GET /api/session`. */

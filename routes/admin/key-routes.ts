@@ -1,6 +1,6 @@
 // The console's routes for what is stored by key: locks, the IDs of requests, and quotas.
 import { toKey } from '../../core/common/keys.js'
-import type { Dedupe } from '../../core/dedupe/types.js'
+import type { Dedupe, DedupeEntry } from '../../core/dedupe/types.js'
 import type { Locks } from '../../core/locks/types.js'
 import type { Quotas } from '../../core/quotas/types.js'
 import { type InputCheck, refuseIgnoredInput } from '../ignored-input.js'
@@ -18,7 +18,8 @@ function checkBody (keys: string[], ...others: string[]): InputCheck {
   }
 }
 
-const checkResolution = checkBody(['id', 'scope'], 'route', 'response', 'value')
+const checkForget = checkBody(['id', 'scope'], 'route', 'constraints')
+const checkResolution = checkBody(['id', 'scope'], 'route', 'constraints', 'response', 'value')
 
 /** A listing that ignored one of these would seem to have found what they name. */
 const checkSearch = refuseIgnoredInput(['key', 'id', 'route', 'scope', 'search'])
@@ -30,6 +31,12 @@ const checkState: InputCheck = async (request) => {
   const { state } = inputOf(request)
   if (state === undefined || STATES.includes(state)) return
   throw httpError(400, `state must be one of ${STATES.join(', ')}.`)
+}
+
+/** Names a piece of work for the log and for `onAction`. */
+function targetOf (work: Omit<DedupeEntry, 'state' | 'expiresAt'>): Record<string, unknown> {
+  const { id, route, scope, constraints = {} } = work
+  return { id, route, scope, ...Object.keys(constraints).length > 0 && { constraints } }
 }
 
 export function addLockRoutes (admin: Admin, locks: Locks): void {
@@ -63,22 +70,22 @@ export function addRequestRoutes (admin: Admin, dedupe: Dedupe): void {
   admin.app.post('/api/requests/resolve', admin.route('dedupe:resolve', {
     id: 'resolveRequest', summary: 'Record how work of unknown outcome ended', answer: schemas.AdminChangeResponseSchema
   }, { body: schemas.AdminResolveBodySchema }, checkResolution), async (request) => {
-    const { id, route, scope, response, value } = request.body
-    const isOfRun = 'value' in request.body && (route ?? scope ?? response) === undefined
+    const { id, route, scope, constraints, response, value } = request.body
+    const isOfRun = 'value' in request.body && (route ?? scope ?? constraints ?? response) === undefined
     const resolution = route !== undefined && response !== undefined && value === undefined
-      ? { route, scope, response }
+      ? { route, scope, constraints, response }
       : isOfRun && { value }
     if (resolution === false) throw httpError(400, 'Give a route and a response, or else a value and no route.')
-    const target = { id, route, scope, statusCode: response?.statusCode }
+    const target = { ...targetOf(request.body), statusCode: response?.statusCode }
     return { changed: await admin.change(request, target, dedupe.resolve(id, resolution)) }
   })
 
   admin.app.post('/api/requests/forget', admin.route('dedupe:forget', {
     id: 'forgetRequest', summary: 'Let work of unknown outcome run again', answer: schemas.AdminChangeResponseSchema
-  }, { body: schemas.AdminForgetBodySchema }, checkBody(['id', 'scope'], 'route')), async (request) => {
-    const { id, route, scope } = request.body
-    const target = { id, route, scope }
-    return { changed: await admin.change(request, target, dedupe.forget(id, { route, scope, only: 'unknown' })) }
+  }, { body: schemas.AdminForgetBodySchema }, checkForget), async (request) => {
+    const { id, route, scope, constraints } = request.body
+    const forgetting = dedupe.forget(id, { route, scope, constraints, only: 'unknown' })
+    return { changed: await admin.change(request, targetOf(request.body), forgetting) }
   })
 }
 

@@ -9,7 +9,7 @@ t.test('values that differ have different fingerprints', async (t) => {
     '\ud800', '\ud801', Buffer.from('a'), Buffer.from('b'), new Date(1), new Date(2),
     new Map([[1, 2]]), new Map([[1, 3]]), JSON.parse('{"__proto__":1}')
   ]
-  const prints = new Set(values.map(fingerprintOf))
+  const prints = new Set(values.map((value) => fingerprintOf(value)))
   t.same([prints.size, prints.has(undefined)], [values.length, false])
 })
 

@@ -274,13 +274,4 @@ eachBackend((t, backend) => {
     })
     t.same([(await post(app, 'id')).body, (await post(app, 'id')).body], ['1', '1'])
   })
-
-  t.test('a body that cannot be fingerprinted is neither run twice nor taken for another', async (t) => {
-    const app = await backend.app(t, {}, (app) => {
-      app.addContentTypeParser('multipart/form-data', (_request, _body, done) => done(null))
-      app.post('/', { preHandler: app.dedupe.share(kept) }, async () => 'stored')
-    })
-    const upload = { headers: { 'content-type': 'multipart/form-data; boundary=x' }, payload: binary }
-    t.same([verdict(await post(app, 'id', upload)), verdict(await post(app, 'id', upload))], ['200', '422 ID_REUSED'])
-  })
 })

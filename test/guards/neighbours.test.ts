@@ -57,16 +57,15 @@ const bodies: Record<string, { setup?: (app: FastifyInstance) => unknown, same: 
   },
   'attached multipart': { setup: (app) => app.register(multipart, { attachFieldsToBody: true }), ...forms },
   'multipart as key values': { setup: (app) => app.register(multipart, { attachFieldsToBody: 'keyValues' }), ...forms },
-  'unread multipart': { setup: (app) => app.register(multipart), same: [form('one')], other: [form('one')] },
+  'unread multipart': { setup: (app) => app.register(multipart), ...forms },
   'multipart streamed elsewhere': {
     setup: (app) =>
       app.register(multipart, { attachFieldsToBody: true, onFile: async (part) => void await text(part.file) }),
-    same: [form('one')],
-    other: forms.other
+    ...forms
   },
   'unread, with no type': {
     setup: (app) => app.addContentTypeParser('*', (_request, _payload, done) => done(null)),
-    same: [{ body: 'a' }],
+    same: [{ body: 'a' }, { body: 'a' }],
     other: [{ body: 'b' }]
   }
 }

@@ -211,7 +211,7 @@ for (const protocol of protocols) {
   tap.test(`${protocol}: a kept POST is neither rerun nor replayed for a request that it does not fit`, async (t) => {
     const { app, call } = await site(t, protocol)
     let runs = 0
-    app.post('/', { preHandler: app.dedupe.share(kept) }, async ({ headers }, reply) => {
+    app.post('/', { preHandler: app.dedupe.share({ ...kept, scope: () => 'ada' }) }, async ({ headers }, reply) => {
       return reply.header('vary', 'accept, authorization').send(`${++runs} ${headers.accept}`)
     })
     const as = (accept: string, authorization: string) => call({ headers: { accept, authorization } })

@@ -7,7 +7,9 @@ import { post } from './server.js'
 const STATES = { unknown: ['Unknown', 'bad'], running: ['Running', 'busy'], kept: ['Kept', 'good'] }
 const CHOICES = [['', 'Any state'], ...Object.entries(STATES).map(([state, [name]]) => [state, name])]
 
-const idOf = ({ id, route, scope }) => JSON.stringify([id, route, scope])
+/** Empty constraints name the listed record, whereas none at all could be taken for those of the route. */
+const nameOf = ({ id, route, scope, constraints = route && {} }) => ({ id, route, scope, constraints })
+const idOf = (entry) => JSON.stringify(nameOf(entry))
 const byUrgency = ({ state, id }) => `${Object.keys(STATES).indexOf(state)} ${id}`
 
 function parseJson (text, what) {
@@ -25,7 +27,7 @@ function responseOf ({ status, type, body }) {
   return { statusCode: Number(status), headers: { 'content-type': type.trim() }, body }
 }
 
-const resolving = ({ id, route, scope }) => ({
+const resolving = ({ id, route, ...place }) => ({
   title: html`Record how <${Id}>${id}<//> ended?`,
   effect: 'Look it up first where the work has its effect, such as at your payment provider. Every retry will get this '
     + 'answer, and the work will not run again. It cannot be changed here afterwards.',
@@ -38,25 +40,26 @@ const resolving = ({ id, route, scope }) => ({
   verb: 'Resolve',
   async run (form) {
     const outcome = route === undefined ? { value: parseJson(form.value, 'The value') } : { response: responseOf(form) }
-    const { changed } = await post('api/requests/resolve', { id, route, scope, ...outcome })
+    const { changed } = await post('api/requests/resolve', { id, route, ...place, ...outcome })
     return changed ? `Resolved ${id}.` : `The outcome of ${id} was no longer unknown, so nothing was changed.`
   }
 })
 
-const forgetting = ({ id, route, scope }) => ({
+const forgetting = ({ id, ...place }) => ({
   title: html`Forget <${Id}>${id}<//>?`,
   effect: 'The next retry runs the work again. Do this only if you know that it had no effect: a payment that went '
     + 'through would be made twice.',
   verb: 'Forget',
   danger: true,
   async run () {
-    const { changed } = await post('api/requests/forget', { id, route, scope })
+    const { changed } = await post('api/requests/forget', { id, ...place })
     return changed ? `Forgot ${id}.` : `The outcome of ${id} was no longer unknown, so nothing was changed.`
   }
 })
 
 function Entry ({ entry, now, readAt }) {
-  const { id, route, scope, state, expiresAt } = entry
+  const { id, route, scope, constraints = {}, state, expiresAt } = entry
+  const work = nameOf(entry)
   const [name, tone] = STATES[state]
   return html`
     <section class="card row" tabindex="-1" aria-label=${id}>
@@ -64,13 +67,14 @@ function Entry ({ entry, now, readAt }) {
       <span class="main">
         <b><${Id}>${id}<//></b>
         <small>${route === undefined ? 'dedupe.run' : html`<${Id}>${route}<//> for <${Id}>${scope}<//>`}</small>
+        ${Object.entries(constraints).map(([what, value]) => html`<small>${what} <${Id}>${value}<//></small>`)}
       </span>
       ${state !== 'running' && html`
         <span class="note">free in <${Clock} down ms=${expiresAt - now} readAt=${readAt} /></span>`}
       ${state === 'unknown' && html`
         <span class="actions">
-          <${Action} action="dedupe:resolve" label="Resolve ${id}" question=${() => resolving(entry)}>Resolve<//>
-          <${Action} action="dedupe:forget" label="Forget ${id}" question=${() => forgetting(entry)}>Forget<//>
+          <${Action} action="dedupe:resolve" label="Resolve ${id}" question=${() => resolving(work)}>Resolve<//>
+          <${Action} action="dedupe:forget" label="Forget ${id}" question=${() => forgetting(work)}>Forget<//>
         </span>`}
     </section>`
 }
