@@ -18,6 +18,7 @@ const SLOW = [
   'test/store/leftovers.test.ts',
   'test/store/memory-heap.test.ts',
   'test/store/replicas.test.ts',
+  'test/store/replicas-failover.test.ts',
   'test/store/sentinel.test.ts',
   'test/routes/neighbours.test.ts',
   'test/types',

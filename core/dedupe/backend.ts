@@ -77,8 +77,8 @@ export interface DedupeBackend {
    * fails, the store gives back what it may have claimed.
    */
   claim (key: string, request: ClaimRequest): Promise<ClaimResult>
-  /** Makes the claim last `ttl` from now. Gives false if it has lapsed or ended. */
-  renew (key: string, token: string, ttl: number): Prolonged
+  /** Makes the claim last `ttl` from now. Gives false if it has lapsed or ended. It has `timeLeft` to answer. */
+  renew (key: string, token: string, ttl: number, timeLeft: number): Prolonged
   /**
    * Makes the ID stay taken for `keep` after the claim, unless a report changes that. Gives false if the claim has
    * lapsed or ended.

@@ -141,8 +141,8 @@ export class Claim implements Renewable {
   }
 
   /** Called by the renewal. */
-  prolong (ttl: number): Prolonged {
-    return this.#context.backend.renew(this.#key, this.#token, ttl)
+  prolong (ttl: number, timeLeft: number): Prolonged {
+    return this.#context.backend.renew(this.#key, this.#token, ttl, timeLeft)
   }
 
   /** Called by the renewal. Gives the reason with which the signal aborts. */

@@ -77,7 +77,7 @@ export class RedisDedupe implements DedupeBackend {
     for (;;) {
       const args = [request.token, request.fingerprint, String(ttl + keep), String(keep), request.watch]
       if (olderRecord !== undefined) args.unshift(olderRecord === 'own')
-      const reply = await this.#redis.call(operation, tag, [...shared, ...older, entry], args, undo)
+      const reply = await this.#redis.call(operation, tag, [...shared, ...older, entry], args, undo, ttl)
       if (reply === true) return { state: 'claimed' }
       if (reply[0] === 'running') {
         const [state, token, fingerprint, msLeft] = reply
@@ -101,8 +101,8 @@ export class RedisDedupe implements DedupeBackend {
     }
   }
 
-  renew (key: string, token: string, ttl: number): Promise<boolean> {
-    return this.#callOn(renew, key, [token, ttl])
+  renew (key: string, token: string, ttl: number, timeLeft: number): Promise<boolean> {
+    return this.#callOn(renew, key, [token, ttl], timeLeft)
   }
 
   commit (key: string, token: string, keep: number): Promise<boolean> {
@@ -139,8 +139,10 @@ export class RedisDedupe implements DedupeBackend {
     return this.#redis.keyspace.tagOf(olderKeyOf(key))
   }
 
-  #callOn<Reply> (operation: Operation<Reply>, key: string, args: readonly Argument[]): Promise<Reply> {
+  #callOn<Reply> (
+    operation: Operation<Reply>, key: string, args: readonly Argument[], timeLeft?: number
+  ): Promise<Reply> {
     const tag = this.#tagOf(key)
-    return this.#redis.call(operation, tag, [keyIn(tag, SPACE, key)], args)
+    return this.#redis.call(operation, tag, [keyIn(tag, SPACE, key)], args, undefined, timeLeft)
   }
 }

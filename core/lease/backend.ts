@@ -5,8 +5,8 @@ export type Ticket = string
 
 /** What a lease needs, whoever granted it. */
 export interface LeaseBackend {
-  /** Makes the lease last at least `ttl` from now. Gives `false` if it has ended. */
-  renew (key: string, ticket: Ticket, ttl: number): Prolonged
+  /** Makes the lease last at least `ttl` from now. Gives `false` if it has ended. It has `timeLeft` to answer. */
+  renew (key: string, ticket: Ticket, ttl: number, timeLeft: number): Prolonged
   /**
    * Takes the ticket out, as a holder or a waiter, and hands the lock on. Gives `true` if it held the lock. If the
    * lease may have been `copied` through its handle, every instance is told.

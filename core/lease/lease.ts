@@ -179,8 +179,8 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
     this.#renewal = new Renewal(this.#leases.runtime.clock, this, settings, since)
   }
 
-  prolong (ttl: number): Prolonged {
-    const held = this.#leases.backend.renew(this.key, this.#ticket, ttl)
+  prolong (ttl: number, timeLeft: number): Prolonged {
+    const held = this.#leases.backend.renew(this.key, this.#ticket, ttl, timeLeft)
     const other = this.alsoProlong?.()
     return other === undefined ? held : Promise.all([held, other]).then(([stillHeld]) => stillHeld)
   }

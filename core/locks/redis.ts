@@ -52,11 +52,11 @@ export class RedisLocks implements LockBackend {
 
   acquire (key: string, ticket: Ticket, { permits, ttl }: TicketTerms, maxWaiters: number): Promise<LockReply> {
     const args = [ticket, permits === 1 && String(ttl), maxWaiters]
-    return this.#redis.callOn(this.#acquire, this.#space, key, args, () => releaseOf(ticket))
+    return this.#redis.callOn(this.#acquire, this.#space, key, args, () => releaseOf(ticket), ttl)
   }
 
   poll (key: string, ticket: Ticket): Promise<LockReply> {
-    return this.#redis.callOn(poll, this.#space, key, [ticket])
+    return this.#redis.callOn(poll, this.#space, key, [ticket], undefined, termsOf(ticket).ttl)
   }
 
   keepPlaces (key: string, tickets: readonly Ticket[], ttl: number): Promise<[number | false, ...Ticket[]]> {
@@ -67,8 +67,8 @@ export class RedisLocks implements LockBackend {
     return this.#redis.callOn(withdraw, this.#space, key, [tickets])
   }
 
-  renew (key: string, ticket: Ticket, ttl: number): Promise<boolean> {
-    return this.#redis.callOn(renew, this.#space, key, [ticket, ttl])
+  renew (key: string, ticket: Ticket, ttl: number, timeLeft: number): Promise<boolean> {
+    return this.#redis.callOn(renew, this.#space, key, [ticket, ttl], undefined, timeLeft)
   }
 
   release (key: string, ticket: Ticket, copied: boolean): Promise<boolean> {
@@ -76,7 +76,7 @@ export class RedisLocks implements LockBackend {
   }
 
   find (key: string, ticket: Ticket): Promise<[string, number] | false> {
-    return this.#redis.callOn(find, this.#space, key, [ticket])
+    return this.#redis.callOn(find, this.#space, key, [ticket], undefined, (found) => found ? found[1] : Infinity)
   }
 
   async holds (key: string, ticket: Ticket): Promise<boolean> {

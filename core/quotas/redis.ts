@@ -16,13 +16,13 @@ import lua from './lua.generated.js'
 type Reply = [allowed: boolean | 'time' | 'budgets', time: unknown, place: [LockReply] | false, ...readings: unknown[]]
 
 const script = new Script([lua.budgets, rarely(lua.waiting, lua.inspect)])
-const durable = ([allowed]: Reply): boolean => allowed === true
+const counts = { durable: ([allowed]: Reply): boolean => allowed === true, expendable: true }
 
-const take = script.operation<Reply>('take', { priority: 'new', durable })
+const take = script.operation<Reply>('take', { priority: 'new', ...counts })
 const takeOrSkip = { ...take, skippable: true }
-const join = script.operation<Reply>('takeOrWait', { priority: 'new', fenced: true, durable })
+const join = script.operation<Reply>('takeOrWait', { priority: 'new', fenced: true, ...counts })
 const joinOrSkip = { ...join, skippable: true }
-const askAgain = script.operation<Reply>('takeOrWait', { fenced: true, durable })
+const askAgain = script.operation<Reply>('takeOrWait', { fenced: true, ...counts })
 const settle = script.operation<Reply>('settle')
 const peek = script.operation<Reply>('peek', { priority: 'new', idempotent: true })
 const reset = script.operation<boolean>('reset')

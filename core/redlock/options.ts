@@ -3,7 +3,7 @@ import { leaseChecks, leaseDefaults, type LeaseSettings } from '../lease/options
 import { storeChecks, storeDefaults, type StoreSettings } from '../store/options.js'
 import { type RedisSource, redisSource } from '../store/redis/source.js'
 
-type ConnectionSettings = Pick<StoreSettings, 'namespace' | 'storeTimeout' | 'closeTimeout'>
+type ConnectionSettings = Pick<StoreSettings, 'namespace' | 'storeTimeout' | 'closeTimeout' | 'allowEviction'>
 
 export interface RedlockSettings extends ConnectionSettings, Omit<LeaseSettings, 'signal'> {
   servers: RedisSource[]

@@ -1,10 +1,10 @@
 import { clearTimeout, setTimeout } from 'node:timers'
 import { InvalidOption } from '../common/errors.js'
-import type { Logger } from '../common/logger.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { Boot, type BootSettings } from '../store/redis/boot.js'
 import { Connection } from '../store/redis/connection.js'
 import { RedisEngine } from '../store/redis/engine.js'
+import { watchServers } from '../store/redis/ping.js'
 import { majorityOf } from './majority.js'
 import type { RedlockSettings } from './options.js'
 import { RedisVoter } from './redis.js'
@@ -32,7 +32,7 @@ export async function connectQuorum (
   runtime.closables.push(...engines)
   try {
     assertDistinct(engines, connections.map(({ address }) => address))
-    const { runIds, failures } = await bootMajority(engines, boot, log)
+    const { runIds, failures } = await bootMajority(engines, boot)
     assertDistinct(engines, runIds)
     for (const { message } of failures) {
       log.warn(`fastify-coordination: Redlock starts without one of its servers. ${message}`)
@@ -41,12 +41,13 @@ export async function connectQuorum (
     runtime.destroy()
     throw error
   }
+  for (const engine of engines) watchServers(engine, runtime.clock)
   return { quorum: new Quorum(runtime, engines.map((engine, index) => new RedisVoter(engine, index))), connections }
 }
 
 /** Gives the run IDs of the servers that are ready, and why the others are not. It throws without a majority. */
 async function bootMajority (
-  engines: RedisEngine[], settings: BootSettings, log: Logger
+  engines: RedisEngine[], settings: BootSettings
 ): Promise<{ runIds: (string | undefined)[], failures: Error[] }> {
   const majority = majorityOf(engines.length)
   const boots = engines.map((engine) => new Boot(engine, settings))
@@ -56,9 +57,9 @@ async function bootMajority (
   const endBlocked = (): void => boots.filter(({ blocked }) => blocked).forEach((boot) => boot.end())
 
   try {
-    const runIds = await Promise.all(boots.map((boot) => boot.open(log).then((info) => {
+    const runIds = await Promise.all(boots.map((boot) => boot.open().then((infos) => {
       if (++ready === majority) grace = setTimeout(endBlocked, GRACE_MS).unref()
-      return info.runIds.sort()[0]
+      return infos.map(({ runId }) => runId).sort()[0]
     }, (error: Error) => {
       if (error instanceof InvalidOption || engines.length - failures.push(error) < majority) throw error
       return undefined

@@ -2,7 +2,7 @@ import type { LeaseOptions, LeaseTaker } from '../lease/types.js'
 import type { StoreOptions } from '../store/options.js'
 import type { RedisSource } from '../store/redis/source.js'
 
-type ConnectionOptions = Pick<StoreOptions, 'namespace' | 'storeTimeout' | 'closeTimeout'>
+type ConnectionOptions = Pick<StoreOptions, 'namespace' | 'storeTimeout' | 'closeTimeout' | 'allowEviction'>
 
 /** The servers, and defaults for every call. */
 export interface RedlockOptions extends Omit<LeaseOptions, 'signal'>, ConnectionOptions {

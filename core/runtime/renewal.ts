@@ -11,8 +11,11 @@ export type Prolonged = boolean | Promise<boolean>
 
 /** Something that the store holds for a limited time. */
 export interface Renewable {
-  /** Makes it last at least `ttl` from now. False if the store no longer has it. Never takes it anew. */
-  prolong (ttl: number): Prolonged
+  /**
+   * Makes it last at least `ttl` from now. False if the store no longer has it. Never takes it anew. An answer that
+   * takes longer than `timeLeft` comes too late.
+   */
+  prolong (ttl: number, timeLeft: number): Prolonged
   /** Called once, when it is lost. Gives the reason for the signal. */
   onLoss (loss: Loss): Error
 }
@@ -89,7 +92,7 @@ export class Renewal {
   async extend (ttl: number): Promise<boolean> {
     if (!this.#active) return false
     const since = now()
-    return this.#onProlonged(await this.#subject.prolong(ttl), since, ttl)
+    return this.#onProlonged(await this.#subject.prolong(ttl, this.#trustedUntil - since), since, ttl)
   }
 
   #onProlonged (held: boolean, since: number, ttl: number): boolean {
@@ -170,7 +173,7 @@ export class Renewal {
       this.#onProlonged(held, since, ttl)
       again(renewalTime(since, ttl))
     }
-    const answer = this.#subject.prolong(ttl)
+    const answer = this.#subject.prolong(ttl, this.#trustedUntil - since)
     if (typeof answer === 'boolean') onAnswer(answer)
     else answer.then(onAnswer, () => again(now() + Math.min(ttl / 10, 1000)))
   }

@@ -1,13 +1,15 @@
 import { type Duration, duration } from '../common/durations.js'
 import { InvalidOption } from '../common/errors.js'
-import { type Check, type Checks, integer, label, refuse } from '../common/options.js'
+import { boolean, type Check, type Checks, label, refuse } from '../common/options.js'
 import { type MemoryStore, memoryStore } from './memory/memory-store.js'
+import type { ReplicasSetting } from './redis/replicas.js'
 import { type RedisSource, redisSource } from './redis/source.js'
 
+/** At the top level of `register`, a name that looks like a mistake for one of these stops the boot. */
 export interface StoreOptions {
   /**
    * A URL, ioredis options, `{ url, ...options }`, a ready ioredis `Redis` or `Cluster`, or `false` for memory.
-   * Default for the plugin: `app.redis` if @fastify/redis is registered, and otherwise memory, with a warning.
+   * Default for the plugin: `app.redis` if @fastify/redis is registered. Without that or `store`, the boot stops.
    */
   redis?: RedisSource | false | undefined
   /** In place of `redis`: a store from `createMemoryStore`, on which several apps act as instances. Default: none. */
@@ -18,8 +20,17 @@ export interface StoreOptions {
   storeTimeout?: Duration | undefined
   /** How long closing waits for work in flight. Default: 10 s. */
   closeTimeout?: Duration | undefined
-  /** Replicas that must confirm a grant, renewal, outcome or queued turn before anyone relies on it. Default: 0. */
-  replicas?: number | undefined
+  /**
+   * How many replicas must confirm a grant, renewal, claim, outcome or queued turn before anyone relies on it. `'auto'`
+   * waits for one while one is online, for 2 s at most, and fails no call for its sake. A number is strict, and covers
+   * the uses of quotas too. 0 never waits. Default: `'auto'`.
+   */
+  replicas?: number | 'auto' | undefined
+  /**
+   * Lets the suite run on a Redis that evicts keys when it is full. A kept payment can then run twice, a quota can
+   * start afresh, and a lock can have two holders. Default: false, so such a Redis stops the boot.
+   */
+  allowEviction?: boolean | undefined
   /** What operators see this instance as. Default: the host's name and the process's ID. */
   instanceName?: string | undefined
 }
@@ -30,7 +41,8 @@ export interface StoreSettings {
   namespace: string
   storeTimeout: number
   closeTimeout: number
-  replicas: number
+  replicas: ReplicasSetting
+  allowEviction: boolean
   instanceName: string | undefined
 }
 
@@ -40,13 +52,19 @@ const namespace: Check<string> = (value, name) => {
   return refuse(name, 'a string of 1 to 128 characters without braces', value)
 }
 
+const replicas: Check<ReplicasSetting> = (value, name) => {
+  if (value === 'auto' || (typeof value === 'number' && Number.isSafeInteger(value) && value >= 0)) return value
+  return refuse(name, '\'auto\' or an integer of at least 0', value)
+}
+
 export const storeChecks: Checks<StoreSettings> = {
   redis: (value, name) => value === false ? false : redisSource(value, name),
   store: memoryStore,
   namespace,
   storeTimeout: duration(),
   closeTimeout: duration({ zero: true }),
-  replicas: integer({ min: 0 }),
+  replicas,
+  allowEviction: boolean,
   instanceName: label
 }
 
@@ -56,7 +74,8 @@ export const storeDefaults: StoreSettings = {
   namespace: 'coord',
   storeTimeout: 5000,
   closeTimeout: 10_000,
-  replicas: 0,
+  replicas: 'auto',
+  allowEviction: false,
   instanceName: undefined
 }
 

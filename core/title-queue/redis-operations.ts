@@ -1,4 +1,5 @@
 // The operations of lua/, with the types of their replies and what each waits behind.
+import { isRecord } from '../common/options.js'
 import type { Argument } from '../store/redis/call.js'
 import { type Operation, type Priority, rarely, Script } from '../store/redis/script.js'
 import type {
@@ -57,6 +58,9 @@ function step<Result> (
 }
 
 export const showsGrant = (snapshot: LineSnapshot): boolean => snapshot.turns.some((turn) => turn.stage === 'granted')
+export const tellsOfHold = ({ news, result }: Step<unknown>): boolean =>
+  news.granted === true || (isSnapshot(result) && showsGrant(result))
+const isSnapshot = (result: unknown): result is LineSnapshot => isRecord(result) && Array.isArray(result.turns)
 const showsHolder = (title: ListedTitle): boolean => title.holders !== undefined
 const always = (): boolean => true
 

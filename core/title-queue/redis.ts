@@ -12,7 +12,9 @@ import type {
   TaskOutcome, TaskSettings, Touch, TurnName, TurnSettings, UnitConflict, UnitList, UserTurn
 } from './backend.js'
 import { Pacer, restUntil, SharedJob } from './pacing.js'
-import { operations as ops, PARTS, PEEKED_PARTS, type Read, showsGrant, type Step } from './redis-operations.js'
+import {
+  operations as ops, PARTS, PEEKED_PARTS, type Read, showsGrant, type Step, tellsOfHold
+} from './redis-operations.js'
 import type { TurnReleaseResult } from './types.js'
 
 /** Says how to take back a step that was reported as failed, once its result shows that it ran. */
@@ -52,6 +54,8 @@ export class RedisQueue implements QueueBackend {
   /** JSON. */
   readonly #rules: string | undefined
   #rulesStored = false
+  /** The shortest hold, and the shortest time between two signs of life, that this instance has asked for. */
+  readonly #shortest = { hold: Infinity, silence: Infinity }
   #failures = 0
   /** How many of this instance's outages the store has been told of. */
   #outagesReported = 0
@@ -65,6 +69,7 @@ export class RedisQueue implements QueueBackend {
     this.#redis = redis
     this.#observer = observer
     this.#rules = observer.rules && JSON.stringify(observer.rules)
+    this.#shortest.hold = (observer.rules?.holderIdleTimeout || Infinity) / 2
     this.#topic = `title-queue:${name}`
     this.#tag = redis.keyspace.tagOf(name)
     const keyOf = (part: string): string => keyIn(this.#tag, `title-queue:${part}`, name)
@@ -84,6 +89,8 @@ export class RedisQueue implements QueueBackend {
 
   async request ({ titleId, who }: TurnName, settings: TurnSettings, limits: Limits): Promise<LineSnapshot | Refusal> {
     const { data, hold, stretch, capacity, idleTimeout, needsTask, priority } = settings
+    this.#shortest.hold = Math.min(this.#shortest.hold, hold)
+    this.#shortest.silence = Math.min(this.#shortest.silence, idleTimeout || Infinity)
     const result = await this.#step(ops.request, [
       titleId, who, data, hold, stretch, capacity, idleTimeout, needsTask, priority,
       limits.maxWaiters, limits.maxPerUser, limits.onlyNew, limits.units ?? false
@@ -124,6 +131,7 @@ export class RedisQueue implements QueueBackend {
   }
 
   start ({ fence, ttl, attempts, pauseAfter, concurrency, prepares, cleans }: TaskSettings): Promise<Task | undefined> {
+    this.#shortest.silence = Math.min(this.#shortest.silence, ttl)
     return this.#step(ops.start, [fence, ttl, attempts, pauseAfter, concurrency, prepares, cleans], (task) => {
       return task && this.#undoCall(ops.finish, [task.titleId, task.who, fence, 'unstarted', '', false], ttl)
     })
@@ -246,7 +254,7 @@ export class RedisQueue implements QueueBackend {
       if (late === undefined) return undefined
       this.#tellObserver(late, true)
       return undo?.(late.result)
-    }).catch(this.#fail)
+    }, this.#timeLeftAfter).catch(this.#fail)
     this.#rulesStored = true
     if (outages > this.#outagesReported) {
       this.#outagesReported = outages
@@ -255,6 +263,10 @@ export class RedisQueue implements QueueBackend {
     this.#tellObserver(step, false)
     return step.result
   }
+
+  /** A sign of life is due when half of its time is left at least. A hold counts only where a step tells of one. */
+  readonly #timeLeftAfter = (step: Step<unknown>): number =>
+    Math.min(this.#shortest.silence / 2, tellsOfHold(step) ? this.#shortest.hold : Infinity)
 
   /** Puts the arguments that every step takes before its own. */
   #withContext (backFrom: Break | false, args: Argument[]): Argument[] {
@@ -266,7 +278,7 @@ export class RedisQueue implements QueueBackend {
     const { onChange } = this.#observer
     this.#observer.onNews(news)
     // No replica has confirmed a late reply, so a failover could still take back its turns and grants.
-    const unconfirmed = late && this.#redis.replicated
+    const unconfirmed = late && this.#redis.replicas.inUse
     for (const change of changes ?? []) if (!unconfirmed || change.type === 'ended') onChange?.(change)
   }
 

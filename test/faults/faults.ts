@@ -10,6 +10,9 @@ import {
 } from './servers.js'
 import type { Deployment } from './topologies.js'
 
+/** How long a replica gets nothing before its primary crashes. It is less than the apps' calls wait for a replica. */
+const CUT_OFF_MS = 100
+
 export interface Stage extends Deployment {
   random: Random
   /** The app that a fault of one app hits. */
@@ -105,7 +108,7 @@ export const faults: Record<string, Fault> = {
   async 'Sentinel failover' ({ servers, sentinel, lossEnded }) {
     const [primary] = await primariesOf(servers)
     const replica = await replicaOf(primary, servers)
-    await crashPrimary(primary, replica, lossEnded)
+    await crashPrimary(primary, replica, CUT_OFF_MS, lossEnded)
     await until(async () => await sentinel.primary() === replica, 60_000)
     await primary.restart()
     await ask(primary, 'REPLICAOF', HOST, replica.port)
@@ -117,7 +120,7 @@ export const faults: Record<string, Fault> = {
   async 'Cluster failover' ({ servers, random, lossEnded }) {
     const primary = random.pick(await primariesOf(servers))
     const replica = await replicaOf(primary, servers)
-    await crashPrimary(primary, replica, lossEnded)
+    await crashPrimary(primary, replica, CUT_OFF_MS, lossEnded)
     await primary.restart()
     await replicaOf(replica, servers)
     await clusterSettled(servers)

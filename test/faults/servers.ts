@@ -52,11 +52,13 @@ export async function slowedDuring<T> (servers: RedisServer[], work: Promise<T>)
   return result
 }
 
-/** Crashes a primary after a moment in which its replica got nothing, and resolves once that replica has taken over. */
-export async function crashPrimary (primary: RedisServer, replica: RedisServer, onCrash: () => void): Promise<void> {
+/** Crashes a primary after `cutMs` in which its replica got nothing, and resolves once that replica has taken over. */
+export async function crashPrimary (
+  primary: RedisServer, replica: RedisServer, cutMs: number, onCrash: () => void
+): Promise<void> {
   replica.freeze()
   await ask(primary, 'CLIENT', 'KILL', 'TYPE', 'replica')
-  await sleep(150)
+  await sleep(cutMs)
   await primary.kill()
   onCrash()
   replica.thaw()

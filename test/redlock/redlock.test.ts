@@ -159,7 +159,6 @@ t.test('the boot needs a majority of distinct servers, and warns of fewer than t
   await t.rejects(start(t, [a, b, `redis://localhost:${b.port}`]), { message: /entries 1 and 2/ })
   await t.rejects(start(t, []), { message: /"servers"/ })
   t.match((await start(t, [a, b])).logs, [{ level: 40, msg: /three servers/ }])
-  t.match((await start(t, servers, { instanceName: 'a' })).logs, [{ level: 40, msg: /"instanceName"/ }])
 
   await c.kill()
   const app = await start(t, servers)

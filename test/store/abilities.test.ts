@@ -1,8 +1,8 @@
 import { Cluster } from 'ioredis'
 import t, { type Test } from 'tap'
 import { deferred } from '../../core/common/promises.js'
-import coordination, { redlockPlugin } from '../../index.js'
-import { code, loggingApp, startApp } from '../support/apps.js'
+import { redlockPlugin } from '../../index.js'
+import { code, loggingApp, startApp, startWatchedApp as start } from '../support/apps.js'
 import type { Options } from '../support/backends.js'
 import { startCluster, startEndpoint } from '../support/cluster.js'
 import { startProxy } from '../support/proxy.js'
@@ -16,18 +16,8 @@ t.teardown(() => Promise.all([endpoint.stop(), serverless.stop(), cluster.stop()
 
 const KEYS = Array.from({ length: 64 }, (_, index) => `key-${index}`)
 
-async function start (t: Test, options: Options) {
-  const { app, logs } = loggingApp(t)
-  await app.register(coordination, options).ready()
-  return {
-    app,
-    warnings: () => logs.filter(({ level }) => level === 40).map(({ msg }) => msg),
-    problems: async () => (await app.coordination.health()).problems
-  }
-}
-
-async function startServer (t: Test, args: string[] = []) {
-  const server = await startRedis(args)
+async function startServer (t: Test) {
+  const server = await startRedis()
   t.teardown(server.stop)
   return server
 }
@@ -53,13 +43,13 @@ t.test('wake-ups arrive where a script may publish only within its slot', async 
   t.teardown(() => client.disconnect())
   await t.rejects(client.eval('return redis.call("PUBLISH", "{b}", "")', 1, '{a}'), /do not hash to the same slot/)
 
-  await t.test('with a URL', (t) => handOffEveryKey(t, () => ({ redis: serverless.url })))
+  await t.test('with a URL', (t) => handOffEveryKey(t, () => ({ redis: serverless.url, replicas: 0 })))
   await t.test('with a Cluster client', async (t) => {
     const redis = new Cluster([{ host: HOST, port: serverless.port }], {
       natMap: () => ({ host: HOST, port: serverless.port })
     })
     t.teardown(() => redis.disconnect())
-    await handOffEveryKey(t, () => ({ redis, namespace: 'other' }))
+    await handOffEveryKey(t, () => ({ redis, namespace: 'other', replicas: 0 }))
   })
 })
 
@@ -97,6 +87,20 @@ t.test('replicas without WAIT stop the boot with the cause, or are a problem if 
   t.match(await problems(), { length: 1, 0: /needs WAIT.*NOPERM/ })
   await ask(server, 'ACL', 'SETUSER', 'default', '+wait')
   t.match(await problems(), { length: 1, 0: /"replicas" is 1, but a primary has 0/ })
+})
+
+t.test('by default a service without WAIT or INFO is used, and the health says what that risks', async (t) => {
+  const { app, problems } = await start(t, { redis: serverless.url })
+  t.equal(await app.locks.run('k', () => 'ran'), 'ran')
+  t.match(await problems(), { length: 1, 0: /refuses WAIT.*`replicas: 0`/ })
+
+  const server = await startServer(t)
+  await ask(server, 'ACL', 'SETUSER', 'default', '-info', '-config')
+  const redis = { url: server.url, enableReadyCheck: false }
+  const blind = await start(t, { redis })
+  t.equal(await blind.app.locks.run('k', () => 'ran'), 'ran')
+  t.match(await blind.problems(), { length: 2, 0: /refuses INFO.*evicts/, 1: /refuses INFO.*replica/ })
+  t.strictSame(await (await start(t, { redis, replicas: 0, allowEviction: true })).problems(), [])
 })
 
 t.test('without wake-ups, waiters poll', async (t) => {
@@ -161,11 +165,10 @@ t.test('messages that are lost on the way are a problem, until they arrive again
   await until(async () => (await problems()).length === 0)
 })
 
-t.test('an evicting policy, a full server and a silent one are problems while they last', async (t) => {
-  const server = await startServer(t, ['--maxmemory-policy', 'volatile-lru'])
+t.test('a full server and a silent one are problems while they last', async (t) => {
+  const server = await startServer(t)
   const { app, problems } = await start(t, { redis: server.url, storeTimeout: 1000 })
-  t.match(await problems(), { length: 1, 0: /volatile-lru.*noeviction/ })
-  await ask(server, 'CONFIG', 'SET', 'maxmemory-policy', 'noeviction', 'maxmemory', 1)
+  await ask(server, 'CONFIG', 'SET', 'maxmemory', 1)
   t.match(await app.coordination.health(), { ok: true, problems: { length: 1, 0: /Redis is full/ } })
   t.match(await (await start(t, { redis: server.url })).problems(), [/Redis is full/], 'an app can boot on it')
   await ask(server, 'CONFIG', 'SET', 'maxmemory', 0)

@@ -121,6 +121,8 @@ t.test('a bad option stops the boot and is named', async (t) => {
     { storeTimeout: 0 },
     { closeTimeout: '1m30s' },
     { replicas: -1 },
+    { replicas: 'all' },
+    { allowEviction: 'yes' },
     { locks: 5 }
   ]
   for (const options of bad) {
@@ -130,14 +132,6 @@ t.test('a bad option stops the boot and is named', async (t) => {
     })
   }
   t.match(await bootError(t, { redis: false, locks: { tll: 1 } }), { message: /"tll"/ })
-})
-
-t.test('an eviction policy that can drop a lock is warned of', async (t) => {
-  const evicting = await startRedis(['--maxmemory-policy', 'allkeys-lru'])
-  t.teardown(evicting.stop)
-  const { app, logs } = loggingApp(t)
-  await app.register(coordination, { redis: evicting.url }).ready()
-  t.match(warnings(logs), [/allkeys-lru.*noeviction/])
 })
 
 t.test('the plugins can be registered one by one, and say when the store is missing', async (t) => {

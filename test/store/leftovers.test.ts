@@ -23,7 +23,7 @@ t.test('and in Redis they leave only the fence counters and the list of instance
   t.ok(growth < 1_000_000, `the heap grew by ${growth} bytes`)
   const client = server.client()
   const keys = await until(async () => {
-    const found = (await client.keys('*')).filter((key) => !key.endsWith(':instances'))
+    const found = (await client.keys('*')).filter((key) => !/:(instances|marker)$/.test(key))
     return found.every((key) => key.endsWith(':fence')) && found
   }, 30_000)
   t.equal(keys.length, 16)

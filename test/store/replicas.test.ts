@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import t from 'tap'
 import { aborted, code, startApp } from '../support/apps.js'
+import { startDistantPair } from '../support/distant-pair.js'
 import { startPair, startSentinel } from '../support/sentinel.js'
 import { until } from '../support/until.js'
 
@@ -12,7 +13,7 @@ async function withReplica (t, options = {}) {
   const [primary, replica] = await startPair()
   t.teardown(() => Promise.all([primary.stop(), replica.stop()]))
   const app = await startApp(t, { redis: primary.url, replicas: 1, storeTimeout: 30_000, ...options })
-  const direct = await startApp(t, { redis: primary.url })
+  const direct = await startApp(t, { redis: primary.url, replicas: 0 })
   t.teardown(replica.thaw)
   return { primary, replica, app, direct }
 }
@@ -46,6 +47,21 @@ t.test('nothing is relied on until the replica has it, and other calls do not wa
   t.same(settled, [])
   replica.thaw()
   await Promise.all(Object.values(calls))
+})
+
+t.test('a replica that is 200 ms behind is waited for, also while others keep writing', async (t) => {
+  const { primary, link } = await startDistantPair(t)
+  const app = await startApp(t, { redis: primary.url, replicas: 1 })
+  const other = primary.client()
+  const writing = setInterval(() => other.incr('other'), 5)
+  t.teardown(() => clearInterval(writing))
+  link.delay(100)
+  for (let i = 0; i < 3; i++) {
+    const start = performance.now()
+    await Promise.all([app.locks.acquire(`k${i}`), app.quotas.take('k', quota)])
+    const took = performance.now() - start
+    t.ok(took > 190 && took < 1500, `served after ${Math.round(took)} ms`)
+  }
 })
 
 t.test('a write that a failover has lost is not undone, since that would take away someone else\'s', async (t) => {

@@ -31,6 +31,7 @@ async function bootPatiently (t: Test, redis: unknown) {
 async function bootsAfter (t: Test, redis: unknown, mend: () => unknown): Promise<void> {
   const [suite] = await Promise.all([bootPatiently(t, redis), sleep(400).then(mend)])
   t.has(await suite.health(), { ok: true, problems: { length: 0 } })
+  await suite.close()
 }
 
 t.test('the boot waits for a Redis that starts after the app', async (t) => {
@@ -124,7 +125,7 @@ t.test('what waiting cannot mend stops the boot at once', async (t) => {
     await t.rejects(bootPatiently(t, redis), { ...code('STORE_UNAVAILABLE'), message })
   }
 
-  for (const tls of [{ ca }, { rejectUnauthorized: false }]) {
+  for (const tls of [{ ca }, { ca, servername: 'another.name', checkServerIdentity: () => undefined }]) {
     const suite = await bootPatiently(t, { url: `rediss://${HOST}:${tlsPort}`, tls })
     t.has(await suite.health(), { ok: true, problems: { length: 0 } }, 'a URL with "tls" options is the remedy')
   }

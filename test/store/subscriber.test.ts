@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import t, { type Test } from 'tap'
+import { storeDefaults } from '../../core/store/options.js'
 import { StoreOnRedis } from '../../core/store/redis/redis-store.js'
 import { within } from '../../core/store/redis/time-limit.js'
 import { startProxy } from '../support/proxy.js'
@@ -15,7 +16,7 @@ async function start (t: Test) {
   const proxy = await startProxy(server)
   const seen = { warnings: 0, resyncs: 0 }
   const log = { warn: () => void seen.warnings++, error: t.error }
-  const settings = { namespace: 'coord', storeTimeout: 1000, closeTimeout: 0, replicas: 0, bootLimit: Infinity }
+  const settings = { ...storeDefaults, storeTimeout: 1000, closeTimeout: 0, bootLimit: Infinity }
   const store = await StoreOnRedis.connect(log, proxy.url, settings)
   t.teardown(() => store.close().then(() => proxy.stop()).then(server.stop))
   store.wakeups.listen('test', (message) => { if (message === undefined) seen.resyncs++ })

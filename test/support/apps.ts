@@ -37,6 +37,15 @@ export function loggingApp (t: Test) {
   return { app, logs }
 }
 
+/** A ready app, with what it has logged as warnings and as errors, and the problems that its health has now. */
+export async function startWatchedApp (t: Test, options: Options) {
+  const { app, logs } = loggingApp(t)
+  await app.register(coordination, options).ready()
+  const logged = (wanted: number) => () => logs.filter(({ level }) => level === wanted).map(({ msg }) => msg)
+  const problems = async () => (await app.coordination.health()).problems
+  return { app, warnings: logged(40), errors: logged(50), problems }
+}
+
 /** For `t.rejects` and `t.throws`. */
 export function code (name: string): { code: string } {
   return { code: `FST_COORD_${name}` }

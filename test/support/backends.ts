@@ -16,7 +16,7 @@ type Apps<Count extends number, List extends FastifyInstance[] = []> = number ex
   ? FastifyInstance[]
   : List['length'] extends Count ? List : Apps<Count, [...List, FastifyInstance]>
 
-const BOOKKEEPING = /^[^}]*\}:((redlock-)?fence$|receipt:|instances$)/
+const BOOKKEEPING = /^[^}]*\}:((redlock-)?fence$|receipt:|instances$|marker$|probe$)/
 
 /** Makes apps on one topology. */
 export class Backend {
@@ -68,7 +68,7 @@ export class Backend {
     return namespace
   }
 
-  /** What the store holds in the namespace of `app`, sorted, apart from fence counters, receipts and the instances. */
+  /** What the store holds in the namespace of `app`, sorted, apart from fence counters and other bookkeeping. */
   async keys (app: FastifyInstance): Promise<string[]> {
     if (this.kind === 'memory') {
       const keys = [...this.#livesInMemory(app).keys()].sort()

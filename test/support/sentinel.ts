@@ -22,12 +22,17 @@ export interface SentinelGroup {
 export async function startPair (extraArgs: string[] = []): Promise<[RedisServer, RedisServer]> {
   const args = ['--repl-diskless-sync-delay', '0', ...extraArgs]
   const [primary, replica] = await Promise.all([startRedis(args), startRedis(args)])
+  await follow(primary, replica)
+  return [primary, replica]
+}
+
+/** Makes `replica` follow `primary`, which it reaches on `port`, and resolves once it is in step. */
+export async function follow (primary: RedisServer, replica: RedisServer, port = primary.port): Promise<void> {
   // By command, so that a restart does not make a promoted replica follow the old primary again.
-  await ask(replica, 'REPLICAOF', HOST, String(primary.port))
+  await ask(replica, 'REPLICAOF', HOST, String(port))
   const client = primary.client()
   await until(async () => await client.set('in-step', '', 'PX', 1) && await client.wait(1, 100) === 1, 30_000)
   client.disconnect()
-  return [primary, replica]
 }
 
 /** Starts a primary, a replica and three sentinels, which take a primary that is silent for `downAfterMs` for dead. */

@@ -49,16 +49,16 @@ export const topologies = {
     return { servers: [server], connect: () => ({ redis: server.url }), stop: server.stop }
   },
 
-  /** The same, where a script may publish only within its slot. */
+  /** The same, where a script may publish only within its slot. It has no WAIT, which `replicas: 0` accepts. */
   async serverless (): Promise<Topology> {
     const server = await startServerless()
-    return { servers: [server], connect: () => ({ redis: server.url }), stop: server.stop }
+    return { servers: [server], connect: () => ({ redis: server.url, replicas: 0 }), stop: server.stop }
   },
 
-  /** With `replicas`, so that the suites also cover the way that confirms every grant. */
+  /** It has a replica, so the suites also cover the way that confirms every grant. */
   async sentinel (): Promise<Topology> {
     const { nodes, options, stop } = await startSentinel()
-    return { servers: nodes.slice(0, 1), connect: () => ({ redis: options, replicas: 1 }), stop }
+    return { servers: nodes.slice(0, 1), connect: () => ({ redis: options }), stop }
   },
 
   /** TLS, an ACL user, a `keyPrefix` and a database number. */

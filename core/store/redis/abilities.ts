@@ -1,7 +1,6 @@
 import { Command, type Redis } from 'ioredis'
 import { InvalidOption } from '../../common/errors.js'
-import { ignore } from '../../common/promises.js'
-import { databaseOf, isCluster } from './clients.js'
+import { connectSideClient, createSideClient, databaseOf, destroy, isCluster } from './clients.js'
 import type { Connection } from './connection.js'
 import type { RedisEngine } from './engine.js'
 import { withoutSecrets } from './errors.js'
@@ -9,35 +8,41 @@ import type { Tag } from './keyspace.js'
 import lua from './lua.generated.js'
 import { isPermanent, Unusable } from './obstacles.js'
 import { pingAll, refusalIn } from './ping.js'
+import { readServerInfo, type ServerInfo } from './server-info.js'
+import { within } from './time-limit.js'
 
 // What a server can do is found out by trying, since services of one name differ by plan, setting and version.
 
 const PROBE = lua.probe.join('\n')
 
-/** What the primaries say of themselves. */
-export interface ServerInfo {
-  /** A server's run ID is the same under any of its names. */
-  runIds: string[]
-  /** The sentence that warns of a policy that evicts keys, if a primary has one. */
-  eviction: string | undefined
-  /** The fewest replicas that a primary has. It is infinite if none tells. */
-  replicas: number
+/** How long the boot waits for a node of a Cluster that has none of the suite's keys now. */
+const OTHER_NODE_MS = 1000
+
+/** Gives what the primaries that have the suite's keys say of themselves. It throws if any node is unfit. */
+export async function inspectServers (redis: RedisEngine): Promise<ServerInfo[]> {
+  const { connection, keyspace, primaries, eviction } = redis
+  const inUse = [...new Set(keyspace.tags.flatMap((tag) => primaries.of(tag) ?? []))]
+  const [infos, others] = await Promise.all([
+    Promise.all(inUse.map((primary) => primary.read())),
+    Promise.all(otherNodes(connection, keyspace.tags).map(inspectOtherNode))
+  ])
+  const outdated = infos.find(({ version = '' }) => /^([0-5]\.|6\.[01]\.)/.test(version))
+  if (outdated !== undefined) throw new Unusable(`it is version ${outdated.version}, and 6.2 is the oldest that works`)
+  eviction.assertSafe([...infos, ...others.flat()])
+  return infos
 }
 
-/** Asks with INFO, since managed services refuse CONFIG. A server that does not tell is taken to be in order. */
-export async function inspectServers (connection: Connection): Promise<ServerInfo> {
-  const reports = await Promise.all(connection.primaries().map((primary) => primary.info().catch(ignore)))
-  const read = (name: string): string[] => {
-    const line = new RegExp(`^${name}:(\\S+)`, 'm')
-    return reports.flatMap((report) => line.exec(report ?? '')?.[1] ?? [])
-  }
+/** A failover or the move of a slot can give any node of a Cluster the suite's keys. */
+function otherNodes (connection: Connection, tags: readonly Tag[]): Redis[] {
+  const { client } = connection
+  const inUse = new Set(tags.map(({ prefix }) => connection.clientOf(prefix)))
+  return isCluster(client) ? client.nodes('all').filter((node) => !inUse.has(node)) : []
+}
 
-  const outdated = read('redis_version').find((version) => /^([0-5]\.|6\.[01]\.)/.test(version))
-  if (outdated !== undefined) throw new Unusable(`it is version ${outdated}, and 6.2 is the oldest that works`)
-  const policy = read('maxmemory_policy').find((name) => name !== 'noeviction')
-  const eviction = policy
-    && `Redis has maxmemory-policy ${policy}, so it can evict a lock that is held. Set it to noeviction.`
-  return { runIds: read('run_id'), eviction, replicas: Math.min(...read('connected_slaves').map(Number)) }
+async function inspectOtherNode (node: Redis): Promise<ServerInfo[]> {
+  const client = createSideClient(node)
+  const reading = connectSideClient(client).then(() => readServerInfo(client))
+  return within(OTHER_NODE_MS, reading).then((info) => [info], () => []).finally(() => destroy(client))
 }
 
 /** Finds out whether one script may have several tags. It throws if some tag cannot be written to at all. */
@@ -68,7 +73,7 @@ async function tryScript (connection: Connection, client: Redis, tags: readonly 
     + `${database}: ${noDatabase}. Pass a client for a database that it can select.`)
 }
 
-/** Gives the sentence that says that `replicas` cannot work, if a primary refuses WAIT. */
+/** Gives what a primary says to WAIT, if one refuses it. */
 export async function tryWait (connection: Connection): Promise<string | undefined> {
   try {
     // Waiting for no replica blocks nothing.
@@ -76,8 +81,7 @@ export async function tryWait (connection: Connection): Promise<string | undefin
     return undefined
   } catch (error) {
     if (!isPermanent(error)) throw error
-    return `Option "replicas" needs WAIT, which Redis refuses (${withoutSecrets(error).message.trim()}). `
-      + 'Allow that command, or leave the option out.'
+    return withoutSecrets(error).message.trim()
   }
 }
 

@@ -26,6 +26,15 @@ export type BatchState = 'sending' | 'confirming' | 'done' | 'failed'
  */
 export type Delivery = 'not-run' | 'written' | 'interrupted'
 
+/** A result that waits for the replicas, and until when it can. */
+interface Unconfirmed {
+  result: unknown
+  patientUntil: number
+}
+
+/** Which results wait for the replicas: none, all durable ones for as long as it takes, or as `'auto'` has it. */
+export type Confirmation = 'none' | 'strict' | 'auto'
+
 /** A batch that has been handed to the sender: its state, and what each change of state means for its callers. */
 export class BatchInFlight {
   readonly batch: Batch
@@ -44,12 +53,13 @@ export class BatchInFlight {
   /** What keeps the callers waiting, if that is known. */
   obstacle: Error | undefined
   readonly #timeout: Alarm
+  readonly #madeAt: number
   readonly #halfTime: number
   readonly #undoer: Undoer
   #inSecondHalf = false
   #state: BatchState = 'sending'
   /** The results that the replicas have yet to confirm. */
-  #unconfirmed: Map<Call, unknown> | undefined
+  #unconfirmed: Map<Call, Unconfirmed> | undefined
 
   /** Sets `timeout` for half of its time, and clears it once no caller waits. */
   constructor (batch: Batch, receipt: Receipt | undefined, storeTimeout: number, timeout: Alarm, undoer: Undoer) {
@@ -57,7 +67,7 @@ export class BatchInFlight {
     this.receipt = receipt
     // The receipt outlives the deadline, so that a late repeat still tells what has to be undone.
     this.receiptLife = Math.max(2 * storeTimeout, Math.ceil(batch.minReceiptLife))
-    const time = now()
+    const time = this.#madeAt = now()
     this.answerBy = Math.min(time + storeTimeout, batch.deadline)
     this.since = this.answerBy - storeTimeout
     this.#halfTime = (this.answerBy - time) / 2
@@ -72,6 +82,11 @@ export class BatchInFlight {
   /** From then on it must not start. Even after a stall, that is before the receipt of an earlier write can expire. */
   get deadline (): number {
     return Math.min(this.answerBy, this.since + 0.75 * this.receiptLife)
+  }
+
+  /** When the first of its unconfirmed calls can wait no longer. */
+  get patientUntil (): number {
+    return Math.min(...Array.from(this.#unconfirmed?.values() ?? [], ({ patientUntil }) => patientUntil))
   }
 
   /** Whether it has failed, and only its receipt can tell what there is to undo. */
@@ -99,8 +114,8 @@ export class BatchInFlight {
     this.#end('done')
   }
 
-  /** Redis has run the calls that have `results`. With `replicated`, durable results are held back until `confirm`. */
-  answer (results: readonly unknown[], replicated: boolean): void {
+  /** Redis has run the calls that have `results`. Those that need a `confirmation` are held back until `confirm`. */
+  answer (results: readonly unknown[], confirmation: Confirmation): void {
     if (this.#state === 'failed') return this.#answerLate(results)
     results.forEach((result, index) => {
       const call = this.batch.calls[index] as Call
@@ -109,8 +124,10 @@ export class BatchInFlight {
         // A full Redis refuses an operation before it has changed anything. Any other error may come halfway.
         const cause = result.failed.startsWith('OOM') ? new Full(result.failed) : new Error(result.failed)
         this.#reject(call, unavailable(cause), !(cause instanceof Full))
-      } else if (replicated && call.operation.durable?.(result) === true) {
-        (this.#unconfirmed ??= new Map()).set(call, result)
+      } else if (confirmation !== 'none' && needsReplicas(call, result, confirmation)) {
+        const patientUntil = confirmation === 'strict' ? Infinity : this.#halfwayToEnd(call, result)
+        this.#unconfirmed ??= new Map()
+        this.#unconfirmed.set(call, { result, patientUntil })
       } else {
         call.resolve(result)
       }
@@ -119,10 +136,15 @@ export class BatchInFlight {
     this.#state = 'confirming'
   }
 
-  /** The replicas have it. */
-  confirm (): void {
-    for (const [call, result] of this.#unconfirmed ?? []) call.resolve(result)
-    this.#end('done')
+  /** Gives the calls that can wait only until `time` their results. With `Infinity`, that is all of them. */
+  confirm (time: number): void {
+    if (this.#state !== 'confirming' || this.#unconfirmed === undefined) return
+    for (const [call, { result, patientUntil }] of this.#unconfirmed) {
+      if (patientUntil > time) continue
+      this.#unconfirmed.delete(call)
+      call.resolve(result)
+    }
+    if (this.#unconfirmed.size === 0) this.#end('done')
   }
 
   /** Gives each caller who still waits a copy of `error`. */
@@ -130,7 +152,7 @@ export class BatchInFlight {
     this.#end('failed')
     const mayHaveRun = this.delivery !== 'not-run'
     for (const call of this.#unconfirmed?.keys() ?? this.batch.calls) this.#reject(call, copyError(error), mayHaveRun)
-    for (const [call, result] of this.#unconfirmed ?? []) this.#undoer.onLateReply(call, result, this)
+    for (const [call, { result }] of this.#unconfirmed ?? []) this.#undoer.onLateReply(call, result, this)
   }
 
   /** Notes that a write has ended without a result. Unless Redis `turnedItAway`, it may have run. */
@@ -143,6 +165,12 @@ export class BatchInFlight {
   /** Notes that it did not run and never will, so that there is no receipt to read. */
   neverRan (): void {
     for (const call of this.batch.calls) call.effect = 'none'
+  }
+
+  /** The other half is for asking the primary again, and for the caller to use its result. */
+  #halfwayToEnd ({ timeLeft }: Call, result: unknown): number {
+    const end = Math.min(this.answerBy, this.#madeAt + (typeof timeLeft === 'number' ? timeLeft : timeLeft(result)))
+    return (now() + end) / 2
   }
 
   #answerLate (results: readonly unknown[]): void {
@@ -162,6 +190,10 @@ export class BatchInFlight {
     this.#state = state
     this.#timeout.clear()
   }
+}
+
+function needsReplicas ({ operation }: Call, result: unknown, confirmation: Confirmation): boolean {
+  return (confirmation === 'strict' || operation.expendable !== true) && operation.durable?.(result) === true
 }
 
 /** Whether an operation raised an error in Lua. */

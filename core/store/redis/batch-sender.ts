@@ -4,15 +4,17 @@ import { ignore, nextTurn } from '../../common/promises.js'
 import { closingError } from '../../runtime/lifecycle.js'
 import type { Runtime } from '../../runtime/runtime.js'
 import { now } from '../../runtime/time.js'
-import { BatchInFlight } from './batch-in-flight.js'
+import { BatchInFlight, type Confirmation } from './batch-in-flight.js'
 import { Batch, type BatchReply } from './batch.js'
 import type { Call } from './call.js'
 import type { Channels } from './channels.js'
 import type { Connection } from './connection.js'
 import { classify, noAnswer, unavailable, withoutSecrets } from './errors.js'
+import type { Eviction } from './eviction.js'
 import type { Tag } from './keyspace.js'
+import type { Primaries } from './primaries.js'
 import { Receipts } from './receipts.js'
-import { Replicas } from './replicas.js'
+import type { Replicas } from './replicas.js'
 import { RetryQueue } from './retry-queue.js'
 import { ScriptCall } from './script-call.js'
 import type { Undoer } from './undo.js'
@@ -28,8 +30,10 @@ const LEAST_TIME_LEFT_MS = 2
 
 export interface SenderSettings {
   storeTimeout: number
-  replicas: number
   channels: Channels
+  primaries: Primaries
+  replicas: Replicas
+  eviction: Eviction
 }
 
 /** Writes each batch to Redis, and writes it again until it is answered or its `storeTimeout` has passed. */
@@ -42,7 +46,6 @@ export class BatchSender {
   readonly #runtime: Runtime
   readonly #undoer: Undoer
   readonly #settings: SenderSettings
-  readonly #replicas: Replicas | undefined
   readonly #watchdog: Watchdog
   readonly #receipts = new Receipts()
   /** The batches whose callers wait. */
@@ -54,12 +57,10 @@ export class BatchSender {
   #closed = false
 
   constructor (connection: Connection, runtime: Runtime, undoer: Undoer, watchdog: Watchdog, settings: SenderSettings) {
-    const { replicas, storeTimeout } = settings
     this.#connection = connection
     this.#runtime = runtime
     this.#undoer = undoer
     this.#settings = settings
-    this.#replicas = replicas > 0 ? new Replicas(connection, runtime.clock, replicas, storeTimeout) : undefined
     this.#watchdog = watchdog
     this.#retries = new RetryQueue(runtime.clock, (flights) => {
       for (const flight of flights) this.#write(flight)
@@ -108,7 +109,6 @@ export class BatchSender {
   close (): void {
     this.#closed = true
     for (const flight of this.#inFlight.list()) this.#fail(flight, closingError())
-    this.#replicas?.close()
   }
 
   #write (flight: BatchInFlight, withSource = false): void {
@@ -119,12 +119,16 @@ export class BatchSender {
     if (status !== 'ready') return this.#retryLater(flight, connection.whyNotReady)
 
     const { batch, receipt, receiptLife } = flight
+    const { channels, primaries, eviction } = this.#settings
+    const primary = primaries.of(batch.tag)
+    primary?.refresh()
     const args = batch.encode({
       number: receipt?.number ?? '0',
       deadline: this.#deadlineInRedis(flight),
       receiptLife: String(receiptLife),
-      channels: this.#settings.channels.forBatch(batch.tag),
-      sender: this.#runtime.instance
+      channels: channels.forBatch(batch.tag),
+      sender: this.#runtime.instance,
+      full: (primary !== undefined && eviction.countsAsFull(primary)) || undefined
     })
     if (flight.delivery === 'not-run') flight.delivery = 'written'
     flight.lastWrittenAt = now()
@@ -154,7 +158,7 @@ export class BatchSender {
     this.#leaveWindow(flight)
     if (messages !== false) for (const [topic, message] of messages) this.#runtime.wakeups.deliver(topic, message)
     const left = flight.state === 'sending' ? flight.batch.calls.slice(results.length) : []
-    flight.answer(results, this.#replicas !== undefined)
+    flight.answer(results, this.#confirmationFor(flight.batch))
     this.#sendAgain(left, flight)
     if (flight.state === 'done') this.#onAnswered(flight)
     else if (flight.state === 'confirming') void this.#confirm(flight)
@@ -172,13 +176,17 @@ export class BatchSender {
     this.#leaveWindow(flight)
   }
 
+  #confirmationFor ({ tag, idempotent }: Batch): Confirmation {
+    const { replicas } = this.#settings
+    if (idempotent || !replicas.mustConfirm(tag)) return 'none'
+    return replicas.strict ? 'strict' : 'auto'
+  }
+
   async #confirm (flight: BatchInFlight): Promise<void> {
-    const { receipt, answerBy } = flight
-    flight.obstacle = new Error('too few replicas confirmed the write')
-    const confirmed = receipt !== undefined && await this.#replicas?.confirm(receipt, answerBy)
-    if (confirmed !== true || flight.state !== 'confirming') return this.#fail(flight, unavailable(flight.obstacle))
-    flight.confirm()
-    this.#onAnswered(flight)
+    const obstacle = flight.obstacle = new Error('too few replicas confirmed the write')
+    if (flight.receipt !== undefined) await this.#settings.replicas.confirm(flight, flight.receipt)
+    if (flight.state === 'done') this.#onAnswered(flight)
+    else this.#fail(flight, unavailable(obstacle))
   }
 
   #onAnswered (flight: BatchInFlight): void {

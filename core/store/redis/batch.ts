@@ -22,6 +22,8 @@ export interface Header {
   channels: string
   /** The ID of the instance that sends it. */
   sender: string
+  /** The batch must act as on a full Redis. No shortcut takes such a batch. */
+  full?: true | undefined
 }
 
 /** The reply of lua/batch.lua. It has only the time if the batch did not run. */
@@ -117,8 +119,8 @@ export class Batch {
   }
 
   /** The script's `ARGV`: as lua/batch.lua reads it, or else as the script's shortcut does. */
-  encode ({ number, deadline, receiptLife, channels, sender }: Header): string[] {
-    const only = this.calls.length === 1 && this.undoes === undefined ? this.calls[0] : undefined
+  encode ({ number, deadline, receiptLife, channels, sender, full }: Header): string[] {
+    const only = this.calls.length === 1 && this.undoes === undefined && !full ? this.calls[0] : undefined
     const shortcut = only?.operation.shortcut?.(only.args)
     if (only !== undefined && shortcut !== undefined) {
       return [only.operation.name, number, String(deadline), receiptLife, channels, sender, ...shortcut]
@@ -129,6 +131,7 @@ export class Batch {
       receiptLife,
       channels,
       sender,
+      full,
       fenceCounters: this.#fenceCounters.length,
       undoes: this.undoes?.number,
       long: this.#longPlaces.length > 0 ? this.#longPlaces : undefined,

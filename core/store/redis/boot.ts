@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { InvalidOption, StoreUnavailable } from '../../common/errors.js'
-import type { Logger } from '../../common/logger.js'
 import { ignore, unlessAborted } from '../../common/promises.js'
-import { inspectServers, type ServerInfo, tryScripts, tryWait } from './abilities.js'
+import { inspectServers, tryScripts, tryWait } from './abilities.js'
 import { isCluster } from './clients.js'
 import type { EngineSettings, RedisEngine } from './engine.js'
 import { causeOf, differsInTls, isLoading, isPermanent, Unusable } from './obstacles.js'
 import { pingAll } from './ping.js'
+import type { ServerInfo } from './server-info.js'
 import { TimeLimit } from './time-limit.js'
 
 const RETRY_MS = 50
@@ -46,22 +46,23 @@ export class Boot {
     return this.#obstacle !== undefined
   }
 
-  /** Connects, and finds out how scripts must be sent. It warns of an evicting policy. */
-  async open (log: Logger): Promise<ServerInfo> {
+  /** Connects, checks the servers, and finds out how scripts must be sent. It gives what the primaries say. */
+  async open (): Promise<ServerInfo[]> {
     const redis = this.#redis
-    const { connection } = redis
+    const { connection, replicas } = redis
     this.#diagnose().catch(ignore)
-    const [info] = await this.step(async () => {
-      await connection.connect(this.signal)
-      this.#obstacle = undefined
-      return Promise.all([inspectServers(connection), tryScripts(redis)])
+    const [infos] = await this.step(async () => {
+      if (connection.client.status !== 'ready') {
+        await connection.connect(this.signal)
+        this.#obstacle = undefined
+      }
+      return Promise.all([inspectServers(redis), tryScripts(redis)])
     })
     await this.step(async () => {
-      const [noWait] = await Promise.all([redis.replicated ? tryWait(connection) : undefined, pingAll(redis)])
-      if (noWait !== undefined) throw new Unusable(noWait)
+      const [refusal] = await Promise.all([replicas.strict ? tryWait(connection) : undefined, pingAll(redis)])
+      if (refusal !== undefined) throw new Unusable(replicas.describeWaitRefusal(refusal))
     })
-    if (info.eviction !== undefined) log.warn(`fastify-coordination: ${info.eviction}`)
-    return info
+    return infos
   }
 
   /** Repeats `work` until it succeeds. It rejects with the address and the cause if that will not happen in time. */

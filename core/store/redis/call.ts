@@ -22,6 +22,12 @@ const LARGE = 16 * 1024
  */
 export type Undo<Reply> = (reply: Reply | undefined) => UndoCall | undefined
 
+/**
+ * For how many milliseconds what a call takes or keeps alive will last without its answer. Under `replicas: 'auto'`,
+ * it waits for a replica for half of that at most.
+ */
+export type TimeLeft<Reply> = number | ((reply: Reply) => number)
+
 /** The call that gives back what a failed call took. It goes to the same tag. */
 export interface UndoCall<Reply = unknown> {
   operation: Operation<Reply>
@@ -54,6 +60,7 @@ export class Call<Reply = unknown> {
   #reject!: (error: Error) => void
   /** Unset if the call takes nothing, or once it has given its undo call. */
   undo: Undo<Reply> | undefined
+  timeLeft: TimeLeft<Reply> = Infinity
   /** What has been found out about the call since it failed. */
   effect: 'unknown' | 'ran' | 'none' = 'unknown'
   /** For how long it must be possible to find that out, if that is longer than a receipt usually lives. */

@@ -20,8 +20,6 @@ const SPARE_TIMEOUT_MS = 5000
 export class Connection {
   /** Whether all the keys of a script must have one hash tag. That works everywhere, so it holds until disproved. */
   oneTagPerScript = true
-  /** Called each time that the client has become ready. */
-  onReady: () => void = ignore
   readonly isCluster: boolean
   /** Whether the suite opened the client, and so may reset and end it. */
   readonly owned: boolean
@@ -31,6 +29,7 @@ export class Connection {
   readonly #outages = new OutageCounter()
   /** The commands that wait for a reply on the app's client. */
   readonly #unanswered = new Set<Command>()
+  readonly #readyListeners: (() => void)[] = []
   #spare: Redis | undefined
   /** A spare client that is still connecting. */
   #candidate: Redis | undefined
@@ -92,6 +91,11 @@ export class Connection {
     })
   }
 
+  /** Calls `listener` each time that the client has become ready. */
+  onReady (listener: () => void): void {
+    this.#readyListeners.push(listener)
+  }
+
   /** Sends a script call, and gives its reply. */
   evaluate (call: ScriptCall): Promise<string> {
     this.#gatherWrites()
@@ -137,9 +141,14 @@ export class Connection {
     return client.nodes().find(({ options }) => `${options.host}:${options.port}` === address)
   }
 
+  /** The client that a command for `key` would go through now, if one is known. */
+  clientOf (key: string): Redis | undefined {
+    return this.#spare ?? this.primaryOf(key)
+  }
+
   /** Stands for the socket that a command for `key` would be written to now. It is another after a reconnect. */
   socketOf (key: string): object {
-    const primary: Partial<Redis> | undefined = this.#spare ?? this.primaryOf(key)
+    const primary: Partial<Redis> | undefined = this.clientOf(key)
     return primary?.stream ?? primary ?? this.client
   }
 
@@ -195,7 +204,7 @@ export class Connection {
     if (this.client.status !== 'ready') return this.#outages.onDown()
     this.#lastError = undefined
     this.#outages.onUp()
-    this.onReady()
+    for (const listener of this.#readyListeners) listener()
   }
 
   /** The first command of a tick is written at once, so that Redis can start on it. The rest share one write. */

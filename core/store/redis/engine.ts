@@ -3,11 +3,15 @@ import { closingError } from '../../runtime/lifecycle.js'
 import type { Runtime } from '../../runtime/runtime.js'
 import { BatchSender } from './batch-sender.js'
 import { Batcher } from './batcher.js'
-import { type Argument, Call, type Undo } from './call.js'
+import { type Argument, Call, type TimeLeft, type Undo } from './call.js'
 import { Channels } from './channels.js'
 import type { Connection } from './connection.js'
+import { DataLoss } from './data-loss.js'
+import { Eviction } from './eviction.js'
 import { FlowControl } from './flow/flow-control.js'
 import { keyIn, Keyspace, type Tag } from './keyspace.js'
+import { Primaries } from './primaries.js'
+import { Replicas, type ReplicasSetting } from './replicas.js'
 import { Scanner } from './scan.js'
 import type { Operation } from './script.js'
 import { Undoer } from './undo.js'
@@ -16,7 +20,8 @@ import { Watchdog } from './watchdog.js'
 export interface EngineSettings {
   namespace: string
   storeTimeout: number
-  replicas: number
+  replicas: ReplicasSetting
+  allowEviction: boolean
   /** What the keys of the fence counters end with. Default: `'fence'`. */
   counter?: string
 }
@@ -28,8 +33,10 @@ export interface EngineSettings {
 export class RedisEngine {
   readonly keyspace: Keyspace
   readonly connection: Connection
-  /** With replicas, a `durable` operation must confirm a grant that came by message before it is relied on. */
-  readonly replicated: boolean
+  readonly primaries: Primaries
+  readonly replicas: Replicas
+  readonly eviction: Eviction
+  readonly dataLoss: DataLoss
   readonly channels: Channels
   readonly scanner: Scanner
   readonly #flow: FlowControl
@@ -43,17 +50,28 @@ export class RedisEngine {
   constructor (connection: Connection, runtime: Runtime, settings: EngineSettings) {
     this.connection = connection
     this.keyspace = new Keyspace(settings.namespace, connection.keyPrefix, settings.counter ?? 'fence')
-    this.replicated = settings.replicas > 0
-    this.channels = new Channels(this.keyspace.root, connection.database)
-    const undoer = new Undoer(runtime, this.replicated, (call) => this.#enqueue(call))
     const { storeTimeout } = settings
+    const channels = this.channels = new Channels(this.keyspace.root, connection.database)
+    const primaries = this.primaries = new Primaries(connection)
+    const replicas = this.replicas = new Replicas(connection, primaries, runtime, settings.replicas, storeTimeout)
+    const eviction = this.eviction = new Eviction(primaries, runtime, settings.allowEviction)
+    this.dataLoss = new DataLoss(runtime.log, connection.address)
+    const undoer = new Undoer(runtime, replicas, (call) => this.#enqueue(call))
     this.scanner = new Scanner(connection, this.keyspace, storeTimeout)
     const watchdog = this.#watchdog = new Watchdog(connection, storeTimeout)
-    const sender = new BatchSender(connection, runtime, undoer, watchdog, { ...settings, channels: this.channels })
+    const sender = new BatchSender(connection, runtime, undoer, watchdog, {
+      storeTimeout, channels, primaries, replicas, eviction
+    })
     const batcher = this.#batcher = new Batcher(sender, storeTimeout)
     this.#sender = sender
     this.#flow = new FlowControl({ connection, batcher, sender, watchdog, clock: runtime.clock, storeTimeout })
     this.#anyTag = this.keyspace.tagOf('')
+  }
+
+  /** While this holds, a `durable` operation must confirm a grant that came by message before it is relied on. */
+  get replicated (): boolean {
+    const { replicas, keyspace } = this
+    return replicas.inUse && keyspace.tags.some((tag) => replicas.mustConfirm(tag))
   }
 
   /**
@@ -62,19 +80,22 @@ export class RedisEngine {
    * All `keys` must start with `tag.prefix`. A call that takes something says in `undo` how that is given back.
    */
   call<Reply> (
-    operation: Operation<Reply>, tag: Tag, keys: readonly string[], args: readonly Argument[], undo?: Undo<Reply>
+    operation: Operation<Reply>, tag: Tag, keys: readonly string[], args: readonly Argument[], undo?: Undo<Reply>,
+    timeLeft: TimeLeft<Reply> = Infinity
   ): Promise<Reply> {
     const call = new Call(operation, tag, keys, args, undo)
+    call.timeLeft = timeLeft
     this.#enqueue(call as Call)
     return call.promise
   }
 
   /** As `call`, for an operation on the one key that `space` has for a user's `key`. */
   callOn<Reply> (
-    operation: Operation<Reply>, space: string, key: string, args: readonly Argument[], undo?: Undo<Reply>
+    operation: Operation<Reply>, space: string, key: string, args: readonly Argument[], undo?: Undo<Reply>,
+    timeLeft?: TimeLeft<Reply>
   ): Promise<Reply> {
     const tag = this.keyspace.tagOf(key)
-    return this.call(operation, tag, [keyIn(tag, space, key)], args, undo)
+    return this.call(operation, tag, [keyIn(tag, space, key)], args, undo, timeLeft)
   }
 
   /** Sentences for `health()`. */
@@ -104,6 +125,7 @@ export class RedisEngine {
     this.#closed = true
     this.#batcher.flush()
     this.#sender.close()
+    this.replicas.close()
     const error = closingError()
     for (const call of this.#flow.clear()) call.failWithoutEffect(copyError(error))
     this.connection.close()

@@ -1,3 +1,7 @@
+import { ignore } from '../../common/promises.js'
+import type { Clock } from '../../runtime/clock.js'
+import { now } from '../../runtime/time.js'
+import type { Marker } from './data-loss.js'
 import type { RedisEngine } from './engine.js'
 import type { Tag } from './keyspace.js'
 import lua from './lua.generated.js'
@@ -7,6 +11,7 @@ import { Script } from './script.js'
 export interface Pong {
   /** Whether the server has reached its `maxmemory`. */
   full: boolean
+  marker: Marker
   /** Why the server refused to publish the echo, if it did. */
   refusal?: string
 }
@@ -17,11 +22,18 @@ export interface Echo {
   topic: string
 }
 
+const WATCH_EVERY_MS = 16_000
+const WATCH_AFTER_RECONNECT_MS = 1000
+
 const operation = new Script([lua.ping]).operation<Pong>('ping', { probe: true })
 
-/** Runs a script that writes. */
-export function ping (redis: RedisEngine, tag: Tag, echo?: Echo): Promise<Pong> {
-  return redis.call(operation, tag, [], echo === undefined ? [] : [echo.instance, echo.topic, tag.prefix])
+/** Runs a script that writes, and looks whether the server still has the data of `tag`. */
+export async function ping (redis: RedisEngine, tag: Tag, echo?: Echo): Promise<Pong> {
+  const { dataLoss } = redis
+  const message = echo === undefined ? [] : [echo.instance, echo.topic, tag.prefix]
+  const pong = await redis.call(operation, tag, [`${tag.prefix}marker`], [...dataLoss.argumentsFor(tag), ...message])
+  dataLoss.onMarker(tag, pong.marker)
+  return pong
 }
 
 /** Enough tags to reach every primary that holds keys of the suite. */
@@ -31,6 +43,25 @@ export function tagsToPing ({ connection, keyspace }: RedisEngine): readonly Tag
 
 export function pingAll (redis: RedisEngine, echo?: Echo): Promise<Pong[]> {
   return Promise.all(tagsToPing(redis).map((tag) => ping(redis, tag, echo)))
+}
+
+/**
+ * Has a loss of data or a policy that evicts logged soon after it happens, even if nobody asks for the health. It pings
+ * only when nothing else has, which the check of the wake-ups usually does.
+ */
+export function watchServers (redis: RedisEngine, clock: Clock): void {
+  const { connection, dataLoss, eviction } = redis
+  let since = now()
+  const next = clock.alarm(() => {
+    if (dataLoss.lookedAt <= since) pingAll(redis).catch(ignore)
+    since = now()
+    next.set(since + WATCH_EVERY_MS)
+  }).set(since + WATCH_EVERY_MS)
+  connection.onReady(() => {
+    since = now()
+    next.set(since + WATCH_AFTER_RECONNECT_MS)
+  })
+  eviction.watch()
 }
 
 /** Why the first of the echoes that were refused was. */

@@ -1,13 +1,13 @@
 import type { Logger } from '../../common/logger.js'
 import { ignore, unlessAborted } from '../../common/promises.js'
 import { type Instance, type InstanceSettings, Store } from '../store.js'
-import { chooseChannels, inspectServers, type ServerInfo, tryWait } from './abilities.js'
+import { chooseChannels, tryWait } from './abilities.js'
 import { Boot, type BootSettings } from './boot.js'
 import { Connection } from './connection.js'
 import { RedisEngine } from './engine.js'
 import { Instances } from './instances.js'
 import { resyncAfterLostReplies } from './lost-replies.js'
-import { pingAll } from './ping.js'
+import { pingAll, watchServers } from './ping.js'
 import type { RedisSource } from './source.js'
 import { Subscriber } from './subscriber.js'
 import { within } from './time-limit.js'
@@ -20,17 +20,16 @@ type Settings = BootSettings & InstanceSettings
 /** One instance's access to Redis. */
 export class StoreOnRedis extends Store {
   readonly kind = 'redis'
-  readonly replicated: boolean
   readonly redis: RedisEngine
   readonly #subscriber: Subscriber
   readonly #instances: Instances
   readonly #storeTimeout: number
-  readonly #replicas: number
+  readonly #needsWait: boolean
   /** What the latest ping has shown to be wrong. */
   #writeProblem: string | undefined
-  /** What was wrong with the servers' settings when they last told. */
-  #settingProblems: (string | undefined)[] = []
-  #readingSettings: Promise<void> | undefined
+  /** What a primary said to WAIT when it was last asked, if it refused. */
+  #waitRefusal: string | undefined
+  #readingSettings: Promise<unknown> | undefined
 
   /** Connects, or throws with the address and the cause and leaves nothing open. */
   static async connect (log: Logger, source: RedisSource, settings: Settings): Promise<StoreOnRedis> {
@@ -38,7 +37,7 @@ export class StoreOnRedis extends Store {
     const { redis } = store
     const boot = new Boot(redis, settings)
     try {
-      store.#settingProblems = [(await boot.open(log)).eviction]
+      await boot.open()
       await boot.step(() => chooseChannels(redis, store.instance))
       const announcing = store.#instances.announce()
       // Wake-ups only speed things up, so the boot goes on without them.
@@ -51,18 +50,22 @@ export class StoreOnRedis extends Store {
       boot.end()
     }
     resyncAfterLostReplies(redis, store.clock, store.wakeups)
+    watchServers(redis, store.clock)
     return store
   }
 
   private constructor (log: Logger, source: RedisSource, settings: Settings) {
     super(log, settings)
     this.redis = new RedisEngine(new Connection(source), this, settings)
-    this.replicated = this.redis.replicated
     this.#subscriber = new Subscriber(this, this.redis, settings.storeTimeout)
     this.#instances = new Instances(this.redis, this.clock, this.identity)
     this.#storeTimeout = settings.storeTimeout
-    this.#replicas = settings.replicas
+    this.#needsWait = settings.replicas !== 0
     this.closables.push(this.#subscriber, this.redis)
+  }
+
+  get replicated (): boolean {
+    return this.redis.replicated
   }
 
   override beginClosing (): void {
@@ -86,8 +89,14 @@ export class StoreOnRedis extends Store {
   }
 
   protected problems (): string[] {
-    const known = [this.#writeProblem, this.#subscriber.problem, ...this.#settingProblems]
-    return [...known.filter((problem) => problem !== undefined), ...this.redis.problems()]
+    const { dataLoss, eviction, replicas } = this.redis
+    return [
+      ...[this.#writeProblem, this.#subscriber.problem].filter((problem) => problem !== undefined),
+      ...dataLoss.problems(),
+      ...eviction.problems(),
+      ...replicas.problems(this.#waitRefusal),
+      ...this.redis.problems()
+    ]
   }
 
   protected override callsInFlight (): Promise<unknown> {
@@ -96,16 +105,12 @@ export class StoreOnRedis extends Store {
 
   /** Checks that overlap share one reading, so that none pile up on a silent connection. Never rejects. */
   async #readSettings (): Promise<void> {
-    const { connection, replicated } = this.redis
+    const { connection, primaries } = this.redis
     if (connection.client.status !== 'ready') return
-    this.#readingSettings ??= Promise.all([inspectServers(connection), replicated ? tryWait(connection) : undefined])
-      .then(([info, noWait]) => { this.#settingProblems = [info.eviction, noWait ?? this.#tooFew(info)] }, ignore)
-      .finally(() => { this.#readingSettings = undefined })
+    this.#readingSettings ??= Promise.allSettled([
+      ...primaries.all().map((primary) => primary.read()),
+      this.#needsWait && tryWait(connection).then((refusal) => { this.#waitRefusal = refusal })
+    ]).finally(() => { this.#readingSettings = undefined })
     await within(this.#storeTimeout, this.#readingSettings).catch(ignore)
-  }
-
-  #tooFew ({ replicas }: ServerInfo): string | undefined {
-    if (replicas >= this.#replicas) return undefined
-    return `Option "replicas" is ${this.#replicas}, but a primary has ${replicas}, so nothing can be granted there.`
   }
 }

@@ -32,6 +32,8 @@ export interface Operation<Reply> {
    * `idempotent` operation cannot have this. Default: never.
    */
   durable? (reply: Reply): boolean
+  /** Losing it in a failover costs little, so it is `durable` only under a number of `replicas`. Default: false. */
+  readonly expendable?: boolean
   /** What a call is about, if anything. Calls with the same subject keep their order. Default: the first key. */
   readonly subject?: (keys: readonly string[], args: readonly Argument[]) => string | undefined
   /** How many characters the reply will have, if they can be many. Default: few. */
@@ -67,8 +69,11 @@ export class Script {
 
   operation<Reply> (name: string, traits: Traits<Reply> = {}): Operation<Reply> {
     // Every operation has every field, so that the code which reads them sees one shape.
-    const { priority = 'promised' } = traits
-    const { idempotent, skippable, fenced, probe, durable, subject, replySize, shortcut } = traits
-    return { script: this, name, idempotent, priority, skippable, fenced, probe, durable, subject, replySize, shortcut }
+    const { priority = 'promised', idempotent, skippable, fenced, probe, durable, expendable } = traits
+    const { subject, replySize, shortcut } = traits
+    return {
+      script: this, name, idempotent, priority, skippable, fenced, probe, durable, expendable, subject, replySize,
+      shortcut
+    }
   }
 }

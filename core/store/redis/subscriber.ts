@@ -74,7 +74,7 @@ export class Subscriber {
   /** Resolves once wake-ups are known to arrive, or known not to. It goes on trying until `close`. */
   start (): Promise<void> {
     // Whatever broke the main connection may have broken this one quietly.
-    this.#redis.connection.onReady = () => void this.check()
+    this.#redis.connection.onReady(() => void this.check())
     void this.#open()
     return this.#firstVerdict.promise
   }

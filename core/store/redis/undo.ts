@@ -3,6 +3,7 @@ import type { Runtime } from '../../runtime/runtime.js'
 import { now } from '../../runtime/time.js'
 import { Call, type UndoCall } from './call.js'
 import type { Receipt } from './receipts.js'
+import type { Replicas } from './replicas.js'
 
 /** The longest that an undo call which must not be repeated is tried for. Its receipt is kept for as long. */
 const LONGEST_ONCE_MS = 600_000
@@ -18,12 +19,12 @@ type Enqueue = (call: Call) => void
 /** Gives back what failed calls took, in the way that each call's `undo` says, and retries while Redis is away. */
 export class Undoer {
   readonly #runtime: Runtime
-  readonly #replicated: boolean
+  readonly #replicas: Pick<Replicas, 'inUse'>
   readonly #enqueue: Enqueue
 
-  constructor (runtime: Runtime, replicated: boolean, enqueue: Enqueue) {
+  constructor (runtime: Runtime, replicas: Pick<Replicas, 'inUse'>, enqueue: Enqueue) {
     this.#runtime = runtime
-    this.#replicated = replicated
+    this.#replicas = replicas
     this.#enqueue = enqueue
   }
 
@@ -49,8 +50,9 @@ export class Undoer {
    * call therefore runs only on a server that has the failed call's receipt, and only for as long as that lives.
    */
   #runOnce (failed: Call, undoCall: UndoCall, origin: Origin): void {
-    const undoes = this.#replicated ? origin.receipt : undefined
-    const forMs = Math.min(undoCall.forMs, this.#replicated ? origin.receiptLife : LONGEST_ONCE_MS)
+    const { inUse } = this.#replicas
+    const undoes = inUse ? origin.receipt : undefined
+    const forMs = Math.min(undoCall.forMs, inUse ? origin.receiptLife : LONGEST_ONCE_MS)
     const receiptMayExpireAt = now() + forMs
     let lastTry: Call | undefined
     this.#retry(async () => {

@@ -26,7 +26,7 @@ local bulk = {}
 -- Defines the operations that the script has set apart as rarely needed, and gives `ops`.
 local rare
 
-local full = false
+local full = batch.full == true
 
 -- batch.lua calls this when Redis refuses the receipt for lack of memory.
 local function markFull()
