@@ -7,14 +7,14 @@ import { now } from '../core/runtime/time.js'
 import { routeApiOf } from '../core/title-queue/route-api.js'
 import { queueChecks } from '../core/title-queue/options.js'
 import { DEFAULT_QUEUE, TitleQueues } from '../core/title-queue/queues.js'
-import type { TitleQueue as CoreTitleQueue, TitleQueueOptions, TurnId } from '../core/title-queue/types.js'
+import type { TitleQueue as CoreTitleQueue, TitleQueueOptions, TurnRelease } from '../core/title-queue/types.js'
 import { createGuard, type Guard, type GuardRequest } from './guard/index.js'
 import { knownOptions } from './options.js'
 import { storeOf } from './store.js'
 
 export interface TitleGuardOptions<Route extends RouteGenericInterface = RouteGenericInterface> {
-  /** Who must be holding which title. */
-  turn: (request: GuardRequest<Route>) => TurnId | Promise<TurnId>
+  /** Who must be holding which title, and with a `fence` by which grant. */
+  turn: (request: GuardRequest<Route>) => TurnRelease | Promise<TurnRelease>
 }
 
 /** Lines of users who each hold a title for a while. */
@@ -59,7 +59,7 @@ export function queuesOf (app: FastifyInstance): readonly TitleQueue[] {
 
 async function addTitleQueue (app: FastifyInstance, options: TitleQueueOptions): Promise<void> {
   const open = storeOf(app, 'titleQueuePlugin')
-  const queues = new TitleQueues(open.store, open.backends)
+  const queues = new TitleQueues(open.store, open.backends, 'app')
   const made: TitleQueue[] = []
   let ready = false
 

@@ -26,6 +26,46 @@ export interface Rules {
   maxHistory?: number | undefined
 }
 
+/** An option that leaves something in the store. `titles` stands for any limit on the titles, also that of `units`. */
+export type StoredOption = Exclude<keyof Rules, 'format'> | 'units' | 'titles'
+
+/** An instance is a Fastify app, or else a worker or script. An option that any app has had counts as the apps'. */
+export type Role = 'app' | 'worker'
+
+export interface Declaration {
+  instance: string
+  role: Role
+  has: StoredOption[]
+  /** The instances that are no longer running. */
+  gone?: string[] | undefined
+  /** Those of these that are still `unclaimed` are turned off. */
+  drop?: StoredOption[] | undefined
+}
+
+/** The lists are in no set order. */
+export interface Declared {
+  /** The other instances that have declared an option. */
+  others?: string[] | undefined
+  /** Whether an option that belongs to the sender's role is stored, and the sender lacks it. */
+  lacksSome?: true | undefined
+  /** Those of them that no instance has. */
+  unclaimed?: StoredOption[] | undefined
+}
+
+/**
+ * Set for a title that `configure` made, and for one that was retired. That is `retiring` for as long as it has a turn
+ * or a cleanup that has not given up. It keeps its settings, in case an instance has it in its options after all.
+ */
+export type TitleStanding = 'configured' | 'retiring' | 'retired'
+
+/**
+ * - `name`: the options have the title, so it has no `TitleStanding`.
+ * - `retire`: the options lack it. This leaves alone a title that `configure` made, and one with no settings.
+ * - `unlist`: it loses the units that the options gave it.
+ * - `forget`: if it was retired, it becomes a title without units or a capacity.
+ */
+export type TitleUpdate = [titleId: string, update: 'name' | 'retire' | 'unlist' | 'forget']
+
 /** A title's units as JSON, or `''` for a title that is to have none. */
 export type UnitList = string
 
@@ -51,6 +91,8 @@ export interface Limits {
   onlyNew: boolean
   /** What the options say of the title's units. They are stored first if the title has none, or if they `replace`. */
   units?: [list: UnitList, replace: boolean] | undefined
+  /** Which titles take a new turn. Unset for all but those that were retired, unless `units` vouches for one. */
+  title?: 'any' | 'configured' | 'none' | undefined
 }
 
 /** Another title has the unit. */
@@ -61,7 +103,9 @@ export interface UnitConflict {
 }
 
 export type Refusal
-  = { refused: 'full' | 'too-many' | 'exists' } | { refused: 'cooldown', retryAfterMs: number } | UnitConflict
+  = | { refused: 'full' | 'too-many' | 'exists' | 'unknown-title' }
+    | { refused: 'cooldown', retryAfterMs: number }
+    | UnitConflict
 
 /** How far a seated turn has got with its task. `readyRank` counts the tasks of all titles that come first. */
 export type TaskProgress = { stage: 'ready', readyRank: number } | { stage: 'preparing', startedAt: number }
@@ -318,6 +362,7 @@ export interface ListedTitle {
   /** The reason, or `''`. */
   paused?: string | undefined
   capacity?: number | undefined
+  standing?: TitleStanding | undefined
   /** In no set order. */
   units?: ListedUnit[] | undefined
 }
@@ -364,8 +409,8 @@ export interface QueueBackend {
   /** Adds the turn. One that exists keeps its settings, but gets the longer idle timeout and the higher priority. */
   request (turn: TurnName, settings: TurnSettings, limits: Limits): Promise<LineSnapshot | Refusal>
   /**
-   * Shows a turn, which restarts its idle time; a holder's only if the user asks. A store that refuses this must not
-   * let the turn go idle.
+   * Shows a turn, which restarts its idle time; a holder's only if the user asks. An overloaded store refuses only
+   * a flood of these, and must then not let the turn go idle.
    */
   check (turn: TurnName, byUser: boolean): Promise<LineSnapshot>
   /** As `check` for at least one turn, for callers who wait already. An overloaded store does not refuse it. */
@@ -390,8 +435,14 @@ export interface QueueBackend {
   setPaused (target: PauseTarget, reason: string | false): Promise<'unknown-unit' | undefined>
   /** Stores the units that the options give, as `Limits.units` does. This also takes them from other titles. */
   setUnits (lists: [titleId: string, list: UnitList][], replace: boolean): Promise<unknown>
-  /** Sets what is given. With neither, the title goes by the options again. */
-  configure (titleId: string, capacity?: number, units?: UnitList): Promise<UnitConflict | undefined>
+  /**
+   * Sets what is given. With neither, the title goes by the options again. Unless the options have `named` the title,
+   * this makes it, and makes one that has been retired anew.
+   */
+  configure (titleId: string, capacity?: number, units?: UnitList, named?: boolean): Promise<UnitConflict | undefined>
+  updateTitles (updates: TitleUpdate[]): Promise<unknown>
+  /** Notes which of the stored options an instance has. */
+  declare (declaration: Declaration): Promise<Declared>
   /** Does what is due. If a task could start, it tells every instance, in case a worker has missed that news. */
   tick (): Promise<unknown>
   /** Shows the titles that have turns or settings. Many are read a page at a time, and so not at one moment. */

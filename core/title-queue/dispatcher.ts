@@ -3,14 +3,19 @@ import { deferred, soon } from '../common/promises.js'
 import { telemetry } from '../common/telemetry.js'
 import { now } from '../runtime/time.js'
 import type { Store } from '../store/store.js'
-import type { Change, LineSnapshot, News, Observer, QueueBackend, Rules, TurnName } from './backend.js'
+import type { Change, LineSnapshot, News, Observer, QueueBackend, Role, Rules, TurnName } from './backend.js'
 import { CatchUp } from './catch-up.js'
 import { lagsOf, toTurnChange } from './history.js'
+import { whoOf } from './input.js'
+import { KnownTitles } from './known-titles.js'
+import { checkMembers, type Ignored } from './members.js'
 import type { QueueSettings } from './options.js'
 import { Pacer, PER_TURN } from './pacing.js'
 import { type TurnSnapshot, turnSnapshotOf } from './status.js'
+import { StoredOptions } from './stored-options.js'
 import { type Slots, TaskRunner } from './tasks.js'
 import { Ticker } from './ticker.js'
+import type { TurnId } from './types.js'
 import { ListedUnits } from './units.js'
 import { Watchers } from './watchers.js'
 
@@ -21,14 +26,16 @@ import { Watchers } from './watchers.js'
 export class Dispatcher implements Observer {
   readonly name: string
   readonly backend: QueueBackend
+  readonly titles: KnownTitles
   readonly units: ListedUnits
   readonly watchers: Watchers
-  /** Callers' operations start through this, which keeps them in order while a crowd is let in. */
-  readonly arrivals: Pacer
   /** Runs go on through this when their wait is over, which can be for a crowd at once. */
   readonly departures = new Pacer()
   readonly #store: Store
   readonly #settings: QueueSettings
+  /** Callers' operations start through this, which keeps them in order while a crowd is let in. */
+  readonly #arrivals: Pacer
+  readonly #storedOptions: StoredOptions
   readonly #ticker: Ticker
   /** Unset on an instance that runs no tasks. */
   readonly #tasks: TaskRunner | undefined
@@ -38,7 +45,8 @@ export class Dispatcher implements Observer {
   #started = false
 
   constructor (
-    store: Store, name: string, settings: QueueSettings, slots: Slots, backendFor: (observer: Observer) => QueueBackend
+    store: Store, name: string, settings: QueueSettings, slots: Slots, role: Role,
+    backendFor: (observer: Observer) => QueueBackend
   ) {
     const { prepare, cleanup, ttl } = settings
     this.name = name
@@ -46,8 +54,10 @@ export class Dispatcher implements Observer {
     this.#settings = settings
     const backend = this.backend = backendFor(this)
     // Flow control can refuse early only the calls that it has seen.
-    this.arrivals = new Pacer(backend.hasFlowControl ? Infinity : PER_TURN)
-    this.units = new ListedUnits(backend, settings.units, [...settings.spellings.values()])
+    this.#arrivals = new Pacer(backend.hasFlowControl ? Infinity : PER_TURN)
+    this.titles = new KnownTitles(backend, settings)
+    this.units = new ListedUnits(backend, settings.units, this.titles.named)
+    this.#storedOptions = new StoredOptions(store, backend, this.titles, settings, role)
     this.watchers = new Watchers(store, backend, ttl)
     this.#ticker = new Ticker(store.clock, backend, name, ttl)
     if (typeof prepare === 'function' || typeof cleanup === 'function') {
@@ -63,7 +73,7 @@ export class Dispatcher implements Observer {
   async start (): Promise<void> {
     this.#begin()
     await this.#store.background.run(async () => {
-      if (await this.#tick()) void this.watchers.refreshAll()
+      if (await this.#tick(true)) void this.watchers.refreshAll()
     })
   }
 
@@ -78,10 +88,29 @@ export class Dispatcher implements Observer {
     return this.#start.promise
   }
 
-  /** Runs a caller's operation behind those that came before it. Closing waits for one that could not start at once. */
-  call<T> (operation: (backend: QueueBackend) => Promise<T>): Promise<T> {
-    const { busy } = this.arrivals
-    const result = this.arrivals.run(() => operation(this.use()))
+  /** Checks a caller's turn, and gives its stored name. `options` are those of the call. */
+  nameOf (turn: TurnId, ignored: Ignored, options?: unknown): TurnName {
+    checkMembers(turn, ignored, options)
+    return { who: whoOf(turn, this.#settings), titleId: this.titles.idOf(turn.titleId) }
+  }
+
+  /** For a call that found nothing to act on. Rejects with `UNKNOWN_TITLE` if there is no such title or ended turn. */
+  async assertKnown (name: TurnName): Promise<void> {
+    if (!this.titles.isInDoubt(name.titleId)) return
+    const { turn } = await this.look(name)
+    if (turn.stage === 'none' && turn.reason === 'not-requested') await this.titles.assertKnown(name.titleId)
+  }
+
+  /** Starts a caller's work behind that which came before it, and once the store has this instance's options. */
+  admit<T> (work: () => Promise<T>, isRequest: boolean): Promise<T> {
+    const pending = this.#storedOptions.beforeCall(isRequest)
+    return pending === undefined ? this.#arrivals.run(work) : pending.then(() => this.admit(work, isRequest))
+  }
+
+  /** Admits a caller's operation. Closing waits for one that could not start at once. */
+  call<T> (operation: (backend: QueueBackend) => Promise<T>, isRequest = false): Promise<T> {
+    const busy = this.#storedOptions.beforeCall(isRequest) !== undefined || this.#arrivals.busy
+    const result = this.admit(() => operation(this.use()), isRequest)
     return busy ? this.#store.lifecycle.during(result) : result
   }
 
@@ -156,12 +185,15 @@ export class Dispatcher implements Observer {
    * Gives whether the store answers, and then has the tasks and listeners ask it again. A failure is another gap, so
    * this repeats until the store is back.
    */
-  #tick (): Promise<boolean> {
+  #tick (atBoot = false): Promise<boolean> {
     const storing = this.#settings.units && this.units.store().catch((err: unknown) => {
       // The store's own failure is a gap too, and the function's mistake fails the requests that it concerns.
       if (!(err instanceof StoreUnavailable)) this.#store.log.error({ err }, 'fastify-coordination: "units" failed')
     })
-    return Promise.all([storing, this.backend.tick()]).then(() => {
+    const ticking = this.backend.tick()
+    // A refusal under overload is no gap by itself, but this must be done in the end.
+    const declaring = this.#storedOptions.declare(atBoot).catch(() => this.onGap())
+    return Promise.all([storing, ticking, declaring]).then(() => {
       this.#tasks?.recheck()
       this.#tellListeners()
       return true

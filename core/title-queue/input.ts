@@ -1,8 +1,6 @@
-import { describe, InvalidId, InvalidOption, UnknownTitle } from '../common/errors.js'
+import { describe, InvalidId, InvalidOption } from '../common/errors.js'
 import { toKey } from '../common/keys.js'
-import { isRecord } from '../common/options.js'
-import type { TurnName } from './backend.js'
-import type { TitleData } from './types.js'
+import type { TitleData, TurnId } from './types.js'
 import { toWho } from './who.js'
 
 const MAX_DATA_BYTES = 4096
@@ -22,33 +20,16 @@ export function toId (value: unknown, name: string): string {
   return toKey(typeof value === 'string' ? tidy(value) : value, name)
 }
 
-/** What decides how a turn is named. Both maps have each title under its folded form. */
-export interface Naming {
-  format: 1 | 2
-  /** The only titles that there are, if that is limited. */
-  titles: Map<string, string> | undefined
-  /** The titles that the options name. */
-  spellings: Map<string, string>
-}
-
-export function toTitle (value: unknown, { titles, spellings }: Naming): string {
-  const id = toId(value, 'titleId')
-  const title = spellings.size === 0 ? id : spellings.get(foldCase(id))
-  if (title === undefined && titles !== undefined) throw new UnknownTitle(`There is no title ${describe(id)}`)
-  return title ?? id
-}
-
 /** `what` starts the message. */
-export function needFormat2 ({ format }: Pick<Naming, 'format'>, what: string): void {
+export function needFormat2 ({ format }: { format: 1 | 2 }, what: string): void {
   if (format === 2) return
   throw new InvalidOption(`${what} needs the queue's option format: 2. Set it once every instance has been upgraded.`)
 }
 
-export function toTurnName (turn: unknown, naming: Naming): TurnName {
-  if (!isRecord(turn)) throw new InvalidId(`A turn must be an object with userId and titleId, not ${describe(turn)}`)
-  if (turn.turnId !== undefined) needFormat2(naming, 'A turnId')
-  const turnId = turn.turnId === undefined ? undefined : toId(turn.turnId, 'turnId')
-  return { who: toWho(toId(turn.userId, 'userId'), turnId), titleId: toTitle(turn.titleId, naming) }
+/** Gives whose a turn is, in the form of who.ts. */
+export function whoOf ({ userId, turnId }: TurnId, settings: { format: 1 | 2 }): string {
+  if (turnId !== undefined) needFormat2(settings, 'A turnId')
+  return toWho(toId(userId, 'userId'), turnId === undefined ? undefined : toId(turnId, 'turnId'))
 }
 
 export function toFence (fence: unknown): number | undefined {

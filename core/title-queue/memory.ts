@@ -3,11 +3,13 @@ import { toEpoch } from '../runtime/time.js'
 import type { StoreInMemory } from '../store/memory/memory-store.js'
 import { memoryTime, type Namespace } from '../store/memory/namespace.js'
 import type {
-  ConsumerList, Delivery, ExpectedHold, ExtendResult, HistoryQuery, Limits, LineSnapshot, ListedTitle, Listing,
-  Observer, OutcomeDetails, PauseTarget, Place, Progress, QueueBackend, Refusal, ReleaseOptions, StoredEvent, Task,
-  TaskOutcome, TaskSettings, Touch, TurnName, TurnSettings, UnitConflict, UnitList, UserTurn
+  ConsumerList, Declaration, Declared, Delivery, ExpectedHold, ExtendResult, HistoryQuery, Limits, LineSnapshot,
+  ListedTitle, Listing, Observer, OutcomeDetails, PauseTarget, Place, Progress, QueueBackend, Refusal, ReleaseOptions,
+  StoredEvent, Task, TaskOutcome, TaskSettings, TitleUpdate, Touch, TurnName, TurnSettings, UnitConflict, UnitList,
+  UserTurn
 } from './backend.js'
-import { configure, setPaused, setUnits } from './memory/settings.js'
+import { declare } from './memory/declarations.js'
+import { configure, setPaused, setUnits, updates } from './memory/settings.js'
 import { placesOf, summaryOf, turnsOf } from './memory/snapshot.js'
 import { STAGES } from './memory/stages.js'
 import { MemoryState } from './memory/state.js'
@@ -95,8 +97,18 @@ export class MemoryQueue implements QueueBackend {
     this.#step((step) => setUnits(step, lists, replace))
   }
 
-  async configure (titleId: string, capacity?: number, units?: UnitList): Promise<UnitConflict | undefined> {
-    return this.#step((step) => configure(step, titleId, capacity, units))
+  async configure (
+    titleId: string, capacity?: number, units?: UnitList, named?: boolean
+  ): Promise<UnitConflict | undefined> {
+    return this.#step((step) => configure(step, titleId, capacity, units, named))
+  }
+
+  async updateTitles (list: TitleUpdate[]): Promise<void> {
+    this.#step((step) => list.forEach(([titleId, update]) => updates[update](step, titleId)))
+  }
+
+  async declare (declaration: Declaration): Promise<Declared> {
+    return this.#step((step) => declare(step, declaration))
   }
 
   async tick (): Promise<void> {
@@ -193,6 +205,7 @@ export class MemoryQueue implements QueueBackend {
   }
 }
 
-function trimEvents ({ state: { rules, events }, now }: Step): void {
-  if (rules !== undefined) events.trim(now - (rules.history || 0), rules.maxHistory ?? DEFAULT_MAX_HISTORY)
+function trimEvents ({ state: { rules, events, droppedHistory }, now }: Step): void {
+  if (rules === undefined) return
+  events.trim(now - ((rules.history ?? droppedHistory) || 0), rules.maxHistory ?? DEFAULT_MAX_HISTORY)
 }

@@ -1,11 +1,12 @@
 import { describe, InvalidOption } from '../common/errors.js'
 import { assertFunction, isRecord, label, readOptions, refuse } from '../common/options.js'
 import type { Store } from '../store/store.js'
-import type { Listing, PauseTarget } from './backend.js'
+import type { ListedTitle, Listing, PauseTarget } from './backend.js'
 import { Consumption } from './consumer.js'
 import type { Dispatcher } from './dispatcher.js'
 import { noHistory, readHistory } from './history.js'
-import { needFormat2, toId, toTitle } from './input.js'
+import { needFormat2, toId } from './input.js'
+import type { KnownTitles } from './known-titles.js'
 import {
   configurationChecks, historyChecks, lineChecks, pauseChecks, type QueueSettings, resumeChecks
 } from './options.js'
@@ -27,7 +28,8 @@ const WHOLE_QUEUE = { titleId: undefined, unit: undefined }
 export function createOperations (
   store: Store, dispatcher: Dispatcher, settings: QueueSettings, lead: Lead
 ): Operations {
-  const titleOf = (given: unknown): string | undefined => given === undefined ? undefined : toTitle(given, settings)
+  const { titles } = dispatcher
+  const titleOf = (given: unknown): string | undefined => given === undefined ? undefined : titles.idOf(given)
 
   function targetOf (method: string, options: unknown, given: Record<keyof PauseTarget, unknown>): PauseTarget {
     const { titleId, unit } = given
@@ -43,6 +45,7 @@ export function createOperations (
   async function setPaused (target: PauseTarget, reason: string | false): Promise<void> {
     const { titleId, unit } = target
     const result = await dispatcher.call(async (backend) => {
+      if (titleId !== undefined && titles.isInDoubt(titleId)) await titles.assertKnown(titleId)
       if (unit !== undefined) await dispatcher.units.store(titleId)
       return backend.setPaused(target, reason)
     })
@@ -51,15 +54,23 @@ export function createOperations (
     throw new InvalidOption(`There is no unit ${describe(unit)}${where}`)
   }
 
+  /** A title that was retired still has its events. */
+  async function assertHasHistory (titleId: string): Promise<void> {
+    if (!titles.isInDoubt(titleId)) return
+    const events = await readHistory(dispatcher.use(), { titleId, userId: undefined, before: undefined, limit: 1 })
+    if (events.length === 0) await titles.assertKnown(titleId)
+  }
+
   return {
     async list () {
-      return toTitleList(await dispatcher.call((backend) => backend.list()), settings.titles?.values() ?? [])
+      return toTitleList(await dispatcher.call((backend) => backend.list()), titles)
     },
 
     async line (titleId, options) {
       const { offset, limit } = readOptions(options, lineChecks, { offset: 0, limit: 100 })
-      const title = toTitle(titleId, settings)
+      const title = titles.idOf(titleId)
       const places = await dispatcher.call((backend) => backend.line(title, offset, limit)) ?? []
+      if (places.length === 0) await titles.assertKnown(title)
       return places.map(({ who, priority, requestedAt }, i) => {
         return { ...ownerOf(who), ...priority !== undefined && { priority }, position: offset + i + 1, requestedAt }
       })
@@ -78,15 +89,18 @@ export function createOperations (
 
     async configure (titleId, configuration) {
       needFormat2(settings, 'configure()')
-      const title = toTitle(titleId, settings)
+      const title = titles.idOf(titleId)
       const unset = { capacity: undefined, units: undefined }
       const { capacity, units } = readOptions(configuration ?? {}, configurationChecks, unset)
       if (configuration !== null && (capacity ?? units) === undefined) {
         throw new InvalidOption('configure() needs a "capacity" or "units", or null to go by the options again')
       }
       const conflict = await dispatcher.call(async (backend) => {
+        // This makes a title that there is not, unless the option `titles` allows only its own.
+        if (configuration !== null && settings.titles === undefined) titles.expect(title)
+        else if (titles.isInDoubt(title)) await titles.assertKnown(title)
         await dispatcher.units.store(title)
-        return backend.configure(title, capacity, units)
+        return backend.configure(title, capacity, units, titles.isNamed(title))
       })
       if (conflict !== undefined) throw unitInTwoTitles(conflict, title)
     },
@@ -96,7 +110,9 @@ export function createOperations (
       const given = readOptions(options, historyChecks, defaults)
       const userId = given.userId === undefined ? undefined : toId(given.userId, 'userId')
       const query = { ...given, titleId: titleOf(given.titleId), userId }
-      return dispatcher.call((backend) => readHistory(backend, query))
+      const events = await dispatcher.call((backend) => readHistory(backend, query))
+      if (events.length === 0 && query.titleId !== undefined) await assertHasHistory(query.titleId)
+      return events
     },
 
     consume (name, handler) {
@@ -117,12 +133,15 @@ export function createOperations (
   }
 }
 
-async function toTitleList (listing: Listing, known: Iterable<string>): Promise<TitleList> {
+async function toTitleList (listing: Listing, known: KnownTitles): Promise<TitleList> {
   const { now, paused, pauseReason, titles = [] } = listing
   const summaries = new Map<string, TitleSummary>()
-  const unused = Array.from(known, (titleId) => ({ titleId, waiting: 0 }))
+  const unused = known.named.map((titleId): ListedTitle => ({ titleId, waiting: 0 }))
   await inSlices([...unused, ...titles], (slice) => {
-    for (const title of slice) summaries.set(title.titleId, summaryOf(title, now))
+    for (const title of slice) {
+      const named = known.isNamed(title.titleId)
+      if (named || title.standing !== 'retired') summaries.set(title.titleId, summaryOf(title, now, named))
+    }
   })
   const sorted = [...summaries.values()].sort((a, b) => a.titleId < b.titleId ? -1 : 1)
   return { paused, ...pauseReason !== undefined && { pauseReason }, titles: sorted }

@@ -4,7 +4,7 @@ import {
   abortSignal, callback, type Check, type Checks, integer, oneOf, readOptions, refuse
 } from '../common/options.js'
 import type { Rules, UnitList } from './backend.js'
-import { foldCase, type Naming } from './input.js'
+import { foldCase } from './input.js'
 import type { Cleanup, Prepare, TurnChange } from './types.js'
 import { listsOf, toName, unitList, unitsOption, type UnitsOption } from './units.js'
 
@@ -37,7 +37,10 @@ interface GivenSettings {
   onChange: ((change: TurnChange) => unknown) | undefined
 }
 
-export interface QueueSettings extends Omit<GivenSettings, 'format'>, Naming {
+export interface QueueSettings extends GivenSettings {
+  format: 1 | 2
+  /** Those of `titles`, or else of a `units` object, each under its folded form. Unset if any title is allowed. */
+  known: Map<string, string> | undefined
   /** Unset if the options have none. */
   rules: Rules | undefined
 }
@@ -145,9 +148,9 @@ function rulesOf (settings: GivenSettings, format: 1 | 2): Rules | undefined {
 }
 
 /** Gives the titles of `units` the spelling that `titles` has, or else has requests follow theirs. */
-function withSpellings ({ titles: known, units }: GivenSettings): Pick<QueueSettings, 'units' | 'spellings'> {
+function withSpellings ({ titles: known, units }: GivenSettings): Pick<QueueSettings, 'units' | 'known'> {
+  if (!(units instanceof Map)) return { units, known }
   const spellings = new Map(known)
-  if (!(units instanceof Map)) return { units, spellings }
   const spelt = new Map<string, UnitList>()
   for (const [given, list] of units) {
     const titleId = known === undefined ? given : known.get(foldCase(given))
@@ -157,7 +160,7 @@ function withSpellings ({ titles: known, units }: GivenSettings): Pick<QueueSett
     spellings.set(foldCase(titleId), titleId)
     spelt.set(titleId, list)
   }
-  return { units: new Map(listsOf(spelt.keys(), (titleId) => spelt.get(titleId))), spellings }
+  return { units: new Map(listsOf(spelt.keys(), (titleId) => spelt.get(titleId))), known: spellings }
 }
 
 export function readQueueOptions (options: { hold?: unknown } | undefined): QueueSettings {

@@ -3,7 +3,7 @@ import { label } from '../common/options.js'
 import type { LockBackend } from '../locks/backend.js'
 import { createLocks, lead } from '../locks/locks.js'
 import type { Store } from '../store/store.js'
-import type { Observer, QueueBackend } from './backend.js'
+import type { Observer, QueueBackend, Role } from './backend.js'
 import { Dispatcher } from './dispatcher.js'
 import { createOperations, type Lead } from './operations.js'
 import { readQueueOptions } from './options.js'
@@ -24,14 +24,16 @@ interface Backends {
 export class TitleQueues {
   readonly #store: Store
   readonly #backends: Backends
+  readonly #role: Role
   readonly #slots: Slots
   readonly #lead: Lead
   readonly #dispatchers = new Map<string, Dispatcher>()
   #started = false
 
-  constructor (store: Store, backends: Backends) {
+  constructor (store: Store, backends: Backends, role: Role = 'worker') {
     this.#store = store
     this.#backends = backends
+    this.#role = role
     this.#slots = createLocks(store, backends.locks('slot'), 'slot')
     const { source, defaults } = createLocks(store, backends.locks('consumer'), 'consumer')
     this.#lead = (key, ttl, work) => store.background.run(() => {
@@ -46,7 +48,7 @@ export class TitleQueues {
     const store = this.#store
     const settings = readQueueOptions(options)
     const backendFor = (observer: Observer): QueueBackend => this.#backends.titleQueue(name, observer)
-    const dispatcher = new Dispatcher(store, name, settings, this.#slots, backendFor)
+    const dispatcher = new Dispatcher(store, name, settings, this.#slots, this.#role, backendFor)
     const queue = {
       ...createTurns(store, dispatcher, settings), ...createOperations(store, dispatcher, settings, this.#lead)
     }

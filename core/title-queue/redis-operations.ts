@@ -3,8 +3,8 @@ import { isRecord } from '../common/options.js'
 import type { Argument } from '../store/redis/call.js'
 import { type Operation, type Priority, rarely, Script } from '../store/redis/script.js'
 import type {
-  Change, ConsumerList, Delivery, ExtendResult, LineSnapshot, ListedTitle, Listing, News, Place, Refusal, StoredEvent,
-  Task, UnitConflict, UserTurn
+  Change, ConsumerList, Declared, Delivery, ExtendResult, LineSnapshot, ListedTitle, Listing, News, Place, Refusal,
+  StoredEvent, Task, UnitConflict, UserTurn
 } from './backend.js'
 import lua from './lua.generated.js'
 import type { TurnReleaseResult } from './types.js'
@@ -34,7 +34,7 @@ export const PEEKED_PARTS = 7
 
 // Polls get a script of their own, since Redis defines all of a script's functions anew on every call.
 const polls = new Script([lua.peek])
-const steps = new Script([lua.turns, lua.tasks, rarely(lua.settings, lua.listing, lua.history)])
+const steps = new Script([lua.turns, lua.tasks, rarely(lua.settings, lua.declarations, lua.listing, lua.history)])
 
 /**
  * All steps have the same keys, so it is those for one turn that keep their order, and a release waits behind no other
@@ -87,6 +87,8 @@ export const operations = {
   setPaused: step<'unknown-unit' | undefined>('setPaused', 'promised', always),
   setUnits: step<undefined>('setUnits', 'promised', always),
   configure: step<UnitConflict | undefined>('configure', 'promised', always),
+  updateTitles: step<undefined>('updateTitles', 'promised', always),
+  declare: step<Declared>('declare', 'promised'),
   tick: step<undefined>('tick', 'promised'),
   keepPlaces: step<undefined>('tick', 'renewal'),
   revokeGrace: step<undefined>('revokeGrace', 'promised'),

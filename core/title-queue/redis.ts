@@ -7,14 +7,16 @@ import { keyIn, type Tag } from '../store/redis/keyspace.js'
 import type { Operation } from '../store/redis/script.js'
 import type { Store } from '../store/store.js'
 import type {
-  ConsumerList, Delivery, ExpectedHold, ExtendResult, HistoryQuery, Limits, LineSnapshot, ListedTitle, Listing, News,
-  Observer, OutcomeDetails, PauseTarget, Place, Progress, QueueBackend, Refusal, ReleaseOptions, StoredEvent, Task,
-  TaskOutcome, TaskSettings, Touch, TurnName, TurnSettings, UnitConflict, UnitList, UserTurn
+  ConsumerList, Declaration, Declared, Delivery, ExpectedHold, ExtendResult, HistoryQuery, Limits, LineSnapshot,
+  ListedTitle, Listing, News, Observer, OutcomeDetails, PauseTarget, Place, Progress, QueueBackend, Refusal,
+  ReleaseOptions, StoredEvent, Task, TaskOutcome, TaskSettings, TitleUpdate, Touch, TurnName, TurnSettings,
+  UnitConflict, UnitList, UserTurn
 } from './backend.js'
 import { Pacer, restUntil, SharedJob } from './pacing.js'
 import {
   operations as ops, PARTS, PEEKED_PARTS, type Read, showsGrant, type Step, tellsOfHold
 } from './redis-operations.js'
+import { RefusedChecks } from './refused-checks.js'
 import type { TurnReleaseResult } from './types.js'
 
 /** Says how to take back a step that was reported as failed, once its result shows that it ran. */
@@ -61,7 +63,8 @@ export class RedisQueue implements QueueBackend {
   #outagesReported = 0
   /** The store's time when the last of them was reported. */
   #servingSince = Infinity
-  /** Starts a grace for the users whose checks were refused. */
+  readonly #refusedChecks = new RefusedChecks((...args) => this.#read(ops.look, args))
+  /** Starts a grace for the users whose checks could not be served. */
   readonly #graceAfterRefusals: SharedJob
 
   constructor (store: Store, redis: RedisEngine, name: string, observer: Observer) {
@@ -93,7 +96,7 @@ export class RedisQueue implements QueueBackend {
     this.#shortest.silence = Math.min(this.#shortest.silence, idleTimeout || Infinity)
     const result = await this.#step(ops.request, [
       titleId, who, data, hold, stretch, capacity, idleTimeout, needsTask, priority,
-      limits.maxWaiters, limits.maxPerUser, limits.onlyNew, limits.units ?? false
+      limits.maxWaiters, limits.maxPerUser, limits.onlyNew, limits.units ?? false, limits.title ?? false
     ], (late) => {
       const turn = 'turns' in late ? late.turns[0] : undefined
       if (turn === undefined || turn.stage === 'none') return undefined
@@ -103,10 +106,15 @@ export class RedisQueue implements QueueBackend {
     throw unavailable(new Error('OOM Redis has reached its maxmemory'))
   }
 
-  check ({ titleId, who }: TurnName, byUser: boolean): Promise<LineSnapshot> {
-    return this.#read(ops.check, [titleId, [who], byUser]).catch((error: unknown) => {
-      if (isOverload(error)) void this.#store.background.run(() => this.#graceAfterRefusals.request())
+  check (name: TurnName, byUser: boolean): Promise<LineSnapshot> {
+    const { background } = this.#store
+    const giveUp = (error: unknown): never => {
+      if (isOverload(error)) void background.run(() => this.#graceAfterRefusals.request())
       throw error
+    }
+    return this.#read(ops.check, [name.titleId, [name.who], byUser]).catch((error: unknown) => {
+      const served = isOverload(error) ? background.run(() => this.#refusedChecks.add(name, byUser)) : undefined
+      return served?.catch(giveUp) ?? giveUp(error)
     })
   }
 
@@ -154,8 +162,16 @@ export class RedisQueue implements QueueBackend {
     return this.#step(ops.setUnits, [lists, replace])
   }
 
-  configure (titleId: string, capacity?: number, units?: UnitList): Promise<UnitConflict | undefined> {
-    return this.#step(ops.configure, [titleId, capacity ?? false, units ?? false])
+  configure (titleId: string, capacity?: number, units?: UnitList, named = false): Promise<UnitConflict | undefined> {
+    return this.#step(ops.configure, [titleId, capacity ?? false, units ?? false, named])
+  }
+
+  updateTitles (updates: TitleUpdate[]): Promise<unknown> {
+    return this.#step(ops.updateTitles, [updates])
+  }
+
+  declare ({ instance, role, has, gone = [], drop = [] }: Declaration): Promise<Declared> {
+    return this.#step(ops.declare, [instance, role, has, gone, drop])
   }
 
   tick (): Promise<unknown> {

@@ -1,10 +1,11 @@
 import type { Store } from '../store/store.js'
 import type { ExpectedHold } from './backend.js'
 import type { Dispatcher } from './dispatcher.js'
-import { toFence, toId, toTitle, toTurnName } from './input.js'
+import { toFence, toId } from './input.js'
+import { IGNORED } from './members.js'
 import type { QueueSettings } from './options.js'
 import { grantedStatus, notHolder, statusOf, summaryOf } from './status.js'
-import type { GrantedStatus, NoTurnStatus, TitleQueue, TitleSummary, TurnId, TurnReleaseResult } from './types.js'
+import type { GrantedStatus, NoTurnStatus, TitleQueue, TitleSummary, TurnId, TurnRelease } from './types.js'
 import { type Owner, ownerOf } from './who.js'
 
 export interface TurnOfUser extends Owner {
@@ -34,11 +35,9 @@ export interface RouteApi {
    */
   onActivity (listener: () => void): () => void
   /** Rejects with `NOT_HOLDER` unless the user holds the title now. */
-  assertHolder (turn: TurnId): Promise<void>
+  assertHolder (turn: TurnRelease): Promise<void>
   /** As `extend`, but for the expected hold only, so that a repeated request extends it once. */
   extendHold (turn: TurnId, expected: ExpectedHold): Promise<GrantedStatus | 'already-extended'>
-  /** As `kick`, but for the grant with this fence only, so that a repeated request cannot end a newer one. */
-  kickGrant (turn: TurnId, fence: number): Promise<TurnReleaseResult>
   /** Tells why the user's turn ended, if it did so within the last `ms` and no other has begun. */
   endedWithin (turn: TurnId, ms: number): Promise<NoTurnStatus | undefined>
 }
@@ -64,9 +63,10 @@ export function addRouteApi (
     onActivity: (listener) => dispatcher.onActivity(listener),
 
     async summary (given) {
-      const titleId = toTitle(given, settings)
+      const titleId = dispatcher.titles.idOf(given)
       const { title, now } = await dispatcher.call((backend) => backend.summary(titleId))
-      return summaryOf(title, now)
+      dispatcher.titles.assertShown(title)
+      return summaryOf(title, now, dispatcher.titles.isNamed(titleId))
     },
 
     async turnsOf (given) {
@@ -82,24 +82,24 @@ export function addRouteApi (
     },
 
     async assertHolder (turn) {
-      const name = toTurnName(turn, settings)
-      if ((await dispatcher.check(name)).turn.stage !== 'granted') throw notHolder(name)
+      const [name, fence] = [dispatcher.nameOf(turn, IGNORED.guard), toFence(turn.fence)]
+      const { turn: view } = await dispatcher.check(name)
+      if (view.stage === 'granted' && (fence === undefined || Number(view.fence) === fence)) return
+      await dispatcher.assertKnown(name)
+      throw notHolder(name)
     },
 
     async extendHold (turn, expected) {
-      const name = toTurnName(turn, settings)
+      const name = dispatcher.nameOf(turn, IGNORED.extend)
       const result = await dispatcher.call((backend) => backend.extend(name, undefined, expected))
-      if (result === undefined) throw notHolder(name)
-      return result === 'already-extended' ? result : grantedStatus(name, result.hold, result.now)
-    },
-
-    async kickGrant (turn, fence) {
-      const [name, options] = [toTurnName(turn, settings), { reason: 'kicked', fence: toFence(fence) } as const]
-      return dispatcher.call((backend) => backend.release(name, options))
+      if (result === 'already-extended') return result
+      if (result !== undefined) return grantedStatus(name, result.hold, result.now)
+      await dispatcher.assertKnown(name)
+      throw notHolder(name)
     },
 
     async endedWithin (turn, ms) {
-      const name = toTurnName(turn, settings)
+      const name = dispatcher.nameOf(turn, IGNORED.check)
       const snapshot = await dispatcher.check(name)
       const { turn: view, title } = snapshot
       if (view.stage !== 'none' || view.endedAt === undefined || view.endedAt <= title.now - ms) return undefined

@@ -47,11 +47,11 @@ export class TurnRun implements Interruptible, Renewable {
   ): Promise<T> {
     const until = now() + settings.wait
     const wasClosing = store.lifecycle.closing
-    return dispatcher.arrivals.run(async () => {
+    return dispatcher.admit(async () => {
       settings.signal?.throwIfAborted()
       if (store.lifecycle.closing && !wasClosing) throw closingError()
       return new TurnRun(store, dispatcher, name).#perform(request, fn, settings, until)
-    })
+    }, true)
   }
 
   async #perform<T> (

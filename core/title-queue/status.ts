@@ -1,4 +1,4 @@
-import { type CoordinationError, describe, NotHolder, TurnEnded } from '../common/errors.js'
+import { type CoordinationError, describe, NotHolder, TurnEnded, withoutStack } from '../common/errors.js'
 import type { HoldView, LineSnapshot, ListedTitle, ListedUnit, TitleState, TurnName, TurnView } from './backend.js'
 import { estimateWait } from './estimates.js'
 import type { GrantedStatus, NoTurnStatus, TitleSummary, TitleUnit, TurnEndedError, TurnStatus } from './types.js'
@@ -50,6 +50,13 @@ export function statusOf (name: TurnName, { turn, title }: TurnSnapshot, taskEst
   }
 }
 
+/** Gives a status as the holder of one grant sees it, for whom any newer turn means that theirs has ended. */
+export function statusOfGrant (name: TurnName, status: TurnStatus, fence: number | undefined): TurnStatus {
+  if (fence === undefined || status.status === 'none') return status
+  if (status.status === 'granted' && status.fence === fence) return status
+  return { status: 'none', ...idsOf(name), reason: 'released' }
+}
+
 const UNIT_STATES: Record<NonNullable<ListedUnit['stage']>, TitleUnit['state']> = {
   waiting: 'free',
   ready: 'preparing',
@@ -67,8 +74,11 @@ function unitOf ({ unit, stage = 'waiting', paused, removed }: ListedUnit): Titl
   return { ...shown, ...paused && { pauseReason: paused }, ...removed && { removed } }
 }
 
-/** `now` is that of a listing's last page, by when a hold on an earlier page may have ended. */
-export function summaryOf (title: ListedTitle, now: number): TitleSummary {
+/**
+ * `now` is that of a listing's last page, by when a hold on an earlier page may have ended. A title that this
+ * instance's options have `named` is not retired here.
+ */
+export function summaryOf (title: ListedTitle, now: number, named: boolean): TitleSummary {
   const { titleId, holders = [], preparing = [], waiting, cleanups, capacity, units = [], paused } = title
   return {
     titleId,
@@ -82,7 +92,8 @@ export function summaryOf (title: ListedTitle, now: number): TitleSummary {
     ...capacity !== undefined && { capacity },
     ...units.length > 0 && { units: units.map(unitOf).sort((a, b) => a.unit < b.unit ? -1 : 1) },
     ...paused !== undefined && { paused: true },
-    ...paused && { pauseReason: paused }
+    ...paused && { pauseReason: paused },
+    ...title.standing === 'retiring' && !named && { retired: true }
   }
 }
 
@@ -101,8 +112,13 @@ export function turnEnded (reason: NoTurnStatus['reason']): TurnEndedError {
   return Object.assign(new TurnEnded(`The turn has ended: ${reason}`), { reason })
 }
 
-export function notHolder ({ who, titleId }: TurnName): CoordinationError {
+/** Says whose turn an error is about. A message can reach an HTTP caller who is someone else, and a cause does not. */
+export function aboutTurn ({ who }: TurnName): { cause: Error } {
   const { userId, turnId } = ownerOf(who)
   const which = turnId === undefined ? '' : ` with turn ${describe(turnId)}`
-  return new NotHolder(`User ${describe(userId)} does not hold title ${describe(titleId)}${which}`)
+  return { cause: withoutStack(() => new Error(`This concerns user ${describe(userId)}${which}`)) }
+}
+
+export function notHolder (name: TurnName): CoordinationError {
+  return new NotHolder(`The user does not hold title ${describe(name.titleId)}`, aboutTurn(name))
 }

@@ -21,7 +21,7 @@ export interface TurnRequest extends TurnId {
 }
 
 export interface TurnRelease extends TurnId {
-  /** Ends only the grant with this fence, so that a late release cannot end a newer turn. */
+  /** The call is only about the grant with this fence, so that a late one cannot reach a newer turn. */
   fence?: number | undefined
 }
 
@@ -90,7 +90,10 @@ export interface TurnEvent extends TurnChange {
 export interface TitleQueueOptions {
   /** 2 migrates the queue to the format that units, priorities and the like need. Default: 1, unless one implies it. */
   format?: 1 | 2 | undefined
-  /** The things behind each title, of which a turn gets one. `false` removes a title's stored ones. Default: none. */
+  /**
+   * The things behind each title, of which a turn gets one, or `false` for a title that has none. Without `titles`, an
+   * object's titles are the known ones. Default: none.
+   */
   units?: Record<string, readonly Key[] | false> | ((titleId: string) => readonly Key[] | false | undefined) | undefined
   /** The task that runs after each turn that used its seat, or `'remote'` where others run it. Default: none. */
   cleanup?: Cleanup | 'remote' | false | undefined
@@ -123,7 +126,7 @@ export interface TitleQueueOptions {
   concurrency?: number | undefined
   /** How long the task slot outlives a dead instance. Default: 10 s. */
   ttl?: Duration | undefined
-  /** The known titles, matched whatever their letter case. Default: any title. */
+  /** The known titles, matched whatever their letter case. Default: those of a `units` object, or any title. */
   titles?: readonly Key[] | undefined
   /** Holders at once of a title that has no units. Default: 1. */
   capacity?: number | ((titleId: string) => number) | undefined
@@ -204,12 +207,14 @@ export interface TitleSummary {
   /** Set while this title is paused by itself. */
   paused?: true
   pauseReason?: string
+  /** Set for a title that has left the options. It is listed until its last turn and cleanup have ended. */
+  retired?: true
 }
 
 export interface TitleList {
   paused: boolean
   pauseReason?: string
-  /** The titles that have a turn or a setting, and those of the `titles` option, sorted by ID. */
+  /** The titles that have a turn or a setting, and those of the options, sorted by ID. */
   titles: TitleSummary[]
 }
 
@@ -277,23 +282,23 @@ export interface TitleQueue {
   /** Joins the title's line. Asking again keeps the place, and never adds one. */
   request (turn: TurnRequest, options?: TurnRequestOptions): Promise<TurnStatus>
   /** The turn's status. With `wait`, answers once it is no longer waiting, the wait is over or the app closes. */
-  check (turn: TurnId, options?: TurnWaitOptions): Promise<TurnStatus>
+  check (turn: TurnRelease, options?: TurnWaitOptions): Promise<TurnStatus>
   /** Gives the title back, or leaves its line. */
   release (turn: TurnRelease): Promise<TurnReleaseResult>
   /** Adds `by` to a hold, as far as `maxHold` allows, or rejects with `NOT_HOLDER`. Default: one more `hold`. */
-  extend (turn: TurnId, by?: Duration): Promise<GrantedStatus>
+  extend (turn: TurnRelease, by?: Duration): Promise<GrantedStatus>
   /** Requests the title, waits for it, calls `fn` and releases. */
   run<T> (turn: TurnRequest, fn: (hold: TitleHold) => T | Promise<T>, options?: TurnRunOptions): Promise<T>
   /**
    * The status now and after each change, until it is `none` or the app closes. A slow consumer gets only the latest.
    */
-  watch (turn: TurnId, options?: TurnWatchOptions): AsyncIterable<TurnStatus>
+  watch (turn: TurnRelease, options?: TurnWatchOptions): AsyncIterable<TurnStatus>
   /** Every title with its holders, its running tasks and the length of its line. */
   list (): Promise<TitleList>
   /** A page of one title's line, in order. */
   line (titleId: Key, options?: TitleLineOptions): Promise<TitleLineEntry[]>
   /** As `release`, but the user is told `kicked`. */
-  kick (turn: TurnId): Promise<TurnReleaseResult>
+  kick (turn: TurnRelease): Promise<TurnReleaseResult>
   /** Gives the queue, a title or a unit to nobody new until `resume`, on any instance. Holds and tasks go on. */
   pause (options?: PauseOptions): Promise<void>
   /** Ends that pause, and forgets the failures that count towards `pauseAfterFailures`. */

@@ -89,6 +89,7 @@ export class ListedUnits {
   readonly #listOf: (titleId: string) => UnitList | undefined
   readonly #titleIds: readonly string[]
   readonly #isFunction: boolean
+  readonly #isObject: boolean
   #stored = false
 
   /** `titleIds` are the titles that the options name. */
@@ -97,6 +98,7 @@ export class ListedUnits {
     this.#listOf = typeof option === 'function' ? option : (titleId) => option?.get(titleId)
     this.#titleIds = titleIds
     this.#isFunction = typeof option === 'function'
+    this.#isObject = option instanceof Map
   }
 
   /** What goes with a request for the title. */
@@ -107,7 +109,9 @@ export class ListedUnits {
 
   /** Stores those of every title that the options name, and of `titleId`. */
   async store (titleId?: string): Promise<void> {
-    const lists = listsOf(new Set([...this.#titleIds, ...titleId === undefined ? [] : [titleId]]), this.#listOf)
+    const titleIds = new Set([...this.#titleIds, ...titleId === undefined || !this.#isFunction ? [] : [titleId]])
+    // An object is the whole truth, so a title that it leaves out has no units.
+    const lists = listsOf(titleIds, (id) => this.#listOf(id) ?? (this.#isObject ? '' : undefined))
     const longest = lists.reduce((most, [, list]) => Math.max(most, namesIn(list).length), 10)
     const replace = this.#replaces
     for (const some of chunks(lists, Math.ceil(UNITS_PER_CALL / longest))) await this.#backend.setUnits(some, replace)

@@ -115,6 +115,7 @@ export const AdminTitleResponseSchema = Type.Object({
   }))),
   paused: Type.Optional(Type.Boolean({ description: 'Set while this title is paused by itself.' })),
   pauseReason,
+  retired: Type.Optional(Type.Boolean({ description: 'It has left the options, and goes with its last turn.' })),
   line
 }, { description: 'A title with its holders, its running tasks and its line.' })
 

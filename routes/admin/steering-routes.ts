@@ -38,9 +38,8 @@ export function addSteeringRoutes (admin: Admin, path: string, queueOf: QueueOf)
     refusals
   }, { body: schemas.AdminKickBodySchema }, checkTurn, refuseIgnoredInput()), async (request) => {
     const { userId, titleId, turnId, fence } = request.body
-    const [queue, turn] = [queueOf(request), { userId, titleId, turnId }]
-    const kick = fence === undefined ? queue.kick(turn) : routeApiOf(queue).kickGrant(turn, fence)
-    return { status: await change(request, { ...turn, fence }, kick) }
+    const turn = { userId, titleId, turnId, fence }
+    return { status: await change(request, turn, queueOf(request).kick(turn)) }
   })
 
   admin.app.post(`${path}/pause`, admin.route('titles:pause', {

@@ -53,7 +53,7 @@ const kinds = {
   },
   notHolder: {
     answer: (_mark, { server }) => server.titleQueue.extend({ userId: 'ann', titleId: 'A' }),
-    gives: () => [403, errorBody(403, 'Forbidden', 'User "ann" does not hold title "A"', 'FST_COORD_NOT_HOLDER')]
+    gives: () => [403, errorBody(403, 'Forbidden', 'The user does not hold title "A"', 'FST_COORD_NOT_HOLDER')]
   },
   conditional: {
     answer: (mark, reply, headers) => headers['if-none-match'] === '"current"' ? reply.code(304).send() : mark,

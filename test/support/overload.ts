@@ -3,15 +3,19 @@ import { Overload, unavailable } from '../../core/store/redis/errors.js'
 import type { StoreOnRedis } from '../../core/store/redis/redis-store.js'
 import { routeApiOf } from '../../core/title-queue/route-api.js'
 
-/** Has the app refuse new work as it does under overload, and notes the operations that still go to Redis. */
-export function overload (app: FastifyInstance): { sent: string[], end: () => void } {
+/**
+ * Has the app refuse new work as it does under overload, and notes the operations that still go to Redis. Reads of
+ * turns first wait for `readsAfter`.
+ */
+export function overload (app: FastifyInstance, readsAfter?: Promise<void>): { sent: string[], end: () => void } {
   const { redis } = routeApiOf(app.titleQueue).store as StoreOnRedis
   const { call } = redis
   const sent: string[] = []
   redis.call = <typeof call>((operation, ...rest) => {
     if (operation.priority === 'new') return Promise.reject(unavailable(new Overload()))
     sent.push(operation.name)
-    return call.call(redis, operation, ...rest)
+    const send = () => call.call(redis, operation, ...rest)
+    return operation.name === 'peek' && readsAfter !== undefined ? readsAfter.then(send) : send()
   })
   return { sent, end: () => { redis.call = call } }
 }

@@ -267,8 +267,8 @@ tap.test('an instance that was frozen during its task cannot grant', async (t) =
   await granted(api.titleQueue, turn('u1'))
 })
 
-tap.test('a full Redis takes no new turn, while checks, waits and releases go on', async (t) => {
-  const { titleQueue: queue } = await backend.app(t, { titleQueue: { idleTimeout: 600 } })
+tap.test('a full Redis takes no new turn, while checks, waits, extensions and releases go on', async (t) => {
+  const { titleQueue: queue } = await backend.app(t, { titleQueue: { idleTimeout: 600, maxHold: '1h' } })
   const client = redis.client()
   await requestAll(queue, 'u1', 'u2', 'u3')
   await client.config('SET', 'maxmemory', '1')
@@ -277,6 +277,7 @@ tap.test('a full Redis takes no new turn, while checks, waits and releases go on
   const waiting = queue.check(turn('u3'), { wait: 1200 })
   for (let i = 0; i < 24; i++) await sleep(50).then(() => queue.check(turn('u2')))
   await waiting
+  t.ok((await queue.extend(turn('u1'), '10m')).remainingMs > 600_000)
   await queue.release(turn('u1'))
   t.same(await briefs(queue, 'u2', 'u3', 'u4'), ['granted', '#1', 'not-requested'])
 })

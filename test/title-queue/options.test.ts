@@ -23,7 +23,7 @@ tap.test('a call that needs format 2 or a history says what to set', async (t) =
 })
 
 tap.test('each option that needs format 2 implies it', async (t) => {
-  const implying = { units: { B: ['p1'] }, cleanup: 'remote', holderIdleTimeout: '1m', cooldown: '1m', history: '1m' }
+  const implying = { units: { A: ['p1'] }, cleanup: 'remote', holderIdleTimeout: '1m', cooldown: '1m', history: '1m' }
   for (const [name, value] of Object.entries(implying)) {
     t.has(await (await queueWith(t, { [name]: value })).request(turn('u1'), { priority: 1 }), { status: 'granted' })
     await t.rejects(queueWith(t, { [name]: value, format: 1 }), invalid(new RegExp(`"format".*"${name}"`)))

@@ -47,6 +47,8 @@ async function compare (redis: Play, memory: Play, call): Promise<void> {
   // Without `finish`, nothing but a task's deadline makes its turn fail.
   if (call.type !== 'finish' && changes.some(({ reason }) => reason === 'failed')) count('task lapsed')
   count(answer?.refused)
+  if (answer?.unclaimed !== undefined) count('option unclaimed')
+  for (const { standing } of answer?.titles ?? []) count(standing)
   for (const { stage, removed } of answer?.titles?.flatMap(({ units = [] }) => units) ?? []) {
     count(removed ? 'removed' : stage)
   }
@@ -86,7 +88,7 @@ const MUST_OCCUR = {
   1: ['expired', 'idle', 'task lapsed'],
   2: [
     'unit cleaned', 'passed by priority', 'idle holder', 'cooldown', 'events handled', 'events kept for a consumer',
-    'stuck', 'removed'
+    'stuck', 'removed', 'configured', 'retiring', 'retired', 'unknown-title', 'option unclaimed'
   ]
 }
 

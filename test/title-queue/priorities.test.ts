@@ -90,7 +90,7 @@ eachBackend((t, backend) => {
     t.has(await queue.request(job(' 2:é ')), { position: 3, turnId: '2:é' })
     t.has(await queue.request(job('12')), { status: 'granted' })
     await t.rejects(queue.request(job('4')), code('TOO_MANY_TURNS'))
-    await t.rejects(queue.extend(job('2:é')), { ...code('NOT_HOLDER'), message: /with turn "2:é"/ })
+    await t.rejects(queue.extend(job('2:é')), { ...code('NOT_HOLDER'), cause: { message: /with turn "2:é"/ } })
     await t.rejects(queue.check(job(' ')), { ...code('INVALID_ID'), message: /turnId/ })
     t.has((await queue.list()).titles[0].holders, [{ userId: 'ci', turnId: '12' }])
     t.same([await queue.kick(job('2:é')), await queue.release(job(12))], ['cancelled', 'released'])

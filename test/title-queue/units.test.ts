@@ -8,7 +8,7 @@ const invalid = (message: RegExp) => ({ ...code('INVALID_OPTION'), message })
 
 eachBackend((t, backend) => {
   t.test('a turn gets the unit that has been free longest, and the units are the capacity', async (t) => {
-    const { queue, other } = await lab(t, backend, { ...three, capacity: 1 })
+    const { queue, other } = await lab(t, backend, { ...three, units: { ...three.units, 'without units': false }, capacity: 1 })
     await requestAll(queue, 'u1', 'u2', 'u3', 'u4')
     t.same(await briefs(other, 'u1', 'u2', 'u3', 'u4'), ['granted', 'granted', 'granted', '#1'])
     for (const user of ['u3', 'u1', 'u2']) await other.release(turn(user))
@@ -149,6 +149,16 @@ eachBackend((t, backend) => {
     t.equal(tasks.started.length, 1)
     first.resolve()
     t.has(await tasks.next(), { userId: 'u2', unit: 'p1' })
+  })
+
+  t.test('no unit is handed out while a hold from before the units may be on any of them', async (t) => {
+    const { queue, join } = await lab(t, backend, { units: undefined, cleanup: undefined })
+    await requestAll(queue, 'earlier')
+    const later = await join({ units: { A: ['p1', 'p2'] } })
+    await requestAll(later, 'u1', 'u2')
+    t.same(await briefs(later, 'u1', 'u2'), ['#1', '#2'])
+    await later.release(turn('earlier'))
+    t.same(await unitStates(later), ['p1 held', 'p2 held'])
   })
 
   t.test('a function gives the units at each request', async (t) => {

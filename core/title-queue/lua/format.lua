@@ -9,8 +9,8 @@
 -- idle       `title|` serial, with `h` added for a holder, by when the turn is dropped unless its user checks
 -- ready      names, by when they became ready for their task. Cleanups have scores below 0, and so come first.
 -- reasons    name -> why the turn ended, and until when that is remembered; likewise a user's cooldown
--- records    `t`, `l` and `c` title and `u` unit (see titles.lua), `consumers` (see history.lua); and `i` with a
---            member of `idle` -> who
+-- records    `t`, `l` and `c` title and `u` unit (see titles.lua), `consumers` (see events.lua), `options`
+--            (see declarations.lua); and `i` with a member of `idle` -> who
 -- deadlines  names, by when the hold ends or the task's instance is taken for dead
 -- stalled    titles whose line has room, but was stopped by a pause or by the bound on one operation's work
 -- data       name -> JSON

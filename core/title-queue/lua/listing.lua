@@ -27,7 +27,7 @@ local function summaryOf(queue, title)
   local keys, settings, taken = queue.keys, settingsOf(queue, title), {}
   local summary = {
     titleId = title, waiting = countEntries(keys, title, ADMITTED, LAST), paused = settings.paused,
-    capacity = capacityOf(settings)
+    capacity = capacityOf(settings), standing = standingOf(queue, title)
   }
   for _, entry in ipairs(call('ZRANGEBYLEX', keys.lines, sections(title, STUCK_CLEANUPS, WAITERS))) do
     local turn = find(keys, title, (readEntry(title, entry)))

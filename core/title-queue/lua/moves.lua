@@ -29,13 +29,16 @@ local function admit(queue, turn)
   noteMove(queue, turn)
 end
 
--- Admits the first in line for as long as the title has room.
+local endTurn
+
+-- Admits the first in line for as long as the title has room. It empties the line of a title that can serve nobody.
 local function advance(queue, title)
   local keys, state = queue.keys, queue.state
   while true do
     local entry = firstEntries(keys, title, WAITERS, LAST, '1')[1]
     local turn = entry and find(keys, title, (readEntry(title, entry)))
-    if not turn or not hasRoom(queue, turn) then
+    local unservable = turn and isUnservable(queue, title)
+    if not turn or not (unservable or hasRoom(queue, turn)) then
       if state.stalled then call('ZREM', keys.stalled, title) end
       return
     end
@@ -45,6 +48,7 @@ local function advance(queue, title)
       return
     end
     queue.admissionsLeft = queue.admissionsLeft - 1
+    if unservable then return endTurn(queue, turn, 'cancelled') end
     admit(queue, turn)
   end
 end
@@ -125,7 +129,7 @@ end
 local function cooldownName(title, who) return nameOf(title, '\n' .. userOf(who)) end
 
 -- `settled` says that the task of a preparing turn is over. Otherwise it is aborted, and may run on for a while.
-local function endTurn(queue, turn, reason, settled)
+function endTurn(queue, turn, reason, settled)
   local keys, news = queue.keys, queue.news
   noteChange(queue, 'ended', turn, reason)
   if turn.stage == PREPARING then

@@ -26,8 +26,13 @@ local function setOf(list)
   return set
 end
 
--- Brings a title's units in line with its lists, which had given it `before`. It takes a unit from another title,
--- unless `configure` has given it to that one. A unit that it gives up goes back to a title that still lists it.
+-- A retired title takes a unit from no other, and keeps none from another. Any other keeps what `configure` gave it.
+local function mayTake(queue, title, from)
+  return not isRetired(queue, title) and (isRetired(queue, from) or not settingsOf(queue, from).configured)
+end
+
+-- Brings a title's units in line with its lists, which had given it `before`. It takes a unit from another title if it
+-- may. A unit that it gives up goes back to a title that still lists it.
 local function matchUnits(queue, title, before)
   local after, others, listsOf = unitsOf(queue, title), {}, {}
   local function listOf(other)
@@ -37,7 +42,7 @@ local function matchUnits(queue, title, before)
   listOf(title)
   for _, name in ipairs(after) do
     local other = findUnit(queue, name).title
-    if other and other ~= title and settingsOf(queue, other).configured then
+    if other and other ~= title and not mayTake(queue, title, other) then
       updateUnit(queue, name, { wantedBy = title })
     elseif other ~= title then
       if other then listOf(other) end
@@ -73,7 +78,9 @@ end
 local function conflictOf(queue, title, list)
   for _, name in ipairs(cjson.decode(list)) do
     local other = findUnit(queue, name).title
-    if other and other ~= title then return { refused = 'unit', unit = name, titleId = other } end
+    if other and other ~= title and not isRetired(queue, other) then
+      return { refused = 'unit', unit = name, titleId = other }
+    end
   end
 end
 
@@ -97,10 +104,56 @@ ops.setUnits = step(function(queue, lists, replace)
   end
 end)
 
+-- backend.ts describes these under `TitleUpdate`.
+local updates = {}
+
+function updates.name(queue, title)
+  local settings = settingsOf(queue, title)
+  if not standingOf(queue, title) then return end
+  updateTitle(queue, title, { origin = (settings.configured or settings.capacity) and 'options' or false })
+  matchUnits(queue, title, {})
+end
+
+function updates.retire(queue, title)
+  if not next(settingsOf(queue, title)) or standingOf(queue, title) then return end
+  updateTitle(queue, title, { origin = 'retired' })
+  local asked = {}
+  for _, name in ipairs(unitsOf(queue, title)) do
+    local unit = findUnit(queue, name)
+    local heir = unit.title == title and unit.wantedBy
+    if heir and not asked[heir] then
+      asked[heir] = true
+      matchUnits(queue, heir, {})
+    end
+  end
+  review(queue, title)
+end
+
+function updates.unlist(queue, title)
+  if settingsOf(queue, title).listed then setList(queue, title, 'l', false, { listed = false }) end
+end
+
+function updates.forget(queue, title)
+  if not isRetired(queue, title) then return end
+  local before = unitsOf(queue, title)
+  call('HDEL', queue.keys.records, 'l' .. title, 'c' .. title)
+  updateTitle(queue, title, { origin = false, listed = false, configured = false, capacity = false })
+  matchUnits(queue, title, before)
+end
+
+ops.updateTitles = step(function(queue, list)
+  for _, entry in ipairs(list) do updates[entry[2]](queue, entry[1]) end
+end)
+
 -- With neither `capacity` nor `list`, it takes back both.
-ops.configure = step(function(queue, title, capacity, list)
+ops.configure = step(function(queue, title, capacity, list, named)
   local conflict = list and conflictOf(queue, title, list)
   if conflict then return conflict end
+  local sets = capacity or list
+  if sets and not named and standingOf(queue, title) == 'retired' then updates.forget(queue, title) end
+  if not isRetired(queue, title) and (named or not sets) then
+    updateTitle(queue, title, { origin = sets and 'options' })
+  end
   if list then return setList(queue, title, 'c', list, { configured = true, capacity = capacity or nil }) end
   if not capacity then return setList(queue, title, 'c', false, { configured = false, capacity = false }) end
   updateTitle(queue, title, { capacity = capacity })

@@ -2,7 +2,8 @@
 --
 -- a title  `listed`: 'on' if the options give it units, or 'off' once they have taken them away; `configured`, if
 --          `configure` does; `capacity`, by `configure`; `paused`: the reason, or ''; `inService`, `withUnits`:
---          how many units are not paused, and how many are taken
+--          how many units are not paused, and how many are taken; `origin`: 'retired', or 'options' for a configured
+--          title that the options have named
 -- a unit   `title`, unless it has been removed; `wantedBy`: another title that lists it; `paused`; `failures` in a row;
 --          `takenBy`: the title whose seat has it; `freeSince`: a fence; `stuck`: the name of a cleanup that gave up
 --
@@ -66,7 +67,28 @@ local function updateUnit(queue, name, fields)
   return unit
 end
 
--- A seat that was given before the title had units is using one of them, and nobody knows which.
+local function isRetired(queue, title)
+  return settingsOf(queue, title).origin == 'retired'
+end
+
+-- Gives the `TitleStanding` of backend.ts.
+local function standingOf(queue, title)
+  local settings = settingsOf(queue, title)
+  if settings.origin == 'retired' then
+    return countEntries(queue.keys, title, SEATS, LAST) > 0 and 'retiring' or 'retired'
+  end
+  if settings.listed or settings.origin then return nil end
+  return (settings.configured or settings.capacity) and 'configured'
+end
+
+-- Whether those who wait for the title would wait for ever.
+local function isUnservable(queue, title)
+  local settings = settingsOf(queue, title)
+  return settings.origin == 'retired' and hasUnits(settings) and not settings.inService
+end
+
+-- A seat that was given before the title had units is using one of them, and nobody knows which. So no unit is handed
+-- out until it has gone.
 local function hasRoom(queue, turn)
   local keys, title = queue.keys, turn.title
   local settings = settingsOf(queue, title)
@@ -75,7 +97,7 @@ local function hasRoom(queue, turn)
   if capacity and countEntries(keys, title, SEATS, WAITERS) >= capacity then return false end
   if not hasUnits(settings) then return true end
   local withoutUnits = countEntries(keys, title, STUCK_CLEANUPS, WAITERS) - (settings.withUnits or 0)
-  return countEntries(keys, title, FREE_UNITS, STUCK_CLEANUPS) > withoutUnits
+  return withoutUnits == 0 and countEntries(keys, title, FREE_UNITS, STUCK_CLEANUPS) > 0
 end
 
 -- Gives the unit that has been free longest, if the title has units.

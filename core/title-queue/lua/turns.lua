@@ -8,6 +8,7 @@
 -- include ./snapshot.lua
 -- include ./stages.lua
 -- include ./step.lua
+-- include ./titles.lua
 
 local function lineSnapshotOf(queue, title, whos, byUser)
   local views = {}
@@ -23,6 +24,12 @@ local function countTurnsOf(queue, user)
   local turns, withId = queue.keys.turns, ' ' .. #user .. ':' .. user
   return call('ZLEXCOUNT', turns, '[' .. user .. END, '(' .. user .. END .. END)
     + (queue.state.rules and call('ZLEXCOUNT', turns, '[' .. withId, '(' .. withId .. END) or 0)
+end
+
+-- `allowed` is `Limits.title`.
+local function takesTurns(queue, title, allowed, hasListedUnits)
+  if not allowed then return hasListedUnits or not isRetired(queue, title) end
+  return allowed == 'any' or allowed == standingOf(queue, title)
 end
 
 local function refusalOf(queue, title, who, maxWaiters, maxPerUser)
@@ -64,7 +71,7 @@ local function askAgain(queue, turn, idleTimeout, priority)
 end
 
 ops.request = step(function(queue, title, who, data, hold, stretch, capacity, idleTimeout, needsTask, priority,
-                            maxWaiters, maxPerUser, onlyNew, units)
+                            maxWaiters, maxPerUser, onlyNew, units, allowed)
   local conflict = units and rare().listUnits(queue, title, unpack(units))
   if conflict then return conflict end
   local turn = currentTurn(queue, title, who)
@@ -72,6 +79,7 @@ ops.request = step(function(queue, title, who, data, hold, stretch, capacity, id
     if onlyNew then return { refused = 'exists' } end
     askAgain(queue, turn, idleTimeout, priority)
   else
+    if not takesTurns(queue, title, allowed, units) then return { refused = 'unknown-title' } end
     local refusal = refusalOf(queue, title, who, maxWaiters, maxPerUser)
     if refusal then return refusal end
     enqueue(queue, {

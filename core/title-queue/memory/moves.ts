@@ -17,13 +17,16 @@ export function restartIdleTime ({ state, now }: Step, turn: Turn): void {
   state.setIdleAt(turn, turn.idleTimeout === 0 ? Infinity : now + turn.idleTimeout)
 }
 
-/** A seat that was given before the title had units is using one of them, and nobody knows which. */
+/**
+ * A seat that was given before the title had units is using one of them, and nobody knows which. So no unit is handed
+ * out until it has gone.
+ */
 function hasRoom (state: MemoryState, { titleId, capacity: own }: Turn): boolean {
   const { paused, capacity, withUnits, free } = state.titles.settingsOf(titleId)
   const { seated, stuck } = state.lineOf(titleId)
   if (paused !== undefined) return false
   if (!state.titles.hasUnits(titleId)) return seated < (capacity ?? own)
-  return seated < (capacity ?? Infinity) && free.size > seated + stuck.size - withUnits
+  return seated < (capacity ?? Infinity) && free.size > 0 && seated + stuck.size === withUnits
 }
 
 /** Whether a ready turn would be given the seat that it has, were it admitted now. */
@@ -56,14 +59,16 @@ function admit (step: Step, turn: Turn): void {
   step.noteMove(turn)
 }
 
-/** Admits the first in line for as long as the title has room. */
+/** Admits the first in line for as long as the title has room. It empties the line of a title that can serve nobody. */
 export function advance (step: Step, titleId: string): void {
   const { state } = step
   for (;;) {
     const turn = state.lineOf(titleId).waiting.at(0)
-    if (turn === undefined || !hasRoom(state, turn)) return void state.stalled.delete(titleId)
+    const unservable = state.titles.isUnservable(titleId)
+    if (turn === undefined || !(unservable || hasRoom(state, turn))) return void state.stalled.delete(titleId)
     if (step.admissionsLeft === 0 || (state.paused && !turn.needsTask)) return void state.stalled.add(titleId)
     step.admissionsLeft--
+    if (unservable) return endTurn(step, turn, 'cancelled')
     admit(step, turn)
   }
 }

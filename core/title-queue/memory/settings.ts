@@ -1,10 +1,10 @@
 // What operators set: pauses, capacities and units. lua/settings.lua has the same.
 import { ownCopy } from '../../store/memory/strings.js'
-import type { PauseTarget, UnitConflict, UnitList } from '../backend.js'
+import type { PauseTarget, TitleUpdate, UnitConflict, UnitList } from '../backend.js'
 import { advance, makeDirty, unseatIfBarred } from './moves.js'
 import type { Step } from './step.js'
 import { advanceStalled } from './sweep.js'
-import type { TitleSettings } from './titles.js'
+import type { Titles, TitleSettings } from './titles.js'
 
 /** `start` finds the barred turns that lie beyond these. */
 const REVIEW_LIMIT = 128
@@ -16,9 +16,14 @@ function review (step: Step, titleId: string): void {
   advance(step, titleId)
 }
 
+/** A retired title takes no unit from another and keeps none from one. Any other keeps what `configure` gave it. */
+function mayTake (titles: Titles, titleId: string, from: string): boolean {
+  return !titles.isRetired(titleId) && (titles.isRetired(from) || titles.settingsOf(from).configured === undefined)
+}
+
 /**
- * Changes a title's settings, and then its units to match. It takes a unit from another title, unless `configure` has
- * given it to that one. A unit that it gives up goes back to a title that still lists it.
+ * Changes a title's settings, and then its units to match. It takes a unit from another title if it may.
+ * A unit that it gives up goes back to a title that still lists it.
  */
 function setTitle (step: Step, id: string, fields: TitleSettings): void {
   const { titles } = step.state
@@ -34,7 +39,7 @@ function setTitle (step: Step, id: string, fields: TitleSettings): void {
   for (const name of listOf(titleId)) {
     const other = titles.findUnit(name)?.titleId
     if (other === titleId) continue
-    if (other !== undefined && titles.settingsOf(other).configured !== undefined) {
+    if (other !== undefined && !mayTake(titles, titleId, other)) {
       titles.updateUnit(name, { wantedBy: titleId })
     } else {
       if (other !== undefined) listOf(other)
@@ -59,7 +64,7 @@ function setListed (step: Step, titleId: string, list: UnitList): void {
 function conflictOf ({ state }: Step, titleId: string, list: UnitList | undefined): UnitConflict | undefined {
   for (const unit of JSON.parse(list || '[]') as string[]) {
     const other = state.titles.findUnit(unit)?.titleId ?? titleId
-    if (other !== titleId) return { refused: 'unit', unit, titleId: other }
+    if (other !== titleId && !state.titles.isRetired(other)) return { refused: 'unit', unit, titleId: other }
   }
   return undefined
 }
@@ -83,9 +88,47 @@ export function setUnits (step: Step, lists: [string, UnitList][], replace: bool
   }
 }
 
-export function configure (step: Step, titleId: string, capacity?: number, list?: UnitList): UnitConflict | undefined {
+export const updates: Record<TitleUpdate[1], (step: Step, titleId: string) => void> = {
+  name (step, titleId) {
+    const { configured, capacity } = step.state.titles.settingsOf(titleId)
+    if (step.state.standingOf(titleId) === undefined) return
+    setTitle(step, titleId, { origin: (configured ?? capacity) === undefined ? undefined : 'options' })
+  },
+
+  retire (step, titleId) {
+    const { titles } = step.state
+    if (!titles.has(titleId) || step.state.standingOf(titleId) !== undefined) return
+    titles.updateTitle(titleId, { origin: 'retired' })
+    const asked = new Set<string>()
+    for (const name of titles.unitsOf(titleId)) {
+      const { titleId: home, wantedBy: heir } = titles.findUnit(name) ?? {}
+      if (home !== titleId || heir === undefined || asked.has(heir)) continue
+      asked.add(heir)
+      setTitle(step, heir, {})
+    }
+    review(step, titleId)
+  },
+
+  unlist (step, titleId) {
+    if (step.state.titles.settingsOf(titleId).listed !== undefined) setTitle(step, titleId, { listed: undefined })
+  },
+
+  forget (step, titleId) {
+    if (!step.state.titles.isRetired(titleId)) return
+    setTitle(step, titleId, { origin: undefined, listed: undefined, configured: undefined, capacity: undefined })
+  }
+}
+
+export function configure (
+  step: Step, titleId: string, capacity?: number, list?: UnitList, named = false
+): UnitConflict | undefined {
   const conflict = conflictOf(step, titleId, list)
   if (conflict !== undefined) return conflict
+  const sets = (capacity ?? list) !== undefined
+  if (sets && !named && step.state.standingOf(titleId) === 'retired') updates.forget(step, titleId)
+  if (!step.state.titles.isRetired(titleId) && (named || !sets)) {
+    step.state.titles.updateTitle(titleId, { origin: sets ? 'options' : undefined })
+  }
   if (capacity === undefined || list !== undefined) {
     const kept = list === undefined ? undefined : step.state.titles.settingsOf(titleId).capacity
     setTitle(step, titleId, { capacity: capacity ?? kept, configured: list && ownCopy(list) })

@@ -104,6 +104,7 @@ export function summaryOf (state: MemoryState, titleId: string, now: number): Li
     cleanups: stuck.slice(0, Infinity).filter(isOwn).length + cleanups.size || undefined,
     paused: state.titles.settingsOf(titleId).paused,
     capacity: state.titles.capacityOf(titleId),
+    standing: state.standingOf(titleId),
     units: state.rules && unitsOf(state, titleId, seats)
   }
 }

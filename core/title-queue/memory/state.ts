@@ -2,7 +2,9 @@ import type { ExpiringMap } from '../../runtime/expiring-map.js'
 import type { CountedMap } from '../../store/memory/budget.js'
 import type { Namespace, Table } from '../../store/memory/namespace.js'
 import { bytesOf } from '../../store/memory/strings.js'
-import type { Backlog, Observer, Rules, Stage, TurnName, TurnSettings } from '../backend.js'
+import type {
+  Backlog, Observer, Role, Rules, Stage, StoredOption, TitleStanding, TurnName, TurnSettings
+} from '../backend.js'
 import type { TurnEndReason } from '../types.js'
 import { ownerOf } from '../who.js'
 import { Events } from './events.js'
@@ -108,6 +110,11 @@ export class MemoryState implements Table {
   readonly backlogs = new Map<number, Backlog>()
   /** Set in format 2. */
   rules: Rules | undefined
+  /** The stored options that each instance has declared, and whose each option is. */
+  readonly instances = new Map<string, StoredOption[]>()
+  readonly roles = new Map<StoredOption, Role>()
+  /** For how long the events of a history that was dropped are still kept. */
+  droppedHistory: Rules['history']
   waiting = 0
   dirty = 0
   /** Rises whenever a turn moves. */
@@ -147,6 +154,13 @@ export class MemoryState implements Table {
   /** Whether the title has a turn or a setting. */
   has (titleId: string): boolean {
     return this.lines.get(titleId) !== undefined || this.titles.has(titleId)
+  }
+
+  standingOf (titleId: string): TitleStanding | undefined {
+    const { origin, listed, configured, capacity } = this.titles.settingsOf(titleId)
+    const { seated, waiting } = this.lineOf(titleId)
+    if (origin === 'retired') return seated + waiting.size > 0 ? 'retiring' : 'retired'
+    return (listed ?? origin) === undefined && (configured ?? capacity) !== undefined ? 'configured' : undefined
   }
 
   lineOf (titleId: string): Line {

@@ -11,6 +11,8 @@ export interface TitleSettings {
   capacity?: number | undefined
   /** The reason, or `''`. */
   paused?: string | undefined
+  /** `options` is for a configured title that the options have named. */
+  origin?: 'retired' | 'options' | undefined
 }
 
 interface Title extends TitleSettings {
@@ -71,6 +73,15 @@ export class Titles {
     return Boolean(configured ?? listed)
   }
 
+  isRetired (titleId: string): boolean {
+    return this.settingsOf(titleId).origin === 'retired'
+  }
+
+  /** Whether those who wait for the title would wait for ever. */
+  isUnservable (titleId: string): boolean {
+    return this.isRetired(titleId) && this.hasUnits(titleId) && this.settingsOf(titleId).inService === 0
+  }
+
   unitsOf (titleId: string): string[] {
     const { configured, listed } = this.settingsOf(titleId)
     return JSON.parse((configured ?? listed) || '[]')
@@ -88,7 +99,7 @@ export class Titles {
 
   updateTitle (titleId: string, fields: Partial<Title>): Title {
     const title = Object.assign(this.#titles.get(titleId) ?? blankTitle(), fields)
-    const isSet = (title.listed ?? title.configured ?? title.capacity ?? title.paused) !== undefined
+    const isSet = (title.listed ?? title.configured ?? title.capacity ?? title.paused ?? title.origin) !== undefined
     if (isSet || title.inService + title.withUnits > 0) this.#titles.set(ownCopy(titleId), title)
     else this.#titles.delete(titleId)
     return title

@@ -29,6 +29,11 @@ export function look (step: Step, titleId: string, whos: string[], byUser: boole
   return { title: titleStateOf(state, titleId, now), turns }
 }
 
+function takesTurns ({ state }: Step, titleId: string, { title: allowed, units }: Limits): boolean {
+  if (allowed === undefined) return units !== undefined || !state.titles.isRetired(titleId)
+  return allowed === 'any' || allowed === state.standingOf(titleId)
+}
+
 function refusalOf ({ state, now }: Step, { titleId, who }: TurnName, limits: Limits): Refusal | undefined {
   const { userId } = ownerOf(who)
   const retryAfterMs = state.rules?.cooldown ? state.cooldowns.expiryOf(keyOf(titleId, userId)) - now : 0
@@ -74,6 +79,7 @@ export function request (
   if (conflict !== undefined) return conflict
   const existing = currentTurn(step, name)
   if (existing === undefined) {
+    if (!takesTurns(step, name.titleId, limits)) return { refused: 'unknown-title' }
     const refusal = step.namespace.budget.isFull ? 'no-room' : refusalOf(step, name, limits)
     if (refusal !== undefined) return refusal
     enqueue(step, name, settings)

@@ -88,7 +88,8 @@ export function TitleCard ({ queue, title, readAt, linePage, onTurnLine }) {
   const facts = [
     `${count(holders.length)} holding${capacity === undefined ? '' : ` of ${count(capacity)}`}`,
     `${count(waiting)} in line`,
-    ...cleanups > 0 ? [`${plural(cleanups, 'cleanup')} to do`] : []
+    ...cleanups > 0 ? [`${plural(cleanups, 'cleanup')} to do`] : [],
+    ...title.retired ? ['retired, so it goes with its last turn'] : []
   ]
   return html`
     <section class="card title" tabindex="-1" aria-label=${titleId}>

@@ -45,7 +45,8 @@ function callsOf (format: 1 | 2) {
         maxWaiters: fc.constantFrom(100, 100, 3),
         maxPerUser: fc.constantFrom(0, 0, 1),
         onlyNew: fc.constantFrom(false, false, true),
-        units: rich(maybe(maybe(maybe(fc.tuple(listOrOff, fc.boolean())))), undefined)
+        units: rich(maybe(maybe(maybe(fc.tuple(listOrOff, fc.boolean())))), undefined),
+        title: rich(fc.constantFrom(undefined, undefined, 'any', 'any', 'any', 'any', 'configured', 'none'), undefined)
       })
     }),
     calls(4, ['release', 'kick', 'release the first grant', 'release the last grant'], { name }),
@@ -73,7 +74,18 @@ function callsOf (format: 1 | 2) {
       reason: fc.constantFrom('', 'cracked')
     }),
     calls(1, 'setUnits', { titleId, list: listOrOff, replace: fc.boolean() }),
-    calls(1, 'configure', { titleId, capacity: maybe(fc.integer({ min: 1, max: 3 })), list: maybe(unitList) }),
+    calls(2, 'configure', {
+      titleId, capacity: maybe(fc.integer({ min: 1, max: 3 })), list: maybe(unitList), named: fc.boolean()
+    }),
+    calls(2, 'updateTitles', { titleId, update: fc.constantFrom('retire', 'retire', 'name', 'unlist', 'forget') }),
+    // The sender of a sequence has every rule, and would store again any that was dropped.
+    calls(2, 'declare', {
+      instance: fc.constantFrom('i', 'j'),
+      role: fc.constantFrom('app', 'worker'),
+      has: fc.subarray(['units', 'titles']),
+      gone: fc.subarray(['i', 'j']),
+      drop: fc.subarray(['units', 'titles'])
+    }),
     calls(1, 'history', { titleId: maybe(titleId), userId: maybe(fc.constantFrom(...USERS)), older: fc.boolean() }),
     calls(3, 'consume', { consumer: fc.constantFrom('c', 'ç'), handled: fc.nat(4), lastError }),
     calls(1, 'consumers')

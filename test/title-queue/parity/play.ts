@@ -17,8 +17,11 @@ interface Outcome {
 const SORTED_BY = { titles: 'titleId', units: 'unit', consumers: 'name' }
 
 /** Whether a title may have a line although it has fewer seats than its capacity. */
-function isBlocked ({ paused, cleanups = 0, units = [] }): boolean {
-  return paused !== undefined || cleanups > 0 || units.some(({ stage }) => stage === 'elsewhere')
+function isBlocked ({ paused, cleanups = 0, units = [], holders = [], preparing = [] }): boolean {
+  const onUnits = units.filter(({ stage }) => stage === 'granted' || stage === 'preparing').length
+  const hasSeatFromBeforeUnits = units.length > 0 && holders.length + preparing.length > onUnits
+  return paused !== undefined || cleanups > 0 || hasSeatFromBeforeUnits
+    || units.some(({ stage }) => stage === 'elsewhere')
 }
 
 /** One sequence of calls on a fresh queue of one backend. */
@@ -86,7 +89,7 @@ export class Play {
   /** Fences, serials and what is named after them become their order of appearance. */
   #normalize (value: unknown, key: string, requestTimes: number[]): unknown {
     if (Array.isArray(value)) {
-      if (key === 'backlogs') return value.map(String).sort()
+      if (['backlogs', 'others', 'unclaimed'].includes(key)) return value.map(String).sort()
       const by = SORTED_BY[key]
       const items = by === undefined ? value : value.toSorted((a, b) => a[by] < b[by] ? -1 : 1)
       return items.map((item) => this.#normalize(item, '', requestTimes))
@@ -142,7 +145,11 @@ export class Play {
       case 'setUnits':
         return queue.setUnits([[call.titleId, call.list]], call.replace ?? true)
       case 'configure':
-        return queue.configure(call.titleId, call.capacity, call.list)
+        return queue.configure(call.titleId, call.capacity, call.list, call.named)
+      case 'updateTitles':
+        return queue.updateTitles([[call.titleId, call.update]])
+      case 'declare':
+        return queue.declare(call)
       case 'tick':
         return queue.tick()
       case 'line':
