@@ -14,7 +14,6 @@ async function wipe (phone: string | undefined, signal: AbortSignal): Promise<vo
 
 export async function deviceLab (app: FastifyInstance): Promise<void> {
   const queue = app.createTitleQueue('lab', {
-    titles: Object.keys(units),
     units,
     cleanup: ({ unit }, { signal }) => wipe(unit, signal),
     concurrency: 4,
@@ -29,7 +28,8 @@ export async function deviceLab (app: FastifyInstance): Promise<void> {
   await app.register(titleRoutes, {
     prefix: '/lab',
     queue,
-    // A real lab has both from its authentication.
+    // Here you play every team, on your own machine. Any caller can send this header, so a real lab has both from its
+    // authentication, as in `request.user.id`.
     user: (request) => request.headers['x-team']?.toString() ?? 'ci',
     priority: (request) => request.headers['x-team'] === 'release' ? 10 : 0,
     turnIds: true

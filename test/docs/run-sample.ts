@@ -1,8 +1,9 @@
+import stream from 'node:stream'
 import Fastify from 'fastify'
 import ts from 'typescript'
 import * as suite from '../../index.js'
 
-const modules = { fastify: Fastify, 'fastify-coordination': { ...suite, __esModule: true } }
+const modules = { 'node:stream': stream, fastify: Fastify, 'fastify-coordination': { ...suite, __esModule: true } }
 
 /** Runs a sample as a module that has `standIns` for globals, and gives what it exports. */
 export async function runSample (code: string, standIns: object) {

@@ -120,7 +120,7 @@ t.test('only a loss of data that the table lists, between the two events, lets a
   t.same(broken([use(1), use(2), fault('restart without persistence', 5)]), ['quota'])
   t.same(broken([use(1), fault('black hole', 5), use(9)]), ['quota'])
   t.same(broken([use(1), fault('Sentinel failover', 5), use(9)], 'Sentinel'), [])
-  t.same(broken([use(1), fault('Sentinel failover', 5), use(9)], 'Sentinel with replicas'), ['quota'])
+  t.same(broken([use(1), fault('Sentinel failover', 5), use(9)], 'Sentinel with replicas: 1'), ['quota'])
 })
 
 t.test('an overload counts only if the store refused work during it', async (t) => {

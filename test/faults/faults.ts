@@ -11,7 +11,7 @@ import {
 import type { Deployment } from './topologies.js'
 
 /** How long a replica gets nothing before its primary crashes. It is less than the apps' calls wait for a replica. */
-const CUT_OFF_MS = 100
+const CUT_OFF_MS = 150
 
 export interface Stage extends Deployment {
   random: Random
@@ -125,6 +125,26 @@ export const faults: Record<string, Fault> = {
     await replicaOf(replica, servers)
     await clusterSettled(servers)
     return `port ${primary.port}`
+  },
+
+  async 'replica frozen' ({ servers, random, ms }) {
+    const replica = await replicaOf(random.pick(await primariesOf(servers)), servers)
+    replica.freeze()
+    await sleep(ms)
+    replica.thaw()
+    return `port ${replica.port}`
+  },
+
+  async 'replica removed' ({ servers, sentinel, random, ms }) {
+    const primary = random.pick(await primariesOf(servers))
+    const replica = await replicaOf(primary, servers)
+    await replica.kill()
+    await sleep(ms)
+    await replica.restart()
+    if (sentinel !== undefined) await ask(replica, 'REPLICAOF', HOST, primary.port)
+    await replicaOf(primary, servers)
+    await (sentinel?.settled() ?? clusterSettled(servers))
+    return `port ${replica.port}`
   },
 
   async 'slot migration' ({ servers, random }) {

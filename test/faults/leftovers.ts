@@ -6,8 +6,9 @@ import { primariesOf } from './servers.js'
 
 /** What may stay, and for how long at most. A claim that was still running would have more than `keep` left. */
 const MAY_STAY: [RegExp, number][] = [
-  [/\}:(dedupe|quota):/, KEEP_MS],
+  [/\}:dedupe:/, KEEP_MS],
   [/\}:instances$/, 120_000],
+  [/\}:marker$/, 30 * 86_400_000],
   // A calendar's window lasts an hour.
   [/\}:quota-limits:/, 3_600_000],
   // The receipt of an undo call lasts for as long as that call may be retried.

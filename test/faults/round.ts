@@ -27,6 +27,8 @@ export interface Plan {
   deploy?: () => Promise<Deployment>
   /** How long each fault lasts, in `ttl`s. Default: random, up to 1.5. */
   faultTtls?: number
+  /** Whether the faults must fail no call and lose no lease. Default: false. */
+  harmless?: boolean
 }
 
 export interface Result extends Verdict {
@@ -65,7 +67,7 @@ function idsWithoutEffect (history: Event[]): string[] {
 
 /** Starts a topology and its apps, injects the faults one after another, lets the work end, and checks the history. */
 export async function runRound (plan: Plan): Promise<Result> {
-  const { seed, topology, ttl } = plan
+  const { seed, topology, ttl, harmless = false } = plan
   const random = new Random(seed)
   const folder = await mkdtemp(join(tmpdir(), 'coordination-faults-'))
   const record = openHistory(folder, 'harness')
@@ -94,7 +96,7 @@ export async function runRound (plan: Plan): Promise<Result> {
   try {
     for (let i = 0; i < APPS; i++) {
       const proxies = await Promise.all(deployment.servers.map(startProxy))
-      const settings = { name: `app${i}`, seed, folder, ttl, wiring: deployment.wire(proxies) }
+      const settings = { name: `app${i}`, seed, folder, ttl, harmless, wiring: deployment.wire(proxies) }
       apps.push(new Instance({ program, settings, proxies, services, record, clockErrorMs: (i - 1) * 300_000 }))
     }
     await onAll((app) => app.start())

@@ -11,8 +11,10 @@ const ttl = 2000
 
 const schedules = {
   single: [...faultsOf('single').keys()],
-  'Sentinel with replicas': ['Sentinel failover', 'lost replies', 'overload', 'slow link'],
-  'Cluster with replicas': ['slot migration', 'Cluster failover', 'overload', 'slow link'],
+  Sentinel: ['Sentinel failover', 'lost replies', 'overload', 'slow link'],
+  Cluster: ['slot migration', 'Cluster failover', 'overload', 'slow link'],
+  'Sentinel with replicas: 1': ['Sentinel failover', 'lost replies', 'overload', 'slow link'],
+  'Cluster with replicas: 1': ['slot migration', 'Cluster failover', 'overload', 'slow link'],
   Redlock: ['minority lost', 'app frozen', 'overload', 'slow link', 'minority lost']
 }
 
@@ -48,6 +50,21 @@ for (const [topology, schedule] of Object.entries(schedules)) {
     if (topology !== 'Redlock') t.same(casesMissed(history), [])
   })
 }
+
+for (const topology of ['Sentinel', 'Cluster']) {
+  t.test(`a replica that is frozen or removed fails no call and loses no lease on ${topology}`, async (t) => {
+    const schedule = ['replica frozen', 'replica removed', 'replica frozen']
+    const { report, strikes } = await runRound({ seed, topology, schedule, ttl, faultTtls: 1, harmless: true })
+    t.equal(report, '')
+    t.ok(strikes.length > 0, `${strikes.length} faults struck`)
+  })
+}
+
+t.test('a strict number of replicas does fail calls while its replica is frozen', async (t) => {
+  const topology = 'Sentinel with replicas: 1'
+  const { report } = await runRound({ seed, topology, schedule: ['replica frozen'], ttl, faultTtls: 1, harmless: true })
+  t.match(report, /something failed that no fault explains/)
+})
 
 t.test('the checker catches a plain SET NX lock whose holder is paused', async (t) => {
   const schedule = Array(6).fill('app frozen')

@@ -34,7 +34,7 @@ function single (args: string[]): Promise<Deployment> {
   return independent(1, args, ([{ port }]) => ({ redis: { host: HOST, port } }))
 }
 
-async function sentinel (replicas: number): Promise<Deployment> {
+async function sentinel (replicas?: number): Promise<Deployment> {
   const group = await startSentinel([], DOWN_AFTER_MS)
   await group.settled()
   return {
@@ -45,7 +45,7 @@ async function sentinel (replicas: number): Promise<Deployment> {
   }
 }
 
-async function cluster (replicas: number): Promise<Deployment> {
+async function cluster (replicas?: number): Promise<Deployment> {
   const args = [
     '--cluster-node-timeout',
     String(DOWN_AFTER_MS),
@@ -73,10 +73,12 @@ async function cluster (replicas: number): Promise<Deployment> {
 export const topologies: Record<string, () => Promise<Deployment>> = {
   single: () => single([]),
   'single with AOF': () => single(AOF),
-  Sentinel: () => sentinel(0),
-  'Sentinel with replicas': () => sentinel(1),
-  Cluster: () => cluster(0),
-  'Cluster with replicas': () => cluster(1),
+  Sentinel: () => sentinel(),
+  'Sentinel with replicas: 1': () => sentinel(1),
+  'Sentinel with replicas: 0': () => sentinel(0),
+  Cluster: () => cluster(),
+  'Cluster with replicas: 1': () => cluster(1),
+  'Cluster with replicas: 0': () => cluster(0),
   Redlock: () => independent(3, AOF, (proxies) => ({ redlock: proxies.map(({ url }) => url) }))
 }
 

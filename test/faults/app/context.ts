@@ -20,6 +20,8 @@ export interface AppSettings {
   folder: string
   ttl: number
   wiring: Wiring
+  /** Whether a call that fails for the store's sake, or a lease that lapses, is a violation too. */
+  harmless: boolean
 }
 
 /** A lease's handle on its way to other apps. */

@@ -20,15 +20,18 @@ import { quotaWorkloads } from './quota-workloads.js'
 import { revokeWorkloads } from './revoke-workloads.js'
 import { followTurn, queueOptions, titleWorkloads } from './title-workloads.js'
 
-const EXPECTED = /^FST_COORD_(STORE_UNAVAILABLE|LOCK_LOST)$|^(Abort|Timeout)Error$/
+const EXPECTED = /^FST_COORD_LOCK_LOST$|^(Abort|Timeout)Error$/
 const PAUSE_MS = 30
 
-const { name, seed, folder, ttl, wiring }: AppSettings = JSON.parse(process.env.SETTINGS)
+const { name, seed, folder, ttl, wiring, harmless }: AppSettings = JSON.parse(process.env.SETTINGS)
 const random = new Random(seed)
 const record = openHistory(folder, name)
 const stop = new AbortController()
 setMaxListeners(0, stop.signal)
-const app = Fastify()
+const onLog = (line: string): void => {
+  if (JSON.parse(line).loss === 'lapsed') record({ type: 'surprise', what: line, at: time() })
+}
+const app = Fastify({ logger: harmless && { level: 'warn', stream: { write: onLog } } })
 const storeTimeout = ttl * 0.8
 
 let workloads: Record<string, Workload> = exclusiveWorkloads
@@ -73,6 +76,7 @@ const context: Context = {
 }
 
 function recordIfUnexpected (workload: string, error: Error & { code?: string }): void {
+  if (error.code === 'FST_COORD_STORE_UNAVAILABLE' && !harmless) return
   if (EXPECTED.test(error.code) || EXPECTED.test(error.name)) return
   record({ type: 'surprise', what: `${workload}: ${error.stack}`, at: time() })
 }
