@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { FastifyInstance } from 'fastify'
 import { titleRoutes } from 'fastify-coordination'
+import { userOf } from './pretend-sign-in.js'
 
 const units = { pixel: ['pixel-1', 'pixel-2', 'pixel-3'], iphone: ['iphone-1', 'iphone-2'] }
 
@@ -28,10 +29,8 @@ export async function deviceLab (app: FastifyInstance): Promise<void> {
   await app.register(titleRoutes, {
     prefix: '/lab',
     queue,
-    // Here you play every team, on your own machine. Any caller can send this header, so a real lab has both from its
-    // authentication, as in `request.user.id`.
-    user: (request) => request.headers['x-team']?.toString() ?? 'ci',
-    priority: (request) => request.headers['x-team'] === 'release' ? 10 : 0,
+    user: (request) => userOf(request).id,
+    priority: (request) => userOf(request).id === 'release' ? 10 : 0,
     turnIds: true
   })
 }

@@ -2,8 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { FastifyInstance } from 'fastify'
 import { adminRoutes } from 'fastify-coordination'
-
-const LOCAL = ['127.0.0.1', '::1', '::ffff:127.0.0.1']
+import { userOf } from './pretend-sign-in.js'
 
 async function makeTrouble ({ locks, dedupe, quotas }: FastifyInstance): Promise<void> {
   // A job that never ends. Revoke its lease, and the next one gets the lock.
@@ -25,10 +24,10 @@ async function makeTrouble ({ locks, dedupe, quotas }: FastifyInstance): Promise
 export async function onCall (app: FastifyInstance): Promise<void> {
   await app.register(adminRoutes, {
     prefix: '/admin',
-    // Here an operator is anyone on this machine. A real app must ask its authentication instead, since requests that
-    // come through a proxy look local too.
-    authorize: ({ ip }) => LOCAL.includes(ip),
-    onAction: ({ ip }, { action, target }) => console.log(`${ip} did ${action}: ${JSON.stringify(target)}`)
+    authorize: (request) => userOf(request).isOperator,
+    onAction (request, { action, target }) {
+      console.log(`${userOf(request).id} did ${action}: ${JSON.stringify(target)}`)
+    }
   })
   app.addHook('onReady', () => makeTrouble(app))
 }

@@ -2,24 +2,23 @@
 import { randomUUID } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { FastifyInstance } from 'fastify'
+import { userOf } from './pretend-sign-in.js'
 
 interface Route {
-  Params: { userId: string }
   Body: { cents: number }
 }
 
 const schema = {
-  body: { type: 'object', required: ['cents'], properties: { cents: { type: 'integer', minimum: 1 } } }
+  body: { type: 'object', required: ['cents'], properties: { cents: { type: 'integer', minimum: 10 } } }
 }
 
 export async function payment (app: FastifyInstance): Promise<void> {
-  // A real app takes the scope from its authentication, never from the URL.
-  const once = app.dedupe.idempotent<Route>({ scope: (request) => request.params.userId, commit: 'manual' })
+  const once = app.dedupe.idempotent({ scope: (request) => userOf(request).id, commit: 'manual' })
 
   app.post<Route>('/pay/:userId', { schema, preHandler: once }, async (request, reply) => {
     const { cents } = request.body
     // Up to the commit, a failure frees the key: if the lock stays busy or this instance goes away, a retry pays.
-    const chargeId = await app.locks.run(`wallet:${request.params.userId}`, async () => {
+    const chargeId = await app.locks.run(`wallet:${userOf(request).id}`, async () => {
       await request.dedupe?.commit()
       // From here on nobody is charged again. Retries get this answer, or OUTCOME_UNKNOWN if this instance dies.
       console.log(`Charging ${cents} cents`)

@@ -1,21 +1,18 @@
 // A SaaS plan: a burst, a minute and a billing month, charged all or none, and a cap on concurrent requests.
 import type { FastifyInstance, FastifyRequest } from 'fastify'
-
-interface Route {
-  Params: { account: string }
-}
+import { userOf } from './pretend-sign-in.js'
 
 const free = { burst: 5, minute: 20, month: 1000, concurrent: 2 }
 const pro = { burst: 50, minute: 600, month: 100_000, concurrent: 20 }
 
-// A real app has these from its authentication.
-const planOf = ({ params }: FastifyRequest<Route>): typeof free => params.account === 'acme' ? pro : free
+// A real app has these from its database.
+const planOf = (request: FastifyRequest): typeof free => userOf(request).id === 'acme' ? pro : free
 const subscribedAt = '2025-01-31T09:30:00Z'
 
 export async function plans (app: FastifyInstance): Promise<void> {
-  const key = ({ params }: FastifyRequest<Route>): string => `plan:${params.account}`
+  const key = (request: FastifyRequest): string => `plan:${userOf(request).id}`
 
-  const quota = app.quotas.guard<Route>({
+  const quota = app.quotas.guard({
     key,
     limits (request) {
       const { burst, minute, month } = planOf(request)
@@ -29,7 +26,7 @@ export async function plans (app: FastifyInstance): Promise<void> {
     cacheRefusals: '5s'
   })
   // A request that this one turns away is refunded to the quota.
-  const cap = app.locks.guard<Route>({ key, permits: (request) => planOf(request).concurrent, statusCode: 429 })
+  const cap = app.locks.guard({ key, permits: (request) => planOf(request).concurrent, statusCode: 429 })
 
-  app.get<Route>('/search/:account', { preHandler: [quota, cap] }, async () => ({ results: [] }))
+  app.get('/search/:userId', { preHandler: [quota, cap] }, async () => ({ results: [] }))
 }

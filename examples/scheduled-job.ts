@@ -1,4 +1,4 @@
-// Every instance has the timer, and one of them runs each tick. Another may run it again if that one fails or dies.
+// Every instance has the timer, and one of them runs each tick. No tick runs twice.
 import type { FastifyInstance } from 'fastify'
 
 export async function scheduledJob (app: FastifyInstance, { intervalMs }: { intervalMs: number }): Promise<void> {
@@ -8,13 +8,9 @@ export async function scheduledJob (app: FastifyInstance, { intervalMs }: { inte
     timer = setTimeout(() => {
       schedule(tick + 1)
       // `keep` stops an instance whose clock is late from repeating the tick.
-      // `rerun` lets another instance take over if the one that runs the job dies.
+      // For a job that is safe to repeat, `rerun: true` lets another instance take over if this one dies.
       app.dedupe
-        .run(`report:${tick}`, () => console.log(`Ran the job for tick ${tick}`), {
-          onDuplicate: 'share',
-          keep: '1h',
-          rerun: true
-        })
+        .run(`report:${tick}`, () => console.log(`Ran the job for tick ${tick}`), { onDuplicate: 'share', keep: '1h' })
         .catch((err: unknown) => app.log.error({ err }, 'The job failed'))
     }, Math.max(tick * intervalMs - Date.now(), 0))
   }

@@ -1,8 +1,14 @@
 // A chat bot that hands out titles, and announces each turn to a webhook. No announcement is lost, even in a crash.
-import type { FastifyInstance } from 'fastify'
+import type { FastifyInstance, FastifyRequest } from 'fastify'
+import type { TurnId } from 'fastify-coordination'
+import { userOf } from './pretend-sign-in.js'
 
 interface Route {
-  Params: { titleId: string, userId: string }
+  Params: { titleId: string }
+}
+
+function turnOf (request: FastifyRequest<Route>): TurnId {
+  return { userId: userOf(request).id, titleId: request.params.titleId }
 }
 
 export async function titleBot (app: FastifyInstance, { webhookUrl }: { webhookUrl?: string }): Promise<void> {
@@ -21,6 +27,6 @@ export async function titleBot (app: FastifyInstance, { webhookUrl }: { webhookU
     if (!response.ok) throw new Error(`The webhook answered ${response.status}`)
   })
 
-  app.post<Route>('/bot/:titleId/:userId', ({ params }) => queue.request(params))
-  app.delete<Route>('/bot/:titleId/:userId', async ({ params }) => ({ status: await queue.release(params) }))
+  app.post<Route>('/bot/:titleId/:userId', (request) => queue.request(turnOf(request)))
+  app.delete<Route>('/bot/:titleId/:userId', async (request) => ({ status: await queue.release(turnOf(request)) }))
 }

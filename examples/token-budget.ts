@@ -2,15 +2,11 @@
 import { PassThrough } from 'node:stream'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
-
-interface Route {
-  Params: { userId: string }
-}
+import { userOf } from './pretend-sign-in.js'
 
 const MAX_TOKENS = 400
 const budget = { algorithm: 'calendar', limit: 1000, period: 'day' } as const
-// A real app has the user from its authentication.
-const key = ({ params }: FastifyRequest<Route>): string => `tokens:${params.userId}`
+const key = (request: FastifyRequest): string => `tokens:${userOf(request).id}`
 
 /** This stands in for the model. Like most providers, it tells how many tokens it used only at the end. */
 async function generate (onText: (text: string) => void): Promise<number> {
@@ -27,12 +23,12 @@ export async function tokenBudget (app: FastifyInstance): Promise<void> {
 
   // `actualCost` is asked once the handler has ended. If the cost is unknown then, `undefined` leaves the reservation
   // standing, unless the answer was a 5xx.
-  const preHandler = app.quotas.guard<Route>({
+  const preHandler = app.quotas.guard({
     key, ...budget, cost: MAX_TOKENS, actualCost: (request) => spent.get(request)
   })
 
   // The handler awaits the model, so the whole answer is billed even if the client leaves half-way.
-  app.post<Route>('/chat/:userId', { preHandler }, async (request, reply) => {
+  app.post('/chat/:userId', { preHandler }, async (request, reply) => {
     const text = new PassThrough()
     reply.type('text/plain').send(text)
     try {
@@ -44,5 +40,5 @@ export async function tokenBudget (app: FastifyInstance): Promise<void> {
     return reply
   })
 
-  app.get<Route>('/chat/:userId/usage', (request) => app.quotas.peek(key(request), budget))
+  app.get('/chat/:userId/usage', (request) => app.quotas.peek(key(request), budget))
 }

@@ -132,7 +132,7 @@ export class RouteTable {
       const value = derived ?? (isPrimitive(wanted) ? wanted : undefined)
       if (value === undefined) {
         throw new InvalidOption(`The guard of ${route} cannot read a request's value for the constraint "${name}", `
-          + 'and so cannot keep tenants apart. Call `app.addConstraintStrategy(strategy)` after registering the plugin.')
+          + 'and so cannot keep tenants apart. Await the plugin before you call `app.addConstraintStrategy()`.')
       }
       constraints[name] = isPrimitive(value) ? String(value) : JSON.stringify(value)
     }

@@ -30,7 +30,7 @@ const work = {
   route: Type.Optional(Type.String({ description: 'For the ID of a guard, such as "POST /pay".' })),
   scope: Type.Optional(Type.String()),
   constraints: Type.Optional(Type.Unsafe<Record<string, string>>({
-    type: 'object', additionalProperties: true, description: 'The values for the route\'s constraints, such as the host.'
+    type: 'object', additionalProperties: true, description: 'The values for the route\'s constraints, such as a host.'
   }))
 }
 

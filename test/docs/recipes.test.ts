@@ -56,6 +56,8 @@ t.test('payments', async (t) => {
   const pay = (on, key, user = 'ada', cents = 500) =>
     post(on, '/pay', { cents }, { 'x-user': user, ...key && { 'idempotency-key': key } })
 
+  t.equal((await pay(a, 'flag', 'ada', true)).statusCode, 400)
+  arrived = 0
   const retries = Promise.all([a, b, a, b].map((on) => pay(on, 'one')))
   await until(() => arrived === 4 && charges.length > 0)
   provider.resolve()
@@ -269,6 +271,12 @@ t.test('a scheduled job', async (t) => {
   job.reject(new Error('No mail'))
   await until(() => errors.length === 2)
   t.same([runs, errors], [[11, 12, 13], ['No mail', 'No mail']], 'both log a failure, and neither tries again')
+
+  fire(1)
+  await until(() => errors.length === 3)
+  fire(1)
+  await until(() => errors.length === 4)
+  t.same(runs, [11, 12, 13, 14], 'a late instance does not repeat a tick that has failed')
 
   await Promise.all([a.app.close(), b.app.close()])
   t.same(timers.map(({ cleared }) => cleared), [true, true], 'closing clears the timers')

@@ -67,7 +67,7 @@ eachBackend((t, backend) => {
     await t.rejects(app.locks.run(['a', 'b'], async ({ leases, signal }) => {
       await (await app.locks.restore(leases.get('b').handle)).release()
       await aborted(signal)
-    }), { ...code('LOCK_LOST'), message: /"b"/ })
+    }), { ...code('LOCK_LOST'), cause: { message: /"b"/ } })
     t.equal(await holders(app, 'a'), 0)
   })
 

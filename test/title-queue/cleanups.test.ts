@@ -86,7 +86,8 @@ eachBackend((t, backend) => {
     t.has(await tasks.next(), { userId: 'u3', reason: undefined })
   })
 
-  for (const [what, target, units] of [['unit', { unit: 'p1' }, { A: ['p1'], B: false }], ['title', { titleId: 'A' }]]) {
+  const targets = [['unit', { unit: 'p1' }, { A: ['p1'], B: false }], ['title', { titleId: 'A' }]]
+  for (const [what, target, units] of targets) {
     t.test(`a cleanup that keeps failing pauses its ${what}, and runs again first when that is resumed`, async (t) => {
       const { queue, other, cleanups } = await lab(t, backend, { units, attempts: 2 })
       await requestAll(queue, 'u1', 'u2')

@@ -8,7 +8,8 @@ const invalid = (message: RegExp) => ({ ...code('INVALID_OPTION'), message })
 
 eachBackend((t, backend) => {
   t.test('a turn gets the unit that has been free longest, and the units are the capacity', async (t) => {
-    const { queue, other } = await lab(t, backend, { ...three, units: { ...three.units, 'without units': false }, capacity: 1 })
+    const units = { ...three.units, 'without units': false }
+    const { queue, other } = await lab(t, backend, { ...three, units, capacity: 1 })
     await requestAll(queue, 'u1', 'u2', 'u3', 'u4')
     t.same(await briefs(other, 'u1', 'u2', 'u3', 'u4'), ['granted', 'granted', 'granted', '#1'])
     for (const user of ['u3', 'u1', 'u2']) await other.release(turn(user))

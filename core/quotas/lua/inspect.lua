@@ -1,6 +1,8 @@
 -- The operations that read or forget a key's budgets. They have the keys of those in budgets.lua.
 
 -- include ../../store/redis/lua/prelude.lua
+-- include ./algorithms.lua
+-- include ./stored.lua
 -- include ./budgets.lua
 -- include ./migration.lua
 

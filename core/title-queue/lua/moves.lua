@@ -29,7 +29,8 @@ local function admit(queue, turn)
   noteMove(queue, turn)
 end
 
-local endTurn
+-- It is defined below, since ending a turn advances its line.
+local cancel
 
 -- Admits the first in line for as long as the title has room. It empties the line of a title that can serve nobody.
 local function advance(queue, title)
@@ -48,7 +49,7 @@ local function advance(queue, title)
       return
     end
     queue.admissionsLeft = queue.admissionsLeft - 1
-    if unservable then return endTurn(queue, turn, 'cancelled') end
+    if unservable then return cancel(queue, turn) end
     admit(queue, turn)
   end
 end
@@ -129,7 +130,7 @@ end
 local function cooldownName(title, who) return nameOf(title, '\n' .. userOf(who)) end
 
 -- `settled` says that the task of a preparing turn is over. Otherwise it is aborted, and may run on for a while.
-function endTurn(queue, turn, reason, settled)
+local function endTurn(queue, turn, reason, settled)
   local keys, news = queue.keys, queue.news
   noteChange(queue, 'ended', turn, reason)
   if turn.stage == PREPARING then
@@ -146,6 +147,8 @@ function endTurn(queue, turn, reason, settled)
   if cooldown then remember(queue, cooldownName(turn.title, turn.who), 'cooldown', cooldown) end
   advance(queue, turn.title)
 end
+
+function cancel(queue, turn) endTurn(queue, turn, 'cancelled') end
 
 -- A turn's failure counts against its unit, or else against the whole queue.
 local function failTurn(queue, turn, why, settled)
