@@ -2,6 +2,7 @@ import { mock } from 'node:test'
 import tap, { type Test } from 'tap'
 import { Calendar } from '../../core/quotas/calendar.js'
 import { Random } from '../faults/random.js'
+import { allowListings } from '../on-call/support.js'
 import { startApp } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
@@ -33,6 +34,7 @@ eachBackend((t, backend) => {
     }
     t.has(await quotas.take('k', { ...year, timeZone: 'Asia/Karachi' }), { remaining: 8 })
     t.has(await quotas.take('k', { limits: { '@ $&': { ...year, timeZone: 'Asia/Kolkata' } } }), { remaining: 8 })
+    await allowListings(backend)
     t.same((await quotas.list()).items[0].limits.map(({ name }) => name), [null, '@ $&', null])
   })
 

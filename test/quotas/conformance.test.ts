@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { titleRoutes } from '../../index.js'
+import { allowListings } from '../on-call/support.js'
 import { code } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
@@ -92,6 +93,7 @@ eachBackend((t, backend) => {
     const left = async () => (await app.inject('/check-access?userId=a&titleId=A')).headers['x-ratelimit-remaining']
     t.equal(await left(), '2')
     const digest = /[\w-]{43}$/.exec((await backend.keys(app)).find((key) => key.includes('rate')))[0]
+    await allowListings(backend)
     t.same((await app.quotas.list()).items, [])
     for (const key of [digest, `rate:${digest}`, `rate-limits:${digest}`]) {
       t.match(await app.quotas.take(key, three), { remaining: 2 })

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { allowListings } from '../on-call/support.js'
 import { code } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
@@ -140,6 +141,7 @@ eachBackend((t, backend) => {
     await quotas.take('k', { ...daily, cost: 5 })
     const use = await quotas.take('k', hourly)
     t.has(use, { allowed: true, remaining: 4 })
+    await allowListings(backend)
     t.has((await quotas.list()).items[0].limits, [{ name: null, used: 1, limit: 5 }, { used: 5, limit: 100 }])
     await use.refund()
     t.has([await quotas.peek('k', daily), await quotas.peek('k', hourly)], [{ used: 5 }, { used: 0 }])

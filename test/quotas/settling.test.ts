@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { allowListings } from '../on-call/support.js'
 import { code } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
 import { algorithms, lasting } from './support.js'
@@ -97,6 +98,7 @@ eachBackend((t, backend) => {
     const outcomes = await Promise.allSettled(uses.map((use) => use.settle(1)))
     const reasons = outcomes.flatMap((outcome) => outcome.status === 'rejected' ? [outcome.reason] : [])
     t.match(reasons, Array(136).fill(invalid(/more than 64 budgets/)))
+    await allowListings(backend)
     t.equal((await quotas.list()).items[0].limits.length, 64)
     await t.rejects(quotas.take('k', free(200)), invalid(/more than 64 budgets/), 'the next is refused before its work')
   })
