@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { execFileSync } from 'node:child_process'
-import { existsSync, mkdirSync, rmSync } from 'node:fs'
+import { existsSync, mkdirSync, rmSync, symlinkSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 
 const ROOT = resolve(import.meta.dirname, '../..')
@@ -31,6 +31,8 @@ export function baseline (name: string): Baseline {
     rmSync(folder, { recursive: true, force: true })
     mkdirSync(folder, { recursive: true })
     execFileSync('tar', ['-x'], { cwd: folder, input: git('archive', commit) })
+    // Its build reads files of the dependencies by their path.
+    symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'), 'junction')
     execFileSync(process.execPath, ['scripts/build.js'], { cwd: folder, stdio: 'inherit' })
   }
   return { name, dist: join(folder, 'dist') }
