@@ -15,11 +15,11 @@ export function importSuite () {
 }
 
 /** An app with the built suite on its defaults. */
-export async function suiteApp ({ url, titleQueue = {} }) {
+export async function suiteApp ({ url, namespace, titleQueue = {} }) {
   const { default: Fastify } = await import('fastify')
   const { default: coordination } = await importSuite()
   const app = Fastify()
-  await app.register(coordination, { redis: url, titleQueue })
+  await app.register(coordination, { redis: url, namespace, titleQueue })
   return app
 }
 

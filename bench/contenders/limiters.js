@@ -10,7 +10,8 @@ export const hello = async () => ({ hello: 'world' })
 export const userOf = (request) => request.headers['x-user']
 
 const ours = (options) => async (settings) => {
-  const app = await suiteApp(settings)
+  // Like each peer, each build of ours counts under keys of its own.
+  const app = await suiteApp({ ...settings, namespace: String(process.pid) })
   return app.get('/', { preHandler: app.quotas.guard({ key: userOf, ...options }) }, hello)
 }
 

@@ -28,8 +28,7 @@ const refused: Traffic = {
   expected: 'retry-after',
   status: '429',
   async verify (connection) {
-    // Builds of ours share their keys, so a user's one request may have been made already.
-    for (let user = 0; user < USERS; user++) await connection.send(allowed.request(user), 'x-ratelimit-limit', '')
+    for (let user = 0; user < USERS; user++) await connection.send(allowed.request(user), 'x-ratelimit-limit')
   }
 }
 
