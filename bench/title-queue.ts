@@ -73,8 +73,8 @@ async function plainQueue (): Promise<Result[]> {
     const shape = { waiting: 10_000, titles: 1 }
     const [before, now] = [await crowdOf(shape, earlier, redis), await crowdOf(shape, own, redis)]
     await sampleInTurns([before, now])
-    const figures = compare(now, before, 'that build', 1.1)
-    const size = { name: 'bytes, against that build', value: now.bytes / before.bytes, target: { atMost: 1.1 } }
+    const figures = compare(now, before, 'that build', 1.05)
+    const size = { name: 'bytes, against that build', value: now.bytes / before.bytes, target: { atMost: 1.05 } }
     results.push({ scenario, figures: redis === false ? figures : [...figures, size] })
   }
   return results
@@ -92,7 +92,7 @@ async function lab (): Promise<Result[]> {
 
 const ROWS: Record<string, [title: string, run: () => Promise<Result[]>]> = {
   lines: ['100,000 turns waiting on Redis', longLines],
-  plain: [`A queue of format 1 with 10,000 waiting, against the build of \`${against}\``, plainQueue],
+  plain: [`A plain queue with 10,000 waiting, against the build of \`${against}\``, plainQueue],
   lab: ['200 jobs on 20 units of three titles', lab]
 }
 

@@ -14,7 +14,6 @@ export async function acquire (
 ): Promise<TitleHold> {
   signal?.throwIfAborted()
   const turn = { userId, titleId, turnId }
-  if (turnId !== undefined) await assertEchoed(transport, turn, signal)
   let status: TurnStatus | undefined
   let nextPollAt = 0
   let sentAt = 0
@@ -45,16 +44,6 @@ export async function acquire (
   }
   if (status.status === 'none') throw turnEnded(status.reason)
   return followHold(transport, turn, status, sentAt)
-}
-
-/**
- * Older routes ignore a `turnId`, and would give two jobs one turn. It is a check that finds this out, since leaving
- * after a request could end the other job's turn.
- */
-async function assertEchoed (transport: Transport, turn: TurnId, signal: AbortSignal | undefined): Promise<void> {
-  if ((await checkAccess(transport, turn, signal)).status.turnId !== undefined) return
-  const message = 'The routes ignore turnId. Upgrade them, and set their option turnIds.'
-  throw new TitleClientError(message, { statusCode: 400 })
 }
 
 /** Whether the turn ended by accident: the server lost it in a restart, or could not be reached for too long. */

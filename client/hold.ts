@@ -71,15 +71,10 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
   async function extendOnce (): Promise<void> {
     const from = expiresAt
     let repeated = false
-    // Older routes ignore `expiresAt`, so the client also looks for itself whether the last try took effect.
-    const beforeRepeat = async (): Promise<TurnStatus | undefined> => {
-      repeated = true
-      const status = await check()
-      return expiresAt > from ? status : undefined
-    }
+    const onDoubt = (): void => { repeated = true }
     try {
       const input = { ...turn, fence, expiresAt: from }
-      onStatus(await transport.call({ method: 'POST', path: 'extend-title', input, beforeRepeat }, signal))
+      onStatus(await transport.call({ method: 'POST', path: 'extend-title', input, onDoubt }, signal))
     } catch (error) {
       if (!(error instanceof TitleClientError)) throw error
       if (error.code !== 'FST_COORD_NOT_HOLDER' && error.statusCode !== 409) throw error

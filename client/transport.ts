@@ -16,8 +16,8 @@ export interface Call {
   input: object | (() => object)
   /** How long the server is asked to hold its answer back. */
   waitMs?: number
-  /** Runs before a retry if the last try may have taken effect. If it gives an answer, that ends the call. */
-  beforeRepeat?: () => Promise<object | undefined>
+  /** Is called before a retry if the last try may have taken effect. */
+  onDoubt?: () => void
 }
 
 /** Sends HTTP requests to the title routes, and retries after temporary failures. */
@@ -51,8 +51,7 @@ export class Transport {
         return readAnswer(call, result.response, result.text) as Answer
       }
       await sleep(retryAfter(result?.response) + backoff(failures), signal)
-      const answer = result?.response.status === 429 ? undefined : await call.beforeRepeat?.()
-      if (answer !== undefined) return answer as Answer
+      if (result?.response.status !== 429) call.onDoubt?.()
     }
   }
 

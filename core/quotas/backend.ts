@@ -76,7 +76,7 @@ export interface Changed extends Pick<Verdict, 'time' | 'usedAt'> {
 export interface OpenWindow {
   readonly budget: string
   readonly used: number
-  /** That of the latest take. It is `null` for an unnamed fixed window that only version 1 has counted in. */
+  /** That of the latest take. It is `null` if the window was stored without one. */
   readonly limit: number | null
   /** That of a bucket's latest take, if it differs from `limit`. */
   readonly burst: number | undefined

@@ -120,7 +120,7 @@ export interface QuotaUsage {
     name: string | null
     algorithm: 'fixed' | 'sliding' | 'bucket' | 'calendar'
     used: number
-    /** That of the latest take. It is `null` for an unnamed fixed window that only version 1 has counted in. */
+    /** That of the latest take. It is `null` if the window was stored without one. */
     limit: number | null
     /** When nothing of `used` counts any more, in epoch milliseconds. */
     resetAt: number

@@ -39,7 +39,7 @@ export interface Coordination {
   readonly kind: 'memory' | 'redis'
   /** Checks that the store takes writes. It never rejects. */
   health (): Promise<Health>
-  /** The instances that have been heard from lately, oldest first. Those of version 1.0 are not among them. */
+  /** The instances that have been heard from lately, oldest first. */
   instances (): Promise<Instance[]>
 }
 

@@ -13,12 +13,10 @@ export interface TurnName {
 }
 
 /**
- * The options that are stored with a queue of format 2, and so bind every instance. One that is unset leaves the stored
+ * The options that are stored with a queue, and so bind every instance. One that is unset leaves the stored
  * one as it is, and `false` turns it off.
  */
 export interface Rules {
-  /** Migrates the queue. Without it, the others apply only to a queue that has been migrated. */
-  format?: 2 | undefined
   cleanup?: boolean | undefined
   holderIdleTimeout?: number | false | undefined
   cooldown?: number | false | undefined
@@ -27,7 +25,7 @@ export interface Rules {
 }
 
 /** An option that leaves something in the store. `titles` stands for any limit on the titles, also that of `units`. */
-export type StoredOption = Exclude<keyof Rules, 'format'> | 'units' | 'titles'
+export type StoredOption = keyof Rules | 'units' | 'titles'
 
 /** An instance is a Fastify app, or else a worker or script. An option that any app has had counts as the apps'. */
 export type Role = 'app' | 'worker'
@@ -187,8 +185,8 @@ export interface TitleState {
   now: number
   /** Changes whenever a turn of the queue moves, so positions seen at one version agree with each other. */
   version: string
-  /** How often a turn of the queue has come to stand before a later one of its priority. Unset in format 1. */
-  reorderings?: number | undefined
+  /** How often a turn of the queue has come to stand before a later one of its priority. */
+  reorderings: number
   /** Set where `configure` or the units decide it, and not each turn's own. */
   capacity?: number | undefined
   /** The seats that are taken. */
@@ -207,10 +205,7 @@ export interface LineSnapshot {
   turns: TurnView[]
 }
 
-/**
- * What an operation did to the queue, for every instance to act on. On Redis this is a message that released instances
- * read and send, so its fields keep their names.
- */
+/** What an operation did to the queue, for every instance to act on. On Redis it is a message between them. */
 export interface News {
   /** Puts news in order. On Redis it is the time in microseconds. */
   at: string
@@ -230,7 +225,7 @@ export interface News {
   reminds?: boolean | undefined
   /** The titles whose watchers must look again. A newcomer at the end of a line moves nobody. */
   moved?: string[] | undefined
-  /** The turns that changed their stage, their end of hold, or ended. Released instances send only `moved`. */
+  /** The turns that changed their stage, their end of hold, or ended. */
   movedTurns?: TurnName[] | undefined
   /** The running tasks whose turn ended. */
   stopped?: { fence: string, reason: TurnEndReason }[] | undefined

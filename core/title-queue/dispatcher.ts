@@ -91,7 +91,7 @@ export class Dispatcher implements Observer {
   /** Checks a caller's turn, and gives its stored name. `options` are those of the call. */
   nameOf (turn: TurnId, ignored: Ignored, options?: unknown): TurnName {
     checkMembers(turn, ignored, options)
-    return { who: whoOf(turn, this.#settings), titleId: this.titles.idOf(turn.titleId) }
+    return { who: whoOf(turn), titleId: this.titles.idOf(turn.titleId) }
   }
 
   /** For a call that found nothing to act on. Rejects with `UNKNOWN_TITLE` if there is no such title or ended turn. */

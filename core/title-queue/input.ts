@@ -1,4 +1,4 @@
-import { describe, InvalidId, InvalidOption } from '../common/errors.js'
+import { describe, InvalidId } from '../common/errors.js'
 import { toKey } from '../common/keys.js'
 import type { TitleData, TurnId } from './types.js'
 import { toWho } from './who.js'
@@ -20,15 +20,8 @@ export function toId (value: unknown, name: string): string {
   return toKey(typeof value === 'string' ? tidy(value) : value, name)
 }
 
-/** `what` starts the message. */
-export function needFormat2 ({ format }: { format: 1 | 2 }, what: string): void {
-  if (format === 2) return
-  throw new InvalidOption(`${what} needs the queue's option format: 2. Set it once every instance has been upgraded.`)
-}
-
 /** Gives whose a turn is, in the form of who.ts. */
-export function whoOf ({ userId, turnId }: TurnId, settings: { format: 1 | 2 }): string {
-  if (turnId !== undefined) needFormat2(settings, 'A turnId')
+export function whoOf ({ userId, turnId }: TurnId): string {
   return toWho(toId(userId, 'userId'), turnId === undefined ? undefined : toId(turnId, 'turnId'))
 }
 

@@ -150,14 +150,14 @@ export class MemoryQueue implements QueueBackend {
 
   async consumers (): Promise<ConsumerList | 'off'> {
     return this.#withHistory(({ state: { events, rules } }) => {
-      return { consumers: events.consumers(), maxHistory: rules?.maxHistory ?? DEFAULT_MAX_HISTORY }
+      return { consumers: events.consumers(), maxHistory: rules.maxHistory ?? DEFAULT_MAX_HISTORY }
     })
   }
 
   #withHistory<Result> (body: (step: Step) => Result): Result | 'off' {
     return this.#step((step) => {
       trimEvents(step)
-      return step.state.rules?.history ? body(step) : 'off'
+      return step.state.rules.history ? body(step) : 'off'
     })
   }
 
@@ -170,9 +170,8 @@ export class MemoryQueue implements QueueBackend {
     if (!this.#joined) this.#join(now)
     // A deadline that went unattended means that the process could not be reached by users either.
     if (now - Math.max(state.due, state.seenAt) > UNATTENDED_MS) state.graceFrom = now
-    // On Redis the state of an empty queue of format 1 has expired by then.
-    const unused = state.waiting + state.seated === 0 && !state.paused && state.rules === undefined
-    if (unused && now - state.seenAt > REMEMBER_MS) state.taskMs = state.failures = 0
+    // On Redis the state of an empty queue with nothing to remember has expired by then.
+    if (now - state.seenAt > REMEMBER_MS && !state.mustLast) state.taskMs = state.failures = 0
     state.seenAt = now
     if (state.due <= now) sweep(step)
     const result = body(step)
@@ -197,8 +196,7 @@ export class MemoryQueue implements QueueBackend {
    */
   #join (now: number): void {
     const state = this.#state
-    const { rules = {} } = this.#observer
-    if (state.rules !== undefined || rules.format === 2) state.rules = { ...state.rules, ...rules }
+    Object.assign(state.rules, this.#observer.rules)
     if (state.observers.size === 0 && (now - state.seenAt > SHORT_BREAK_MS || state.due <= now)) state.graceFrom = now
     state.observers.add(this.#observer)
     this.#joined = true
@@ -206,6 +204,5 @@ export class MemoryQueue implements QueueBackend {
 }
 
 function trimEvents ({ state: { rules, events, droppedHistory }, now }: Step): void {
-  if (rules === undefined) return
   events.trim(now - ((rules.history ?? droppedHistory) || 0), rules.maxHistory ?? DEFAULT_MAX_HISTORY)
 }

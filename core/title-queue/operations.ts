@@ -5,7 +5,7 @@ import type { ListedTitle, Listing, PauseTarget } from './backend.js'
 import { Consumption } from './consumer.js'
 import type { Dispatcher } from './dispatcher.js'
 import { noHistory, readHistory } from './history.js'
-import { needFormat2, toId } from './input.js'
+import { toId } from './input.js'
 import type { KnownTitles } from './known-titles.js'
 import {
   configurationChecks, historyChecks, lineChecks, pauseChecks, type QueueSettings, resumeChecks
@@ -34,7 +34,6 @@ export function createOperations (
   function targetOf (method: string, options: unknown, given: Record<keyof PauseTarget, unknown>): PauseTarget {
     const { titleId, unit } = given
     if (titleId !== undefined || unit !== undefined) {
-      needFormat2(settings, `${method}() for one title or unit`)
       return { titleId: titleOf(titleId), unit: unit === undefined ? undefined : toId(unit, 'unit') }
     }
     // A variable that happens to be unset must not stop or start the whole queue.
@@ -78,7 +77,6 @@ export function createOperations (
 
     async pause (options) {
       const { reason, ...given } = readOptions(options, pauseChecks, { ...WHOLE_QUEUE, reason: '' })
-      if (reason !== '') needFormat2(settings, 'The reason of a pause')
       await setPaused(targetOf('pause', options, given), reason)
     },
 
@@ -88,7 +86,6 @@ export function createOperations (
     },
 
     async configure (titleId, configuration) {
-      needFormat2(settings, 'configure()')
       const title = titles.idOf(titleId)
       const unset = { capacity: undefined, units: undefined }
       const { capacity, units } = readOptions(configuration ?? {}, configurationChecks, unset)

@@ -1,15 +1,12 @@
 import { duration } from '../common/durations.js'
 import { describe, InvalidOption } from '../common/errors.js'
-import {
-  abortSignal, callback, type Check, type Checks, integer, oneOf, readOptions, refuse
-} from '../common/options.js'
+import { abortSignal, callback, type Check, type Checks, integer, readOptions, refuse } from '../common/options.js'
 import type { Rules, UnitList } from './backend.js'
 import { foldCase } from './input.js'
 import type { Cleanup, Prepare, TurnChange } from './types.js'
 import { listsOf, toName, unitList, unitsOption, type UnitsOption } from './units.js'
 
 interface GivenSettings {
-  format: 1 | 2 | undefined
   units: UnitsOption | undefined
   // These are stored, and `false` turns off what another instance has turned on.
   cleanup: Cleanup | 'remote' | false | undefined
@@ -38,7 +35,6 @@ interface GivenSettings {
 }
 
 export interface QueueSettings extends GivenSettings {
-  format: 1 | 2
   /** Those of `titles`, or else of a `units` object, each under its folded form. Unset if any title is allowed. */
   known: Map<string, string> | undefined
   /** Unset if the options have none. */
@@ -93,7 +89,6 @@ export const queueChecks: Checks<GivenSettings> = {
   maxWaiters: integer({ infinite: true }),
   maxPerUser: integer({ infinite: true }),
   onChange: callback<(change: TurnChange) => unknown>(),
-  format: oneOf(1, 2),
   units: unitsOption,
   cleanup: orFalse(task<Cleanup>),
   holderIdleTimeout: orFalse(duration()),
@@ -120,7 +115,6 @@ const queueDefaults: GivenSettings = {
   maxWaiters: 100_000,
   maxPerUser: Infinity,
   onChange: undefined,
-  format: undefined,
   units: undefined,
   cleanup: undefined,
   holderIdleTimeout: undefined,
@@ -130,19 +124,8 @@ const queueDefaults: GivenSettings = {
   taskEstimate: 0
 }
 
-const NEED_FORMAT_2 = ['units', 'cleanup', 'holderIdleTimeout', 'cooldown', 'history'] as const
-
-function formatOf (settings: GivenSettings): 1 | 2 {
-  const implying = NEED_FORMAT_2.find((name) => settings[name])
-  if (implying === undefined) return settings.format ?? 1
-  return settings.format === 1 ? refuse('format', `2, since "${implying}" needs it`, 1) : 2
-}
-
-function rulesOf (settings: GivenSettings, format: 1 | 2): Rules | undefined {
-  const { cleanup, holderIdleTimeout, cooldown, history, maxHistory } = settings
-  const rules: Rules = {
-    format: format === 2 ? 2 : undefined, cleanup: cleanup && true, holderIdleTimeout, cooldown, history, maxHistory
-  }
+function rulesOf ({ cleanup, holderIdleTimeout, cooldown, history, maxHistory }: GivenSettings): Rules | undefined {
+  const rules: Rules = { cleanup: cleanup && true, holderIdleTimeout, cooldown, history, maxHistory }
   const given = Object.entries(rules).filter(([, value]) => value !== undefined)
   return given.length === 0 ? undefined : Object.fromEntries(given)
 }
@@ -169,8 +152,7 @@ export function readQueueOptions (options: { hold?: unknown } | undefined): Queu
   if (settings.maxHold !== undefined && typeof options?.hold !== 'function' && settings.maxHold < settings.hold('')) {
     refuse('maxHold', `at least "hold", which is ${settings.hold('')} ms`, settings.maxHold)
   }
-  const format = formatOf(settings)
-  return { ...settings, ...withSpellings(settings), format, rules: rulesOf(settings, format) }
+  return { ...settings, ...withSpellings(settings), rules: rulesOf(settings) }
 }
 
 export interface WaitSettings {

@@ -6,7 +6,7 @@ import { now } from '../runtime/time.js'
 import type { Store } from '../store/store.js'
 import type { LineSnapshot, Refusal, ReleaseOptions, TurnName, TurnSettings } from './backend.js'
 import type { Dispatcher } from './dispatcher.js'
-import { encodeData, needFormat2, toFence } from './input.js'
+import { encodeData, toFence } from './input.js'
 import { unknownTitle } from './known-titles.js'
 import { IGNORED, namedFence, refuseOptions } from './members.js'
 import type { Operations } from './operations.js'
@@ -32,7 +32,6 @@ export function createTurns (
   const { titles } = dispatcher
 
   function termsOf (turn: TurnRequest, idleTimeout: number, priority: number): Terms {
-    if (priority !== 0) needFormat2(settings, 'A priority')
     return { data: encodeData(turn.data), idleTimeout, priority }
   }
 

@@ -22,7 +22,6 @@ export interface RouteApi {
   readonly store: Store
   /** Whether `maxHold` is set. */
   readonly extendable: boolean
-  readonly format: 1 | 2
   /** Whether this instance's options ask for a history. */
   readonly hasHistory: boolean
   /** The user's turns for any title, by title. */
@@ -58,7 +57,6 @@ export function addRouteApi (
     name,
     store,
     extendable: settings.maxHold !== undefined,
-    format: settings.format,
     hasHistory: Boolean(settings.history),
     onActivity: (listener) => dispatcher.onActivity(listener),
 

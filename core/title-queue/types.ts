@@ -11,7 +11,7 @@ export type { TitleData }
 export interface TurnId {
   userId: Key
   titleId: Key
-  /** Tells apart several turns of one user for one title. It needs `format: 2`. Default: none. */
+  /** Tells apart several turns of one user for one title. Default: none. */
   turnId?: Key | undefined
 }
 
@@ -88,8 +88,6 @@ export interface TurnEvent extends TurnChange {
 }
 
 export interface TitleQueueOptions {
-  /** 2 migrates the queue to the format that units, priorities and the like need. Default: 1, unless one implies it. */
-  format?: 1 | 2 | undefined
   /**
    * The things behind each title, of which a turn gets one, or `false` for a title that has none. Without `titles`, an
    * object's titles are the known ones. Default: none.
@@ -141,7 +139,7 @@ export interface TitleQueueOptions {
 }
 
 interface PriorityOption {
-  /** From -1,000 to 1,000. Higher goes first. It needs `format: 2`. Default: 0. */
+  /** From -1,000 to 1,000. Higher goes first. Default: 0. */
   priority?: number | undefined
 }
 

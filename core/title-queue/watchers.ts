@@ -18,8 +18,8 @@ export class Watchers {
   /** For each turn that is being requested: by how many callers, and how often news has named it meanwhile. */
   readonly #requested = new Map<string, { callers: number, moves: number }>()
   readonly #context: WatchContext
-  /** How often there was news that may have concerned any turn. */
-  #unnamedMoves = 0
+  /** How often news may have been missed, which could have concerned any turn. */
+  #gaps = 0
 
   constructor (store: Store, backend: QueueBackend, ttl: number) {
     this.#context = { store, backend, ttl, looks: new Pacer() }
@@ -42,7 +42,7 @@ export class Watchers {
     const key = keyOf(name)
     const counts = this.#requested.get(key) ?? { callers: 0, moves: 0 }
     if (counts.callers++ === 0) this.#requested.set(key, counts)
-    const movesBefore = counts.moves + this.#unnamedMoves
+    const movesBefore = counts.moves + this.#gaps
     const stopCounting = (): void => {
       if (--counts.callers === 0) this.#requested.delete(key)
     }
@@ -52,7 +52,7 @@ export class Watchers {
       stopCounting()
       if (closed) return onSnapshot(snapshot)
       watcher = this.add(name, 'turn', onSnapshot)
-      return watcher.start(snapshot, counts.moves + this.#unnamedMoves !== movesBefore)
+      return watcher.start(snapshot, counts.moves + this.#gaps !== movesBefore)
     }, (error: unknown) => {
       stopCounting()
       throw error
@@ -66,24 +66,19 @@ export class Watchers {
     }
   }
 
-  /** Has those whom the news concerns ask the store again. If it names no turns, that may be anyone in its titles. */
-  onNews ({ moved = [], movedTurns }: News): void {
-    if (movedTurns === undefined && moved.length > 0) this.#unnamedMoves++
-    for (const turn of movedTurns ?? []) {
+  /** Has those whom the news concerns ask the store again. */
+  onNews ({ moved = [], movedTurns = [] }: News): void {
+    for (const turn of movedTurns) {
       this.#lines.get(turn.titleId)?.markMoved(turn.who)
       const counts = this.#requested.get(keyOf(turn))
       if (counts !== undefined) counts.moves++
     }
-    for (const titleId of moved) {
-      const line = this.#lines.get(titleId)
-      if (movedTurns === undefined) void line?.refreshAll()
-      else line?.onMove()
-    }
+    for (const titleId of moved) this.#lines.get(titleId)?.onMove()
   }
 
   /** Has every watcher ask the store again, some titles at a time. Resolves once all have tried. */
   async refreshAll (): Promise<void> {
-    this.#unnamedMoves++
+    this.#gaps++
     for (const lines of chunks([...this.#lines.values()], PER_TURN)) {
       await Promise.all(lines.map((line) => line.refreshAll()))
     }

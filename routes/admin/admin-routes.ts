@@ -55,7 +55,7 @@ async function serveConsole (scope: FastifyInstance, options: AdminRoutesOptions
     return {
       screens,
       actions: CHANGES.filter((_, i) => allowed[i]?.status === 'fulfilled' && allowed[i].value === true),
-      queues: queues.map(routeApiOf).map(({ name, format, hasHistory }) => ({ name, format, history: hasHistory }))
+      queues: queues.map(routeApiOf).map(({ name, hasHistory }) => ({ name, history: hasHistory }))
     }
   })
 

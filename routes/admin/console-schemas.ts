@@ -38,7 +38,7 @@ const work = {
 export const AdminSessionResponseSchema = Type.Object({
   screens: Type.Array(Type.String(), { description: 'Those beside the overview, for the plugins that the app has.' }),
   actions: Type.Array(Type.String(), { description: 'The changes that the caller may make.' }),
-  queues: Type.Array(Type.Object({ name: Type.String(), format: Type.Integer(), history: Type.Boolean() }))
+  queues: Type.Array(Type.Object({ name: Type.String(), history: Type.Boolean() }))
 }, { description: 'What there is to see, and what the caller may do.' })
 
 /** The 200 of the console's `GET /api/instances`. */

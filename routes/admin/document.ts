@@ -12,7 +12,7 @@ const script = normalize(files.script)
  * The page as one document, so that it needs to know nothing of the path at which it is served. The console's has its
  * `screen`, and that of one queue has what the console would ask its session for.
  */
-export function pageFor (data: { screen: string } | { format: 1 | 2, history: boolean }): string {
+export function pageFor (data: { screen: string } | { history: boolean }): string {
   const attributes = Object.entries(data).map(([name, value]) => ` data-${name}="${value}"`).join('')
   return files.html
     .replace('<body', (start) => start + attributes)

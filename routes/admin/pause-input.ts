@@ -20,14 +20,10 @@ export function onlyMembers (request: FastifyRequest, names: string[]): Record<s
 }
 
 /** Refuses a pause or resume that would act on more than its sender may have meant. */
-export function checkPauseInput (request: FastifyRequest, format: 1 | 2): void {
+export function checkPauseInput (request: FastifyRequest): void {
   const body = onlyMembers(request, [...TARGETS, 'reason'])
   const inQuery = Object.keys(queryInUrl(request)).find((name) => PART_OF_QUEUE.test(name))
   if (inQuery !== undefined) throw httpError(400, `${describe(inQuery)} is not accepted in the query.`)
-  for (const name of TARGETS.filter((target) => target in body)) {
-    if (format === 1) throw httpError(400, `${name} needs the queue's option format: 2.`)
-    body[name] = toId(body[name], name)
-  }
-  // Format 1 has no place for a reason, which narrows nothing.
-  if (format === 1 || body.reason === null) delete body.reason
+  for (const name of TARGETS) if (name in body) body[name] = toId(body[name], name)
+  if (body.reason === null) delete body.reason
 }

@@ -24,10 +24,10 @@ const checkConfiguration: InputCheck = async (request) => {
 /** Adds the routes that change a queue, under `path`. */
 export function addSteeringRoutes (admin: Admin, path: string, queueOf: QueueOf): void {
   const checkTurn: InputCheck = async (request) => {
-    if (routeApiOf(queueOf(request)).format === 2) refuseMisspeltTurnId(request)
+    refuseMisspeltTurnId(request)
     checkTurnInput(request, { userOptional: false })
   }
-  const checkPause: InputCheck = async (request) => checkPauseInput(request, routeApiOf(queueOf(request)).format)
+  const checkPause: InputCheck = async (request) => checkPauseInput(request)
   const change = <T>(request: FastifyRequest, target: object, call: Promise<T>): Promise<T> =>
     admin.change(request, { queue: routeApiOf(queueOf(request)).name, ...target }, call)
 

@@ -19,7 +19,7 @@ async function serveQueue (scope: FastifyInstance, options: TitleAdminRoutesOpti
     authorize: (request) => authorize(request), openapi, tag: 'title admin', suffix
   })
 
-  const html = pageFor({ format: api.format, history: api.hasHistory })
+  const html = pageFor({ history: api.hasHistory })
   admin.addPage('/', 'showTitleAdminPage', 'Show the operators\' page', html)
   admin.addEvents('/events', 'titleAdminEvents', api.store, () => [api])
   addQueueRoutes(admin, '', () => queue)

@@ -5,9 +5,7 @@ import { type Duration, duration } from '../../core/common/durations.js'
 import { InvalidOption } from '../../core/common/errors.js'
 import type { Key } from '../../core/common/keys.js'
 import { boolean, callback, type Check, type Checks, isRecord, refuse } from '../../core/common/options.js'
-import { needFormat2 } from '../../core/title-queue/input.js'
 import { queueChecks } from '../../core/title-queue/options.js'
-import { routeApiOf } from '../../core/title-queue/route-api.js'
 import { type Misplaced, misplacedAll, readPluginOptions } from '../../plugins/options.js'
 import type { TitleQueue } from '../../plugins/title-queue.js'
 import { MISPLACED_HOOKS } from '../isolation.js'
@@ -28,9 +26,9 @@ export interface TitleRoutesOptions {
    * suits routes that only your own services can reach. Required.
    */
   user: UserCallback | 'trusted'
-  /** Accepts a `turnId`, with which one user can take many places. The queue needs `format: 2`. Default: `false`. */
+  /** Accepts a `turnId`, with which one user can take many places. Default: `false`. */
   turnIds?: boolean | undefined
-  /** The priority of a request for a title. The queue needs `format: 2`. Default: 0 for all. */
+  /** The priority of a request for a title. Default: 0 for all. */
   priority?: PriorityCallback | undefined
   /** The schema of a request's `data`. Default: `data` is refused. */
   data?: TSchema | undefined
@@ -89,7 +87,7 @@ const checks: Checks<TitleRoutesSettings> = {
 }
 
 export function readRouteOptions (app: FastifyInstance, options: TitleRoutesOptions): TitleRoutesSettings {
-  const settings = readPluginOptions(options, checks, {
+  return readPluginOptions(options, checks, {
     ...defaultQueue(app),
     turnIds: false,
     priority: undefined,
@@ -100,7 +98,4 @@ export function readRouteOptions (app: FastifyInstance, options: TitleRoutesOpti
     heartbeat: 15_000,
     rateLimit: {}
   }, misplaced)
-  if (settings.turnIds) needFormat2(routeApiOf(settings.queue), 'Option "turnIds"')
-  if (settings.priority !== undefined) needFormat2(routeApiOf(settings.queue), 'Option "priority"')
-  return settings
 }

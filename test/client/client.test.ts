@@ -86,29 +86,19 @@ function faultyClient (baseUrl: string, path: string, fault: (send: () => Promis
 
 const badGateway = (): Response => new Response('', { status: 502 })
 
-/** Routes of the first release do not know these members. */
-const routesOf = {
-  'today\'s routes': undefined,
-  'routes that ignore fence and expiresAt': (app: FastifyInstance) => app.addHook('preValidation', async (request) => {
-    if (request.url === '/extend-title') request.body = ada
+for (const [fault, arrives] of [['answer', true], ['request', false]] as const) {
+  tap.test(`an extension whose ${fault} is lost extends once`, async (t) => {
+    const { baseUrl, queue } = await serve(t, { queue: extendable })
+    const hold = await faultyClient(baseUrl, 'extend-title', async (send) => {
+      if (arrives) await send()
+      throw new TypeError('fetch failed')
+    }).acquire(ada)
+    t.teardown(() => hold.release())
+    const expiresAt = hold.expiresAt + HOUR
+    await hold.extend()
+    t.equal(hold.expiresAt, expiresAt)
+    t.has(await queue.check(ada), { expiresAt })
   })
-}
-
-for (const [name, setup] of Object.entries(routesOf)) {
-  for (const [fault, arrives] of [['answer', true], ['request', false]] as const) {
-    tap.test(`an extension whose ${fault} is lost extends once, on ${name}`, async (t) => {
-      const { baseUrl, queue } = await serve(t, { queue: extendable, ...setup && { setup } })
-      const hold = await faultyClient(baseUrl, 'extend-title', async (send) => {
-        if (arrives) await send()
-        throw new TypeError('fetch failed')
-      }).acquire(ada)
-      t.teardown(() => hold.release())
-      const expiresAt = hold.expiresAt + HOUR
-      await hold.extend()
-      t.equal(hold.expiresAt, expiresAt)
-      t.has(await queue.check(ada), { expiresAt })
-    })
-  }
 }
 
 tap.test('an extension that arrives after its own retry adds nothing', async (t) => {

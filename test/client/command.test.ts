@@ -12,7 +12,7 @@ const sh = (script: string) => ['--', 'sh', '-c', script]
 const FOREVER = sh('(sleep 20; echo survived) & echo started; wait')
 
 async function lab (t, queue = {}, routes = { turnIds: true }) {
-  const served = await serve(t, { queue: { format: 2, ...queue }, routes })
+  const served = await serve(t, { queue, routes })
   const run = (args: string[], env?) => startCommand(t, ['run', '--url', served.baseUrl, '--title', 'A', ...args], env)
   const holders = async () => (await served.queue.list()).titles[0]?.holders ?? []
   return { ...served, run, holders }
@@ -40,7 +40,7 @@ tap.test('two jobs with one token get two units, and the environment stands in f
 })
 
 tap.test('without turnIds it makes up a user, and says so where it may do neither', async (t) => {
-  const open = await lab(t, { format: 1, capacity: 2 }, {})
+  const open = await lab(t, { capacity: 2 }, {})
   for (let i = 0; i < 2; i++) open.run(['--user', 'ci', ...FOREVER])
   await until(async () => (await open.holders()).length === 2)
   t.match(await open.holders(), [{ userId: /^ci-/ }, { userId: /^ci-/ }])

@@ -16,7 +16,7 @@ const MAY_STAY: [RegExp, number][] = [
   [/\}:title-queue:(state|reasons|endings|events):/, 600_000]
 ]
 
-/** The fence counters, and what a queue of format 2 knows of its rules and units. */
+/** The fence counters, and what the lab knows of its rules and units. */
 const FOR_GOOD = /\}:((redlock-)?fence|title-queue:(state|records|lines):lab)$/
 
 async function leftoversOn (server: RedisServer): Promise<string[]> {

@@ -64,7 +64,7 @@ tap.test('every screen and listing needs "read", and the session tells what a ro
   t.strictSame((await app.inject({ url: '/api/session', headers: { 'x-may': 'read quotas:reset' } })).json(), {
     screens: ['locks', 'requests', 'quotas', 'titles'],
     actions: ['quotas:reset'],
-    queues: [{ name: 'default', format: 2, history: true }]
+    queues: [{ name: 'default', history: true }]
   })
 })
 
@@ -109,7 +109,7 @@ tap.test('the overview has pauses and lagging consumers, also of a queue that is
 
 tap.test('a user\'s turns are found on Redis, and the overview still answers when Redis is away', async (t) => {
   const serve = (app) => app.register(adminRoutes, { authorize: () => true })
-  const { victim, proxy } = await startRivals(t, { storeTimeout: 300, titleQueue: { format: 2 } }, serve)
+  const { victim, proxy } = await startRivals(t, { storeTimeout: 300 }, serve)
   for (const turn of [{ userId: 'adam' }, {}, { titleId: 'B', turnId: 'j' }, { userId: 'ad', turnId: 'aj' }]) {
     await victim.titleQueue.request({ ...ada, ...turn })
   }

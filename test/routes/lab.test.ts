@@ -48,21 +48,13 @@ tap.test('without turnIds, a turnId is refused and not ignored', async (t) => {
 
 tap.test('the app decides the priority, and a caller cannot', async (t) => {
   const priority = async (request) => ({ boss: 5, broken: 5000 })[userFromHeader(request)]
-  const app = await routesApp(t, { user: userFromHeader, priority }, { format: 2 })
+  const app = await routesApp(t, { user: userFromHeader, priority })
   const ask = async (user, rest) =>
     answer(await post(app, '/request-title', { titleId: 'A', ...rest }, { 'x-user': user }))
   for (const user of ['holder', 'ada']) await ask(user)
   t.has(await ask('pushy', { priority: 9 }), { turn: { position: 2 } })
   t.has(await ask('boss'), { turn: { position: 1 } })
   t.match(await ask('broken'), { statusCode: 500, message: /"priority"/ })
-})
-
-tap.test('turnIds and priority need a queue of format 2', async (t) => {
-  for (const options of [{ turnIds: true }, { priority: () => 1 }]) {
-    const { app } = await bareApp(t)
-    app.register(titleRoutes, { user: 'trusted', ...options })
-    await t.rejects(app.ready(), { ...code('INVALID_OPTION'), message: /format: 2/ })
-  }
 })
 
 tap.test('a cooldown is a 409 with Retry-After', async (t) => {

@@ -33,7 +33,7 @@ async function handOffEveryKey (t: Test, options: () => Options): Promise<void> 
   t.strictSame(await waits, KEYS)
 }
 
-t.test('a cluster behind one address works, on the channels that released instances listen on', async (t) => {
+t.test('a cluster behind one address works, on the channels that all tags share', async (t) => {
   await handOffEveryKey(t, () => ({ redis: endpoint.url }))
   t.match((await ask(endpoint, 'PUBSUB', 'CHANNELS')).sort(), { length: 3, 0: /^coord:v1:0:/, 2: /^coord:v1:0:/ })
 })

@@ -63,7 +63,7 @@ const turns = (titles: number, ended = false, rules?): Kind => (backends, text) 
 }
 
 const units: Kind = (backends, text) => {
-  const queue = backends.titleQueue('queue', { onNews: ignore, onGap: ignore, rules: { format: 2 } })
+  const queue = backends.titleQueue('queue', { onNews: ignore, onGap: ignore })
   return (i) => queue.configure(text(i, 170), undefined, JSON.stringify([0, 1, 2].map((n) => text(3 * i + n, 170))))
 }
 
@@ -87,7 +87,7 @@ const kinds: Record<string, Kind> = {
   'held titles': turns(COUNT),
   'waiting turns': turns(1),
   'ended turns': turns(COUNT, true),
-  events: turns(1, true, { format: 2, history: HOUR, maxHistory: 3 * COUNT, cooldown: HOUR }),
+  events: turns(1, true, { history: HOUR, maxHistory: 3 * COUNT, cooldown: HOUR }),
   units
 }
 

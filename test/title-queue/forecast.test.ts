@@ -32,7 +32,7 @@ async function play (settings: Play): Promise<{ estimate: number, real: number }
   const queue = new MemoryQueue(store, 'test', {
     onNews: ignore,
     onGap: ignore,
-    rules: cleans ? { format: 2, cleanup: true } : undefined,
+    rules: cleans ? { cleanup: true } : undefined,
     onChange: ({ type, who }) => void (type === 'granted' && grants.set(who, time))
   })
   const turns = lines.flatMap((length, title) =>

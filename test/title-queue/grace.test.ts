@@ -88,19 +88,3 @@ tap.test('an outage of all instances gives a whole idle timeout, even if no call
   await sleep(1400)
   t.same(await briefs(app.titleQueue, 'gone'), ['#1'])
 })
-
-tap.test('the stored state has the fields of format v1 and no others after grace was given and revoked', async (t) => {
-  const { app, join } = await start(t, { titleQueue: { idleTimeout: '1h' } })
-  const client = redis.client()
-  const key = (await backend.keys(app)).find((name) => name.includes(':state:')) ?? ''
-  const state = async () => JSON.parse(await client.get(key) ?? '')
-  const before = await state()
-  await sleep(1200)
-  await join()
-  const after = await until(() => state().then((now) => now.graceFrom === before.graceFrom && now))
-  t.ok(after.seenAt > before.seenAt)
-  t.same(Object.keys(after).sort(), [
-    'backlogs', 'concurrency', 'due', 'failures', 'graceFrom', 'ready', 'seated', 'seenAt', 'started', 'taskMs',
-    'version', 'waiting'
-  ])
-})

@@ -14,7 +14,7 @@ const eventsOf = (...users) => users.flatMap((user) => [`${user} queued`, `${use
 eachBackend((t, backend) => {
   t.test('the history has each change of any instance, newest first', async (t) => {
     const a = await backend.app(t, { titleQueue: { ...titleQueue, units: { A: ['p1'] } } })
-    const bare = await backend.app(t, { namespace: backend.namespace(a), titleQueue: { format: 2 } })
+    const bare = await backend.app(t, { namespace: backend.namespace(a) })
     const { fence, expiresAt } = await bare.titleQueue.request({ ...turn('u1'), turnId: 'j', data: { n: [] } })
     await bare.titleQueue.kick({ ...turn('u1'), turnId: 'j' })
     const [end, grant, request] = await a.titleQueue.history()

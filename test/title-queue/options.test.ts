@@ -5,34 +5,17 @@ import { code, turn } from './support.js'
 const invalid = (message: RegExp) => ({ ...code('INVALID_OPTION'), message })
 const queueWith = async (t, titleQueue) => (await startApp(t, { redis: false, titleQueue })).titleQueue
 
-tap.test('a call that needs format 2 or a history says what to set', async (t) => {
-  const queue = await queueWith(t, { taskEstimate: '1s' })
-  for (const call of [
-    () => queue.request(turn('u1'), { priority: 1 }),
-    () => queue.run(turn('u1'), () => {}, { priority: -1 }),
-    () => queue.check({ ...turn('u1'), turnId: 'job' }),
-    () => queue.pause({ titleId: 'A' }),
-    () => queue.pause({ reason: 'lunch' }),
-    () => queue.resume({ unit: 'p1' }),
-    () => queue.configure('A', { capacity: 2 })
-  ]) await t.rejects(call(), invalid(/format: 2/))
+tap.test('a call that needs a history says what to set', async (t) => {
+  const queue = await queueWith(t, {})
   for (const call of [() => queue.history(), () => queue.consumers(), async () => queue.consume('bot', () => {})]) {
     await t.rejects(call(), invalid(/option "history"/))
   }
   t.strictSame(await queue.list(), { paused: false, titles: [] })
 })
 
-tap.test('each option that needs format 2 implies it', async (t) => {
-  const implying = { units: { A: ['p1'] }, cleanup: 'remote', holderIdleTimeout: '1m', cooldown: '1m', history: '1m' }
-  for (const [name, value] of Object.entries(implying)) {
-    t.has(await (await queueWith(t, { [name]: value })).request(turn('u1'), { priority: 1 }), { status: 'granted' })
-    await t.rejects(queueWith(t, { [name]: value, format: 1 }), invalid(new RegExp(`"format".*"${name}"`)))
-  }
-})
-
 tap.test('a bad option is named', async (t) => {
   for (const [options, message] of [
-    [{ format: 3 }, /"format"/],
+    [{ format: 2 }, /"format"/],
     [{ units: ['p1'] }, /"units"/],
     [{ units: { A: 'p1' } }, /"units.A" must be an array/],
     [{ units: { A: [''] } }, /"units.A"/],
@@ -47,7 +30,7 @@ tap.test('a bad option is named', async (t) => {
     [{ history: '1d', maxHistory: 0 }, /"maxHistory"/]
   ]) await t.rejects(queueWith(t, options), invalid(message))
 
-  const queue = await queueWith(t, { format: 2 })
+  const queue = await queueWith(t, {})
   for (const priority of [1001, -1001, 0.5, NaN, 'high']) {
     await t.rejects(queue.request(turn('u1'), { priority }), invalid(new RegExp(`"priority".*${priority}`)))
   }

@@ -8,7 +8,7 @@ import { Backend } from '../support/backends.js'
 import { usedBytes, usedBytesAfter } from '../support/memory.js'
 import { topologies } from '../support/topologies.js'
 import { count, seen } from './parity/audit.js'
-import { HOUR, sequencesOf, TITLES, whosOf } from './parity/calls.js'
+import { HOUR, type Kind, sequencesOf, TITLES, whosOf } from './parity/calls.js'
 import { Play } from './parity/play.js'
 
 // The backends are driven directly, so that the sequence and no race decides when a task starts and ends. Each call
@@ -54,8 +54,8 @@ async function compare (redis: Play, memory: Play, call): Promise<void> {
   }
 }
 
-async function play (redis: Play, memory: Play, format: 1 | 2, calls): Promise<void> {
-  const whos = whosOf(format)
+async function play (redis: Play, memory: Play, kind: Kind, calls): Promise<void> {
+  const whos = whosOf(kind)
   for (const [index, call] of calls.entries()) {
     if (call.type === 'sleep') await sleep(call.ms)
     else await compare(redis, memory, call)
@@ -69,7 +69,7 @@ async function play (redis: Play, memory: Play, format: 1 | 2, calls): Promise<v
 }
 
 /** Whatever the seed, this lets holds, a task and idle turns lapse. The two holds begin and end together. */
-function lapses () {
+function lapses (kind: Kind) {
   const limits = { maxWaiters: 100, maxPerUser: 0, onlyNew: false }
   const request = (titleId: string, who: string, needsTask: boolean, idleTimeout: 0 | 15) => {
     const settings = { data: '', hold: 15, stretch: 0, capacity: 1, idleTimeout, needsTask, priority: 0 }
@@ -81,12 +81,13 @@ function lapses () {
     { type: 'start', ttl: 15, attempts: 1, pauseAfter: 0 }, { type: 'sleep', ms: 25 },
     { type: 'start', ttl: 15, attempts: 1, pauseAfter: 0 }, { type: 'sleep', ms: 25 }
   ]
-  return { rules: undefined, calls }
+  const rules = { cleanup: false, holderIdleTimeout: HOUR, cooldown: 30, history: HOUR, maxHistory: 6 }
+  return { rules: kind === 'lab' ? rules : undefined, calls }
 }
 
 const MUST_OCCUR = {
-  1: ['expired', 'idle', 'task lapsed'],
-  2: [
+  plain: ['expired', 'idle', 'task lapsed'],
+  lab: [
     'unit cleaned', 'passed by priority', 'idle holder', 'cooldown', 'events handled', 'events kept for a consumer',
     'stuck', 'removed', 'configured', 'retiring', 'retired', 'unknown-title', 'option unclaimed'
   ]
@@ -97,22 +98,22 @@ tap.setTimeout(timeout)
 const topology = await topologies.redis()
 tap.teardown(topology.stop)
 
-// Format 1 is last, since its test ends by moving the clock of every memory store.
-for (const format of [2, 1] as const) {
-  tap.test(`format ${format}: memory and Redis act alike in any sequence (SEED=${seed})`, { timeout }, async (t) => {
+// The plain queue is last, since its test ends by moving the clock of every memory store.
+for (const kind of ['lab', 'plain'] as const) {
+  tap.test(`${kind}: memory and Redis act alike in any sequence (SEED=${seed})`, { timeout }, async (t) => {
     const memoryApp = await new Backend('memory', await topologies.memory()).app(t)
     const inMemory = storeOf(memoryApp, 'test').backends
     const onRedis = storeOf(await new Backend('redis', topology).app(t), 'test').backends
     seen.clear()
 
-    const property = fc.asyncProperty(sequencesOf(format), ({ rules, calls }) => {
-      return play(new Play(onRedis, rules), new Play(inMemory, rules), format, calls)
+    const property = fc.asyncProperty(sequencesOf(kind), ({ rules, calls }) => {
+      return play(new Play(onRedis, rules), new Play(inMemory, rules), kind, calls)
     })
     // Time passes differently in each run, so a failing sequence is not shrunk.
-    const settings = { seed, numRuns: runs * format, includeErrorInReport: true, endOnFailure: true }
-    await t.resolves(fc.assert(property, { ...settings, examples: [[lapses()]] }))
-    for (const event of MUST_OCCUR[format]) t.ok(seen.has(event), `${event}: ${seen.get(event)} times`)
-    if (format === 2) return
+    const settings = { seed, numRuns: kind === 'lab' ? 2 * runs : runs, includeErrorInReport: true, endOnFailure: true }
+    await t.resolves(fc.assert(property, { ...settings, examples: [[lapses(kind)]] }))
+    for (const event of MUST_OCCUR[kind]) t.ok(seen.has(event), `${event}: ${seen.get(event)} times`)
+    if (kind === 'lab') return
     t.same([usedBytes(memoryApp) > 0, usedBytesAfter(memoryApp, HOUR)], [true, 0], 'nothing is counted for good')
   })
 }

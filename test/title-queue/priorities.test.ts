@@ -2,7 +2,7 @@ import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
 import { brief, briefs, code, requestAll, Tasks, turn } from './support.js'
 
-const titleQueue = { format: 2, hold: '1m' } as const
+const titleQueue = { hold: '1m' } as const
 const users = async (queue) => (await queue.line('A')).map(({ userId }) => userId)
 
 eachBackend((t, backend) => {
@@ -29,7 +29,7 @@ eachBackend((t, backend) => {
 
   t.test('a priority never displaces a turn that is ready or preparing', async (t) => {
     const tasks = new Tasks()
-    const options = { format: 2, capacity: 2, prepare: tasks.prepare }
+    const options = { capacity: 2, prepare: tasks.prepare }
     const app = await backend.app(t, { closeTimeout: 0, titleQueue: options })
     await requestAll(app.titleQueue, 'u1', 'u2', 'u3')
     await tasks.next()

@@ -8,7 +8,7 @@ const unknown = code('UNKNOWN_TITLE')
 const titlesOf = async (queue) => (await queue.list()).titles.map(({ titleId }) => titleId)
 
 eachBackend((t, backend) => {
-  for (const [limit, options] of [['a units object', onlyPixel], ['titles', { titles: ['pixel'], format: 2 }]]) {
+  for (const [limit, options] of [['a units object', onlyPixel], ['titles', { titles: ['pixel'] }]]) {
     t.test(`under ${limit}, every method refuses a misspelt title`, async (t) => {
       const hold = (titleId) => ({ pixel: '1m' })[titleId]
       const { titleQueue: queue } = await backend.app(t, { titleQueue: { ...options, hold, history: '1h' } })

@@ -81,7 +81,7 @@ eachBackend((t, backend) => {
   })
 
   t.test('configure admits at once, evicts nobody, and wins over the options until null', async (t) => {
-    const [a, b] = await backend.apps(t, 2, { titleQueue: { format: 2 } })
+    const [a, b] = await backend.apps(t, 2)
     await requestAll(a.titleQueue, 'u1', 'u2', 'u3', 'u4')
     const waiting = granted(a.titleQueue, turn('u3'))
     await b.titleQueue.configure('A', { capacity: 3 })
@@ -89,7 +89,7 @@ eachBackend((t, backend) => {
     await b.titleQueue.configure('A', { capacity: 2 })
     await a.titleQueue.release(turn('u1'))
     t.same(await briefs(a.titleQueue, 'u2', 'u3', 'u4'), ['granted', 'granted', '#1'])
-    const later = await backend.app(t, { namespace: backend.namespace(a), titleQueue: { format: 2, capacity: 5 } })
+    const later = await backend.app(t, { namespace: backend.namespace(a), titleQueue: { capacity: 5 } })
     t.has(await later.titleQueue.request(turn('u5')), { position: 2 })
     await later.titleQueue.configure('A', null)
     await a.titleQueue.release(turn('u4'))

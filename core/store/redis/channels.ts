@@ -5,10 +5,7 @@ const EVERYONE = 'all'
 
 /** Names the channels on which scripts send wake-ups. Channels ignore the database number, so it is in their names. */
 export class Channels {
-  /**
-   * Whether each tag has channels of its own, in its slot. Instances of the first release do not listen on those, so
-   * this is only for a server that lets a script publish nowhere else.
-   */
+  /** Whether each tag has channels of its own, in its slot. Only a server that allows nothing else gets those. */
   perTag = false
   readonly #shared: string
   readonly #database: number

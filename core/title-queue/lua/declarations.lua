@@ -1,7 +1,7 @@
 -- Which instances have which of the stored options. memory/declarations.ts has the same.
 --
--- The record `options` has `instances`, with each one's set of options, and `roles`, with each option's `Role`. An
--- option that a release stored has no role until an instance declares it, and so nobody drops it.
+-- The record `options` has `instances`, with each one's set of options, and `roles`, with each option's `Role`. A
+-- stored option that no instance has declared has no role, and so nobody drops it.
 -- include ../../store/redis/lua/prelude.lua
 -- include ./notes.lua
 -- include ./step.lua
@@ -14,7 +14,6 @@ local function isClaimed(declared, option)
 end
 
 ops.declare = step(function(queue, instance, role, has, gone, drop)
-  if not queue.state.rules then return {} end
   local stored = call('HGET', queue.keys.records, 'options')
   local declared, own, answer = stored and cmsgpack.unpack(stored) or { instances = {}, roles = {} }, {}, {}
   for _, option in ipairs(has) do
@@ -28,7 +27,11 @@ ops.declare = step(function(queue, instance, role, has, gone, drop)
       declared.roles[option], queue.state.rules[option], queue.news.changed = nil, nil, true
     end
   end
-  if stored or has[1] then call('HSET', queue.keys.records, 'options', cmsgpack.pack(declared)) end
+  if next(declared.roles) then
+    call('HSET', queue.keys.records, 'options', cmsgpack.pack(declared))
+  elseif stored then
+    call('HDEL', queue.keys.records, 'options')
+  end
 
   for id in pairs(declared.instances) do
     if id ~= instance then answer.others = append(answer.others, id) end

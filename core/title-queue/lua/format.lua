@@ -18,9 +18,11 @@
 -- backlogs   title -> its `Backlog` (see backend.ts), which `state` sums up by depth
 -- events     see events.lua
 --
--- Format 2 only adds to format 1: fields at the end of a record, sections, and the keys `records` and `events`. So a
--- queue is migrated by rewriting its `state`, and each record when it next changes. That `state` has `rules`, and
--- starts with a mark that is no JSON, on which the scripts of format 1 fail before they have written anything.
+-- A queue pays only for what it uses. `state.plain` says that no title has a record and no turn a priority, which saves
+-- looking for either. A plain waiter has a short record, and no `i` entry.
+--
+-- A queue of format 1, as the releases before 2.0 stored it, is a plain one with fewer fields. `loadState` and `find`
+-- fill those in. So its `state` is migrated by the first operation, and each record when it next changes.
 --
 -- In all of these files, the argument `keys` has the keys under the names above, and `queue` has `keys`, the decoded
 -- `state` and a cache of `titles`. step.lua adds to `queue` what an operation collects while it runs.
@@ -28,14 +30,15 @@
 -- include ./stages.lua
 
 local END = '\255'
-local FORMAT_2 = 'format 2 '
--- How long the reason for a turn's end is kept, and in format 1 the state of a queue that has become empty.
+-- `state` starts with this, so that code which cannot read its encoding fails before it has written anything.
+local STATE_PREFIX = 'format 2 '
+-- How long the reason for a turn's end is kept, and the state of an empty queue that has nothing else to remember.
 local REMEMBER_MS = 600000
 
--- The sections of a title in `lines`, by the letters at which they start. Format 1 has only `h`, `r` and `w`.
+-- The sections of a title in `lines`, by the letters at which they start.
 --
 -- a  one entry, if the title has a record     h  holders, by the end of their hold
--- b  free units, by since when                r  ready and preparing turns, by serial;  s  those by admission
+-- b  free units, by since when                s  ready and preparing turns, by admission;  r  those of format 1, by serial
 -- c  cleanups that have given up              v  waiting turns with a priority above 0, by that
 -- d  other cleanups                           w  those with none;  x  those with one below 0
 local MARK, FREE_UNITS, STUCK_CLEANUPS, SEATS, ADMITTED, WAITERS, LAST = 'a', 'b', 'c', 'd', 'r', 'v', 'y'
@@ -53,26 +56,33 @@ end
 
 local function loadState(key)
   local stored = call('GET', key)
-  if stored then
-    return cjson.decode(string.sub(stored, 1, 1) == '{' and stored or string.sub(stored, #FORMAT_2 + 1))
+  if stored and string.sub(stored, 1, 1) ~= '{' then
+    local state = cjson.decode(string.sub(stored, #STATE_PREFIX + 1))
+    -- Version 1.1 stored its option `format` among the rules.
+    state.rules.format = nil
+    return state
   end
-  return {
+  local state = stored and cjson.decode(stored) or {
     version = '0', waiting = 0, seated = 0, ready = 0, started = {}, backlogs = {},
     taskMs = 0, concurrency = 1, failures = 0, graceFrom = 0
   }
+  state.rules, state.plain, state.dirty, state.cleanupMs, state.events, state.reorderings = {}, true, 0, 0, 0, 0
+  return state
 end
 
--- In format 1 a waiting turn stores only what it needs, since there can be very many.
-local function encode(state, turn)
+-- Whether the turn has only ever waited, and at the usual priority. There can be very many of these.
+local function isPlainWaiter(turn)
+  return turn.stage == WAITING and not (turn.order or turn.priority or turn.needsCleanup)
+end
+
+local function encode(turn)
   local record = turn.name .. turn.serial .. cmsgpack.pack(
     turn.stage, turn.hold, turn.stretch, turn.capacity, turn.idleTimeout, turn.needsTask, turn.requests)
-  if turn.stage == WAITING and not state.rules then return record end
-  record = record .. cmsgpack.pack(turn.order or 0, turn.attempt or 0, turn.died or false, turn.attempts or 0,
-    turn.pauseAfter or 0, turn.fence or 0, turn.since or 0, turn.deadline or 0)
-  if not state.rules then return record end
-  return record .. cmsgpack.pack(turn.priority or false, turn.admission or false, turn.unit or false,
-    turn.earlierAttempts or false, turn.holderIdleTimeout or false, turn.needsCleanup or false, turn.owner or false,
-    turn.reason or false)
+  if isPlainWaiter(turn) then return record end
+  return record .. cmsgpack.pack(turn.order or 0, turn.attempt or 0, turn.died or false, turn.attempts or 0,
+    turn.pauseAfter or 0, turn.fence or 0, turn.since or 0, turn.deadline or 0, turn.priority or false,
+    turn.admission or false, turn.unit or false, turn.earlierAttempts or false, turn.holderIdleTimeout or false,
+    turn.needsCleanup or false, turn.owner or false, turn.reason or false)
 end
 
 local function find(keys, title, who)
@@ -91,7 +101,6 @@ local function find(keys, title, who)
   if not order then return turn end
   turn.order, turn.attempt, turn.died, turn.attempts = order, attempt, died, attempts
   turn.pauseAfter, turn.fence, turn.since, turn.deadline = pauseAfter, fence, since, deadline
-  if priority == nil then return turn end
   turn.priority, turn.admission, turn.unit, turn.owner = priority or nil, admission or nil, unit or nil, owner or nil
   turn.earlierAttempts, turn.holderIdleTimeout = earlierAttempts or nil, holderIdleTimeout or nil
   turn.needsCleanup, turn.reason = needsCleanup or nil, reason or nil
@@ -145,7 +154,7 @@ local NO_SETTINGS = {}
 
 -- The title's record, which titles.lua describes.
 local function settingsOf(queue, title)
-  if not queue.state.rules then return NO_SETTINGS end
+  if queue.state.plain then return NO_SETTINGS end
   if not queue.titles[title] then
     local stored = call('HGET', queue.keys.records, 't' .. title)
     queue.titles[title] = stored and cmsgpack.unpack(stored) or {}

@@ -10,7 +10,7 @@ local TRIM_LIMIT = 500
 
 local function withHistory(body)
   return step(function(queue, ...)
-    if not (queue.state.rules and queue.state.rules.history) then return 'off' end
+    if not queue.state.rules.history then return 'off' end
     if not trimEvents(queue, TRIM_LIMIT) then return 'again' end
     return body(queue, ...)
   end)

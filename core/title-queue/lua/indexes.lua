@@ -44,12 +44,13 @@ end
 
 local function addTurn(queue, turn)
   local keys, stage = queue.keys, STAGES[turn.stage]
-  turn.record = encode(queue.state, turn)
+  turn.record = encode(turn)
+  if turn.priority then queue.state.plain = nil end
   call('ZADD', keys.turns, '0', turn.record)
   call('ZADD', keys.lines, '0', entryOf(turn))
   if stage.wantsSlot then call('ZADD', keys.ready, stage.isCleanup and turn.order - 2 ^ 53 or turn.order, turn.name) end
   if stage.lapses then call('ZADD', keys.deadlines, turn.deadline, turn.name) end
-  local idleMember = queue.state.rules and idleMemberOf(turn)
+  local idleMember = not isPlainWaiter(turn) and idleMemberOf(turn)
   if idleMember then call('HSET', keys.records, 'i' .. idleMember, turn.who) end
   countTurn(queue, turn, 1)
 end
@@ -60,7 +61,7 @@ local function removeTurn(queue, turn)
   call('ZREM', keys.lines, entryOf(turn))
   if stage.wantsSlot then call('ZREM', keys.ready, turn.name) end
   if stage.lapses then call('ZREM', keys.deadlines, turn.name) end
-  local idleMember = queue.state.rules and idleMemberOf(turn)
+  local idleMember = not isPlainWaiter(turn) and idleMemberOf(turn)
   if idleMember then call('HDEL', keys.records, 'i' .. idleMember) end
   countTurn(queue, turn, -1)
 end

@@ -78,7 +78,7 @@ ops.line = step(function(queue, title, offset, limit)
   local places = {}
   for i, entry in ipairs(call('ZRANGE', keys.lines, first, first + count - 1)) do
     local who, serial = readEntry(title, entry)
-    local priority = queue.state.rules and find(keys, title, who).priority
+    local priority = not queue.state.plain and find(keys, title, who).priority or nil
     places[i] = { who = who, priority = priority, requestedAt = math.floor(fromBytes(serial) / 1000) }
   end
   return places

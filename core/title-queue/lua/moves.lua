@@ -7,13 +7,11 @@
 -- include ./stages.lua
 -- include ./titles.lua
 
-local NO_RULES = {}
-
 local function grant(queue, turn, unit)
   stopIdleTime(queue.keys, turn)
   updateTurn(queue, turn, {
     stage = GRANTED, fence = tonumber(nextFence()), since = now, deadline = now + turn.hold, unit = unit,
-    holderIdleTimeout = (queue.state.rules or NO_RULES).holderIdleTimeout
+    holderIdleTimeout = queue.state.rules.holderIdleTimeout
   })
   restartIdleTime(queue.keys, turn)
   noteMove(queue, turn)
@@ -25,7 +23,7 @@ local function admit(queue, turn)
   local unit = takeUnit(queue, turn.title)
   if not turn.needsTask then return grant(queue, turn, unit) end
   local order = tonumber(nextFence())
-  updateTurn(queue, turn, { stage = READY, order = order, admission = queue.state.rules and order, unit = unit })
+  updateTurn(queue, turn, { stage = READY, order = order, admission = order, unit = unit })
   noteMove(queue, turn)
 end
 
@@ -64,7 +62,7 @@ end
 
 -- Whether its seat can pass on only once its task has really stopped.
 local function mustSettle(queue, task)
-  return (queue.state.rules or NO_RULES).cleanup or task.unit ~= nil
+  return queue.state.rules.cleanup or task.unit ~= nil
 end
 
 -- Passes the seat of a turn that has left it to a cleanup, if it was used and must be cleaned, or must wait for its
@@ -73,7 +71,7 @@ end
 local function vacate(queue, turn, reason, taskRunsOn)
   local attempts = (turn.attempt or 0) - (turn.earlierAttempts or 0)
   local used = turn.stage == GRANTED or attempts > 0
-  local stays = taskRunsOn and mustSettle(queue, turn) or (queue.state.rules or NO_RULES).cleanup
+  local stays = taskRunsOn and mustSettle(queue, turn) or queue.state.rules.cleanup
   if not used or not stays then return giveBackUnit(queue, turn) end
   local who, order = '\t' .. digits(turn.fence), tonumber(nextFence())
   local name, data = nameOf(turn.title, who), call('HGET', queue.keys.data, turn.name)
@@ -122,7 +120,7 @@ local function remember(queue, name, word, ms)
   end
   call('HSET', keys.reasons, name, word .. ' ' .. digits(now + ms))
   call('ZADD', keys.endings, now + ms, name)
-  if queue.state.rules and call('PTTL', keys.endings) > ms then return end
+  if queue.state.rules.cooldown and call('PTTL', keys.endings) > ms then return end
   call('PEXPIRE', keys.reasons, ms)
   call('PEXPIRE', keys.endings, ms)
 end
@@ -143,7 +141,7 @@ local function endTurn(queue, turn, reason, settled)
   call('HDEL', keys.data, turn.name)
   remember(queue, turn.name, reason, REMEMBER_MS)
   -- A hold is cancelled only if its user was told that the request had failed.
-  local cooldown = turn.stage == GRANTED and reason ~= 'cancelled' and (queue.state.rules or NO_RULES).cooldown
+  local cooldown = turn.stage == GRANTED and reason ~= 'cancelled' and queue.state.rules.cooldown
   if cooldown then remember(queue, cooldownName(turn.title, turn.who), 'cooldown', cooldown) end
   advance(queue, turn.title)
 end

@@ -28,7 +28,7 @@ end
 
 local function noteChange(queue, type, turn, reason)
   queue.news.changed = true
-  local hasHistory = queue.state.rules and queue.state.rules.history
+  local hasHistory = queue.state.rules.history
   if not queue.changes and not hasHistory then return end
   local held = turn.stage == GRANTED
   local change = {

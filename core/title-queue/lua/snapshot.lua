@@ -23,8 +23,8 @@ end
 
 local function paceOf(state)
   local pace = {
-    taskMs = state.taskMs, cleanupMs = state.rules and state.rules.cleanup and state.cleanupMs or nil,
-    concurrency = state.concurrency, ready = state.ready + (state.dirty or 0), seated = state.seated,
+    taskMs = state.taskMs, cleanupMs = state.rules.cleanup and state.cleanupMs or nil,
+    concurrency = state.concurrency, ready = state.ready + state.dirty, seated = state.seated,
     started = state.started[1] and state.started, backlogs = next(state.backlogs) and {}
   }
   for _, backlog in pairs(state.backlogs) do table.insert(pace.backlogs, backlog) end
@@ -53,7 +53,7 @@ local function titleStateOf(queue, title)
     shown.seated = countEntries(keys, title, SEATS, WAITERS)
     shown.admitted = countEntries(keys, title, ADMITTED, WAITERS)
   end
-  if state.rules or state.taskMs + state.ready > 0 or state.started[1] or next(state.backlogs) then
+  if state.rules.cleanup or state.taskMs + state.ready + state.dirty > 0 or state.started[1] or next(state.backlogs) then
     shown.pace = paceOf(state)
   end
   return shown

@@ -17,11 +17,11 @@ local function dueIn(key)
   return ipairs(call('ZRANGEBYSCORE', key, '-inf', now, 'LIMIT', 0, SWEEP_LIMIT))
 end
 
--- Gives the turn that a member of `idle` stands for. One that was last written in format 1 is found by its serial.
+-- Gives the turn that a member of `idle` stands for. One that has no `i` entry is found by its serial.
 local function findIdle(queue, member)
   local keys = queue.keys
   local title, serial = string.match(member, '^([^\255]+)\255(.*)')
-  local who = queue.state.rules and call('HGET', keys.records, 'i' .. member)
+  local who = call('HGET', keys.records, 'i' .. member)
   if who then return find(keys, title, who) end
   for _, section in ipairs({ 'w', 'r' }) do
     local entry = firstEntries(keys, title, section .. serial, section .. serial .. END, '1')[1]
@@ -31,7 +31,7 @@ end
 
 -- Whether cleanups wait for a task that has been turned off since.
 local function hasNeedlessCleanups(state)
-  return state.rules and not state.rules.cleanup and state.dirty > 0
+  return state.dirty > 0 and not state.rules.cleanup
 end
 
 local function advanceStalled(queue)
@@ -76,15 +76,18 @@ local function nextDue(keys, state)
   return idle and deadline and math.min(idle, deadline) or idle or deadline
 end
 
+local function mustLast(keys, state)
+  if state.waiting + state.seated > 0 or state.paused or next(state.rules) then return true end
+  return call('EXISTS', keys.records) == 1
+end
+
+-- A queue with nothing to remember expires. One that has never been used is not stored at all.
 local function saveState(keys, state, changed)
   state.due, state.seenAt = nextDue(keys, state), now
-  if state.rules then
-    call('SET', keys.state, FORMAT_2 .. cjson.encode(state))
-  elseif state.paused or state.waiting + state.seated > 0 then
-    call('SET', keys.state, cjson.encode(state))
-  elseif changed then
-    call('SET', keys.state, cjson.encode(state), 'PX', REMEMBER_MS)
-  end
+  if mustLast(keys, state) then return call('SET', keys.state, STATE_PREFIX .. cjson.encode(state)) end
+  if state.plain and not changed then return end
+  state.plain = true
+  call('SET', keys.state, STATE_PREFIX .. cjson.encode(state), 'PX', REMEMBER_MS)
 end
 
 -- After a time when no instance was serving, there is a grace of one idle timeout in which nobody is dropped as idle.
@@ -109,10 +112,6 @@ end
 -- `given` is JSON of the sender's `Rules`, in backend.ts. Unless they `replace`, they only fill in what is missing.
 local function applyRules(queue, given, replace)
   local state, rules = queue.state, cjson.decode(given)
-  if not state.rules then
-    if not rules.format then return end
-    state.rules, state.dirty, state.cleanupMs, state.events, state.reorderings = {}, 0, 0, 0, 0
-  end
   for name, value in pairs(rules) do
     if replace or state.rules[name] == nil then state.rules[name] = value end
   end
@@ -120,8 +119,7 @@ local function applyRules(queue, given, replace)
 end
 
 -- Makes an operation of `body`, which gets the queue and its own arguments. It gives the result, or a function that
--- gives the result once the queue has its new version. Released instances read the news, so its fields keep their
--- names.
+-- gives the result once the queue has its new version.
 --
 -- keys       the queue's, in the order of format.lua
 -- arguments  the topic; 'boot', 'outage' or 'overload' if the sender is just back from one, else false;
@@ -152,7 +150,7 @@ local function step(body)
     news.dueIn = state.due and math.max(0, state.due - now)
     news.waiting = state.waiting
     news.startable = state.ready > 0 and not state.paused
-    news.cleanable = state.rules and state.dirty > 0 and not state.paused or nil
+    news.cleanable = state.dirty > 0 and not state.paused or nil
     if news.changed or news.grace or (news.reminds and (news.startable or news.cleanable)) then publish(topic, news) end
     return {
       news = news, changes = changes and changes[1] and changes or nil, replacedRules = rules and rules[2] or nil,

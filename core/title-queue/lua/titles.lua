@@ -1,4 +1,4 @@
--- What format 2 stores of a title and its units. memory/titles.ts has the same.
+-- What is stored of a title and its units. memory/titles.ts has the same.
 --
 -- a title  `listed`: 'on' if the options give it units, or 'off' once they have taken them away; `configured`, if
 --          `configure` does; `capacity`, by `configure`; `paused`: the reason, or ''; `inService`, `withUnits`:
@@ -18,6 +18,7 @@ local function setFields(record, fields)
 end
 
 local function updateTitle(queue, title, fields)
+  queue.state.plain = nil
   local keys, settings = queue.keys, settingsOf(queue, title)
   setFields(settings, fields)
   if next(settings) then

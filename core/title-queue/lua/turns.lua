@@ -23,7 +23,7 @@ end
 local function countTurnsOf(queue, user)
   local turns, withId = queue.keys.turns, ' ' .. #user .. ':' .. user
   return call('ZLEXCOUNT', turns, '[' .. user .. END, '(' .. user .. END .. END)
-    + (queue.state.rules and call('ZLEXCOUNT', turns, '[' .. withId, '(' .. withId .. END) or 0)
+    + call('ZLEXCOUNT', turns, '[' .. withId, '(' .. withId .. END)
 end
 
 -- `allowed` is `Limits.title`.
@@ -34,7 +34,7 @@ end
 
 local function refusalOf(queue, title, who, maxWaiters, maxPerUser)
   if isFull() then return { refused = 'no-room' } end
-  if queue.state.rules and queue.state.rules.cooldown then
+  if queue.state.rules.cooldown then
     local _, ends = recall(queue.keys, cooldownName(title, who))
     if ends then return { refused = 'cooldown', retryAfterMs = ends - now } end
   end
@@ -44,12 +44,12 @@ end
 
 -- A newcomer at the end of a line moves nobody.
 local function enqueue(queue, turn, data)
-  local keys, rules = queue.keys, queue.state.rules
+  local keys, state = queue.keys, queue.state
   turn.name, turn.serial = nameOf(turn.title, turn.who), toBytes(tonumber(nextFence()))
-  turn.needsCleanup = rules and rules.cleanup or nil
+  turn.needsCleanup = state.rules.cleanup or nil
   if data ~= '' then call('HSET', keys.data, turn.name, data) end
   addTurn(queue, turn)
-  if rules and call('ZLEXCOUNT', keys.lines, '(' .. entryOf(turn), '(' .. turn.title .. END .. LAST) > 0 then
+  if not state.plain and call('ZLEXCOUNT', keys.lines, '(' .. entryOf(turn), '(' .. turn.title .. END .. LAST) > 0 then
     noteMove(queue, turn)
   end
   noteChange(queue, 'queued', turn)

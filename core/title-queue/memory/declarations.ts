@@ -4,7 +4,6 @@ import type { Step } from './step.js'
 
 export function declare ({ state, news }: Step, { instance, role, has, gone = [], drop = [] }: Declaration): Declared {
   const { rules, instances, roles } = state
-  if (rules === undefined) return {}
   const isClaimed = (option: StoredOption): boolean => [...instances.values()].some((own) => own.includes(option))
   for (const option of has) if (roles.get(option) !== 'app') roles.set(option, role)
   if (has.length > 0) instances.set(instance, has)

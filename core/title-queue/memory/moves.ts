@@ -39,7 +39,7 @@ function mayKeepSeat ({ titles }: MemoryState, { titleId, unit: name }: Turn): b
 
 export function grant (step: Step, turn: Turn): void {
   const { state, namespace, now } = step
-  const idleTimeout = state.rules?.holderIdleTimeout || 0
+  const idleTimeout = state.rules.holderIdleTimeout || 0
   const deadline = now + turn.hold
   state.update(turn, { stage: 'granted', fence: namespace.nextFence(), since: now, deadline, idleTimeout })
   restartIdleTime(step, turn)
@@ -85,7 +85,7 @@ function giveBackUnit (step: Step, seat: Turn): void {
 
 /** Whether its seat can pass on only once its task has really stopped. */
 export function mustSettle ({ state }: Step, task: Turn): boolean {
-  return state.rules?.cleanup === true || task.unit !== undefined
+  return state.rules.cleanup === true || task.unit !== undefined
 }
 
 /**
@@ -95,7 +95,7 @@ export function mustSettle ({ state }: Step, task: Turn): boolean {
 function vacate (step: Step, turn: Turn, reason: TurnEndReason, taskRunsOn = false): void {
   const attempts = turn.attempt - turn.earlierAttempts
   const used = turn.stage === 'granted' || attempts > 0
-  const stays = taskRunsOn ? mustSettle(step, turn) : step.state.rules?.cleanup
+  const stays = taskRunsOn ? mustSettle(step, turn) : step.state.rules.cleanup
   if (!used || !stays) return giveBackUnit(step, turn)
   const serial = step.namespace.nextFence()
   step.state.add({
@@ -142,7 +142,7 @@ export function endTurn (step: Step, turn: Turn, reason: TurnEndReason, settled 
   step.noteMove(turn)
   vacate(step, turn, reason, stage === 'preparing' && !settled)
   state.reasons.set(keyOf(titleId, who), { reason, endedAt: now }, now + REMEMBER_MS)
-  const cooldown = stage === 'granted' && state.rules?.cooldown
+  const cooldown = stage === 'granted' && state.rules.cooldown
   if (cooldown) state.cooldowns.set(keyOf(titleId, ownerOf(who).userId), true, now + cooldown)
   advance(step, titleId)
 }

@@ -23,14 +23,14 @@ function seatOf (state: MemoryState, turn: Turn): Seat {
 function paceOf ({ rules, taskMs, cleanupMs, concurrency, ready, seated, running, backlogs }: MemoryState): Pace {
   const started = Array.from(running, (turn) => toEpoch(turn.since)).sort((a, b) => a - b)
   const pace = { taskMs, concurrency, ready: ready.size, seated, started, backlogs: [...backlogs.values()] }
-  return rules?.cleanup ? { ...pace, cleanupMs } : pace
+  return rules.cleanup ? { ...pace, cleanupMs } : pace
 }
 
 export function titleStateOf (state: MemoryState, titleId: string, now: number): TitleState {
   const line = state.lineOf(titleId)
   const { seated } = line
   const shown: TitleState = {
-    now: toEpoch(now), version: String(state.version), reorderings: state.rules && state.reorderings,
+    now: toEpoch(now), version: String(state.version), reorderings: state.reorderings,
     capacity: state.titles.capacityOf(titleId), seated, admitted: line.admitted.size
   }
   for (let i = 0; i < Math.min(seated, SEATS_SHOWN + 1); i++) {
@@ -38,7 +38,7 @@ export function titleStateOf (state: MemoryState, titleId: string, now: number):
     if (turn !== undefined) (shown.seats ??= []).push(seatOf(state, turn))
   }
   const hasTasks = state.taskMs + state.ready.size + state.running.size + state.backlogs.size > 0
-  if (hasTasks || state.rules !== undefined) shown.pace = paceOf(state)
+  if (hasTasks || state.rules.cleanup) shown.pace = paceOf(state)
   return shown
 }
 
@@ -105,6 +105,6 @@ export function summaryOf (state: MemoryState, titleId: string, now: number): Li
     paused: state.titles.settingsOf(titleId).paused,
     capacity: state.titles.capacityOf(titleId),
     standing: state.standingOf(titleId),
-    units: state.rules && unitsOf(state, titleId, seats)
+    units: unitsOf(state, titleId, seats)
   }
 }

@@ -108,8 +108,7 @@ export class MemoryState implements Table {
   readonly running = new Set<Turn>()
   /** The titles' backlogs, summed up by depth. */
   readonly backlogs = new Map<number, Backlog>()
-  /** Set in format 2. */
-  rules: Rules | undefined
+  readonly rules: Rules = {}
   /** The stored options that each instance has declared, and whose each option is. */
   readonly instances = new Map<string, StoredOption[]>()
   readonly roles = new Map<StoredOption, Role>()
@@ -149,6 +148,12 @@ export class MemoryState implements Table {
 
   get seated (): number {
     return this.ready.size + this.deadlines.size
+  }
+
+  /** Whether it has turns, a pause or settings to remember. */
+  get mustLast (): boolean {
+    const hasRules = this.roles.size > 0 || Object.values(this.rules).some((rule) => rule !== undefined)
+    return this.waiting + this.seated > 0 || this.paused || hasRules || [...this.titles.ids()].length > 0
   }
 
   /** Whether the title has a turn or a setting. */

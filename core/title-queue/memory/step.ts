@@ -45,7 +45,7 @@ export class Step {
     const change: Change = { type, who, titleId, data, at: this.now, since, ...details }
     if (unit !== undefined) change.unit = unit
     if (held) change.fence = String(turn.fence)
-    if (this.state.rules?.history) this.state.events.add(change)
+    if (this.state.rules.history) this.state.events.add(change)
     this.changes.push(change)
   }
 }

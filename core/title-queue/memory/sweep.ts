@@ -5,7 +5,7 @@ import { type Step, SWEEP_LIMIT } from './step.js'
 
 /** Whether cleanups wait for a task that has been turned off since. */
 function hasNeedlessCleanups ({ dirty, rules }: MemoryState): boolean {
-  return dirty > 0 && !rules?.cleanup
+  return dirty > 0 && !rules.cleanup
 }
 
 export function advanceStalled (step: Step): void {

@@ -44,7 +44,7 @@ const UNIT_BYTES = 300
 const blankTitle = (): Title => ({ inService: 0, withUnits: 0, free: new Ranking((a, b) => a.freeSince - b.freeSince) })
 const NO_SETTINGS = blankTitle()
 
-/** What format 2 keeps of a queue's titles and units, as lua/titles.lua does. */
+/** What is kept of a queue's titles and units, as lua/titles.lua does. */
 export class Titles {
   readonly #titles: CountedMap<Title>
   readonly #units: CountedMap<Unit>

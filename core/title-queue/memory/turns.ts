@@ -36,7 +36,7 @@ function takesTurns ({ state }: Step, titleId: string, { title: allowed, units }
 
 function refusalOf ({ state, now }: Step, { titleId, who }: TurnName, limits: Limits): Refusal | undefined {
   const { userId } = ownerOf(who)
-  const retryAfterMs = state.rules?.cooldown ? state.cooldowns.expiryOf(keyOf(titleId, userId)) - now : 0
+  const retryAfterMs = state.rules.cooldown ? state.cooldowns.expiryOf(keyOf(titleId, userId)) - now : 0
   if (retryAfterMs > 0) return { refused: 'cooldown', retryAfterMs }
   const turns = state.turnsPerUser.get(userId) ?? 0
   if (limits.maxPerUser > 0 && turns >= limits.maxPerUser) return { refused: 'too-many' }
@@ -49,7 +49,7 @@ function enqueue (step: Step, { titleId, who }: TurnName, settings: TurnSettings
   // For the serial, a fence is only a number that rises.
   const turn: Turn = {
     titleId: ownCopy(titleId), who: ownCopy(who), ...settings, data: ownCopy(settings.data),
-    serial: namespace.nextFence(), requestedAt: now, needsCleanup: state.rules?.cleanup === true,
+    serial: namespace.nextFence(), requestedAt: now, needsCleanup: state.rules.cleanup === true,
     stage: 'waiting', unit: undefined, idleAt: Infinity, order: 0, admission: 0,
     attempt: 0, earlierAttempts: 0, attempts: 0, pauseAfter: 0, died: false, fence: 0, since: 0, deadline: 0
   }

@@ -23,8 +23,7 @@ const SCREENS = {
 /** The routes of one queue have one role, and its page carries what there is to know of the queue. */
 async function readSession () {
   if (isConsole) return get('api/session')
-  const { format, history } = document.body.dataset
-  const queues = [{ name: '', format: Number(format), history: history === 'true' }]
+  const queues = [{ name: '', history: document.body.dataset.history === 'true' }]
   return { screens: [], actions: ['titles:kick', 'titles:pause', 'titles:configure'], queues }
 }
 

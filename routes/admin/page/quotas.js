@@ -16,7 +16,7 @@ const resetting = (key) => ({
   }
 })
 
-/** A bucket may hold more or less than its limit, and a window that version 1 opened may not have stored its own. */
+/** A bucket may hold more or less than its limit, and a window may have been stored without one. */
 function Limit ({ limit: { name, algorithm, used, limit, resetAt }, now, readAt }) {
   const isBucket = algorithm === 'bucket'
   const tone = limit === null || isBucket ? '' : used >= limit ? 'bad' : used >= 0.8 * limit ? 'busy' : ''

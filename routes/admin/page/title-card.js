@@ -102,12 +102,11 @@ export function TitleCard ({ queue, title, readAt, linePage, onTurnLine }) {
       <${Pager} label="Pages of the line" page=${linePage} size=${ROWS_PER_PAGE} total=${waiting}
         onTurn=${onTurnLine} />
       ${units && html`<${Units} queue=${queue} units=${units} />`}
-      ${queue.format === 2 && html`
-        <div class="actions foot">
-          <${PauseButton} queue=${queue} target=${{ titleId }} paused=${paused} name=${titleId} />
-          <${Action} action="titles:configure" label="Configure ${titleId}" question=${() => configuring(queue, title)}>
-            Configure
-          <//>
-        </div>`}
+      <div class="actions foot">
+        <${PauseButton} queue=${queue} target=${{ titleId }} paused=${paused} name=${titleId} />
+        <${Action} action="titles:configure" label="Configure ${titleId}" question=${() => configuring(queue, title)}>
+          Configure
+        <//>
+      </div>
     </section>`
 }

@@ -1,4 +1,4 @@
-// What an operator can do to a queue. `queue` has the `path` of its routes and its `format`.
+// What an operator can do to a queue. `queue` has the `path` of its routes.
 import { Field } from './dialog.js'
 import { html, Id } from './parts.js'
 import { post } from './server.js'
@@ -21,14 +21,13 @@ export const PAUSE_EFFECT = 'No new task starts, and nobody new gets a title. Ho
 const nameOf = ({ titleId, unit }) => unit ?? titleId ?? 'the whole queue'
 
 /** `target` has a `unit`, a `titleId` or neither. */
-export const pausing = ({ path, format }, target) => ({
+export const pausing = ({ path }, target) => ({
   title: html`Pause <${Id}>${nameOf(target)}<//>?`,
   effect: (target.unit ?? target.titleId) === undefined
     ? PAUSE_EFFECT
     : 'Nobody new gets it until it is resumed. Its holders stay, a task that is running still ends in its grant, and '
       + 'the rest of the queue goes on.',
-  fields: format === 2
-    && html`<${Field} name="reason" label="Reason" hint="Other operators see it." maxlength="500" />`,
+  fields: html`<${Field} name="reason" label="Reason" hint="Other operators see it." maxlength="500" />`,
   verb: 'Pause',
   async run ({ reason }) {
     await post(`${path}pause`, { ...target, reason })

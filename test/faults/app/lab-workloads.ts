@@ -15,7 +15,7 @@ const unlessGone = (error: Error): unknown => /^There is no unit/.test(error.mes
 
 type Parts = Pick<Context, 'app' | 'ttl' | 'random' | 'record'>
 
-/** A queue of format 2 with every option, whose tasks and consumers fail now and then. */
+/** A queue with every option, whose tasks and consumers fail now and then. */
 export class Lab {
   readonly #parts: Parts
   readonly #queue: TitleQueue

@@ -9,8 +9,11 @@ export const TITLES = ['A', 'Ah']
 const USERS = ['u', 'u1', 'u12', 'ü', 'üw']
 const UNITS = ['p', 'p1', 'é', 'A']
 
-export const whosOf = (format: 1 | 2): string[] =>
-  format === 1 ? USERS : [...USERS, toWho('u', '1'), toWho('u', '12'), toWho('u1', '2')]
+/** A plain queue has no rules, units, priorities or turn IDs, and so takes the shortcuts for that on Redis. */
+export type Kind = 'plain' | 'lab'
+
+export const whosOf = (kind: Kind): string[] =>
+  kind === 'plain' ? USERS : [...USERS, toWho('u', '1'), toWho('u', '12'), toWho('u1', '2')]
 
 const titleId = fc.constantFrom(...TITLES)
 const duration = fc.constantFrom(15, 15, 40, 100, HOUR, HOUR)
@@ -24,9 +27,9 @@ const listOrOff = fc.oneof({ weight: 5, arbitrary: unitList }, { weight: 1, arbi
 const calls = (weight: number, types: string | string[], fields = {}) =>
   ({ weight, arbitrary: fc.record({ type: fc.constantFrom(...[types].flat()), ...fields }) })
 
-function callsOf (format: 1 | 2) {
-  const rich = <Value>(arbitrary: fc.Arbitrary<Value>, plain: Value) => format === 2 ? arbitrary : fc.constant(plain)
-  const whos = whosOf(format)
+function callsOf (kind: Kind) {
+  const rich = <Value>(arbitrary: fc.Arbitrary<Value>, plain: Value) => kind === 'lab' ? arbitrary : fc.constant(plain)
+  const whos = whosOf(kind)
   const name = fc.record({ titleId, who: fc.constantFrom(...whos) })
   const mostly = rich(fc.constantFrom(true, true, true, false), true)
   const common = [
@@ -52,11 +55,11 @@ function callsOf (format: 1 | 2) {
     calls(4, ['release', 'kick', 'release the first grant', 'release the last grant'], { name }),
     calls(2, 'extend', { name, by: maybe(duration) }),
     calls(2, ['pause', 'resume', 'resume', 'tick'], { reason: rich(fc.constantFrom('', 'é'), '') }),
-    calls(3 + 3 * format, 'start', {
+    calls(kind === 'plain' ? 6 : 9, 'start', {
       ttl: duration, attempts: fc.integer({ min: 1, max: 2 }), pauseAfter: fc.nat(2), prepares: mostly, cleans: mostly
     }),
     calls(2, 'prolong', { pick: fc.nat(1), ttl: duration }),
-    calls(4 * format, 'finish', {
+    calls(kind === 'plain' ? 4 : 8, 'finish', {
       pick: fc.nat(1),
       outcome: fc.constantFrom('done', 'done', 'done', 'failed', 'failed', 'lost', 'unstarted'),
       runsOn: fc.constantFrom(false, false, false, true)
@@ -66,7 +69,7 @@ function callsOf (format: 1 | 2) {
     calls(2, ['line', 'summary'], { titleId }),
     calls(2, 'sleep', { ms: fc.integer({ min: 5, max: 25 }) })
   ]
-  if (format === 1) return fc.oneof(...common)
+  if (kind === 'plain') return fc.oneof(...common)
   return fc.oneof(
     ...common,
     calls(4, ['pause', 'resume', 'resume', 'resume'], {
@@ -93,7 +96,6 @@ function callsOf (format: 1 | 2) {
 }
 
 const rules: fc.Arbitrary<Rules> = fc.record({
-  format: fc.constant(2),
   cleanup: fc.constantFrom(true, true, false),
   holderIdleTimeout: fc.constantFrom(false, 25, HOUR),
   cooldown: fc.constantFrom(false, false, 30, HOUR),
@@ -101,10 +103,11 @@ const rules: fc.Arbitrary<Rules> = fc.record({
   maxHistory: fc.constantFrom(1, 6, 1000)
 })
 
-/** A queue's rules, and the calls on it. In format 2, most begin with units. */
-export function sequencesOf (format: 1 | 2) {
-  const sequence = fc.array(callsOf(format), { minLength: 20 * format, maxLength: 40 + 40 * format, size: 'max' })
-  if (format === 1) return fc.record({ rules: fc.constant(undefined), calls: sequence })
+/** A queue's rules, and the calls on it. Most labs begin with units. */
+export function sequencesOf (kind: Kind) {
+  const [minLength, maxLength] = kind === 'plain' ? [20, 80] : [40, 120]
+  const sequence = fc.array(callsOf(kind), { minLength, maxLength, size: 'max' })
+  if (kind === 'plain') return fc.record({ rules: fc.constant(undefined), calls: sequence })
   const units = [['A', '["p","p1"]'], ['Ah', '["é"]']].map(([titleId, list]) => ({ type: 'setUnits', titleId, list }))
   const start = fc.constantFrom([], units.slice(0, 1), units, units)
   // Long lines that move by releases show the order best, and chance alone makes few of them.

@@ -27,7 +27,6 @@ function isBlocked ({ paused, cleanups = 0, units = [], holders = [], preparing 
 /** One sequence of calls on a fresh queue of one backend. */
 export class Play {
   readonly #queue: QueueBackend
-  readonly #format: 1 | 2
   readonly #audit: Audit
   readonly #changes: Change[] = []
   readonly #news: News[] = []
@@ -40,7 +39,6 @@ export class Play {
   #mayBePaused = false
 
   constructor (backends: Backends, rules: Rules | undefined) {
-    this.#format = rules?.format ?? 1
     this.#audit = new Audit(rules)
     this.#queue = backends.titleQueue(crypto.randomUUID(), {
       onNews: (news) => void this.#news.push(news),
@@ -70,7 +68,7 @@ export class Play {
 
   async end (): Promise<void> {
     for (const titleId of TITLES) {
-      for (const who of whosOf(this.#format)) await this.#queue.release({ titleId, who }, {})
+      for (const who of whosOf('lab')) await this.#queue.release({ titleId, who }, {})
     }
   }
 
