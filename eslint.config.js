@@ -11,16 +11,16 @@ const LAYERS = [['common'], ['runtime'], ['store'], ['lease'], FEATURES]
 
 const FASTIFY = { regex: '^(fastify|fastify-plugin|@fastify/(?!error$).*)$', message: 'core/ has no Fastify in it.' }
 const HTTP = { regex: '^(node:)?http[2s]?$', message: 'core/ knows nothing of HTTP.' }
-const BACKEND = { regex: '/(memory|redis)(-store)?\\.js$', message: 'Only core/backends.ts chooses a backend.' }
+const BACKEND = { regex: '/(memory|redis)(-store|-queue)?\\.js$', message: 'Only core/backends.ts chooses a backend.' }
 
 const notFrom = (names, message) => ({ regex: `^(\\.\\.?/)+(core/)?(${names.join('|')})(/|\\.js$)`, message })
 const upwards = (...names) => notFrom(names, 'Imports run routes → plugins → features → store → runtime → common.')
 const forbid = (files, ...patterns) => ({ files, rules: { 'no-restricted-imports': ['error', { patterns }] } })
 
-/** The title queue runs its tasks under locks and a quota's line is one, so they may use that feature's helper. */
+/** The title queue runs its tasks under locks and a quota's line is one, so they may use that feature. */
 function otherFeatures (name) {
   const others = FEATURES.filter((other) => other !== name)
-  const helper = ['title-queue', 'quotas'].includes(name) ? '(?!locks/(locks|types|backend)\\.js$)' : ''
+  const helper = ['title-queue', 'quotas'].includes(name) ? '(?!locks/(locks|types|backend|redis)\\.js$)' : ''
   return { regex: `^(\\.\\./)+${helper}(${others.join('|')})/`, message: 'A feature uses only the helper of another.' }
 }
 
@@ -32,12 +32,12 @@ const importRules = [
     HTTP,
     upwards('plugins', 'routes', 'backends', 'index', ...LAYERS.slice(level + 1).flat()),
     ...names === FEATURES ? [otherFeatures(name)] : [],
-    ...names === FEATURES && name !== 'redlock' ? [{ ...BACKEND, regex: '^\\./(memory|redis)\\.js$' }] : []
+    ...names === FEATURES && name !== 'redlock' ? [{ ...BACKEND, regex: '^\\./(memory|redis)\\.js$|-queue\\.js$' }] : []
   ))),
   forbid(['plugins/**/*.ts'], upwards('routes'), { ...BACKEND, regex: `core/.*${BACKEND.regex}` }),
   forbid(
     ['routes/**/*.ts'],
-    notFrom(['titles', 'admin'], 'What titles/ and admin/ share belongs in routes/, which imports from neither.'),
+    notFrom(['titles', 'admin'], 'What titles/ and admin/ share belongs in shared/, which imports from neither.'),
     { ...BACKEND, regex: `core/.*${BACKEND.regex}` }
   )
 ]

@@ -9,9 +9,9 @@ import type { TitleQueueOptions } from './core/title-queue/types.js'
 import { dedupePlugin } from './plugins/dedupe/index.js'
 import { pluginChecks as dedupeChecks } from './plugins/dedupe/options.js'
 import type { DedupeOptions } from './plugins/dedupe/types.js'
-import { lockPlugin } from './plugins/locks.js'
+import { lockPlugin } from './plugins/locks/index.js'
 import { knownOptions, type Misplaced, misplacedAll } from './plugins/options.js'
-import { quotaPlugin } from './plugins/quotas.js'
+import { quotaPlugin } from './plugins/quotas/index.js'
 import { misplacedInStore, storePlugin } from './plugins/store.js'
 import { titleQueuePlugin } from './plugins/title-queue.js'
 
@@ -73,16 +73,16 @@ export { storePlugin } from './plugins/store.js'
 
 export type { Lease, LeaseMap, LeaseOptions, LeaseSet } from './core/lease/types.js'
 export type { Leadership, LockHolder, LockOptions, LockPluginOptions, LockState } from './core/locks/types.js'
-export { lockPlugin, type Locks } from './plugins/locks.js'
+export { lockPlugin, type Locks } from './plugins/locks/index.js'
 
 export type { RedlockOptions } from './core/redlock/types.js'
-export { type Redlock, redlockPlugin } from './plugins/redlock.js'
+export { type Redlock, redlockPlugin } from './plugins/locks/redlock.js'
 
 export type {
   QuotaLimit, QuotaOptions, QuotaResult, QuotaState, QuotaTakeOptions, QuotaUsage
 } from './core/quotas/types.js'
-export type { QuotaGuardOptions, QuotaLimitsGuardOptions } from './plugins/quota-guard-options.js'
-export { quotaPlugin, type Quotas } from './plugins/quotas.js'
+export type { QuotaGuardOptions, QuotaLimitsGuardOptions } from './plugins/quotas/options.js'
+export { quotaPlugin, type Quotas } from './plugins/quotas/index.js'
 
 export type {
   DedupeEntry, DedupeForgetOptions, DedupeListOptions, DedupeResolution, DedupeRunOptions, DedupeState, DedupeWork
@@ -96,11 +96,11 @@ export {
   AdminChangeResponseSchema, AdminForgetBodySchema, AdminInstancesResponseSchema, AdminLocksQuerySchema,
   AdminLocksResponseSchema, AdminQuotasQuerySchema, AdminQuotasResponseSchema, AdminRequestsQuerySchema,
   AdminRequestsResponseSchema, AdminResetBodySchema, AdminResolveBodySchema, AdminRevokeBodySchema
-} from './routes/admin/console-schemas.js'
+} from './routes/admin/api/console-schemas.js'
 export type { AdminRoutesOptions, TitleAdminRoutesOptions } from './routes/admin/options.js'
-export * from './routes/admin/schemas.js'
+export * from './routes/admin/api/schemas.js'
 export { titleAdminRoutes } from './routes/admin/title-admin-routes.js'
-export { ErrorResponseSchema } from './routes/refusals.js'
+export { ErrorResponseSchema } from './routes/shared/refusals.js'
 export type { TitleRoutesOptions } from './routes/titles/options.js'
 export * from './routes/titles/schemas.js'
 export { titleRoutes } from './routes/titles/title-routes.js'

@@ -10,12 +10,12 @@ import type { QuotaBackends } from './quotas/meter.js'
 import { RedisQuotas } from './quotas/redis.js'
 import { StoreInMemory } from './store/memory/memory-store.js'
 import type { StoreSettings } from './store/options.js'
-import type { Connection } from './store/redis/connection.js'
+import type { Connection } from './store/redis/connection/connection.js'
 import { StoreOnRedis } from './store/redis/redis-store.js'
 import type { Store } from './store/store.js'
 import type { Observer, QueueBackend } from './title-queue/backend.js'
-import { MemoryQueue } from './title-queue/memory.js'
-import { RedisQueue } from './title-queue/redis.js'
+import { MemoryQueue } from './title-queue/memory/memory-queue.js'
+import { RedisQueue } from './title-queue/redis/redis-queue.js'
 
 // The only file that knows both kinds of store. A third kind adds its backends here, and changes no helper.
 

@@ -21,7 +21,7 @@ export function watchForTelemetry (app: FastifyInstance): void {
   app.addHook('onReady', async () => detectTelemetry())
 }
 
-/** Ties `runtime` to the steps of `app.close()`. */
+/** Ties `runtime` to the stages of `app.close()`. */
 export function closeWithApp (app: FastifyInstance, runtime: Runtime): void {
   let idleTimer: NodeJS.Timeout | undefined
 

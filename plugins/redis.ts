@@ -1,8 +1,8 @@
 import fastifyRedis from '@fastify/redis'
 import type { FastifyInstance } from 'fastify'
 import { InvalidOption } from '../core/common/errors.js'
-import type { Connection } from '../core/store/redis/connection.js'
-import { isClient, type RedisSource } from '../core/store/redis/source.js'
+import type { Connection } from '../core/store/redis/connection/connection.js'
+import { isClient, type RedisSource } from '../core/store/redis/connection/source.js'
 
 const CHOICES = 'Write `redis: \'redis://host:6379\'` or pass an ioredis client. If one process is all there is, write '
   + '`redis: false`.'

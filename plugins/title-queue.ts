@@ -2,10 +2,10 @@ import type { FastifyInstance, FastifyPluginAsync, RouteGenericInterface } from 
 import fp from 'fastify-plugin'
 import type { OpenStore } from '../core/backends.js'
 import { describe } from '../core/common/errors.js'
-import { callback, readOptions, refuse } from '../core/common/options.js'
+import { callback, isRecord, readOptions, refuse } from '../core/common/options.js'
 import { now } from '../core/runtime/time.js'
-import { routeApiOf } from '../core/title-queue/route-api.js'
 import { queueChecks } from '../core/title-queue/options.js'
+import type { Queue } from '../core/title-queue/queue.js'
 import { DEFAULT_QUEUE, TitleQueues } from '../core/title-queue/queues.js'
 import type { TitleQueue as CoreTitleQueue, TitleQueueOptions, TurnRelease } from '../core/title-queue/types.js'
 import { createGuard, type Guard, type GuardRequest } from './guard/index.js'
@@ -34,33 +34,31 @@ declare module 'fastify' {
 /** How long an app that has tasks to run may take to get ready before it is warned. */
 const READY_WITHIN_MS = 5000
 
-const stores = new WeakMap<TitleQueue, OpenStore>()
+/** What is behind a queue that users have. */
+interface Behind {
+  queue: Queue
+  open: OpenStore
+  /** All the queues of the same plugin, including those that are created later. */
+  siblings: readonly Queue[]
+}
 
-/** The store of a queue that this plugin made. Throws `INVALID_OPTION` for anything else. */
-export function storeOfQueue (queue: TitleQueue): OpenStore {
-  return stores.get(queue) ?? refuse('queue', 'app.titleQueue or a queue from app.createTitleQueue', queue)
+const behindFaces = new WeakMap<object, Behind>()
+
+/** Throws `INVALID_OPTION` for anything but a queue that this plugin made. */
+export function behind (face: unknown): Behind {
+  const found = isRecord(face) ? behindFaces.get(face) : undefined
+  return found ?? refuse('queue', 'app.titleQueue or a queue from app.createTitleQueue', face)
 }
 
 /** The guard only checks the hold and does not keep it, so the hold may end while the handler runs. */
-function titleGuard<Route extends RouteGenericInterface> (
-  queue: CoreTitleQueue, options: TitleGuardOptions<Route>
-): Guard {
-  const { store, assertHolder } = routeApiOf(queue)
+function titleGuard<Route extends RouteGenericInterface> (queue: Queue, options: TitleGuardOptions<Route>): Guard {
   const { turn } = readOptions(options, { turn: callback<TitleGuardOptions<Route>['turn']>() }, {})
-  return createGuard<Route>(store.lifecycle, async (request) => assertHolder(await turn(request)))
-}
-
-const siblings = new WeakMap<TitleQueue, readonly TitleQueue[]>()
-
-/** The queues of the plugin in `app`'s scope. The list grows with each that is created. */
-export function queuesOf (app: FastifyInstance): readonly TitleQueue[] {
-  return siblings.get(app.titleQueue) ?? []
+  return createGuard<Route>(queue.store.lifecycle, async (request) => queue.assertHolder(await turn(request)))
 }
 
 async function addTitleQueue (app: FastifyInstance, options: TitleQueueOptions): Promise<void> {
   const open = storeOf(app, 'titleQueuePlugin')
   const queues = new TitleQueues(open.store, open.backends, 'app')
-  const made: TitleQueue[] = []
   let ready = false
 
   function warnUnlessReady (name: string, task: string): void {
@@ -71,17 +69,14 @@ async function addTitleQueue (app: FastifyInstance, options: TitleQueueOptions):
   }
 
   function createTitleQueue (name: string, given?: TitleQueueOptions): TitleQueue {
-    const core = queues.create(name, given)
-    const guard: TitleQueue['guard'] = (guardOptions) => titleGuard(core, guardOptions)
-    const queue = Object.assign(core, { guard })
-    stores.set(queue, open)
-    made.push(queue)
-    siblings.set(queue, made)
+    const queue = queues.create(name, given)
+    behindFaces.set(queue.face, { queue, open, siblings: queues.all })
     const task = (['prepare', 'cleanup'] as const).find((option) => typeof given?.[option] === 'function')
     if (task !== undefined && !ready) {
       open.store.clock.alarm(() => warnUnlessReady(name, task)).set(now() + READY_WITHIN_MS)
     }
-    return queue
+    const guard: TitleQueue['guard'] = (guardOptions) => titleGuard(queue, guardOptions)
+    return Object.assign(queue.face, { guard })
   }
 
   app.decorate('titleQueue', createTitleQueue(DEFAULT_QUEUE, knownOptions(options, queueChecks)))

@@ -52,14 +52,15 @@ export function testsIn (paths) {
 
 const sourceOf = (file) => readFileSync(join(root, file), 'utf8')
 const opensBrowser = (file) => /^import .*\/support\/browser\.js'/m.test(sourceOf(file))
-export const usesEachBackend = (file) => /^import \{[^}]*\beachBackend\b/m.test(sourceOf(file))
+/** A file says this in its first line. `eachBackend` refuses to run in one that does not. */
+export const usesEachBackend = (file) => sourceOf(file).startsWith('// backends: all\n')
 
 /** One process: a file, with its variables and Node's flags. `variant` tells it from the file's other runs. */
 export function runOf (file, backends, { variant, env, flags = [], newestNode = false } = {}) {
   return {
     file,
     name: variant === undefined ? file : `${file} (${variant})`,
-    env: { BACKENDS: backends.join(','), ...env },
+    env: { BACKENDS: backends.join(','), PLANNED_FOR: usesEachBackend(file) ? 'all' : 'none', ...env },
     flags,
     fromSource: FROM_SOURCE.includes(file) || !file.startsWith('test/'),
     newestNode,

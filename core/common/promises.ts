@@ -7,8 +7,8 @@ export function soon (step: () => void): void {
   void Promise.resolve().then(step)
 }
 
-/** Resolves in the next turn of the event loop, also while a test has faked the global timers. */
-export function nextTurn (): Promise<void> {
+/** Resolves in the next pass of the event loop, also while a test has faked the global timers. */
+export function nextPass (): Promise<void> {
   return new Promise((resolve) => setImmediate(resolve))
 }
 

@@ -67,8 +67,14 @@ export function reportRetryTime ({ ttl, keep }: { ttl: number, keep: number }): 
   return ttl + Math.min(keep, MAX_REPORT_RETRY_MS)
 }
 
-/** `start` has the kind of the outcome, if there is one, and for a response `[` and its status. */
-export type Standing = [claimed: boolean, expiresAt: number, start: string]
+/** What the store has for an ID. */
+export interface Standing {
+  /** Whether a claim on the ID is still alive. */
+  claimed: boolean
+  expiresAt: number
+  /** The first characters of the outcome, which tell its kind and a response's status. It is empty if there is none. */
+  outcomeStart: string
+}
 
 /** The atomic operations on one ID. */
 export interface DedupeBackend {

@@ -1,7 +1,6 @@
 import type { AsyncResource } from 'node:async_hooks'
-import { copyError } from '../common/copy-error.js'
 import {
-  Duplicate, IdReused, OutcomeUnknown, retryAfter, StoreUnavailable, Timeout, TooManyWaiters
+  copyError, Duplicate, IdReused, OutcomeUnknown, retryAfter, StoreUnavailable, Timeout, TooManyWaiters
 } from '../common/errors.js'
 import type { Logger } from '../common/logger.js'
 import { ignore, onAbort } from '../common/promises.js'

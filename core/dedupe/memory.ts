@@ -63,7 +63,7 @@ export class MemoryDedupe implements DedupeBackend {
     if (older !== undefined && olderRecord === 'unclear') return { state: 'kept', fingerprint: '', outcome: undefined }
     const entry = older ?? this.#entries.get(key)
     if (entry === undefined) {
-      this.#namespace.budget.needRoom()
+      this.#namespace.heapLimit.needRoom()
       this.#save(ownCopy(key), { token, fingerprint, until: time + ttl, keep, waiters: [], outcome: undefined })
       return { state: 'claimed' }
     }
@@ -121,7 +121,8 @@ export class MemoryDedupe implements DedupeBackend {
   async inspect (key: string): Promise<Standing | false> {
     const entry = this.#entries.get(key)
     if (entry === undefined) return false
-    return [entry.until > now(), toEpoch(Math.floor(entry.until + entry.keep)), entry.outcome?.slice(0, 5) ?? '']
+    const expiresAt = toEpoch(Math.floor(entry.until + entry.keep))
+    return { claimed: entry.until > now(), expiresAt, outcomeStart: entry.outcome?.slice(0, 5) ?? '' }
   }
 
   list<Item> (search: Search<Item>): Promise<Page<Item>> {

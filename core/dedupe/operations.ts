@@ -8,6 +8,7 @@ import { type FindConstraints, keysFor, type Place, readKey } from './keys.js'
 import { idChecks } from './options.js'
 import { errorFor, type Outcome, OutcomeKind } from './outcomes.js'
 import { responseOutcome } from './resolution.js'
+import { statusIn } from './stored-response.js'
 import type { Dedupe, DedupeState } from './types.js'
 import { valueEnding } from './values.js'
 
@@ -21,9 +22,9 @@ const resolveChecks: typeof idChecks & Checks<{ response: unknown, value: unknow
   value: (value) => value
 }
 
-function stateOf ([claimed, , start]: Standing): DedupeState['state'] {
-  if (start === '') return claimed ? 'running' : 'unknown'
-  return start === OutcomeKind.timedOut ? 'unknown' : 'kept'
+function stateOf ({ claimed, outcomeStart }: Standing): DedupeState['state'] {
+  if (outcomeStart === '') return claimed ? 'running' : 'unknown'
+  return outcomeStart === OutcomeKind.timedOut ? 'unknown' : 'kept'
 }
 
 function valueOutcome (value: unknown, maxBytes: number): Outcome {
@@ -64,7 +65,7 @@ export function createOperations (
           const standing = named?.id.startsWith(prefix) === true && await backend.inspect(key)
           if (named === undefined || standing === false) return undefined
           const state = stateOf(standing)
-          return state === (wanted ?? state) ? { ...named, state, expiresAt: standing[1] } : undefined
+          return state === (wanted ?? state) ? { ...named, state, expiresAt: standing.expiresAt } : undefined
         }
       })
     },
@@ -73,9 +74,8 @@ export function createOperations (
       const found = await atEachKey(id, readOptions(options, idChecks, OF_RUN), (key) => backend.inspect(key))
       const standing = found.find((one) => stateOf(one) === 'unknown') ?? found[0]
       if (standing === undefined) return null
-      const [, expiresAt, start] = standing
-      const isResponse = start.startsWith(OutcomeKind.response)
-      return { state: stateOf(standing), expiresAt, ...isResponse && { statusCode: Number(start.slice(2, 5)) } }
+      const statusCode = statusIn(standing.outcomeStart)
+      return { state: stateOf(standing), expiresAt: standing.expiresAt, ...statusCode !== undefined && { statusCode } }
     },
 
     async resolve (id, options) {

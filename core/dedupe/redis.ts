@@ -1,10 +1,10 @@
 import { StoreUnavailable } from '../common/errors.js'
 import { now } from '../runtime/time.js'
 import type { Page, Search } from '../store/pages.js'
-import type { Argument, UndoCall } from '../store/redis/call.js'
+import type { UndoCall } from '../store/redis/call.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { keyIn, type Tag } from '../store/redis/keyspace.js'
-import { type Operation, rarely, Script } from '../store/redis/script.js'
+import { type Argument, type Operation, rarely, Script } from '../store/redis/script.js'
 import {
   type ClaimRequest, type ClaimResult, type DedupeBackend, NEVER_STARTED, type Report, reportRetryTime,
   type Standing
@@ -38,7 +38,9 @@ const renew = script.operation<boolean>('renew', { priority: 'renewal', durable:
 const commit = script.operation<boolean>('commit', { durable: (committed) => committed })
 const report = script.operation<boolean>('report', { durable: (awaited) => !awaited })
 const forget = script.operation<boolean>('forget', { durable: (dropped) => dropped })
-const inspect = script.operation<Standing | false>('inspect', { priority: 'new', idempotent: true })
+const inspect = script.operation<[claimed: boolean, expiresAt: number, outcomeStart: string] | false>('inspect', {
+  priority: 'new', idempotent: true
+})
 const resolve = script.operation<boolean>('resolve', { durable: (resolved) => resolved })
 
 const SPACE = 'dedupe'
@@ -118,12 +120,13 @@ export class RedisDedupe implements DedupeBackend {
     return this.#callOn(forget, key, [onlyUnknown])
   }
 
-  inspect (key: string): Promise<Standing | false> {
-    return this.#callOn(inspect, key, []).catch((error: Error) => {
+  async inspect (key: string): Promise<Standing | false> {
+    const reply = await this.#callOn(inspect, key, []).catch((error: Error) => {
       if (!String(error.cause).includes('GETRANGE is refused')) throw error
       const message = 'Looking at an ID needs the command GETRANGE, which Redis refuses. Add +getrange to the ACL.'
       throw new StoreUnavailable(message, { cause: error.cause })
     })
+    return reply && { claimed: reply[0], expiresAt: reply[1], outcomeStart: reply[2] }
   }
 
   list<Item> (search: Search<Item>): Promise<Page<Item>> {

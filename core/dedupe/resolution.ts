@@ -1,8 +1,9 @@
 import { InvalidOption } from '../common/errors.js'
 import { type Check, type Checks, integer, isRecord, readOptions, refuse } from '../common/options.js'
-import { type Outcome, OutcomeKind } from './outcomes.js'
+import type { Outcome } from './outcomes.js'
+import { writeResponse } from './stored-response.js'
 
-// Turns a response that an operator gives into an outcome, in the form of plugins/dedupe/responses.ts.
+// Checks the response that an operator gives to `resolve`.
 
 type Headers = Record<string, string | string[]>
 
@@ -30,12 +31,13 @@ const responseChecks: Checks<{ statusCode: number, headers: Headers, body: unkno
   body: (value) => value
 }
 
-function encodeBody (body: unknown): [form: string, text: string, type?: string] {
-  if (body === undefined) return ['none', '']
-  if (typeof body === 'string') return ['text', body.toWellFormed(), 'text/plain; charset=utf-8']
-  if (body instanceof Uint8Array) return ['base64', Buffer.from(body).toString('base64'), 'application/octet-stream']
+/** Gives the body that Fastify would send for `given`, and its content type. */
+function serialize (given: unknown): { body?: string | Buffer, type?: string } {
+  if (given === undefined) return {}
+  if (typeof given === 'string') return { body: given, type: 'text/plain; charset=utf-8' }
+  if (given instanceof Uint8Array) return { body: Buffer.from(given), type: 'application/octet-stream' }
   try {
-    return ['text', JSON.stringify(body).toString(), 'application/json; charset=utf-8']
+    return { body: JSON.stringify(given).toString(), type: 'application/json; charset=utf-8' }
   } catch (cause) {
     throw new InvalidOption('Option "response.body" must be text, bytes or JSON', { cause })
   }
@@ -44,11 +46,10 @@ function encodeBody (body: unknown): [form: string, text: string, type?: string]
 export function responseOutcome (response: unknown, maxBytes: number): Outcome {
   if (!isRecord(response)) refuse('response', 'an object with a statusCode and a body', response)
   const given = readOptions(response, responseChecks, { headers: {}, body: undefined }, 'response.')
-  const [form, text, type] = encodeBody(given.body)
-  if (Buffer.byteLength(text, form === 'base64' ? form : 'utf8') > maxBytes) {
+  const { body, type } = serialize(given.body)
+  if (Buffer.byteLength(body ?? '') > maxBytes) {
     throw new InvalidOption(`Option "response.body" is larger than maxBytes, which is ${maxBytes}`)
   }
   const allHeaders = { ...type !== undefined && { 'content-type': type }, ...given.headers }
-  const head = [given.statusCode, allHeaders, form, { settled: true }]
-  return `${OutcomeKind.response}${JSON.stringify(head)}\n${text}`
+  return writeResponse({ statusCode: given.statusCode, headers: allHeaders, body, notes: { settled: true } })
 }

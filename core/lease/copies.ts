@@ -5,7 +5,7 @@ import type { Ticket } from './backend.js'
 import { RELEASED } from './handle.js'
 
 const CHECK_EVERY_MS = 250
-/** This bounds the load on the store. If there are more tickets, they are checked in turns. */
+/** This bounds the load on the store. If there are more tickets, they are checked a part at a time. */
 const TICKETS_PER_CHECK = 250
 
 interface Lookup {
@@ -26,7 +26,7 @@ export class Copies {
   readonly #byTicket = new Map<Ticket, Set<Copy>>()
   readonly #backend: Lookup
   readonly #nextCheck: Alarm
-  /** The tickets whose turn is still to come in this round of checks. */
+  /** The tickets that this round of checks has yet to reach. */
   #unchecked: Ticket[] = []
   #checking = false
 

@@ -6,15 +6,16 @@ import type { TicketTerms } from './ticket.js'
 export const MAX_KEPT = 200
 export const MAX_WITHDRAWN = 50
 
-/** The ticket holds the lock under this fence, for its whole `ttl`. */
-type Fence = string
-/** The ticket is in line. It may sleep for this many milliseconds before the line can move without a release. */
-type SleepMs = number
-/** The ticket neither holds the lock nor is in line. */
-type NotInLine = false
+/** Where a ticket stands. */
+export type TicketState
+  /** The ticket holds the lock under this fence, for its whole `ttl`. */
+  = | { state: 'holds', fence: number }
+    /** The ticket is in line. The line cannot move without a release for the next `blockedMs`. */
+    | { state: 'waits', blockedMs: number }
+    /** The ticket neither holds the lock nor is in line. */
+    | { state: 'absent' }
 
-/** Where a ticket stands, in the form that a script replies with. */
-export type LockReply = Fence | SleepMs | NotInLine
+export const NOT_IN_LINE: TicketState = { state: 'absent' }
 
 /**
  * The message that hands a lock to a waiter. It has the fence, and for how long the waiter had been silent when
@@ -22,15 +23,41 @@ export type LockReply = Fence | SleepMs | NotInLine
  */
 export type HandOff = [fence: string, silentFor: number]
 
-export type Holder = [ticket: Ticket, fence: string, expiresAt: number]
+export interface Holder {
+  ticket: Ticket
+  fence: number
+  /** In epoch milliseconds. */
+  expiresAt: number
+}
 
-/** The numbers of live waiters and of holders, and the holders in any order. */
-export type Inspection = [waiting: number, holding: number, ...holders: Holder[]]
+/** Who holds a lock, and how many wait for it. */
+export interface Inspection {
+  /** The number of live waiters. */
+  waiting: number
+  /** The number of holders. It is more than `holders` has if the caller asked for only some. */
+  holding: number
+  /** In any order. */
+  holders: Holder[]
+}
+
+/** A ticket's lease, as the store has it. */
+export interface Holding {
+  fence: number
+  remainingMs: number
+}
+
+/** The answer to a group's signs of life. */
+export interface KeptPlaces {
+  /** The line should be moved again for this instance's waiters after this time, which may be `Infinity`. */
+  blockedMs: number
+  /** The tickets that are not in line. */
+  absent: Ticket[]
+}
 
 /** Where an instance hears that a lease of its own has been revoked. The message is the ticket. */
 export const REVOKED = 'lock:revoked'
 
-/** What a caller in a `WaitingLine` tells the store each time that it asks to be served. */
+/** What a `ServiceWaiter` tells the store each time that it asks to be served. */
 export interface LineRequest {
   readonly ticket: Ticket
   readonly ttl: number
@@ -55,21 +82,18 @@ export interface LinesInMemory extends LockBackend {
  */
 export interface LockBackend extends LeaseBackend {
   /**
-   * Joins the line, and takes the lock if the ticket's turn has come. Otherwise the ticket stays in line only if the
+   * Joins the line, and takes the lock if the ticket may have it now. Otherwise the ticket stays in line only if the
    * waiters, counting it, are within `maxWaiters`.
    */
-  acquire (key: string, ticket: Ticket, terms: TicketTerms, maxWaiters: number): Promise<LockReply>
+  acquire (key: string, ticket: Ticket, terms: TicketTerms, maxWaiters: number): Promise<TicketState>
   /** Keeps a waiter's place and moves the line. If the ticket holds the lock by now, its `ttl` starts afresh. */
-  poll (key: string, ticket: Ticket): Promise<LockReply>
-  /**
-   * Moves the line, and keeps the places of waiters that have this `ttl`. Gives the time after which the line should be
-   * moved again for this instance's waiters, if any, and the tickets that are not in line. It prolongs no lease.
-   */
-  keepPlaces (key: string, tickets: readonly Ticket[], ttl: number): Promise<[SleepMs | false, ...absent: Ticket[]]>
+  poll (key: string, ticket: Ticket): Promise<TicketState>
+  /** Moves the line, and keeps the places of waiters that have this `ttl`. It prolongs no lease. */
+  keepPlaces (key: string, tickets: readonly Ticket[], ttl: number): Promise<KeptPlaces>
   /** Takes out tickets that never became a lease, whether they wait or hold, and hands the lock on. */
   withdraw (key: string, tickets: readonly Ticket[]): Promise<unknown>
-  /** Looks up the ticket's lease so that it can be restored. Gives `false` if the ticket does not hold the lock. */
-  find (key: string, ticket: Ticket): Promise<[fence: string, remainingMs: number] | false>
+  /** Looks up the ticket's lease so that it can be restored. Gives nothing if the ticket does not hold the lock. */
+  find (key: string, ticket: Ticket): Promise<Holding | undefined>
   /** Says whether the ticket holds the lock. Unlike `find`, it waits for no replica, so no lease may rest on it. */
   holds (key: string, ticket: Ticket): Promise<boolean>
   /** `most` limits how many of the holders it gives. */
@@ -79,5 +103,5 @@ export interface LockBackend extends LeaseBackend {
    * Replaces the ticket that holds under `fence` with its placeholder, and tells the holder and any copies. A
    * release of the ticket that is not `copied` then takes out the placeholder. Gives `false` if there was none.
    */
-  revoke (key: string, fence: string): Promise<boolean>
+  revoke (key: string, fence: number): Promise<boolean>
 }

@@ -1,7 +1,7 @@
 import { ignore } from '../common/promises.js'
 import type { Ticket } from '../lease/backend.js'
 import type { Runtime } from '../runtime/runtime.js'
-import { type LockBackend, type LockReply, MAX_WITHDRAWN } from './backend.js'
+import { type LockBackend, MAX_WITHDRAWN } from './backend.js'
 
 /** Tickets of one key that leave in one call. */
 interface Party {
@@ -18,8 +18,8 @@ export class Departures {
   readonly #backend: LockBackend
   /** For each key, the party that still takes tickets. */
   readonly #gathering = new Map<string, Party>()
-  /** For each key, the end of the latest `addOnceJoined` that is under way. */
-  readonly #abandoned = new Map<string, Promise<void>>()
+  /** For each key, this resolves once the callers who gave up during a call are out of the way. */
+  readonly #leaving = new Map<string, Promise<void>>()
 
   constructor (runtime: Runtime, backend: LockBackend) {
     this.#runtime = runtime
@@ -37,19 +37,19 @@ export class Departures {
     return party.sent
   }
 
-  /** For a ticket whose join is unanswered. Nothing is sent if that fails or is refused. Closing waits for it. */
-  addOnceJoined (key: string, ticket: Ticket, ttl: number, join: Promise<LockReply>): void {
-    const leaving = join.then((reply) => reply === false ? undefined : this.add(key, ticket, ttl), ignore)
-    this.#abandoned.set(key, leaving)
-    void this.#runtime.lifecycle.during(leaving).then(() => {
-      if (this.#abandoned.get(key) === leaving) this.#abandoned.delete(key)
+  /** A caller of `key` gave up during a call, and `gone` resolves once that is undone. Closing waits for it. */
+  noteLeaving (key: string, gone: Promise<void>): void {
+    const all = Promise.all([this.#leaving.get(key), gone]).then(ignore)
+    this.#leaving.set(key, all)
+    void this.#runtime.lifecycle.during(all).then(() => {
+      if (this.#leaving.get(key) === all) this.#leaving.delete(key)
     })
   }
 
-  /** If a join of `key` was abandoned and may be in a newcomer's way, resolves once it no longer is. */
-  abandonedJoin (key: string): Promise<void> | undefined {
+  /** If callers of `key` have given up and may still be in a newcomer's way, resolves once they no longer are. */
+  leaving (key: string): Promise<void> | undefined {
     // Every request comes here, and a look-up would have to hash its key.
-    return this.#abandoned.size === 0 ? undefined : this.#abandoned.get(key)
+    return this.#leaving.size === 0 ? undefined : this.#leaving.get(key)
   }
 
   #gather (key: string): Party {

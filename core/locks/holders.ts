@@ -11,13 +11,13 @@ const PATIENCE_MS = 100
 const KEYS_NAMED = 16
 const HOLDERS_NAMED = 3
 
-export function lockStateOf ([waiting, , ...found]: Inspection): LockState {
-  const holders = found.map(([ticket, fence, expiresAt]): LockHolder => ({
-    fence: Number(fence),
+export function lockStateOf ({ waiting, holders: found }: Inspection): LockState {
+  const holders = found.map(({ ticket, fence, expiresAt }): LockHolder => ({
+    fence,
     expiresAt,
     owner: termsOf(ticket).owner ?? null,
     // A fence is the time of its grant in microseconds, unless the store's clock has gone back.
-    since: Math.min(Math.floor(Number(fence) / 1000), expiresAt),
+    since: Math.min(Math.floor(fence / 1000), expiresAt),
     instance: ticket.slice(0, INSTANCE_LENGTH),
     ...isPlaceholder(ticket) && { revoked: true }
   }))
@@ -25,13 +25,13 @@ export function lockStateOf ([waiting, , ...found]: Inspection): LockState {
 }
 
 function sentenceFor (key: string, found: Inspection): string[] {
-  const [{ holders }, holding] = [lockStateOf(found), found[1]]
+  const { holders } = lockStateOf(found)
   if (holders.length === 0) return []
   const named = holders.map(({ owner, instance, fence, since, revoked }) => {
     const who = `${owner === null ? '' : `${describe(owner)} on `}instance ${instance}`
     return `${who} since ${new Date(since).toISOString()}, with fence ${fence}${revoked ? ', revoked' : ''}`
   })
-  const more = holding > holders.length ? [`${holding - holders.length} more`] : []
+  const more = found.holding > holders.length ? [`${found.holding - holders.length} more`] : []
   return [`${describe(key)} is held by ${[...named, ...more].join('; and ')}`]
 }
 

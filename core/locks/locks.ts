@@ -9,29 +9,30 @@ import type { Store } from '../store/store.js'
 import type { LockBackend } from './backend.js'
 import { lockStateOf } from './holders.js'
 import { lead } from './lead.js'
-import { LockLine } from './line.js'
 import { lockDefaults, type LockSettings, readLockOptions } from './options.js'
+import { LockSource } from './source.js'
 import { isTicket, termsOf } from './ticket.js'
 import type { LockOptions, LockPluginOptions, Locks } from './types.js'
 
 export { lead } from './lead.js'
-export { type LineSettings, WaitingLine } from './waiting-line.js'
+export { type LineSettings, ServiceWaiter } from './service-waiter.js'
+export { WaitingRoom } from './waiter.js'
 
 /** Gives the helper, and the source and defaults of its leases, with which a guard or a queue takes them too. */
 export function createLocks (
   store: Store, backend: LockBackend, resource: 'lock' | 'slot' | 'consumer', options: LockPluginOptions = {}
 ): { locks: Locks, source: LeaseSource<LockSettings>, defaults: LockSettings } {
   const defaults = readLockOptions(options, lockDefaults)
-  const source = new LockLine(store, backend, resource)
+  const source = new LockSource(store, backend, resource)
   return { locks: createHelper(source, backend, defaults), source, defaults }
 }
 
-function createHelper (line: LockLine, backend: LockBackend, defaults: LockSettings): Locks {
-  const { lifecycle } = line.runtime
+function createHelper (source: LockSource, backend: LockBackend, defaults: LockSettings): Locks {
+  const { lifecycle } = source.runtime
   const read = (options: LockOptions | undefined): LockSettings => readLockOptions(options, defaults)
 
   return {
-    ...createTaker(line, read),
+    ...createTaker(source, read),
 
     async restore (handle) {
       lifecycle.assertUsable()
@@ -40,12 +41,12 @@ function createHelper (line: LockLine, backend: LockBackend, defaults: LockSetti
       if (named === undefined || !isTicket(named.ticket)) return null
       const askedAt = now()
       const found = await backend.find(named.key, named.ticket)
-      if (found === false) return null
-      const [fence, remainingMs] = found
+      if (found === undefined) return null
+      const { fence, remainingMs } = found
       const { ttl } = termsOf(named.ticket)
       const since = askedAt + remainingMs - ttl
-      const granted = { ...named, fence: Number(fence), since, restored: true }
-      return line.leases.open(granted, { ttl, renew: false, maxHold: Infinity }).view
+      const granted = { ...named, fence, since, restored: true }
+      return source.leases.open(granted, { ttl, renew: false, maxHold: Infinity }).view
     },
 
     async inspect (key) {
@@ -68,7 +69,7 @@ function createHelper (line: LockLine, backend: LockBackend, defaults: LockSetti
     async revoke (key, grant) {
       const { fence } = readOptions(grant, { fence: integer() }, {})
       lifecycle.assertUsable()
-      return backend.revoke(toKey(key, 'The lock key'), String(fence))
+      return backend.revoke(toKey(key, 'The lock key'), fence)
     },
 
     lead (key, fn, options) {
@@ -78,7 +79,7 @@ function createHelper (line: LockLine, backend: LockBackend, defaults: LockSetti
       if (options !== undefined && 'wait' in options) {
         throw new InvalidOption('Option "wait" does not apply to lead(), which waits until it is stopped')
       }
-      return lead(line, toKey(key, 'The lock key'), fn, settings)
+      return lead(source, toKey(key, 'The lock key'), fn, settings)
     }
   }
 }

@@ -1,19 +1,22 @@
-import { ignore, nextTurn } from '../common/promises.js'
+import { ignore, nextPass } from '../common/promises.js'
 import type { Ticket } from '../lease/backend.js'
 import { RELEASED } from '../lease/handle.js'
 import type { Alarm } from '../runtime/clock.js'
 import { toEpoch } from '../runtime/time.js'
-import type { CountedMap } from '../store/memory/budget.js'
+import type { CountedMap } from '../store/memory/heap-limit.js'
 import { memoryTime, type Namespace, type Table } from '../store/memory/namespace.js'
 import { scanKeys } from '../store/memory/scan.js'
 import { ownCopy } from '../store/memory/strings.js'
 import type { Page, Search } from '../store/pages.js'
-import { type Holder, type Inspection, type LinesInMemory, type LockReply, REVOKED } from './backend.js'
+import {
+  type Holder, type Holding, type Inspection, type KeptPlaces, type LinesInMemory, NOT_IN_LINE, REVOKED,
+  type TicketState
+} from './backend.js'
 import { type Entry, Roster } from './roster.js'
 import { isPlaceholder, placeholderOf, type TicketTerms, topicOf } from './ticket.js'
 
-/** After this many hand-offs in one turn of the event loop, the rest wait for the next. */
-const HAND_OFFS_PER_TURN = 250
+/** After this many hand-offs in one pass of the event loop, the rest wait for the next. */
+const HAND_OFFS_PER_PASS = 250
 
 interface Lock {
   readonly key: string
@@ -31,8 +34,8 @@ export class MemoryLocks implements LinesInMemory, Table {
   readonly #namespace: Namespace
   readonly #needsRoom: boolean
   #arrivals = 0
-  /** The hand-offs of this turn of the event loop, if it has had any. */
-  #turn: { handOffs: number, ended: Promise<void> } | undefined
+  /** The hand-offs of this pass of the event loop, if it has had any. */
+  #pass: { handOffs: number, ended: Promise<void> } | undefined
 
   /** Without `needsRoom`, a full store still grants these locks. That is for a few on which promised work depends. */
   constructor (namespace: Namespace, { needsRoom }: { needsRoom: boolean }) {
@@ -45,29 +48,29 @@ export class MemoryLocks implements LinesInMemory, Table {
     return this.#locks.keys()
   }
 
-  async acquire (key: string, ticket: Ticket, terms: TicketTerms, maxWaiters: number): Promise<LockReply> {
-    if (this.#needsRoom) this.#namespace.budget.needRoom()
+  async acquire (key: string, ticket: Ticket, terms: TicketTerms, maxWaiters: number): Promise<TicketState> {
+    if (this.#needsRoom) this.#namespace.heapLimit.needRoom()
     const { permits, ttl } = terms
     return this.#change(key, (lock, time) => {
-      lock.line.add({ ticket, permits, ttl, fence: '', expiresAt: time + ttl }, this.#arrivals++)
+      lock.line.add({ ticket, permits, ttl, fence: 0, expiresAt: time + ttl }, this.#arrivals++)
       this.#admit(lock, time, ticket)
       if (lock.line.size > maxWaiters) lock.line.delete(ticket)
-      return replyTo(lock, ticket)
+      return stateOf(lock, ticket)
     })
   }
 
-  async poll (key: string, ticket: Ticket): Promise<LockReply> {
+  async poll (key: string, ticket: Ticket): Promise<TicketState> {
     return this.#change(key, (lock, time) => {
       for (const roster of [lock.holders, lock.line]) roster.prolong(ticket, time + (roster.get(ticket)?.ttl ?? 0))
       this.#admit(lock, time, ticket)
-      return replyTo(lock, ticket)
+      return stateOf(lock, ticket)
     })
   }
 
-  async keepPlaces (key: string, tickets: readonly Ticket[], ttl: number): Promise<[false, ...Ticket[]]> {
+  async keepPlaces (key: string, tickets: readonly Ticket[], ttl: number): Promise<KeptPlaces> {
     return this.#change(key, (lock, time) => {
       this.#admit(lock, time)
-      return [false, ...tickets.filter((ticket) => !lock.line.prolong(ticket, time + ttl))]
+      return { blockedMs: Infinity, absent: tickets.filter((ticket) => !lock.line.prolong(ticket, time + ttl)) }
     })
   }
 
@@ -91,21 +94,21 @@ export class MemoryLocks implements LinesInMemory, Table {
     })
   }
 
-  async find (key: string, ticket: Ticket): Promise<[string, number] | false> {
+  async find (key: string, ticket: Ticket): Promise<Holding | undefined> {
     return this.#change(key, ({ holders }, time) => {
       const holder = holders.get(ticket)
-      return holder !== undefined && [holder.fence, holder.expiresAt - time]
+      return holder && { fence: holder.fence, remainingMs: holder.expiresAt - time }
     })
   }
 
   async holds (key: string, ticket: Ticket): Promise<boolean> {
-    return await this.find(key, ticket) !== false
+    return await this.find(key, ticket) !== undefined
   }
 
   async inspect (key: string, most?: number): Promise<Inspection> {
-    const toHolder = ({ ticket, fence, expiresAt }: Entry): Holder => [ticket, fence, toEpoch(expiresAt)]
+    const toHolder = ({ ticket, fence, expiresAt }: Entry): Holder => ({ ticket, fence, expiresAt: toEpoch(expiresAt) })
     return this.#change(key, ({ holders, line }) => {
-      return [line.size, holders.size, ...holders.entries().slice(0, most).map(toHolder)]
+      return { waiting: line.size, holding: holders.size, holders: holders.entries().slice(0, most).map(toHolder) }
     })
   }
 
@@ -113,7 +116,7 @@ export class MemoryLocks implements LinesInMemory, Table {
     return scanKeys(this.keys(), search)
   }
 
-  async revoke (key: string, fence: string): Promise<boolean> {
+  async revoke (key: string, fence: number): Promise<boolean> {
     return this.#change(key, ({ holders }) => {
       const holder = holders.entries().find((entry) => entry.fence === fence)
       if (holder === undefined || isPlaceholder(holder.ticket)) return false
@@ -166,7 +169,7 @@ export class MemoryLocks implements LinesInMemory, Table {
       line.delete(first.ticket)
       // Anyone but the caller holds for as long as its place would have lasted, until it polls.
       const expiresAt = first.ticket === caller ? time + first.ttl : first.expiresAt
-      holders.add({ ...first, fence: String(this.#namespace.nextFence()), expiresAt }, first.permits)
+      holders.add({ ...first, fence: this.#namespace.nextFence(), expiresAt }, first.permits)
       if (first.ticket !== caller) this.#wake(first.ticket)
     }
   }
@@ -174,13 +177,15 @@ export class MemoryLocks implements LinesInMemory, Table {
   /** A chain of hand-offs needs no I/O, so without a pause it would keep timers and requests waiting until its end. */
   #wake (ticket: Ticket): void {
     const wake = (): void => this.#namespace.wake(ticket, topicOf(ticket))
-    this.#turn ??= { handOffs: 0, ended: nextTurn().then(() => { this.#turn = undefined }) }
-    if (++this.#turn.handOffs <= HAND_OFFS_PER_TURN) wake()
-    else void this.#turn.ended.then(wake)
+    this.#pass ??= { handOffs: 0, ended: nextPass().then(() => { this.#pass = undefined }) }
+    if (++this.#pass.handOffs <= HAND_OFFS_PER_PASS) wake()
+    else void this.#pass.ended.then(wake)
   }
 }
 
 /** A waiter may sleep without end, because the lock's own alarm moves the line. */
-function replyTo ({ holders, line }: Lock, ticket: Ticket): LockReply {
-  return holders.get(ticket)?.fence ?? (line.get(ticket) !== undefined && Infinity)
+function stateOf ({ holders, line }: Lock, ticket: Ticket): TicketState {
+  const holder = holders.get(ticket)
+  if (holder !== undefined) return { state: 'holds', fence: holder.fence }
+  return line.get(ticket) === undefined ? NOT_IN_LINE : { state: 'waits', blockedMs: Infinity }
 }

@@ -1,6 +1,6 @@
-import { copyError } from '../common/copy-error.js'
+import { copyError } from '../common/errors.js'
 import type { Ticket } from '../lease/backend.js'
-import type { Alarm } from '../runtime/clock.js'
+import { Job } from '../runtime/job.js'
 import { renewalTime } from '../runtime/renewal.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { now } from '../runtime/time.js'
@@ -13,14 +13,14 @@ const RESYNC = 'lock:resync'
 const PHASES = 64
 
 /** A request whose ticket is in line. */
-export interface Waiter {
+export interface PlaceHolder {
   readonly key: string
   readonly ticket: Ticket
   readonly ttl: number
   /** For `Places` alone. */
   group: Group | undefined
-  /** A sign of life that was sent at `sentAt` has found the ticket in line, and kept its place. */
-  onKept (sentAt: number): void
+  /** `Places` sets this to when it sent the latest sign of life that found the ticket in line. */
+  keptAt: number
   /** The ticket is no longer in line: it was let in, or dropped. */
   onAbsent (): void
   onFailure (error: unknown): void
@@ -32,8 +32,8 @@ export interface Group {
   readonly ttl: number
   /** How much earlier than other renewals it is due. */
   readonly phase: number
-  readonly waiters: Set<Waiter>
-  readonly signOfLife: Routine
+  readonly waiters: Set<PlaceHolder>
+  readonly signOfLife: Job
 }
 
 /** This instance's part of one key's line. */
@@ -43,40 +43,8 @@ interface Line {
   /** For each `ttl`, the group that newcomers join while it has room. */
   readonly newest: Map<number, Group>
   /** Moves the line when someone in it would lapse. */
-  readonly watch: Routine
+  readonly watch: Job
   longestTtl: number
-}
-
-/** A call to the store that is made at the earliest time asked for, but never while the last one is under way. */
-class Routine {
-  readonly #alarm: Alarm
-  #dueAt = Infinity
-  #state: 'idle' | 'running' | 'stopped' = 'idle'
-
-  /** `call` must not reject. */
-  constructor (runtime: Runtime, call: () => Promise<void>) {
-    this.#alarm = runtime.clock.alarm(() => void this.#run(call))
-  }
-
-  runBy (time: number): void {
-    if (time >= this.#dueAt) return
-    this.#dueAt = time
-    if (this.#state === 'idle') this.#alarm.set(time)
-  }
-
-  stop (): void {
-    this.#state = 'stopped'
-    this.#alarm.clear()
-  }
-
-  async #run (call: () => Promise<void>): Promise<void> {
-    this.#state = 'running'
-    this.#dueAt = Infinity
-    await call()
-    if (this.#state !== 'running') return
-    this.#state = 'idle'
-    this.#alarm.set(this.#dueAt)
-  }
 }
 
 /**
@@ -101,14 +69,14 @@ export class Places {
   }
 
   /** The waiter's own call, sent at `askedAt`, has found it in line, behind someone who lapses in `blockedMs`. */
-  keep (waiter: Waiter, askedAt: number, blockedMs: number): void {
+  keep (waiter: PlaceHolder, askedAt: number, blockedMs: number): void {
     const group = waiter.group ?? this.#add(waiter)
     // After a crowd's joins have queued for long, each would be due at once, and have its whole group sent again.
     group.signOfLife.runBy(Math.max(nextSignOfLife(group, askedAt), now() + group.ttl / 30))
     watch(group.line, blockedMs)
   }
 
-  forget (waiter: Waiter): void {
+  forget (waiter: PlaceHolder): void {
     const { group } = waiter
     if (group === undefined) return
     waiter.group = undefined
@@ -125,7 +93,7 @@ export class Places {
     this.#lines.delete(line.key)
   }
 
-  #add (waiter: Waiter): Group {
+  #add (waiter: PlaceHolder): Group {
     const line = this.#lines.get(waiter.key) ?? this.#newLine(waiter.key)
     const newest = line.newest.get(waiter.ttl)
     const group = newest !== undefined && newest.waiters.size < MAX_KEPT ? newest : this.#newGroup(line, waiter.ttl)
@@ -136,7 +104,7 @@ export class Places {
   }
 
   #newLine (key: string): Line {
-    const watch = new Routine(this.#runtime, () => this.#move(line))
+    const watch = new Job(this.#runtime, () => this.#move(line))
     const line: Line = { key, groups: new Set(), newest: new Map(), watch, longestTtl: 0 }
     this.#lines.set(key, line)
     return line
@@ -145,7 +113,7 @@ export class Places {
   #newGroup (line: Line, ttl: number): Group {
     // A few waiters share the batch of the renewals. A crowd is spread out, so that no other call queues behind it all.
     const phase = Math.floor(this.#waiting / MAX_KEPT) % PHASES / PHASES * ttl / 9
-    const signOfLife = new Routine(this.#runtime, () => this.#showLife(group))
+    const signOfLife = new Job(this.#runtime, () => this.#showLife(group))
     const group: Group = { line, ttl, phase, waiters: new Set(), signOfLife }
     line.groups.add(group)
     line.newest.set(ttl, group)
@@ -156,17 +124,17 @@ export class Places {
   async #showLife (group: Group): Promise<void> {
     const { line, ttl } = group
     const waiters = [...group.waiters]
-    const remaining = (): Waiter[] => waiters.filter((waiter) => waiter.group === group)
+    const remaining = (): PlaceHolder[] => waiters.filter((waiter) => waiter.group === group)
     const sentAt = now()
     group.signOfLife.runBy(nextSignOfLife(group, sentAt))
     try {
-      const [blockedMs, ...rest] = await this.#backend.keepPlaces(line.key, waiters.map(({ ticket }) => ticket), ttl)
-      const absent = new Set(rest)
+      const kept = await this.#backend.keepPlaces(line.key, waiters.map(({ ticket }) => ticket), ttl)
+      const absent = new Set(kept.absent)
       for (const waiter of remaining()) {
         if (absent.has(waiter.ticket)) waiter.onAbsent()
-        else waiter.onKept(sentAt)
+        else waiter.keptAt = sentAt
       }
-      watch(line, blockedMs)
+      watch(line, kept.blockedMs)
     } catch (error) {
       fail(remaining(), error)
     }
@@ -174,7 +142,7 @@ export class Places {
 
   async #move (line: Line): Promise<void> {
     try {
-      const [blockedMs] = await this.#backend.keepPlaces(line.key, [], 0)
+      const { blockedMs } = await this.#backend.keepPlaces(line.key, [], 0)
       watch(line, blockedMs)
     } catch (error) {
       for (const { waiters } of line.groups) fail(waiters, error)
@@ -188,10 +156,10 @@ function nextSignOfLife ({ ttl, phase }: Group, since: number): number {
 }
 
 /** A lapse needs no call of its own if every waiter has a sign of life due before it, whose reply tells of it again. */
-function watch (line: Line, blockedMs: number | false): void {
-  if (blockedMs !== false && blockedMs < line.longestTtl / 3) line.watch.runBy(now() + blockedMs)
+function watch (line: Line, blockedMs: number): void {
+  if (blockedMs < line.longestTtl / 3) line.watch.runBy(now() + blockedMs)
 }
 
-function fail (waiters: Iterable<Waiter>, error: unknown): void {
+function fail (waiters: Iterable<PlaceHolder>, error: unknown): void {
   for (const waiter of waiters) waiter.onFailure(copyError(error))
 }

@@ -6,7 +6,7 @@ import type { TicketTerms } from './ticket.js'
 export interface Entry extends Omit<TicketTerms, 'owner'> {
   readonly ticket: Ticket
   /** A waiter has an empty fence. */
-  readonly fence: string
+  readonly fence: number
   expiresAt: number
 }
 

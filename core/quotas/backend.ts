@@ -1,5 +1,5 @@
 import { aboutKey, InvalidOption } from '../common/errors.js'
-import type { LineRequest, LockReply } from '../locks/backend.js'
+import type { LineRequest, TicketState } from '../locks/backend.js'
 import type { Page, PageQuery } from '../store/pages.js'
 import type { Calendar } from './calendar.js'
 
@@ -46,7 +46,7 @@ export interface Verdict {
   /** In the order of the limits. */
   readonly readings: readonly Reading[]
   /** Where a caller who goes on waiting stands in the key's line. */
-  readonly place: LockReply | undefined
+  readonly place: TicketState | undefined
 }
 
 /** One use of a key. */

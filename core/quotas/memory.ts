@@ -1,7 +1,7 @@
 import type { LineRequest, LinesInMemory } from '../locks/backend.js'
 import type { ExpiringMap } from '../runtime/expiring-map.js'
 import { toEpoch } from '../runtime/time.js'
-import type { Budget } from '../store/memory/budget.js'
+import type { HeapLimit } from '../store/memory/heap-limit.js'
 import { memoryTime, type Namespace, type Table } from '../store/memory/namespace.js'
 import { scanKeys } from '../store/memory/scan.js'
 import { bytesOf, ownCopy } from '../store/memory/strings.js'
@@ -30,13 +30,13 @@ function weigh (windows: Windows): number {
 /** Keeps quotas in this process. It does what lua/budgets.lua and lua/waiting.lua do. */
 export class MemoryQuotas implements QuotaBackend, Table {
   readonly #keys: ExpiringMap<Windows>
-  readonly #room: Budget
+  readonly #heapLimit: HeapLimit
   readonly #lines: LinesInMemory
   #windowsOpened = 0
 
   constructor (namespace: Namespace, lines: LinesInMemory) {
     this.#keys = namespace.expiringMap(weigh)
-    this.#room = namespace.budget
+    this.#heapLimit = namespace.heapLimit
     this.#lines = lines
   }
 
@@ -57,9 +57,10 @@ export class MemoryQuotas implements QuotaBackend, Table {
       if (joined) await this.#lines.withdraw(key, [ticket])
       return verdict
     }
-    const kept = joined && await this.#lines.poll(key, ticket)
+    const kept = joined ? await this.#lines.poll(key, ticket) : undefined
+    if (kept !== undefined && kept.state !== 'absent') return { ...verdict, place: kept }
     const terms = { permits: 1, ttl, owner: undefined }
-    return { ...verdict, place: kept === false ? await this.#lines.acquire(key, ticket, terms, maxWaiters) : kept }
+    return { ...verdict, place: await this.#lines.acquire(key, ticket, terms, maxWaiters) }
   }
 
   async settle (key: string, changes: readonly Change[]): Promise<Changed> {
@@ -123,7 +124,7 @@ export class MemoryQuotas implements QuotaBackend, Table {
   #countAll (key: string, windows: Windows, limits: readonly Limit[], moment: Moment): void {
     const missing = limits.filter((limit) => !windows.has(budgetOf(limit, moment))).length
     if (missing > 0) {
-      this.#room.needRoom()
+      this.#heapLimit.needRoom()
       if (windows.size + missing > MAX_BUDGETS) throw tooManyBudgets(key)
     }
     for (const limit of limits) {

@@ -1,7 +1,7 @@
 import { deferred, ignore, onAbort, unlessAborted } from '../common/promises.js'
 import { telemetry } from '../common/telemetry.js'
 import type { LockBackend } from '../locks/backend.js'
-import { type LineSettings, WaitingLine } from '../locks/locks.js'
+import { type LineSettings, ServiceWaiter, WaitingRoom } from '../locks/locks.js'
 import { now } from '../runtime/time.js'
 import type { PageQuery } from '../store/pages.js'
 import type { Store } from '../store/store.js'
@@ -28,13 +28,15 @@ export interface Take extends Use {
 export class Meter {
   readonly #store: Store
   readonly #backend: QuotaBackend
-  readonly #line: WaitingLine
+  readonly #room: WaitingRoom
+  readonly #lineSettings: () => LineSettings
   readonly #refusals = new Refusals()
 
   constructor (store: Store, { budgets, lines }: QuotaBackends, lineSettings: () => LineSettings) {
     this.#store = store
     this.#backend = budgets
-    this.#line = new WaitingLine(store, lines, 'quota', lineSettings)
+    this.#room = new WaitingRoom(store, lines, 'quota')
+    this.#lineSettings = lineSettings
   }
 
   /** Counts the use if it fits, at once or within its `wait`. */
@@ -89,10 +91,11 @@ export class Meter {
 
   async #takeNow (key: string, take: Take): Promise<Verdict> {
     const askedAt = take.cacheRefusals > 0 ? now() : 0
-    let leaving = this.#line.leaving(key)
+    const { departures } = this.#room
+    let leaving = departures.leaving(key)
     let verdict = await this.#ask(key, take)
-    // A wait that was aborted in the same turn had not begun to leave.
-    leaving ??= this.#line.leaving(key)
+    // A wait that was aborted in the same pass of the event loop had not begun to leave.
+    leaving ??= departures.leaving(key)
     if (!verdict.allowed && leaving !== undefined) {
       // A caller who aborts and asks again must not be refused because of what it has just abandoned.
       await unlessAborted(leaving, take.signal)
@@ -107,7 +110,7 @@ export class Meter {
     if (take.signal === undefined) return asking
     const { promise, resolve, reject } = deferred<Verdict>()
     const stopWatching = onAbort(take.signal, (reason) => {
-      this.#line.noteLeaving(key, asking.then((verdict) => this.#giveBack(key, verdict), ignore))
+      this.#room.departures.noteLeaving(key, asking.then((verdict) => this.#giveBack(key, verdict), ignore))
       reject(reason)
     })
     asking.finally(stopWatching).then(resolve, reject)
@@ -116,7 +119,8 @@ export class Meter {
 
   async #takeInLine (key: string, take: Take): Promise<Verdict> {
     let askedAt = 0
-    const verdict = await this.#line.wait(key, take, {
+    const terms = { ...this.#lineSettings(), wait: take.wait, signal: take.signal }
+    const waiter = new ServiceWaiter<Verdict>(this.#room, key, terms, {
       ask: (request) => {
         askedAt = now()
         return this.#backend.take(key, take, request)
@@ -124,6 +128,7 @@ export class Meter {
       delayOf: longestDelay,
       giveBack: (abandoned) => this.#giveBack(key, abandoned)
     })
+    const verdict = await waiter.wait()
     if (!verdict.allowed) this.#onRefusal(key, take, verdict, askedAt)
     return verdict
   }

@@ -1,10 +1,11 @@
 import { StoreUnavailable } from '../common/errors.js'
-import type { LineRequest, LockReply } from '../locks/backend.js'
+import type { LineRequest } from '../locks/backend.js'
+import { readTicketState, type TicketReply } from '../locks/redis.js'
 import type { Page, PageQuery } from '../store/pages.js'
-import type { Argument, Undo } from '../store/redis/call.js'
+import type { Undo } from '../store/redis/call.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { keyIn, type Tag } from '../store/redis/keyspace.js'
-import { type Operation, rarely, Script } from '../store/redis/script.js'
+import { type Argument, type Operation, rarely, Script } from '../store/redis/script.js'
 import {
   type Change, type Changed, type Limit, type OpenWindow, type QuotaBackend, type Reading, tooManyBudgets, type Use,
   type Verdict
@@ -13,7 +14,9 @@ import type { Boundaries, Calendar } from './calendar.js'
 import lua from './lua.generated.js'
 
 /** A verdict as lua/budgets.lua gives it, or why there is none. */
-type Reply = [allowed: boolean | 'time' | 'budgets', time: unknown, place: [LockReply] | false, ...readings: unknown[]]
+type Reply = [
+  allowed: boolean | 'time' | 'budgets', time: unknown, place: [TicketReply] | false, ...readings: unknown[]
+]
 
 const script = new Script([lua.budgets, rarely(lua.waiting, lua.inspect)])
 const counts = { durable: ([allowed]: Reply): boolean => allowed === true, expendable: true }
@@ -141,7 +144,7 @@ function encode (limits: readonly Limit[], boundariesOf: (calendar: Calendar, co
 }
 
 function toVerdict (reply: Reply, limits: readonly Limit[]): Verdict {
-  const [allowed, , place] = reply
+  const [allowed, , inLine] = reply
   const time = Number(reply[1])
   const readings = limits.map((limit, index): Reading => {
     const at = 3 + 4 * index
@@ -149,7 +152,8 @@ function toVerdict (reply: Reply, limits: readonly Limit[]): Verdict {
     const roomInMs = reply[at + 2] === false ? resetInMs : Number(reply[at + 2])
     return { limit, used: Number(reply[at]), resetInMs, roomInMs, windowId: String(reply[at + 3]) }
   })
-  return { allowed: allowed === true, time, usedAt: time, readings, place: place ? place[0] : undefined }
+  const place = inLine ? readTicketState(inLine[0]) : undefined
+  return { allowed: allowed === true, time, usedAt: time, readings, place }
 }
 
 function toChanged (reply: Reply, limits: readonly Limit[]): Changed {

@@ -1,7 +1,7 @@
 import { type Check, type Checks, readOptions, refuse } from '../common/options.js'
 import { leaseChecks, leaseDefaults, type LeaseSettings } from '../lease/options.js'
 import { storeChecks, storeDefaults, type StoreSettings } from '../store/options.js'
-import { type RedisSource, redisSource } from '../store/redis/source.js'
+import { type RedisSource, redisSource } from '../store/redis/connection/source.js'
 
 type ConnectionSettings = Pick<StoreSettings, 'namespace' | 'storeTimeout' | 'closeTimeout' | 'allowEviction'>
 

@@ -1,4 +1,4 @@
-import { retryAfter, StoreUnavailable } from '../common/errors.js'
+import { hadNoEffect, retryAfter, StoreUnavailable } from '../common/errors.js'
 import { unlessAborted } from '../common/promises.js'
 import type { LeaseBackend, Ticket } from '../lease/backend.js'
 import type { HeldLease } from '../lease/lease.js'
@@ -11,7 +11,6 @@ import { now } from '../runtime/time.js'
 import { Wait } from '../runtime/wait.js'
 import type { Voter } from './backend.js'
 import { majorityOf, tally } from './majority.js'
-import { Votes } from './votes.js'
 
 const FIRST_PAUSE_MS = 10
 const LONGEST_PAUSE_MS = 200
@@ -117,5 +116,32 @@ export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
       return true
     }
     void this.runtime.retryInBackground(() => tally(this.#voters.map(release)), ttl)
+  }
+}
+
+/** Knows which servers may have voted for one ticket. */
+class Votes {
+  /** For each server, how many of its answers were yes, are still to come, or were lost. */
+  readonly #possible = new Map<Voter, number>()
+
+  /** Passes `answer` on. */
+  async note<Yes> (voter: Voter, answer: Promise<Yes | false>): Promise<Yes | false> {
+    this.#count(voter, 1)
+    try {
+      const vote = await answer
+      if (vote === false) this.#count(voter, -1)
+      return vote
+    } catch (error) {
+      if (hadNoEffect(error)) this.#count(voter, -1)
+      throw error
+    }
+  }
+
+  mayHaveGiven (voter: Voter): boolean {
+    return this.#possible.get(voter) !== 0
+  }
+
+  #count (voter: Voter, change: number): void {
+    this.#possible.set(voter, (this.#possible.get(voter) ?? 0) + change)
   }
 }

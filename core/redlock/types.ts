@@ -1,6 +1,6 @@
 import type { LeaseOptions, LeaseTaker } from '../lease/types.js'
 import type { StoreOptions } from '../store/options.js'
-import type { RedisSource } from '../store/redis/source.js'
+import type { RedisSource } from '../store/redis/connection/source.js'
 
 type ConnectionOptions = Pick<StoreOptions, 'namespace' | 'storeTimeout' | 'closeTimeout' | 'allowEviction'>
 

@@ -1,5 +1,5 @@
-import { Background } from './background.js'
 import { LONGEST_TIMER } from '../common/durations.js'
+import { Background } from './background.js'
 import { Heap, type Ranked } from './heap.js'
 import { advanceTo, currentTimers, now, runAsOf, timersAreFaked } from './time.js'
 
@@ -26,8 +26,8 @@ export class Alarm implements Ranked {
   }
 }
 
-/** When more real alarms than this are due, the rest ring in the next turn, so that sockets are read meanwhile. */
-const MOST_IN_A_TURN = 2000
+/** When more real alarms than this are due, the rest ring in the next pass, so that sockets are read meanwhile. */
+const MOST_IN_A_PASS = 2000
 
 interface Timer {
   readonly at: number
@@ -36,7 +36,7 @@ interface Timer {
   readonly among: object
 }
 
-/** Runs any number of alarms off one timer. Alarms that are due together ring in one turn, and so share a batch. */
+/** Runs any number of alarms off one timer. Alarms that are due together ring in one pass, and so share a batch. */
 export class Clock {
   /** The clocks that wait for a faked timer. */
   static readonly #faked = new Set<Clock>()
@@ -111,7 +111,7 @@ export class Clock {
     this.#timer = undefined
     if (timersAreFaked() && timer.among === currentTimers()) return Clock.#catchUp(timer.at)
     this.#ringing = true
-    this.#ringUntil(now(), MOST_IN_A_TURN)
+    this.#ringUntil(now(), MOST_IN_A_PASS)
     this.#ringing = false
     this.#arm()
   }

@@ -1,6 +1,6 @@
 import { Bag } from '../common/bag.js'
 import { Closing, type CoordinationError, withoutStack } from '../common/errors.js'
-import { deferred, ignore, nextTurn } from '../common/promises.js'
+import { deferred, ignore, nextPass } from '../common/promises.js'
 import type { Clock } from './clock.js'
 import { now } from './time.js'
 
@@ -20,7 +20,7 @@ export function closingError (): CoordinationError {
  * 3. `finish`: the features' finalizers run, and the work that they start is drained too. Then calls are refused.
  */
 export class Lifecycle {
-  /** Whatever waits for its turn. It is interrupted as soon as closing begins. */
+  /** The callers who wait for something. They are interrupted as soon as closing begins. */
   readonly waits = new Bag<Interruptible>()
   readonly #work = new Bag<Interruptible>()
   readonly #finalizers: (() => Promise<unknown>)[] = []
@@ -89,7 +89,7 @@ export class Lifecycle {
       this.#drained = deferred()
       await this.#drained.promise
       // The end of one piece of work may start the next, as when one `run` follows another.
-      await nextTurn()
+      await nextPass()
     }
   }
 

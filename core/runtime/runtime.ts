@@ -1,5 +1,5 @@
 import type { Logger } from '../common/logger.js'
-import { nextTurn } from '../common/promises.js'
+import { nextPass } from '../common/promises.js'
 import { randomToken } from '../common/tokens.js'
 import type { Background } from './background.js'
 import { CleanUps } from './clean-ups.js'
@@ -58,8 +58,8 @@ export class Runtime {
     this.beginClosing()
     void this.lifecycle.during(this.#cleanUps.hurry())
     this.lifecycle.onFinish(async () => {
-      // Waits that were just interrupted start their clean-ups in this turn.
-      await nextTurn()
+      // Waits that were just interrupted start their clean-ups in this pass of the event loop.
+      await nextPass()
       await this.#cleanUps.settled()
     })
     await this.lifecycle.finish()

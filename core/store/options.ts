@@ -2,8 +2,8 @@ import { type Duration, duration } from '../common/durations.js'
 import { InvalidOption } from '../common/errors.js'
 import { boolean, type Check, type Checks, label, refuse } from '../common/options.js'
 import { type MemoryStore, memoryStore } from './memory/memory-store.js'
-import type { ReplicasSetting } from './redis/replicas.js'
-import { type RedisSource, redisSource } from './redis/source.js'
+import { type RedisSource, redisSource } from './redis/connection/source.js'
+import type { ReplicasSetting } from './redis/durability/replicas.js'
 
 /** At the top level of `register`, a name that looks like a mistake for one of these stops the boot. */
 export interface StoreOptions {

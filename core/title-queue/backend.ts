@@ -158,7 +158,7 @@ export type Seat
   = { stage: 'granted', who: string, expiresAt: number } | ((TaskProgress | CleanupProgress) & { hold: number })
 
 /** Turns that wait for a seat and will then need a task, and how many of them each round of holds lets in. */
-export type Backlog = [turns: number, seats: number]
+export type WorkAhead = [turns: number, seats: number]
 
 /** How fast tasks get done, across all titles. */
 export interface Pace {
@@ -172,7 +172,7 @@ export interface Pace {
   /** The seats that are taken. */
   seated: number
   /** Lines of about the same depth are summed up as one. In no set order. */
-  backlogs?: Backlog[] | undefined
+  backlogs?: WorkAhead[] | undefined
   /** When the running tasks started, in order. */
   started?: number[] | undefined
 }
@@ -185,8 +185,8 @@ export interface TitleState {
   now: number
   /** Changes whenever a turn of the queue moves, so positions seen at one version agree with each other. */
   version: string
-  /** How often a turn of the queue has come to stand before a later one of its priority. */
-  reorderings: number
+  /** How often a turn of the queue has come to stand before a later one of its priority. It may be unset for 0. */
+  reorderings?: number
   /** Set where `configure` or the units decide it, and not each turn's own. */
   capacity?: number | undefined
   /** The seats that are taken. */

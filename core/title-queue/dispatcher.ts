@@ -1,23 +1,22 @@
 import { StoreUnavailable } from '../common/errors.js'
 import { deferred, soon } from '../common/promises.js'
 import { telemetry } from '../common/telemetry.js'
+import { Pacer, PER_PASS } from '../runtime/pacing.js'
 import { now } from '../runtime/time.js'
 import type { Store } from '../store/store.js'
 import type { Change, LineSnapshot, News, Observer, QueueBackend, Role, Rules, TurnName } from './backend.js'
-import { CatchUp } from './catch-up.js'
-import { lagsOf, toTurnChange } from './history.js'
-import { whoOf } from './input.js'
-import { KnownTitles } from './known-titles.js'
-import { checkMembers, type Ignored } from './members.js'
+import { lagsOf, toTurnChange } from './history/history.js'
+import { whoOf } from './input/ids.js'
+import { checkMembers, type Ignored } from './input/members.js'
 import type { QueueSettings } from './options.js'
-import { Pacer, PER_TURN } from './pacing.js'
 import { type TurnSnapshot, turnSnapshotOf } from './status.js'
-import { StoredOptions } from './stored-options.js'
 import { type Slots, TaskRunner } from './tasks.js'
-import { Ticker } from './ticker.js'
+import { catchingUp, Ticker } from './ticker.js'
+import { KnownTitles } from './titles/known-titles.js'
+import { StoredOptions } from './titles/stored-options.js'
+import { ListedUnits } from './titles/units.js'
 import type { TurnId } from './types.js'
-import { ListedUnits } from './units.js'
-import { Watchers } from './watchers.js'
+import { Watchers } from './watching/watchers.js'
 
 /**
  * Decides who on this instance must be told of what happens in one queue. The backend reports only to it, and it tells
@@ -40,7 +39,7 @@ export class Dispatcher implements Observer {
   /** Unset on an instance that runs no tasks. */
   readonly #tasks: TaskRunner | undefined
   readonly #listeners = new Set<() => void>()
-  readonly #catchUp: CatchUp
+  readonly #catchUp: () => void
   readonly #start = deferred()
   #started = false
 
@@ -54,7 +53,7 @@ export class Dispatcher implements Observer {
     this.#settings = settings
     const backend = this.backend = backendFor(this)
     // Flow control can refuse early only the calls that it has seen.
-    this.#arrivals = new Pacer(backend.hasFlowControl ? Infinity : PER_TURN)
+    this.#arrivals = new Pacer(backend.hasFlowControl ? Infinity : PER_PASS)
     this.titles = new KnownTitles(backend, settings)
     this.units = new ListedUnits(backend, settings.units, this.titles.named)
     this.#storedOptions = new StoredOptions(store, backend, this.titles, settings, role)
@@ -64,7 +63,7 @@ export class Dispatcher implements Observer {
       this.#tasks = new TaskRunner(store, backend, slots, name, settings)
     }
     if (settings.history) store.healthChecks.push(async () => this.#started ? lagsOf(this.use(), name) : [])
-    this.#catchUp = new CatchUp(store.clock, async () => {
+    this.#catchUp = catchingUp(store, async () => {
       if (await this.#tick()) await this.watchers.refreshAll()
     })
   }
@@ -143,7 +142,7 @@ export class Dispatcher implements Observer {
 
   /** News may have been missed, so the queue is read afresh in a moment. */
   onGap (): void {
-    if (this.#started) this.#catchUp.onGap()
+    if (this.#started) this.#catchUp()
   }
 
   get onChange (): Observer['onChange'] {

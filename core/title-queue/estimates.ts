@@ -1,5 +1,5 @@
 import {
-  type Backlog, type LineView, type Pace, type Seat, SEATS_SHOWN, type TaskProgress, type TitleState
+  type WorkAhead, type LineView, type Pace, type Seat, SEATS_SHOWN, type TaskProgress, type TitleState
 } from './backend.js'
 
 const NO_TASKS: Pace = { taskMs: 0, concurrency: 1, ready: 0, seated: 0 }
@@ -66,7 +66,7 @@ function seatsBefore ({ taskMs, concurrency, ready, seated, started = [] }: Pace
 }
 
 /** For how many rounds more than `limit` seats each need a task. Lines run out, the shallowest first. */
-function overloadedRounds (backlogs: Backlog[], limit: number): number {
+function overloadedRounds (backlogs: WorkAhead[], limit: number): number {
   let allSeats = 0
   for (const [turns, seats] of backlogs.toSorted((a, b) => b[0] / b[1] - a[0] / a[1])) {
     allSeats += seats

@@ -2,9 +2,9 @@ import { duration } from '../common/durations.js'
 import { describe, InvalidOption } from '../common/errors.js'
 import { abortSignal, callback, type Check, type Checks, integer, readOptions, refuse } from '../common/options.js'
 import type { Rules, UnitList } from './backend.js'
-import { foldCase } from './input.js'
+import { foldCase } from './input/ids.js'
+import { listsOf, toName, unitList, unitsOption, type UnitsOption } from './titles/units.js'
 import type { Cleanup, Prepare, TurnChange } from './types.js'
-import { listsOf, toName, unitList, unitsOption, type UnitsOption } from './units.js'
 
 interface GivenSettings {
   units: UnitsOption | undefined

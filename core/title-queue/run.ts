@@ -8,10 +8,10 @@ import { Wait } from '../runtime/wait.js'
 import type { Store } from '../store/store.js'
 import type { LineSnapshot, ReleaseOptions, TurnName } from './backend.js'
 import type { Dispatcher } from './dispatcher.js'
+import { ownerOf } from './input/who.js'
 import type { WaitSettings } from './options.js'
 import { isInLine, turnEnded, type TurnSnapshot, turnSnapshotOf } from './status.js'
 import type { NoTurnStatus, TitleHold, TurnReleaseResult } from './types.js'
-import { ownerOf } from './who.js'
 
 /** How long to keep trying to end a turn while the store is away. */
 const RETRY_RELEASE_MS = 600_000

@@ -1,8 +1,8 @@
 import { type CoordinationError, describe, NotHolder, TurnEnded, withoutStack } from '../common/errors.js'
 import type { HoldView, LineSnapshot, ListedTitle, ListedUnit, TitleState, TurnName, TurnView } from './backend.js'
 import { estimateWait } from './estimates.js'
+import { ownerOf } from './input/who.js'
 import type { GrantedStatus, NoTurnStatus, TitleSummary, TitleUnit, TurnEndedError, TurnStatus } from './types.js'
-import { ownerOf } from './who.js'
 
 /** One turn as the store showed it. */
 export interface TurnSnapshot {

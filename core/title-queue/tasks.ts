@@ -9,11 +9,11 @@ import type { Alarm } from '../runtime/clock.js'
 import { now } from '../runtime/time.js'
 import type { Store } from '../store/store.js'
 import type { News, OutcomeDetails, QueueBackend, Task, TaskOutcome, TaskSettings } from './backend.js'
-import { decodeData } from './input.js'
+import { decodeData } from './input/ids.js'
+import { ownerOf } from './input/who.js'
 import type { QueueSettings } from './options.js'
 import { turnEnded } from './status.js'
 import type { PrepareContext } from './types.js'
-import { ownerOf } from './who.js'
 
 const RETRY_MS = 250
 

@@ -1,6 +1,9 @@
 import { ignore } from '../common/promises.js'
 import { telemetry } from '../common/telemetry.js'
+import { backOff } from '../runtime/back-off.js'
 import type { Alarm, Clock } from '../runtime/clock.js'
+import { Job } from '../runtime/job.js'
+import type { Runtime } from '../runtime/runtime.js'
 import { now } from '../runtime/time.js'
 import type { News, QueueBackend } from './backend.js'
 
@@ -36,5 +39,31 @@ export class Ticker {
     }
     if (news.startable || news.cleanable) this.#reminder.set(Math.min(this.#reminder.at, now() + this.#remindAfter))
     else if (isNewest) this.#reminder.clear()
+  }
+}
+
+const FIRST_DELAY_MS = 250
+const LONGEST_DELAY_MS = 2000
+
+/**
+ * Gives the function to call when news of a queue may have been missed. It has `read` called a moment later. Any number
+ * of such gaps share one read, and the delay doubles for as long as they keep coming. `read` must not reject.
+ */
+export function catchingUp (runtime: Runtime, read: () => Promise<void>): () => void {
+  let failures = 0
+  /** It is `Infinity` during a read, so that a gap then counts as a failure. */
+  let lastEnded = -Infinity
+  let delay = 0
+  const job = new Job(runtime, async () => {
+    lastEnded = Infinity
+    await read()
+    lastEnded = now()
+    if (job.isDue) job.restUntil(lastEnded + delay)
+  })
+  return () => {
+    if (job.isDue) return
+    failures = now() - lastEnded > LONGEST_DELAY_MS ? 0 : failures + 1
+    delay = backOff(failures, FIRST_DELAY_MS, LONGEST_DELAY_MS)
+    job.runBy(now() + delay)
   }
 }

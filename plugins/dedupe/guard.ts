@@ -9,7 +9,7 @@ import { keyAfter, keyOfGuard } from '../../core/dedupe/keys.js'
 import { type Ending, errorFor, HEADERS_DIFFER, isOutcome } from '../../core/dedupe/outcomes.js'
 import { now } from '../../core/runtime/time.js'
 import type { Store } from '../../core/store/store.js'
-import { createGuard, type Guard, type GuardedRequest, type GuardSteps } from '../guard/index.js'
+import { createGuard, type Guard, type GuardedRequest, type Duties } from '../guard/index.js'
 import type { Recording } from '../guard/response.js'
 import { isFirstInScope } from '../scope.js'
 import { compareBy, compareByContent, type Comparison } from './comparison.js'
@@ -87,7 +87,7 @@ export function dedupeGuard (
           claims.work = new Work(id, answer, attempt.settings.keep, claims.work)
           if (answer === undefined) return
           const source = { request, headersBefore: reply.getHeaders(), maxBytes: settings.maxBytes, isPublic, upload }
-          return guarded.add(new ClaimSteps(store, answer, source, reply, guarded))
+          return guarded.add(new ClaimDuties(store, answer, source, reply, guarded))
         }
         // This request is a duplicate, and the answer is the outcome of the first.
         const replay = decodeResponse(answer)
@@ -128,7 +128,7 @@ function nextAttempt (
 }
 
 /** Turns the response of a request that holds a claim into the claim's outcome, and then ends the claim. */
-class ClaimSteps implements GuardSteps {
+class ClaimDuties implements Duties {
   readonly #store: Store
   readonly #claim: Claim
   readonly #source: Source

@@ -1,15 +1,12 @@
 import type { FastifyRequest } from 'fastify'
-import { errorFor, type Fate, type Outcome, OutcomeKind, TOO_LARGE, unreplayable } from '../../core/dedupe/outcomes.js'
-import type { RecordedResponse, Recording, ResponseHeaders } from '../guard/response.js'
+import { errorFor, type Fate, type Outcome, TOO_LARGE, unreplayable } from '../../core/dedupe/outcomes.js'
+import { readResponse, type ResponseHeaders, writeResponse } from '../../core/dedupe/stored-response.js'
+import type { RecordedResponse, Recording } from '../guard/response.js'
 import { type Conditions, conditionsOf, type Replay } from './conditions.js'
 import type { BodySummary, RawBody } from './raw-body.js'
 
-// Turns a recorded response into an outcome, and back. The encoding is part of the stored format.
+// Decides which parts of a recorded response are stored, and makes a replay from them.
 
-type BodyEncoding = 'text' | 'base64' | 'none' | 'unsent'
-type Head = [statusCode: number, headers: ResponseHeaders, body: BodyEncoding, notes?: Notes]
-
-/** Stored only for a response that has any. The first release ignores them, and stored none. */
 interface Notes extends Pick<RecordedResponse, 'beforeHooks' | 'afterHooks'> {
   conditions?: Conditions | undefined
   /** The request's body, if the fingerprint has left that out. */
@@ -39,18 +36,6 @@ const WITHOUT_RESPONSE = {
   broken: unreplayable('broke off')
 }
 
-function bodyEncodingOf (body: RecordedResponse['body']): BodyEncoding {
-  if (body === undefined) return 'none'
-  if (body === null) return 'unsent'
-  return typeof body === 'string' ? 'text' : 'base64'
-}
-
-function bodyOf (form: BodyEncoding, text: string): RecordedResponse['body'] {
-  if (form === 'none') return undefined
-  if (form === 'unsent') return null
-  return form === 'text' ? text : Buffer.from(text, form)
-}
-
 /** Gives `beforeHooks` for the stored `headers`. A value from before the guard is the first caller's, and left out. */
 function beforeHooksOf (
   { beforeHooks }: RecordedResponse, headers: ResponseHeaders, beforeGuard: ResponseHeaders
@@ -61,7 +46,6 @@ function beforeHooksOf (
   return Object.fromEntries(stored.map(([name, value]) => [name, value === beforeGuard[name] ? null : value]))
 }
 
-/** The outcome for a response: a line of JSON, then the body. */
 export function encodeResponse (recording: Recording, source: Source, fate: Fate): Outcome {
   const { request, headersBefore, maxBytes } = source
   if (typeof recording === 'string') return WITHOUT_RESPONSE[recording]
@@ -74,23 +58,20 @@ export function encodeResponse (recording: Recording, source: Source, fate: Fate
     const setAfterGuard = value !== headersBefore[name] || name === 'content-type'
     if (setAfterGuard && !PER_CALLER.test(name) && !PER_CONNECTION.test(name)) headers[name] = value
   }
-  const head: Head = [statusCode, headers, bodyEncodingOf(body)]
   const conditions = conditionsOf(request, recording, fate, source.isPublic)
   const upload = source.upload?.summary
   const beforeHooks = beforeHooksOf(recording, headers, headersBefore)
   const hasNotes = (conditions ?? beforeHooks ?? afterHooks ?? upload) !== undefined
-  if (hasNotes) head.push({ conditions, beforeHooks, afterHooks, upload })
-  const text = typeof body === 'string' ? body.toWellFormed() : body?.toString('base64') ?? ''
-  return `${OutcomeKind.response}${JSON.stringify(head)}\n${text}`
+  const notes = hasNotes ? { conditions, beforeHooks, afterHooks, upload } : undefined
+  return writeResponse<Notes>({ statusCode, headers, body, notes })
 }
 
 /** Gives the response in `outcome`, marked as a replay, or throws why there is none. */
 export function decodeResponse (outcome: Outcome): Replay & Pick<Notes, 'upload'> {
-  if (!outcome.startsWith(OutcomeKind.response)) throw errorFor(outcome)
-  const headEnd = outcome.indexOf('\n')
-  const [statusCode, headers, form, notes = {}] = JSON.parse(outcome.slice(1, headEnd)) as Head
+  const stored = readResponse<Notes>(outcome)
+  if (stored === undefined) throw errorFor(outcome)
+  const { statusCode, headers, body, notes = {} } = stored
   const { conditions, upload, settled, ...hooks } = notes
-  const text = outcome.slice(headEnd + 1)
   headers['idempotent-replayed'] = 'true'
-  return { response: { statusCode, headers, ...hooks, body: bodyOf(form, text) }, conditions, upload, settled }
+  return { response: { statusCode, headers, ...hooks, body }, conditions, upload, settled }
 }

@@ -6,7 +6,7 @@ import { type GuardedCarrier, GuardedRequest, kGuarded, type WorkTracker } from 
 
 export { installGuardHooks } from './hooks.js'
 export type { GuardedRequest } from './request.js'
-export type { GuardSteps } from './steps.js'
+export type { Duties } from './duties.js'
 
 /** A `preHandler` hook, for a route or for `addHook`. Its loose parameters leave the route's own types alone. */
 export type Guard = (request: unknown, reply: unknown, done: (error?: Error) => void) => void
@@ -27,12 +27,12 @@ export interface RouteOf<Schema> {
 
 /**
  * Lets a request in by returning, or refuses it by throwing an error or, which is faster, by returning one. If it takes
- * something, it passes the steps that give it back to `guarded.add`.
+ * something, it passes the duties that give it back to `guarded.add`.
  */
 export type Admit<Route extends RouteGenericInterface>
-  = (request: GuardRequest<Route>, reply: FastifyReply, guarded: GuardedRequest) => Admission | Promise<Admission>
+  = (request: GuardRequest<Route>, reply: FastifyReply, guarded: GuardedRequest) => Decision | Promise<Decision>
 
-export type Admission = Error | void
+export type Decision = Error | void
 
 /** Sets the `Retry-After` header, if `error` says when a retry can help. */
 export function setRetryAfter (reply: FastifyReply, error: unknown): void {
@@ -56,7 +56,7 @@ export function createGuard<Route extends RouteGenericInterface = RouteGenericIn
     const guarded = guardedOf(reply)
     if (!guarded.enterGuard(guard, work)) return done()
 
-    const decide = (refusal: Admission): void => {
+    const decide = (refusal: Decision): void => {
       if (refusal instanceof Error) refuse(refusal)
       else if (guarded.leaveGuard()) done()
     }
@@ -67,13 +67,13 @@ export function createGuard<Route extends RouteGenericInterface = RouteGenericIn
       done((error || new Error('A guard was refused without a reason')) as Error)
     }
 
-    let admission: Admission | Promise<Admission>
+    let decision: Decision | Promise<Decision>
     try {
-      admission = admit(request, reply, guarded)
+      decision = admit(request, reply, guarded)
     } catch (error) {
       return refuse(error)
     }
-    if (admission instanceof Promise) admission.then(decide, refuse)
-    else decide(admission)
+    if (decision instanceof Promise) decision.then(decide, refuse)
+    else decide(decision)
   }
 }

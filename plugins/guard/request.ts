@@ -1,10 +1,10 @@
 import type { FastifyReply, FastifyRequest } from 'fastify'
 import type { CoordinationError } from '../../core/common/errors.js'
 import { ignore } from '../../core/common/promises.js'
+import { type Duties, DutyRunner } from './duties.js'
 import { ReplyWatch } from './reply.js'
 import type { RecordedResponse, Recording } from './response.js'
 import { Sender } from './sender.js'
-import { type GuardSteps, StepRunner } from './steps.js'
 import { WorkWatch } from './work.js'
 
 export const kGuarded = Symbol('fastify-coordination.guarded')
@@ -24,7 +24,7 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1
 
 /**
  * Follows one request from its first guard until its response is decided. Every way to get there leads to `#finish`,
- * which runs the guards' steps: a response that has passed its hooks, the end of a relayed stream, a hang-up inside a
+ * which runs the guards' duties: a response that has passed its hooks, the end of a relayed stream, a hang-up inside a
  * guard, or a connection that closed with no response to come.
  */
 export class GuardedRequest {
@@ -33,7 +33,7 @@ export class GuardedRequest {
   readonly #reply: FastifyReply
   readonly #response: ReplyWatch
   readonly #work: WorkWatch
-  readonly #steps: StepRunner
+  readonly #duties: DutyRunner
   /** The guards that the request has reached. */
   readonly #guards: object[] = []
   readonly #trackers: WorkTracker[] = []
@@ -53,8 +53,8 @@ export class GuardedRequest {
       onLateSend: () => this.#work.check()
     })
     this.#work = new WorkWatch(reply, this.#response, () => this.#finishIfNoResponseWillCome())
-    this.#steps = new StepRunner(reply, this.#work, () => this.#endWork())
-    this.sender = new Sender(reply, this.#response, this.#work, this.#steps, {
+    this.#duties = new DutyRunner(reply, this.#work, () => this.#endWork())
+    this.sender = new Sender(reply, this.#response, this.#work, this.#duties, {
       onFinal: (recording, flush) => this.#finish(recording, flush),
       onBroken: () => this.#onStreamBroken()
     })
@@ -99,11 +99,11 @@ export class GuardedRequest {
   }
 
   /** Registers what a guard does at the end. Call it as soon as there is something to give back. */
-  add (steps: GuardSteps): void {
-    this.#response.notesHeaders ||= steps.recordUpTo !== undefined
-    if (!this.#response.decided) this.#steps.add(steps)
+  add (duties: Duties): void {
+    this.#response.notesHeaders ||= duties.recordUpTo !== undefined
+    if (!this.#response.decided) this.#duties.add(duties)
     // Something else, such as a handler time-out, answered while the guard was at the store.
-    else this.#steps.finishLate(steps)
+    else this.#duties.finishLate(duties)
   }
 
   /** Answers with `response` in the handler's place. Hooks that have shaped it once do not do so again. */
@@ -140,7 +140,7 @@ export class GuardedRequest {
 
   /** Called by the handler's wrapper. */
   runHandler (handler: () => unknown): unknown {
-    if (!this.#work.started && !this.#work.tooLate) this.#steps.start()
+    if (!this.#work.started && !this.#work.tooLate) this.#duties.start()
     return this.#work.runHandler(handler)
   }
 
@@ -151,7 +151,7 @@ export class GuardedRequest {
 
   /** Called by the lifecycle at `closeTimeout`. */
   interrupt (reason: CoordinationError): void {
-    this.#steps.interrupt(reason)
+    this.#duties.interrupt(reason)
     if (this.#response.closed) return
     const cutOff = setTimeout(() => this.#reply.raw.destroy(), INTERRUPT_GRACE_MS)
     this.#response.onClose(() => clearTimeout(cutOff))
@@ -185,14 +185,14 @@ export class GuardedRequest {
     this.#finished = true
     this.sender.stopUnsent()
     if (this.#work.running) this.#outlastResponse()
-    this.#steps.finish(recording, flush)
+    this.#duties.finish(recording, flush)
   }
 
   /** Sees to it that work which is still running can end, and that a `send` which never comes is not waited for. */
   #outlastResponse (): void {
-    if (this.#steps.awaitsWork || this.#response.closed) this.#response.declareSent()
+    if (this.#duties.awaitsWork || this.#response.closed) this.#response.declareSent()
     if (!this.#response.timedOut) return
-    const patience = Math.min(this.#steps.patience, LONGEST_TIMER_MS)
+    const patience = Math.min(this.#duties.patience, LONGEST_TIMER_MS)
     this.#patienceTimer = setTimeout(() => this.#work.giveUp(), patience).unref()
   }
 

@@ -1,6 +1,7 @@
 import type { FastifyReply } from 'fastify'
+import type { ResponseHeaders } from '../../core/dedupe/stored-response.js'
 
-export type ResponseHeaders = Record<string, string | number | string[] | undefined>
+export type { ResponseHeaders }
 
 /** A response as the suite's `onSend` hook saw it, which is before compression, unless it has `afterHooks`. */
 export interface RecordedResponse {

@@ -2,12 +2,12 @@ import { Readable } from 'node:stream'
 import { finished } from 'node:stream/promises'
 import type { FastifyReply } from 'fastify'
 import { ignore } from '../../core/common/promises.js'
+import type { DutyRunner } from './duties.js'
 import type { HookDone, PayloadHook } from './internals.js'
 import { finishReplay, recordHead, startReplay } from './recorder.js'
 import { Relay } from './relay.js'
 import type { ReplyWatch } from './reply.js'
 import { hasNoBody, isStreamed, isWebResponse, type RecordedResponse, type Recording } from './response.js'
-import type { StepRunner } from './steps.js'
 import { isPromised, type WorkWatch } from './work.js'
 
 export interface SenderListener {
@@ -40,7 +40,7 @@ export class Sender {
   readonly #reply: FastifyReply
   readonly #watch: ReplyWatch
   readonly #work: WorkWatch
-  readonly #steps: StepRunner
+  readonly #duties: DutyRunner
   readonly #listener: SenderListener
   #replayed: RecordedResponse | undefined
   #draft: Draft | undefined
@@ -50,11 +50,11 @@ export class Sender {
   /** The last error response that a hook has failed on too. */
   #failedAnswer: Recording | undefined
 
-  constructor (reply: FastifyReply, watch: ReplyWatch, work: WorkWatch, steps: StepRunner, listener: SenderListener) {
+  constructor (reply: FastifyReply, watch: ReplyWatch, work: WorkWatch, duties: DutyRunner, listener: SenderListener) {
     this.#reply = reply
     this.#watch = watch
     this.#work = work
-    this.#steps = steps
+    this.#duties = duties
     this.#listener = listener
   }
 
@@ -99,7 +99,7 @@ export class Sender {
     return this.#watch.decided ? sent : this.#takeDraft(this.#undoHooks(sent, undefined), undefined).payload
   }
 
-  /** Called after the last `onSend` hook. Holds back the response, or the end of a stream, until the steps have run. */
+  /** Called after the last `onSend` hook. Holds back the response, or the end of a stream, during the duties. */
   finish (sent: unknown, done: HookDone): void {
     const reply = this.#reply
     this.#watch.noteHookReached()
@@ -121,7 +121,7 @@ export class Sender {
     } else {
       this.#watch.decided = true
       draft.statusCode = reply.statusCode
-      this.#steps.noteBodySize(relay?.bytes ?? 0)
+      this.#duties.noteBodySize(relay?.bytes ?? 0)
       if (this.#watch.closed) this.onClose()
     }
     done(null, payload)
@@ -154,7 +154,7 @@ export class Sender {
     if (isWebResponse(payload)) reply.code(payload.status)
     const draft: Draft = { statusCode: reply.statusCode, payload, recording: undefined, relay: undefined }
     this.#draft = draft
-    if (isStreamed(payload) && !this.#steps.isEmpty) {
+    if (isStreamed(payload) && !this.#duties.isEmpty) {
       if (!hasNoBody(reply)) this.#relay(draft, afterHooks)
       else if (payload instanceof Readable) draft.payload = this.#withhold(payload)
     }
@@ -171,13 +171,13 @@ export class Sender {
   /** Fastify would read a stream that it does not send to its end, which may be long after the guards have ended. */
   #withhold (stream: Readable): Readable {
     stream.on('error', ignore)
-    if (!this.#steps.awaitsWork) return stream
+    if (!this.#duties.awaitsWork) return stream
     ;(this.#unsent ??= []).push(() => finished(stream.destroy()))
     return Readable.from([])
   }
 
   #record (payload: unknown, afterHooks: true | undefined): Recording {
-    if (this.#steps.recordUpTo === 0) return 'unrecorded'
+    if (this.#duties.recordUpTo === 0) return 'unrecorded'
     let body: RecordedResponse['body']
     if (typeof payload === 'string' || Buffer.isBuffer(payload)) body = payload
     else if (isStreamed(payload) && hasNoBody(this.#reply)) body = null
@@ -190,9 +190,9 @@ export class Sender {
     const head = recordHead(this.#reply, draft.payload, this.#watch.headersBeforeHooks)
     const counts = (): boolean => draft === this.#draft && this.#watch.decided
     draft.relay = Relay.for(draft.payload, Number(head.headers['content-length']), {
-      recordUpTo: () => draft === this.#draft ? this.#steps.recordUpTo : 0,
+      recordUpTo: () => draft === this.#draft ? this.#duties.recordUpTo : 0,
       onProgress: (bytes) => {
-        if (counts()) this.#steps.noteBodySize(bytes)
+        if (counts()) this.#duties.noteBodySize(bytes)
       },
       onComplete: (body, flush) => {
         draft.recording = body === undefined ? 'unrecorded' : { ...head, afterHooks, body }

@@ -1,6 +1,6 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify'
-import type { InputCheck } from '../ignored-input.js'
-import { httpError } from '../refusals.js'
+import type { InputCheck } from '../shared/ignored-input.js'
+import { httpError } from '../shared/refusals.js'
 import type { AdminAction } from './actions.js'
 
 export type Authorize = (request: FastifyRequest, action: AdminAction) => boolean | Promise<boolean>

@@ -1,21 +1,20 @@
 import type { FastifyInstance, FastifyPluginAsync, FastifyRequest } from 'fastify'
 import fp from 'fastify-plugin'
 import { describe } from '../../core/common/errors.js'
-import { routeApiOf } from '../../core/title-queue/route-api.js'
+import type { Queue } from '../../core/title-queue/queue.js'
 import { storeOf } from '../../plugins/store.js'
-import type { TitleQueue } from '../../plugins/title-queue.js'
-import { httpError } from '../refusals.js'
+import { httpError } from '../shared/refusals.js'
 import { CHANGES } from './actions.js'
-import { Admin } from './scope.js'
 import {
   AdminInstancesResponseSchema, AdminOverviewResponseSchema, AdminSessionResponseSchema
-} from './console-schemas.js'
+} from './api/console-schemas.js'
+import { addLockRoutes, addQuotaRoutes, addRequestRoutes } from './api/key-routes.js'
+import { readOverview } from './api/overview.js'
+import { addQueueRoutes } from './api/queue-routes.js'
+import { addSteeringRoutes } from './api/steering-routes.js'
 import { pageFor } from './document.js'
-import { addLockRoutes, addQuotaRoutes, addRequestRoutes } from './key-routes.js'
 import { type AdminRoutesOptions, readAdminOptions, withoutTrailingSlash } from './options.js'
-import { readOverview } from './overview.js'
-import { addQueueRoutes } from './queue-routes.js'
-import { addSteeringRoutes } from './steering-routes.js'
+import { Admin } from './scope.js'
 
 const QUEUE_PATH = '/api/queues/:queue'
 
@@ -25,9 +24,9 @@ async function serveConsole (scope: FastifyInstance, options: AdminRoutesOptions
   // Keeps OpenAPI operation IDs apart from those of titleAdminRoutes.
   const admin = await Admin.open(scope, { authorize, onAction, openapi, tag: 'admin', suffix: '_console' })
 
-  function queueOf ({ params }: FastifyRequest): TitleQueue {
+  function queueOf ({ params }: FastifyRequest): Queue {
     const { queue: name } = params as { queue: string }
-    const queue = queues.find((one) => routeApiOf(one).name === name)
+    const queue = queues.find((one) => one.name === name)
     if (queue === undefined) throw httpError(404, `There is no queue ${describe(name)}`)
     return queue
   }
@@ -46,7 +45,7 @@ async function serveConsole (scope: FastifyInstance, options: AdminRoutesOptions
   }
 
   admin.addPage('/', 'showOverview', 'Show the console', pageFor({ screen: '' }))
-  admin.addEvents('/api/events', 'adminEvents', store, () => queues.map(routeApiOf))
+  admin.addEvents('/api/events', 'adminEvents', store, queues)
 
   admin.app.get('/api/session', admin.route('read', {
     id: 'getSession', summary: 'Tell what the caller may see and do', answer: AdminSessionResponseSchema
@@ -55,7 +54,7 @@ async function serveConsole (scope: FastifyInstance, options: AdminRoutesOptions
     return {
       screens,
       actions: CHANGES.filter((_, i) => allowed[i]?.status === 'fulfilled' && allowed[i].value === true),
-      queues: queues.map(routeApiOf).map(({ name, hasHistory }) => ({ name, history: hasHistory }))
+      queues: queues.map(({ name, settings }) => ({ name, history: Boolean(settings.history) }))
     }
   })
 

@@ -1,7 +1,7 @@
 import { now } from '../../core/runtime/time.js'
 import { Wait } from '../../core/runtime/wait.js'
 import type { Store } from '../../core/store/store.js'
-import type { RouteApi } from '../../core/title-queue/route-api.js'
+import type { Queue } from '../../core/title-queue/queue.js'
 
 /** The shortest time between two events, however busy the queue is. */
 export const CHANGE_GAP_MS = 250
@@ -13,7 +13,7 @@ const LONGEST_GAP_MS = 30_000
  * Changes that come close together yield one event.
  */
 export async function* watchChanges (
-  store: Store, queues: () => RouteApi[], signal: AbortSignal
+  store: Store, queues: readonly Queue[], signal: AbortSignal
 ): AsyncGenerator<{ type: 'change' }> {
   if (store.lifecycle.closing) return
   const gap = new Wait(store, { signal })
@@ -24,7 +24,7 @@ export async function* watchChanges (
     for (;;) {
       // One change is enough for the next event, so the others cost this stream nothing.
       stopListening()
-      listening.push(...queues().map(({ onActivity }) => onActivity(() => {
+      listening.push(...queues.map(({ controls }) => controls.onActivity(() => {
         stopListening()
         activity.wake()
       })))

@@ -1,10 +1,11 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { InvalidOption } from '../../core/common/errors.js'
 import { boolean, callback, type Checks, refuse } from '../../core/common/options.js'
+import type { Queue } from '../../core/title-queue/queue.js'
 import { readPluginOptions } from '../../plugins/options.js'
-import { queuesOf, type TitleQueue } from '../../plugins/title-queue.js'
-import { MISPLACED_HOOKS } from '../isolation.js'
-import { checkQueue, defaultQueue } from '../queue.js'
+import { behind, type TitleQueue } from '../../plugins/title-queue.js'
+import { MISPLACED_HOOKS } from '../shared/isolation.js'
+import { checkQueue, defaultQueue } from '../shared/queue.js'
 import type { Authorize } from './access.js'
 import type { AdminChange } from './actions.js'
 
@@ -33,11 +34,11 @@ export interface TitleAdminRoutesOptions {
 }
 
 type ConsoleSettings = Pick<AdminRoutesOptions, 'authorize'> & {
-  queues: readonly TitleQueue[]
+  queues: readonly Queue[]
   onAction: AdminRoutesOptions['onAction']
   openapi: boolean
 }
-type QueueSettings = Pick<TitleAdminRoutesOptions, 'authorize'> & { queue: TitleQueue, openapi: boolean }
+type QueueSettings = Pick<TitleAdminRoutesOptions, 'authorize'> & { queue: Queue, openapi: boolean }
 
 const consoleChecks: Checks<ConsoleSettings> = {
   authorize: callback<Authorize>(),
@@ -59,7 +60,8 @@ function needAuthorize (plugin: string, { authorize }: { authorize?: unknown }):
 
 export function readAdminOptions (app: FastifyInstance, options: AdminRoutesOptions): ConsoleSettings {
   needAuthorize('adminRoutes', options)
-  const defaults = { queues: queuesOf(app), onAction: undefined, openapi: false }
+  const queues = app.hasDecorator('titleQueue') ? behind(app.titleQueue).siblings : []
+  const defaults = { queues, onAction: undefined, openapi: false }
   return readPluginOptions(options, consoleChecks, defaults, MISPLACED_HOOKS)
 }
 

@@ -5,14 +5,14 @@ import type {
   RawServerDefault
 } from 'fastify'
 import { StoreUnavailable } from '../../core/common/errors.js'
-import type { RouteApi } from '../../core/title-queue/route-api.js'
 import type { Store } from '../../core/store/store.js'
-import { EVENT_STREAM_ROUTE, eventStream } from '../event-stream.js'
-import { hangUpSignal } from '../hang-up.js'
-import { addResponseHeaders } from '../headers.js'
-import type { InputCheck } from '../ignored-input.js'
-import { isolateRoutes } from '../isolation.js'
-import { asBadRequest, refusalSchemas } from '../refusals.js'
+import type { Queue } from '../../core/title-queue/queue.js'
+import { EVENT_STREAM_ROUTE, eventStream } from '../shared/event-stream.js'
+import { hangUpSignal } from '../shared/hang-up.js'
+import { addResponseHeaders } from '../shared/headers.js'
+import type { InputCheck } from '../shared/ignored-input.js'
+import { isolateRoutes } from '../shared/isolation.js'
+import { asBadRequest, refusalSchemas } from '../shared/refusals.js'
 import { actionOf, type Authorize, needs, restrictAccess } from './access.js'
 import type { AdminAction, AdminChange } from './actions.js'
 import { watchChanges } from './changes.js'
@@ -110,7 +110,7 @@ export class Admin {
   }
 
   /** Adds the stream on which the page hears that one of the `queues` has changed, and that the server is there. */
-  addEvents (path: string, id: string, store: Store, queues: () => RouteApi[]): void {
+  addEvents (path: string, id: string, store: Store, queues: readonly Queue[]): void {
     const answer = textResponse('text/event-stream', 'Server-sent events: one now, and one after changes.')
     const options = this.#options('read', { id, summary: 'Hear when a queue changes', answer }, {}, [], Infinity)
     this.app.get(path, { ...options, ...EVENT_STREAM_ROUTE }, async (_request, reply) => {

@@ -1,27 +1,25 @@
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
-import { routeApiOf } from '../../core/title-queue/route-api.js'
-import { refuseIgnoredInput } from '../ignored-input.js'
-import { operationSuffix } from '../queue.js'
-import { Admin } from './scope.js'
+import { refuseIgnoredInput } from '../shared/ignored-input.js'
+import { operationSuffix } from '../shared/queue.js'
+import { addQueueRoutes, UNKNOWN_TITLE } from './api/queue-routes.js'
+import * as schemas from './api/schemas.js'
+import { addSteeringRoutes } from './api/steering-routes.js'
+import { titleDetails } from './api/title-listing.js'
 import { pageFor } from './document.js'
 import { readTitleAdminOptions, type TitleAdminRoutesOptions, withoutTrailingSlash } from './options.js'
-import { addQueueRoutes, UNKNOWN_TITLE } from './queue-routes.js'
-import * as schemas from './schemas.js'
-import { addSteeringRoutes } from './steering-routes.js'
-import { listingOf } from './title-listing.js'
+import { Admin } from './scope.js'
 
 async function serveQueue (scope: FastifyInstance, options: TitleAdminRoutesOptions): Promise<void> {
   const { authorize, openapi, queue } = readTitleAdminOptions(scope, options)
-  const api = routeApiOf(queue)
   const suffix = operationSuffix(scope, queue)
   const admin = await Admin.open(scope, {
     authorize: (request) => authorize(request), openapi, tag: 'title admin', suffix
   })
 
-  const html = pageFor({ history: api.hasHistory })
+  const html = pageFor({ history: Boolean(queue.settings.history) })
   admin.addPage('/', 'showTitleAdminPage', 'Show the operators\' page', html)
-  admin.addEvents('/events', 'titleAdminEvents', api.store, () => [api])
+  admin.addEvents('/events', 'titleAdminEvents', queue.store, [queue])
   addQueueRoutes(admin, '', () => queue)
   addSteeringRoutes(admin, '', () => queue)
 
@@ -33,7 +31,7 @@ async function serveQueue (scope: FastifyInstance, options: TitleAdminRoutesOpti
   }, {
     params: schemas.AdminTitleParamsSchema, querystring: schemas.AdminTitleQuerySchema
   }, refuseIgnoredInput(['userId'])), async ({ params, query: { offset, limit } }) => {
-    return listingOf(queue).title(params.titleId, { offset, limit })
+    return titleDetails(queue.controls, params.titleId, { offset, limit })
   })
 }
 

@@ -6,10 +6,11 @@ import { InvalidOption } from '../../core/common/errors.js'
 import type { Key } from '../../core/common/keys.js'
 import { boolean, callback, type Check, type Checks, isRecord, refuse } from '../../core/common/options.js'
 import { queueChecks } from '../../core/title-queue/options.js'
+import type { Queue } from '../../core/title-queue/queue.js'
 import { type Misplaced, misplacedAll, readPluginOptions } from '../../plugins/options.js'
 import type { TitleQueue } from '../../plugins/title-queue.js'
-import { MISPLACED_HOOKS } from '../isolation.js'
-import { checkQueue, defaultQueue } from '../queue.js'
+import { MISPLACED_HOOKS } from '../shared/isolation.js'
+import { checkQueue, defaultQueue } from '../shared/queue.js'
 import { checkRateLimit } from './rate-limit-options.js'
 
 export type UserCallback = (request: FastifyRequest) => Key | null | undefined | Promise<Key | null | undefined>
@@ -45,7 +46,7 @@ export interface TitleRoutesOptions {
 }
 
 export interface TitleRoutesSettings {
-  queue: TitleQueue
+  queue: Queue
   user: UserCallback | 'trusted'
   turnIds: boolean
   priority: PriorityCallback | undefined

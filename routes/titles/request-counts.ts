@@ -7,8 +7,8 @@ import { NO_LIMIT, toLimit } from '../../core/quotas/options.js'
 import { tightestOf } from '../../core/quotas/readings.js'
 import { now } from '../../core/runtime/time.js'
 import { isOverload } from '../../core/store/redis/errors.js'
-import { routeApiOf } from '../../core/title-queue/route-api.js'
-import { storeOfQueue, type TitleQueue } from '../../plugins/title-queue.js'
+import type { Queue } from '../../core/title-queue/queue.js'
+import { behind } from '../../plugins/title-queue.js'
 
 /** @fastify/rate-limit decides by itself and wants refusals counted too, so the quota behind it must never refuse. */
 const NEVER_REACHED = 1e9
@@ -30,9 +30,8 @@ interface Count {
  * Makes the store of @fastify/rate-limit. It counts in the queue's store, so that instances share the count. While that
  * is full or overloaded, each instance counts by itself, since users must still be able to keep and end their turns.
  */
-export function requestCounts (queue: TitleQueue, prefix: string): FastifyRateLimitStoreCtor {
-  const { name } = routeApiOf(queue)
-  const { store, backends } = storeOfQueue(queue)
+export function requestCounts ({ name, face }: Queue, prefix: string): FastifyRateLimitStoreCtor {
+  const { store, backends } = behind(face).open
   const { budgets } = backends.quotas('rate')
   const local = new RecentMap<{ current: number, endsAt: number }>(MOST_LOCAL_COUNTS)
   let spareUntil = -Infinity

@@ -1,7 +1,7 @@
 import { type TObject, type TOptional, type TProperties, type TSchema, Type } from '@sinclair/typebox'
 import type { FastifyInstance } from 'fastify'
-import { operationSuffix } from '../queue.js'
-import { refusalSchemas } from '../refusals.js'
+import { operationSuffix } from '../shared/queue.js'
+import { refusalSchemas } from '../shared/refusals.js'
 import type { TitleRoutesSettings } from './options.js'
 
 type WithUser = TProperties & { userId: TSchema }

@@ -1,5 +1,5 @@
 import { Type } from '@sinclair/typebox'
-import { endReasons, positiveInteger, turnInBody, turnInQuery, turnToEnd } from '../turn-schemas.js'
+import { endReasons, positiveInteger, turnInBody, turnInQuery, turnToEnd } from '../shared/turn-schemas.js'
 
 /** The body of `POST /request-title`, to which the `data` option adds its schema. */
 export const RequestTitleBodySchema = Type.Object({

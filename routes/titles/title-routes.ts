@@ -5,16 +5,15 @@ import fp from 'fastify-plugin'
 import { duration } from '../../core/common/durations.js'
 import { describe } from '../../core/common/errors.js'
 import { isRecord } from '../../core/common/options.js'
-import { routeApiOf } from '../../core/title-queue/route-api.js'
 import type { TitleData, TurnId, TurnStatus } from '../../core/title-queue/types.js'
-import { EVENT_STREAM_ROUTE, eventStream } from '../event-stream.js'
-import { hangUpSignal } from '../hang-up.js'
-import { addResponseHeaders } from '../headers.js'
-import { refuseIgnoredInput } from '../ignored-input.js'
-import { checkTurnInput, inputOf, refuseMisspeltTurnId } from '../input.js'
-import { isolateRoutes } from '../isolation.js'
-import { httpError } from '../refusals.js'
-import { LONGEST_RESPONSE_MS, preventIdleTimeout } from '../time-limits.js'
+import { EVENT_STREAM_ROUTE, eventStream } from '../shared/event-stream.js'
+import { hangUpSignal } from '../shared/hang-up.js'
+import { addResponseHeaders } from '../shared/headers.js'
+import { refuseIgnoredInput } from '../shared/ignored-input.js'
+import { checkTurnInput, inputOf, refuseMisspeltTurnId } from '../shared/input.js'
+import { isolateRoutes } from '../shared/isolation.js'
+import { httpError } from '../shared/refusals.js'
+import { LONGEST_RESPONSE_MS, preventIdleTimeout } from '../shared/time-limits.js'
 import { readRouteOptions, type TitleRoutesOptions } from './options.js'
 import { RateLimit } from './rate-limit.js'
 import { abortResponse, checkResponse, requestResponse, visibleStatus } from './responses.js'
@@ -39,7 +38,7 @@ export function parseWait (wait: string | undefined): number {
 async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions): Promise<void> {
   const settings = readRouteOptions(scope, options)
   const { queue, user, turnIds, priority, data, heartbeat } = settings
-  const { store, extendable, extendHold, endedWithin } = routeApiOf(queue)
+  const { store, face } = queue
   const maxWait = Math.min(settings.maxWait, LONGEST_RESPONSE_MS)
   const userOf = user === 'trusted' ? userFromInput : authenticatedUser(user)
   const schemaOf = new RouteSchemas(scope, settings)
@@ -64,13 +63,13 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
   }
 
   async function turnToFollow (request: FastifyRequest): Promise<TurnId> {
-    await limit.enforceAfter(request, async () => queue.check(await turnOf(request)))
+    await limit.enforceAfter(request, async () => face.check(await turnOf(request)))
     return turnOf(request)
   }
 
   /** Gives the turn that a retried request made on its first try, if a kick or a failed task has ended it since. */
   async function endedSinceFirstTry (turn: TurnId, ms: number | undefined): Promise<TurnStatus | undefined> {
-    const ended = ms === undefined ? undefined : await endedWithin(turn, ms)
+    const ended = ms === undefined ? undefined : await queue.endedWithin(turn, ms)
     return ended?.reason === 'kicked' || ended?.reason === 'failed' ? ended : undefined
   }
 
@@ -95,7 +94,7 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
     const turn = await turnOf(request)
     if (data === undefined && request.body.data !== undefined) throw httpError(400, 'data is not accepted here')
     const status = await endedSinceFirstTry(turn, request.body.sinceFirstTryMs)
-      ?? await queue.request({ ...turn, data: request.body.data }, { priority: await priority?.(request) })
+      ?? await face.request({ ...turn, data: request.body.data }, { priority: await priority?.(request) })
     reply.code(202)
     return requestResponse(status, settings)
   })
@@ -110,7 +109,7 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
     const turn = await turnToFollow(request)
     const wait = Math.min(parseWait(request.query.wait), maxWait)
     if (wait > 0) preventIdleTimeout(reply, store.clock)
-    const status = await queue.check(turn, wait > 0 ? { wait, signal: hangUpSignal(reply) } : undefined)
+    const status = await face.check(turn, wait > 0 ? { wait, signal: hangUpSignal(reply) } : undefined)
     return checkResponse(status, settings)
   })
 
@@ -124,7 +123,7 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
   }), (request, reply) => limit.enforceUnless(reply, async () => {
     const turn = await turnOf(request)
     const { fence } = request.body
-    return abortResponse(await queue.release({ ...turn, fence }), turn, fence)
+    return abortResponse(await face.release({ ...turn, fence }), turn, fence)
   }, ({ status }) => status !== 'none'))
 
   // This route is not added to the typed `app`, since its 200 schema describes each event and not the handler's result.
@@ -143,11 +142,11 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
     }
   }, { waitsFor: Infinity }), async (request, reply) => {
     const turn = await turnToFollow(request)
-    const statuses = queue.watch(turn, { signal: hangUpSignal(reply) })
+    const statuses = face.watch(turn, { signal: hangUpSignal(reply) })
     return eventStream(reply, statuses, { store, heartbeat, toPayload: (status) => visibleStatus(status, settings) })
   })
 
-  if (extendable) {
+  if (queue.settings.maxHold !== undefined) {
     app.post('/extend-title', route({
       preValidation: refuseIgnoredInput(['by', 'duration', 'hold', 'ttl', 'until']),
       schema: {
@@ -160,7 +159,7 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
       }
     }), (request, reply) => limit.enforceUnless(reply, async () => {
       const { fence, expiresAt } = request.body
-      const status = await extendHold(await turnOf(request), { fence, expiresAt })
+      const status = await queue.extendOnce(await turnOf(request), { fence, expiresAt })
       if (status === 'already-extended') throw httpError(409, 'The hold has been extended past expiresAt already.')
       return status
     }, () => true))

@@ -1,8 +1,8 @@
 import type { FastifyRequest } from 'fastify'
 import { InvalidOption } from '../../core/common/errors.js'
-import { toId } from '../../core/title-queue/input.js'
-import { inputOf, isBlank } from '../input.js'
-import { httpError } from '../refusals.js'
+import { toId } from '../../core/title-queue/input/ids.js'
+import { inputOf, isBlank } from '../shared/input.js'
+import { httpError } from '../shared/refusals.js'
 import type { UserCallback } from './options.js'
 
 /** Gives the user for whom a request acts, or refuses the request. Its input must have passed `checkTurnInput`. */

@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { FastifyInstance } from 'fastify'
 import tap from 'tap'
 import { createTitleClient, TitleClientError, type TurnStatus } from '../../client/index.js'
 import { aborted, code } from '../support/apps.js'

@@ -1,10 +1,11 @@
+// backends: all
 import { setTimeout as sleep } from 'node:timers/promises'
 import fastifyRequestContext, { requestContext } from '@fastify/request-context'
 import Fastify from 'fastify'
 import tap from 'tap'
 import { redlockPlugin } from '../../index.js'
 import { deferred, ignore } from '../../core/common/promises.js'
-import { routeApiOf } from '../../core/title-queue/route-api.js'
+import { behind } from '../../plugins/title-queue.js'
 import { eachBackend } from '../support/backends.js'
 import { startRedis } from '../support/redis.js'
 import { until } from '../support/until.js'
@@ -41,7 +42,7 @@ eachBackend((t, backend) => {
   t.test('the callbacks and listeners of a queue run in the context of the boot', async (t) => {
     const { seen, options, allInBoot } = notingOptions()
     const { titleQueue: queue } = await boot(t, backend, { titleQueue: options })
-    as('admin', () => routeApiOf(queue).onActivity(() => seen.add(`watch ${who()}`)))
+    as('admin', () => behind(queue).queue.controls.onActivity(() => seen.add(`watch ${who()}`)))
     await Promise.all(USERS.map((user) => as(user, () => queue.run(turn(user, user), ignore))))
     t.same([...seen].sort(), [...allInBoot, 'watch boot'])
   })
@@ -58,7 +59,7 @@ eachBackend((t, backend) => {
     const { seen, options, allInBoot } = notingOptions()
     const app = await boot(t, backend)
     const queue = as('maker', () => app.createTitleQueue('late', options))
-    as('admin', () => routeApiOf(queue).onActivity(() => seen.add(`watch ${who()}`)))
+    as('admin', () => behind(queue).queue.controls.onActivity(() => seen.add(`watch ${who()}`)))
     await Promise.all(USERS.map((user) => as(user, () => queue.run(turn(user), ignore))))
     t.same([...seen].sort(), [...allInBoot, 'watch boot'])
   })

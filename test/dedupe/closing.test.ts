@@ -1,3 +1,4 @@
+// backends: all
 import { eachBackend } from '../support/backends.js'
 import { code, Gate, sleep } from './helpers.js'
 

@@ -1,3 +1,4 @@
+// backends: all
 import tap from 'tap'
 import { dedupePlugin, storePlugin } from '../../index.js'
 import { aborted, loggingApp, startApp, startRivals } from '../support/apps.js'

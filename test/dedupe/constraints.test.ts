@@ -1,3 +1,4 @@
+// backends: all
 import Fastify, { type FastifyInstance } from 'fastify'
 import tap from 'tap'
 import coordination, { adminRoutes } from '../../index.js'

@@ -1,3 +1,4 @@
+// backends: all
 import { Readable } from 'node:stream'
 import type { FastifyReply, RouteHandlerMethod } from 'fastify'
 import { eachBackend } from '../support/backends.js'

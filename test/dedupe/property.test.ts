@@ -1,3 +1,4 @@
+// backends: all
 import { deepStrictEqual, equal, ok } from 'node:assert/strict'
 import { Readable } from 'node:stream'
 import { gunzipSync, gzipSync } from 'node:zlib'
@@ -5,10 +6,10 @@ import fc from 'fast-check'
 import type { FastifyReply } from 'fastify'
 import { eachBackend } from '../support/backends.js'
 import { listen } from '../support/listen.js'
+import { seed } from '../support/seed.js'
 import { sleep, until, verdict } from './helpers.js'
 import { type Answer, ask, type Client, clients, serveHolds } from './property-client.js'
 
-const seed = Number(process.env.SEED ?? Math.floor(Math.random() * 2 ** 31))
 const TTL = 1500
 
 const binary = (mark: string): Buffer => Buffer.concat([Buffer.from([0, 255, 10]), Buffer.from(mark)])

@@ -1,3 +1,4 @@
+// backends: all
 import { once } from 'node:events'
 import { type DedupeRunOptions, errorCodes } from '../../index.js'
 import { eachBackend } from '../support/backends.js'

@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from 'node:timers/promises'
+import { setImmediate as nextPass } from 'node:timers/promises'
 import tap from 'tap'
 import { startApp } from '../support/apps.js'
 import { startProxy } from '../support/proxy.js'
@@ -31,7 +31,7 @@ tap.test('a stream of 10,000 duplicates costs each instance a few Redis calls', 
   await gate.entered()
   for (let sent = 1; sent <= EACH; sent++) {
     answers.push(post(worker.app, 'id'), post(other.app, 'id'))
-    if (sent % 10 === 0) await nextTurn()
+    if (sent % 10 === 0) await nextPass()
   }
   await duplicatesWait(worker.app, worker.app, EACH)
   await duplicatesWait(other.app, worker.app, EACH)

@@ -1,3 +1,4 @@
+// backends: all
 import { once } from 'node:events'
 import { type ClientRequest, type IncomingMessage, request as send, type ServerResponse } from 'node:http'
 import { connect as connectHttp2 } from 'node:http2'

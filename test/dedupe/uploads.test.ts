@@ -1,3 +1,4 @@
+// backends: all
 import { once } from 'node:events'
 import { request as send } from 'node:http'
 import { buffer, text } from 'node:stream/consumers'
@@ -10,6 +11,7 @@ import { ignore } from '../../core/common/promises.js'
 import { BodyDigest } from '../../plugins/dedupe/body-digest.js'
 import { bareSite, type Call, kept, protocols, site } from '../guards/support.js'
 import { eachBackend } from '../support/backends.js'
+import { seed } from '../support/seed.js'
 import { duplicatesWait, Gate, post, until, verdict } from './helpers.js'
 
 const REUSED = '422 ID_REUSED'
@@ -205,10 +207,9 @@ tap.test('the digest of a form depends on its content, and not on its boundary o
     }
     return [digest.value, digest.bytes, digest.files, digest.complete].join()
   }
-  fc.assert(fc.property(contents, contents, cuts, (content, other, sizes) =>
+  t.doesNotThrow(() => fc.assert(fc.property(contents, contents, cuts, (content, other, sizes) =>
     digestOf('one', content, sizes) === digestOf('a-longer-one', content)
     && digestOf('one', content, sizes).endsWith(',1,true')
     && (digestOf('one', other) === digestOf('one', content)) === (other === content)
-  ), { seed: 21, numRuns: 500 })
-  t.pass()
+  ), { seed, numRuns: 500 }))
 })

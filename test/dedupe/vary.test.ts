@@ -1,3 +1,4 @@
+// backends: all
 import tap from 'tap'
 import { kept, site } from '../guards/support.js'
 import { aborted } from '../support/apps.js'

@@ -13,6 +13,7 @@ export type Page = ReturnType<typeof readPage>
 
 export const pages = [
   'README.md',
+  'CONTRIBUTING.md',
   'CHANGELOG.md',
   'examples/README.md',
   ...readdirSync(join(root, 'docs')).filter((name) => name.endsWith('.md')).map((name) => `docs/${name}`)

@@ -1,6 +1,6 @@
 import { once } from 'node:events'
 import { mock } from 'node:test'
-import { setImmediate as nextTurn } from 'node:timers/promises'
+import { setImmediate as nextPass } from 'node:timers/promises'
 import t, { type Test } from 'tap'
 import { deferred } from '../../core/common/promises.js'
 import { createMemoryStore } from '../../index.js'
@@ -124,7 +124,7 @@ t.test('plans, streamed', async (t) => {
       async answer ({ failsAfter }, { onText }) {
         if (failsAfter !== 'nothing') onText('Hello')
         await rest.promise
-        await nextTurn()
+        await nextPass()
         if (failsAfter !== undefined) throw new Error('The model is away')
         return { tokens: 700 }
       }
@@ -144,7 +144,7 @@ t.test('plans, streamed', async (t) => {
   await chat('ada', {}, leaver.signal)
   leaver.abort()
   await once((await arrival)[1], 'close')
-  await nextTurn()
+  await nextPass()
   t.equal((await a.app.locks.inspect('plan:ada')).holders.length, 1, 'a request counts while its model works')
   rest.resolve()
   t.equal(await tokensOf('ada'), 700, 'a client that leaves pays for the whole answer')
@@ -212,11 +212,11 @@ t.test('pacing', async (t) => {
     const refusals = []
     for (let to = 0; to < 300; to++) {
       instances[to % 2].sendSms(to, 'Hello').catch((error) => refusals.push(error.statusCode))
-      await nextTurn()
+      await nextPass()
     }
     for (let step = 0; step < 2000 && sent.length + refusals.length < 300; step++) {
       mock.timers.tick(20)
-      await nextTurn()
+      await nextPass()
     }
 
     t.same(sent.map(({ to }) => to), times(sent.length, (to) => to), 'calls go out in arrival order')
@@ -332,7 +332,7 @@ t.test('nested locks', async (t) => {
   let count = 0
   const fences = []
   const inventory = {
-    read: () => nextTurn(count),
+    read: () => nextPass(count),
     async write (_sku, value, fence) {
       count = value
       fences.push(fence)

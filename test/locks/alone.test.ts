@@ -1,7 +1,7 @@
 import t from 'tap'
 import { RedisLocks } from '../../core/locks/redis.js'
 import { makeTicket, placeholderOf } from '../../core/locks/ticket.js'
-import { Batch } from '../../core/store/redis/batch.js'
+import { Batch } from '../../core/store/redis/batches/batch.js'
 import { Call } from '../../core/store/redis/call.js'
 import { startRedis } from '../support/redis.js'
 
@@ -16,9 +16,12 @@ const client = server.client()
 
 /** Runs the one call that `ask` makes as a batch, by way of the shortcut or without it. */
 async function run (ask, viaShortcut, { number = '5', deadline = Date.now() + HOUR } = {}) {
-  const callOn = (operation, _space, key, args) =>
-    new Call(viaShortcut ? operation : { ...operation, shortcut: undefined }, tag, [key], args)
-  const call = ask(new RedisLocks({ callOn }, 'lock'))
+  let call
+  const callOn = (operation, _space, key, args) => {
+    call = new Call(viaShortcut ? operation : { ...operation, shortcut: undefined }, tag, [key], args)
+    return call.promise
+  }
+  void ask(new RedisLocks({ callOn }, 'lock'))
   const batch = new Batch(call, tag)
   batch.add(call)
   const keys = batch.keys('receipt')

@@ -1,3 +1,4 @@
+// backends: all
 import t from 'tap'
 import { createCoordination } from '../../core/index.js'
 import { MemoryLocks } from '../../core/locks/memory.js'

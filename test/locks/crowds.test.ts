@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import t, { type Test } from 'tap'
-import { deferred, ignore, nextTurn } from '../../core/common/promises.js'
+import { deferred, ignore, nextPass } from '../../core/common/promises.js'
 import { createCoordination } from '../../core/index.js'
 import { type LockBackend, MAX_KEPT, MAX_WITHDRAWN } from '../../core/locks/backend.js'
 import { RedisLocks } from '../../core/locks/redis.js'
@@ -162,7 +162,7 @@ t.test('a join that is refused or fails is followed by no call', async (t) => {
   const abandoned = t.rejects(victim.locks.acquire('k', { signal: controller.signal }), { name: 'AbortError' })
   controller.abort()
   await Promise.all([abandoned, t.rejects(victim.locks.acquire('k'), code('STORE_UNAVAILABLE'))])
-  await nextTurn()
+  await nextPass()
   t.same(departures(), [])
 })
 
@@ -205,7 +205,7 @@ t.test('a long chain of hand-offs in memory lets the event loop run, and keeps i
   const runs = many(2000, (i) => locks.run('k', () => served.push(i)))
   let most = 0
   for (let before = 0; before < runs.length; before = served.length) {
-    await nextTurn()
+    await nextPass()
     most = Math.max(most, served.length - before)
   }
   t.ok(most <= 510, `${most} in one turn`)

@@ -228,7 +228,7 @@ t.test('releases that share a batch are answered as they would be one by one', a
   t.same(await together(['twice'], ['twice'], ['foreign'], ['free']), [true, false, false, false])
   t.same(await together(['foreign'], ['restored', true], ['restored']), [false, true, false])
   t.same(await together(['last'], ['awaited']), [true, true])
-  const holders = async (key) => (await backend.inspect(key)).slice(2).map(([ticket]) => ticket)
+  const holders = async (key) => (await backend.inspect(key)).holders.map(({ ticket }) => ticket)
   t.same(await Promise.all(['twice', 'restored', 'last', 'foreign', 'awaited'].map(holders)), [
     [],
     [],
@@ -261,7 +261,7 @@ t.test('joins that share a batch are answered as they would be one by one', asyn
       const terms = { permits, ttl: hours * HOUR }
       const index = tickets.push([prefix + key, makeTicket(store.newToken(), terms)]) - 1
       const reply = await backend.acquire(...tickets[index], terms, maxWaiters)
-      return reply && Math.round(reply / HOUR)
+      return reply.state === 'waits' ? Math.round(reply.blockedMs / HOUR) : reply.state
     }
     for (const key of 'aabbcc') await join([key, 1, 9])
     const replies = together ? await Promise.all(calls.map(join)) : []
@@ -271,7 +271,7 @@ t.test('joins that share a batch are answered as they would be one by one', asyn
     return { replies, held }
   }
   const oneByOne = await play('alone:', false)
-  t.same(oneByOne.replies, [1, 1, 2, false, 1, 4, 1])
+  t.same(oneByOne.replies, [1, 1, 2, 'absent', 1, 4, 1])
   t.same(await play('together:', true), oneByOne)
 })
 
@@ -306,7 +306,7 @@ t.test('a line whose first waiter can get in is not full', async (t) => {
   const join = (ttl) => backend.acquire('k', makeTicket(store.newToken(), { permits: 1, ttl }), { permits: 1, ttl }, 1)
   await Promise.all([join(50), join(60_000)])
   await sleep(100)
-  t.type(await join(60_000), 'number')
+  t.has(await join(60_000), { state: 'waits' })
 })
 
 for (const permits of [1, 2]) {
@@ -314,9 +314,9 @@ for (const permits of [1, 2]) {
     const { join, backend } = await startLine(t)
     const holder = await join({ permits: 1, ttl: HOUR })
     const [, live] = await Promise.all([join({ permits, ttl: 50 }), join({ permits: 1, ttl: HOUR })])
-    await until(async () => (await backend.inspect('k'))[0] === 1)
+    await until(async () => (await backend.inspect('k')).waiting === 1)
     t.equal(await backend.release('k', holder, false), true)
-    t.match(await backend.inspect('k'), { length: 3, 0: 0, 1: 1, 2: [live] })
+    t.match(await backend.inspect('k'), { waiting: 0, holding: 1, holders: [{ ticket: live }] })
   })
 }
 
@@ -336,7 +336,7 @@ t.test('a key that is granted again and again within one batch gets a greater fe
   const replies = await Promise.all(
     tickets.flatMap((ticket) => [backend.acquire('k', ticket, terms, 0), backend.release('k', ticket, false)])
   )
-  const [first, , second, , third] = replies.map(Number)
+  const [first, , second, , third] = replies.map((reply) => reply.fence)
   t.ok(first > 0 && second > first && third > second)
 })
 

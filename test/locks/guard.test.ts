@@ -1,3 +1,4 @@
+// backends: all
 import { deferred } from '../../core/common/promises.js'
 import { code } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'

@@ -1,3 +1,4 @@
+// backends: all
 import tap from 'tap'
 import { aborted, code, startApp, startRivals } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'

@@ -11,8 +11,8 @@ import { Backend } from '../support/backends.js'
 import { usedBytes } from '../support/memory.js'
 import { topologies } from '../support/topologies.js'
 import { until } from '../support/until.js'
+import { seed } from '../support/seed.js'
 
-const seed = Number(process.env.SEED ?? Math.floor(Math.random() * 2 ** 31))
 const KEYS = ['a', 'b', 'c']
 const HOUR = 3_600_000
 /** The `ttl` of the leases that are left to lapse. */

@@ -1,3 +1,4 @@
+// backends: all
 import { hostname } from 'node:os'
 import { setTimeout as sleep } from 'node:timers/promises'
 import tap from 'tap'

@@ -1,3 +1,4 @@
+// backends: all
 import tap from 'tap'
 import { deferred } from '../../core/common/promises.js'
 import { aborted, code, startRivals } from '../support/apps.js'

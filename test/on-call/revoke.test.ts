@@ -1,3 +1,4 @@
+// backends: all
 import tap from 'tap'
 import coordination from '../../index.js'
 import { aborted, code, loggingApp, startApp, startRivals } from '../support/apps.js'

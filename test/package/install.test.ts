@@ -29,6 +29,7 @@ tap.test('the tarball holds the code, the entry points\' types, the docs, the ex
     /^dist\/(core|plugins|routes|client)\/.*\.js$/.test(path) && !entries.includes(path)
   t.strictSame(files.filter((path) => !isModule(path)).sort(), [
     'CHANGELOG.md',
+    'CONTRIBUTING.md',
     'LICENSE',
     'README.md',
     ...entries,

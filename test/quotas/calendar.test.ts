@@ -1,3 +1,4 @@
+// backends: all
 import { mock } from 'node:test'
 import tap, { type Test } from 'tap'
 import { Calendar } from '../../core/quotas/calendar.js'

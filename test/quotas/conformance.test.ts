@@ -1,3 +1,4 @@
+// backends: all
 import { setTimeout as sleep } from 'node:timers/promises'
 import { titleRoutes } from '../../index.js'
 import { allowListings } from '../on-call/support.js'

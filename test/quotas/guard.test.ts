@@ -1,9 +1,10 @@
+// backends: all
 import { get } from 'node:http'
 import { once } from 'node:events'
 import { PassThrough } from 'node:stream'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { parseList } from 'structured-headers'
-import { deferred, ignore, nextTurn, soon } from '../../core/common/promises.js'
+import { deferred, ignore, nextPass, soon } from '../../core/common/promises.js'
 import { code } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
 import { listen } from '../support/listen.js'
@@ -178,7 +179,7 @@ eachBackend((t, backend) => {
       await once(response.on('error', ignore), 'data')
       request.destroy()
       await left.promise
-      await nextTurn()
+      await nextPass()
       t.has(await app.quotas.peek('k', estimate), { used: 4000 }, 'the estimate stands while the handler works')
       provider.resolve(700)
       await until(async () => (await app.quotas.peek('k', estimate)).used === 700)

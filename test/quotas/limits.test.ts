@@ -1,3 +1,4 @@
+// backends: all
 import { setTimeout as sleep } from 'node:timers/promises'
 import { allowListings } from '../on-call/support.js'
 import { code } from '../support/apps.js'

@@ -1,3 +1,4 @@
+// backends: all
 import { code } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
 import { algorithms, lasting } from './support.js'

@@ -1,5 +1,6 @@
+// backends: all
 // Random takes, refunds and settlements against the models. They go to the backend, whose answers have the store's
-// own time, so nothing depends on how fast the machine is. SEED repeats the choices of a run that failed.
+// own time, so nothing depends on how fast the machine is.
 import assert from 'node:assert/strict'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { FastifyInstance } from 'fastify'
@@ -9,9 +10,9 @@ import { Settlement } from '../../core/quotas/settlement.js'
 import { storeOf } from '../../plugins/store.js'
 import { Random } from '../faults/random.js'
 import { eachBackend } from '../support/backends.js'
+import { seed } from '../support/seed.js'
 import { Bucket, Fixed, Hours, type Model, Sliding, type Use } from './models.js'
 
-const SEED = process.env.SEED ?? 'quotas'
 const KEYS = 12
 const STEPS = 300
 
@@ -162,11 +163,11 @@ async function live (app: FastifyInstance, key: string, random: Random, budgets:
 
 eachBackend((t, backend) => {
   for (const names of [...Object.keys(kinds).map((name) => [name]), Object.keys(kinds)]) {
-    t.test(`${names.join(' with ')} counts as the model does (seed ${SEED})`, async (t) => {
+    t.test(`${names.join(' with ')} counts as the model does (SEED=${seed})`, async (t) => {
       const app = await backend.app(t)
       const seen = { allowed: 0, refused: 0, refunded: 0, settled: 0, 'settled again': 0 }
       await Promise.all(Array.from({ length: KEYS }, (_, key) => {
-        const random = new Random(`${SEED} ${names.join()} ${key}`)
+        const random = new Random(`${seed} ${names.join()} ${key}`)
         return live(app, `key ${key}`, random, names.map((name) => kinds[name](random)), seen)
       }))
       t.ok(Object.values(seen).every((count) => count >= 50), `each step came often: ${JSON.stringify(seen)}`)

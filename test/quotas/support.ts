@@ -16,7 +16,7 @@ export function lasting (algorithm: typeof algorithms[number], limit: number): Q
 export async function inLine (app: FastifyInstance, key: string, count: number): Promise<void> {
   const { lines } = storeOf(app, 'the test').backends.quotas('quota')
   await until(async () => {
-    const [waiting, holding] = await lines.inspect(key)
+    const { waiting, holding } = await lines.inspect(key)
     return holding + waiting === count
   })
 }

@@ -1,7 +1,8 @@
+// backends: all
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { FastifyInstance } from 'fastify'
 import { titleAdminRoutes } from '../../index.js'
-import { routeApiOf } from '../../core/title-queue/route-api.js'
+import { behind } from '../../plugins/title-queue.js'
 import { CHANGE_GAP_MS } from '../../routes/admin/changes.js'
 import { eachBackend } from '../support/backends.js'
 import { listen } from '../support/listen.js'
@@ -47,7 +48,7 @@ eachBackend(async (t, backend) => {
 
   await t.test('a busy queue makes few events, and a client that leaves stops them', async (t) => {
     const app = await backend.app(t, {}, serve)
-    const { waits } = routeApiOf(app.titleQueue).store.lifecycle
+    const { waits } = behind(app.titleQueue).queue.store.lifecycle
     const idle = waits.size
     const client = new AbortController()
     const began = performance.now()

@@ -1,9 +1,10 @@
-import { setImmediate as nextTurn } from 'node:timers/promises'
+import { behind } from '../../plugins/title-queue.js'
+import { setImmediate as nextPass } from 'node:timers/promises'
 import formbody from '@fastify/formbody'
 import swagger from '@fastify/swagger'
 import t from 'tap'
-import { MemoryQueue } from '../../core/title-queue/memory.js'
-import { SLICE } from '../../core/title-queue/pacing.js'
+import { MemoryQueue } from '../../core/title-queue/memory/memory-queue.js'
+import { SLICE } from '../../core/runtime/pacing.js'
 import { titleAdminRoutes } from '../../index.js'
 import { code } from '../support/apps.js'
 import { adminApp, anyone, enqueue, numbered } from './admin-support.js'
@@ -182,11 +183,11 @@ t.test('a listing of many titles lets the event loop turn, and misses none', asy
   const app = await adminApp(t)
   const titleIds = numbered('t', 5 * SLICE)
   await Promise.all(titleIds.toReversed().map((titleId) => enqueue(app, titleId, 'ada')))
-  await nextTurn()
+  await nextPass()
   let turns = 0
   let listed = false
   const listing = app.titleQueue.list().finally(() => { listed = true })
-  for (; !listed; turns++) await nextTurn()
+  for (; !listed; turns++) await nextPass()
   t.ok(turns >= 8, `${turns} turns`)
   t.same((await listing).titles.map(({ titleId }) => titleId), titleIds)
   const { totals, matches } = (await app.inject('/titles?search=T4')).json()
@@ -195,13 +196,14 @@ t.test('a listing of many titles lets the event loop turn, and misses none', asy
 
 t.test('requests that arrive during a listing share the next one', async (t) => {
   const app = await adminApp(t)
-  const { list } = app.titleQueue
+  const { controls } = behind(app.titleQueue).queue
+  const list = controls.list.bind(controls)
   let listings = 0
   let finish = () => {}
   let arrived = 0
   app.addHook('onRequest', async () => void (++arrived === 21 && setTimeout(finish, 20)))
   const began = new Promise<void>((resolve) => {
-    app.titleQueue.list = async () => {
+    controls.list = async () => {
       const result = await list()
       resolve()
       if (++listings === 1) await new Promise<void>((resolve) => { finish = resolve })

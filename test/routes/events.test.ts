@@ -1,3 +1,4 @@
+// backends: all
 import { once } from 'node:events'
 import { get, type IncomingMessage } from 'node:http'
 import { connect } from 'node:http2'

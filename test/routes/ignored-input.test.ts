@@ -6,7 +6,6 @@ for (const protocol of protocols) {
   tap.test(`a pause or resume for less than the whole queue changes nothing, over ${protocol}`, async (t) => {
     const { app, ask } = await routesSite(t, protocol)
     const narrowed: [query: string, body: unknown, named: RegExp][] = [
-      ['', { titleId: 'A' }, /titleId/],
       ['', { titleId: null }, /titleId/],
       ['', { reason: 'repair', unit: 'p1' }, /unit/],
       ['', { device: 'p1' }, /device/],

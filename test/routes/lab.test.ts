@@ -1,8 +1,7 @@
 import tap from 'tap'
-import { titleRoutes } from '../../index.js'
 import { code } from '../support/apps.js'
 import { adminApp } from './admin-support.js'
-import { bareApp, check, post, routesApp, userFromHeader } from './support.js'
+import { check, post, routesApp, userFromHeader } from './support.js'
 
 const units = { pixel: ['p1', 'p2'] }
 const ada = { userId: 'ada', titleId: 'pixel' }

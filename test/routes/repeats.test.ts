@@ -1,3 +1,4 @@
+// backends: all
 import type { Test } from 'tap'
 import { titleAdminRoutes, titleRoutes } from '../../index.js'
 import { eachBackend } from '../support/backends.js'

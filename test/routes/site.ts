@@ -64,7 +64,7 @@ export async function useEveryRoute ({ app, call, ask }: RoutesSite): Promise<vo
   assert.equal((await json(200, '/admin/titles/A?offset=1')).line[0].userId, '007')
   assert.equal((await json(200, '/admin/line?titleId=A&limit=1')).line.length, 1)
   assert.equal((await json(400, '/admin/titles?limit=0')).code, 'FST_ERR_VALIDATION')
-  assert.match((await json(400, '/admin/pause', { titleId: 'A' })).message, /titleId/)
+  assert.match((await json(400, '/admin/pause', { device: 'A' })).message, /device/)
   assert.deepEqual(await json(200, '/admin/pause', {}), { paused: true })
   assert.deepEqual(await json(200, '/admin/resume', {}), { paused: false })
   assert.deepEqual(await json(200, '/admin/kick', { userId: 7, titleId: 'A' }), { status: 'cancelled' })

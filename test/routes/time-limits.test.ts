@@ -6,7 +6,7 @@ import { text } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
 import tap from 'tap'
 import { titleRoutes } from '../../index.js'
-import { routeApiOf } from '../../core/title-queue/route-api.js'
+import { behind } from '../../plugins/title-queue.js'
 import { protocols } from '../guards/support.js'
 import { listen } from '../support/listen.js'
 import { until } from '../support/until.js'
@@ -19,7 +19,7 @@ const POLL = '/check-access?userId=bob&titleId=A&wait=30d'
 const EVENTS = '/title-events?userId=bob&titleId=A'
 
 /** How many sleeps and streams the app has open. */
-const waitsOf = ({ app }: Pick<RoutesSite, 'app'>): number => routeApiOf(app.titleQueue).store.lifecycle.waits.size
+const waitsOf = ({ app }: Pick<RoutesSite, 'app'>): number => behind(app.titleQueue).queue.store.lifecycle.waits.size
 
 type Server = NonNullable<Surroundings['server']>
 

@@ -1,3 +1,4 @@
+// backends: all
 import { Value } from '@sinclair/typebox/value'
 import type { FastifyInstance } from 'fastify'
 import { AbortTitleResponseSchema, titleRoutes, type TitleRoutesOptions } from '../../index.js'

@@ -1,7 +1,8 @@
-import { readdirSync, readFileSync } from 'node:fs'
+import { readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import tap from 'tap'
 import { plan, root, usesEachBackend } from '../../scripts/plan.js'
+import { eachBackend } from '../support/backends.js'
 import { topologies } from '../support/topologies.js'
 
 const sources = readdirSync(join(root, 'test'), { recursive: true, encoding: 'utf8' })
@@ -19,10 +20,10 @@ tap.test('every file runs once in full, and one that uses eachBackend runs once 
   }
 })
 
-tap.test('no file chooses its backends in a way that the plan cannot see', async (t) => {
-  const chooses = (path: string) => /(eachBackend|chosenTopologies)\(/.test(readFileSync(join(root, path), 'utf8'))
-  const unseen = sources.filter(chooses).filter((path) => !(tests.includes(path) && usesEachBackend(path)))
-  t.strictSame(unseen, ['test/support/backends.ts'])
+tap.test('eachBackend refuses to run in a file that does not say that it uses every backend', async (t) => {
+  const [{ env }] = plan(['test/scripts/plan.test.ts']).quick
+  t.intercept(process, 'env', { value: { ...process.env, ...env } })
+  t.throws(() => eachBackend(() => {}), /backends: all/)
 })
 
 tap.test('npm test needs no browser, no other Node and no machine to itself', async (t) => {

@@ -1,6 +1,6 @@
 import { mock } from 'node:test'
 import t from 'tap'
-import { deferred, ignore, nextTurn } from '../../core/common/promises.js'
+import { deferred, ignore, nextPass } from '../../core/common/promises.js'
 import { CleanUps } from '../../core/runtime/clean-ups.js'
 import { Clock } from '../../core/runtime/clock.js'
 
@@ -13,10 +13,10 @@ function start (t) {
   })
   async function pass (ms: number): Promise<void> {
     for (let left = ms; left > 0; left -= 25) {
-      await nextTurn()
+      await nextPass()
       mock.timers.tick(25)
     }
-    await nextTurn()
+    await nextPass()
   }
   return { cleanUps: new CleanUps(clock), pass }
 }

@@ -66,7 +66,7 @@ t.test('any node of a Cluster that evicts stops the boot, a replica too', async 
   await cluster.nodes[5].kill()
   const redis = cluster.client()
   const app = await startApp(t, { redis })
-  t.pass('a replica that is down does not')
+  t.equal(await app.locks.run('k', () => 'ran'), 'ran', 'a replica that is down does not stop the boot')
   await app.close()
 })
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import t from 'tap'
-import { deferred, ignore, nextTurn } from '../../core/common/promises.js'
+import { deferred, ignore, nextPass } from '../../core/common/promises.js'
 import { createRedlock } from '../../core/index.js'
 import { code, startApp, startRivals } from '../support/apps.js'
 import { startProxy } from '../support/proxy.js'
@@ -52,7 +52,7 @@ t.test('a renewal, a release, a commit and an outcome go ahead of new work', asy
     server.freeze()
     calls = crowd(victim, 30_000)
     others = [renewed.extend(), released.release(), commit()].map(answeredBy)
-    await nextTurn()
+    await nextPass()
     server.thaw()
     await others[2]
   }, { keep: '1h' }))
@@ -239,7 +239,7 @@ for (const stall of [1100, 2500]) {
     await app.quotas.take('warm', quota)
     // The first are on the wire during the stall, and the rest wait in the process.
     const calls = crowd(app, 1500)
-    await nextTurn()
+    await nextPass()
     standStill(stall)
     await t.resolves(calls.all)
   })
@@ -249,7 +249,7 @@ t.test('a call that needs a second trip after a stall gets the time for it', asy
   const { server, victim } = await startRivals(t, { storeTimeout: 2000 })
   await ask(server, 'SCRIPT', 'FLUSH')
   const call = victim.quotas.take('k', quota)
-  await nextTurn()
+  await nextPass()
   standStill(2100)
   t.match(await call, { remaining: quota.limit - 1 })
 })

@@ -1,6 +1,7 @@
 import fc from 'fast-check'
 import t from 'tap'
 import { Heap } from '../../core/runtime/heap.js'
+import { seed } from '../support/seed.js'
 
 t.test('after any additions and removals, items come out in order', async (t) => {
   const { failed, counterexample } = fc.check(
@@ -21,7 +22,7 @@ t.test('after any additions and removals, items come out in order', async (t) =>
         )
       )
     }),
-    { seed: 1 }
+    { seed }
   )
   t.same({ failed, counterexample }, { failed: false, counterexample: null })
 })

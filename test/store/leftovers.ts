@@ -1,5 +1,5 @@
 // Runs 100,000 operations of each kind on distinct keys, lets them expire, and reports how much the heap grew.
-import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
+import { setImmediate as nextPass, setTimeout as sleep } from 'node:timers/promises'
 import { setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'
 import Fastify from 'fastify'
@@ -24,7 +24,7 @@ async function heapAfter (prefix, count) {
         app.quotas.take(`other ${key}`, { algorithm: i % 2 === 0 ? 'sliding' : 'bucket', limit: 1, window: 500 })
       ])
     )
-    await nextTurn()
+    await nextPass()
   }
   await sleep(2500)
   // A late timer may have been overtaken by the first sleep's.

@@ -1,14 +1,14 @@
 import assert from 'node:assert/strict'
 import { mock } from 'node:test'
-import { setImmediate as nextTurn } from 'node:timers/promises'
+import { setImmediate as nextPass } from 'node:timers/promises'
 import fc from 'fast-check'
 import Fastify, { type FastifyInstance } from 'fastify'
 import tap from 'tap'
 import { ignore } from '../../core/common/promises.js'
 import coordination, { createMemoryStore } from '../../index.js'
 import { memoryContents, usedBytes } from '../support/memory.js'
+import { seed } from '../support/seed.js'
 
-const seed = Number(process.env.SEED ?? Math.floor(Math.random() * 2 ** 31))
 const SECOND = 1000
 
 const sleep = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms))
@@ -51,7 +51,7 @@ tap.test(`the count is zero whenever the store is empty, and only then (SEED=${s
   t.teardown(() => mock.timers.reset())
   const pass = async (ms: number) => {
     mock.timers.tick(ms)
-    await nextTurn()
+    await nextPass()
   }
   const seen = new Set<string>()
   const noteError = (error: { code?: string }) => void seen.add(String(error.code))

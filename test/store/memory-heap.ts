@@ -1,6 +1,6 @@
 // Fills a memory store with one kind of state after another, and prints for each item what the store counted, and
 // what the heap gives back when the store ends. Code is compiled during the filling, so the growth would say less.
-import { setImmediate as nextTurn } from 'node:timers/promises'
+import { setImmediate as nextPass } from 'node:timers/promises'
 import { setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'
 import { type Backends, openStore } from '../../core/backends.js'
@@ -92,7 +92,7 @@ const kinds: Record<string, Kind> = {
 }
 
 async function heapUsed (): Promise<number> {
-  await nextTurn()
+  await nextPass()
   collectGarbage()
   return process.memoryUsage().heapUsed
 }
@@ -104,7 +104,7 @@ async function fill (kind: Kind, text: Text): Promise<{ counted: number, heap: n
   for (let i = 0; i < COUNT; i++) await add(i)
   const heap = await heapUsed()
   store.destroy()
-  return { counted: store.namespace.budget.usedBytes, heap }
+  return { counted: store.namespace.heapLimit.usedBytes, heap }
 }
 
 const rows = []

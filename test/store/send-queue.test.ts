@@ -2,7 +2,7 @@ import t from 'tap'
 import { ignore } from '../../core/common/promises.js'
 import { Call } from '../../core/store/redis/call.js'
 import { SendQueue } from '../../core/store/redis/flow/send-queue.js'
-import { Window } from '../../core/store/redis/flow/window.js'
+import { SendWindow } from '../../core/store/redis/flow/send-window.js'
 import { Script } from '../../core/store/redis/script.js'
 
 // The rules of flow control, on a time that the test sets. flow.test.ts has them on a real Redis.
@@ -23,7 +23,7 @@ function start () {
   const madeAt = new Map()
   const state = { time: 1, keys: 0 }
   const entry = (call) => ({ call, at: state.time, waited: state.time - madeAt.get(call) })
-  const queue = new SendQueue(tag, new Window(), {
+  const queue = new SendQueue(tag, new SendWindow(), {
     send: (call, _, window) => {
       window.add(call)
       onWire.push(call)
@@ -61,7 +61,7 @@ function start () {
 }
 
 /** Prompt answers widen the window, until it is Redis that sets the pace. */
-function widen (window: Window): void {
+function widen (window: SendWindow): void {
   for (let answer = 0; answer < 10; answer++) {
     window.onAnswer(0, 0)
     window.resize()
@@ -270,7 +270,7 @@ t.test('a burst of large values holds no work back', async (t) => {
 
 t.test('the window follows the queue in Redis, and not the distance to it', async (t) => {
   const call = new Call(operations.new, tag, [], [])
-  const window = new Window()
+  const window = new SendWindow()
   let time = 0
   function room (): number {
     let calls = 0
@@ -294,7 +294,7 @@ t.test('the window follows the queue in Redis, and not the distance to it', asyn
 })
 
 t.test('one pause of Redis is not taken for its round trip', async (t) => {
-  const window = new Window()
+  const window = new SendWindow()
   window.onAnswer(0, 1)
   for (let sentAt = 1; sentAt < 30; sentAt++) window.onAnswer(sentAt, 3000)
   t.equal(window.roundTrip, 1)

@@ -1,3 +1,4 @@
+// backends: all
 import { setTimeout as sleep } from 'node:timers/promises'
 import { deferred } from '../../core/common/promises.js'
 import { aborted, code } from '../support/apps.js'

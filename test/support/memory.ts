@@ -42,7 +42,7 @@ export function memoryContents (app: FastifyInstance): Entry[] {
 
 /** What the memory store of `app` counts against its `maxBytes`, in all its namespaces. */
 export function usedBytes (app: FastifyInstance): number {
-  return namespaceOf(app).budget.usedBytes
+  return namespaceOf(app).heapLimit.usedBytes
 }
 
 /** As `usedBytes`, once `ms` have passed for the whole process. That takes no time, and cannot be taken back. */

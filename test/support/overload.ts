@@ -1,14 +1,14 @@
 import type { FastifyInstance } from 'fastify'
 import { Overload, unavailable } from '../../core/store/redis/errors.js'
 import type { StoreOnRedis } from '../../core/store/redis/redis-store.js'
-import { routeApiOf } from '../../core/title-queue/route-api.js'
+import { behind } from '../../plugins/title-queue.js'
 
 /**
  * Has the app refuse new work as it does under overload, and notes the operations that still go to Redis. Reads of
  * turns first wait for `readsAfter`.
  */
 export function overload (app: FastifyInstance, readsAfter?: Promise<void>): { sent: string[], end: () => void } {
-  const { redis } = routeApiOf(app.titleQueue).store as StoreOnRedis
+  const { redis } = behind(app.titleQueue).queue.store as StoreOnRedis
   const { call } = redis
   const sent: string[] = []
   redis.call = <typeof call>((operation, ...rest) => {

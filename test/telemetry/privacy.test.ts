@@ -1,3 +1,4 @@
+// backends: all
 import { subscribe } from 'node:diagnostics_channel'
 import { createRequire } from 'node:module'
 import { setTimeout as sleep } from 'node:timers/promises'
@@ -68,7 +69,8 @@ async function assertPrivate (t: Test, app: FastifyInstance, disturb: () => Prom
 }
 
 eachBackend((t, backend) => {
-  if (backend.kind === 'memory') return t.pass('memory sends no commands')
+  // Memory sends no commands that a tracer could record.
+  if (backend.kind === 'memory') return
 
   t.test('no key, body, value, handle, token or turn data reaches a span, also just after a reconnect', async (t) => {
     const app = await backend.app(t, {}, addPayRoute)

@@ -1,3 +1,4 @@
+// backends: all
 import { ignore } from '../../core/common/promises.js'
 import { storeOf } from '../../plugins/store.js'
 import { eachBackend } from '../support/backends.js'

@@ -1,3 +1,4 @@
+// backends: all
 import { setTimeout as sleep } from 'node:timers/promises'
 import { aborted } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'

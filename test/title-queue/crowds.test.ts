@@ -1,7 +1,8 @@
+// backends: all
 import { once } from 'node:events'
 import type { Test } from 'tap'
-import { PER_TURN, SLICE } from '../../core/title-queue/pacing.js'
-import { Watchers } from '../../core/title-queue/watchers.js'
+import { PER_PASS, SLICE } from '../../core/runtime/pacing.js'
+import { Watchers } from '../../core/title-queue/watching/watchers.js'
 import type { TitleQueue } from '../../index.js'
 import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
@@ -23,7 +24,7 @@ function spyOnSnapshots (t: Test, onSnapshot: () => void): void {
   }
 }
 
-/** Counts events, in all and in the fullest turn of the event loop. */
+/** Counts events, in all and in the fullest pass of the event loop. */
 class Tally {
   total = 0
   mostInOneTurn = 0
@@ -37,8 +38,8 @@ class Tally {
 }
 
 /** The turns of the tally and of the suite need not begin together, so the bound has some room. */
-function assertSpread (t: Test, { total, mostInOneTurn }: Tally, perTurn = PER_TURN): void {
-  t.ok(total > 3 * perTurn && mostInOneTurn <= 3 * perTurn, `at most ${mostInOneTurn} of ${total} in one turn`)
+function assertSpread (t: Test, { total, mostInOneTurn }: Tally, perPass = PER_PASS): void {
+  t.ok(total > 3 * perPass && mostInOneTurn <= 3 * perPass, `at most ${mostInOneTurn} of ${total} in one turn`)
 }
 
 /** Lines the users up as runs behind a holder. Gives how each run ends. */
@@ -109,7 +110,7 @@ eachBackend((t, backend) => {
     t.has(await runs[19], { reason: 'failed' })
   })
 
-  t.test('a crowd is let in over several turns of the event loop, and later calls stay behind it', async (t) => {
+  t.test('a crowd is let in over several passes of the event loop, and later calls stay behind it', async (t) => {
     const arrivals = new Tally()
     const hold = (): string => {
       arrivals.count()
@@ -134,7 +135,7 @@ eachBackend((t, backend) => {
   })
 
   for (const how of ['an abort', 'closing']) {
-    t.test(`${how} takes a crowd out of the line over several turns of the event loop`, async (t) => {
+    t.test(`${how} takes a crowd out of the line over several passes of the event loop`, async (t) => {
       const [app, other] = await backend.apps(t, 2, { ...LONG, closeTimeout: '1m' })
       const controller = new AbortController()
       const runs = await lineUp(app.titleQueue, controller.signal)
@@ -162,7 +163,7 @@ eachBackend((t, backend) => {
     t.match(brief(await other.titleQueue.check(turn(`u${CROWD - 1}`))), reason)
   })
 
-  t.test('a heartbeat goes through a crowd over several turns of the event loop', async (t) => {
+  t.test('a heartbeat goes through a crowd over several passes of the event loop', async (t) => {
     const { titleQueue: queue } = await backend.app(t, { ...LONG, titleQueue: { hold: '1h', idleTimeout: '9s' } })
     const snapshots = new Tally()
     spyOnSnapshots(t, snapshots.count)

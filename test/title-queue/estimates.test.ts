@@ -1,3 +1,4 @@
+// backends: all
 import { setTimeout as sleep } from 'node:timers/promises'
 import tap from 'tap'
 import type { LineView, Pace, Seat, TitleState, WaitingView } from '../../core/title-queue/backend.js'

@@ -2,7 +2,7 @@ import tap from 'tap'
 import { ignore } from '../../core/common/promises.js'
 import { StoreInMemory } from '../../core/store/memory/memory-store.js'
 import type { Task } from '../../core/title-queue/backend.js'
-import { MemoryQueue } from '../../core/title-queue/memory.js'
+import { MemoryQueue } from '../../core/title-queue/memory/memory-queue.js'
 import { statusOf, turnSnapshotOf } from '../../core/title-queue/status.js'
 
 // Whole queues are played out on a clock that the test moves, so the real waits are exact however busy the machine is.

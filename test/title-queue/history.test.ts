@@ -1,3 +1,4 @@
+// backends: all
 import { setTimeout as sleep } from 'node:timers/promises'
 import tap from 'tap'
 import coordination from '../../index.js'

@@ -1,3 +1,4 @@
+// backends: all
 import { setTimeout as sleep } from 'node:timers/promises'
 import { ignore } from '../../core/common/promises.js'
 import type { News } from '../../core/title-queue/backend.js'

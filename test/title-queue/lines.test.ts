@@ -1,3 +1,4 @@
+// backends: all
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { TurnChange } from '../../index.js'
 import { eachBackend } from '../support/backends.js'
@@ -200,6 +201,17 @@ eachBackend((t, backend) => {
     const answers = await Promise.all(['/u1', '/u2', '/u3'].map((url) => app.inject(url)))
     t.same(answers.map(({ statusCode }) => statusCode), [200, 403, 403])
     t.has(answers[1]?.json(), code('NOT_HOLDER'))
+  })
+
+  t.test('a queue that is never used leaves no key for good', async (t) => {
+    const app = await backend.app(t)
+    const lasting = async () => {
+      const keys = (await backend.keys(app)).filter((key) => key.includes(':title-queue:'))
+      return (await Promise.all(keys.map((key) => backend.lifeOf(key)))).filter((life) => !(life > 0 && life < 1e8))
+    }
+    t.same(await lasting(), [])
+    await app.titleQueue.request(turn('u1'))
+    t.not((await lasting()).length, 0, 'whereas a queue that is in use has some')
   })
 
   t.test('an emptied queue leaves only keys that expire', async (t) => {

@@ -1,8 +1,8 @@
-import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
+import { setImmediate as nextPass, setTimeout as sleep } from 'node:timers/promises'
 import tap from 'tap'
 import { deferred } from '../../core/common/promises.js'
-import { MOST_WAITING } from '../../core/title-queue/refused-checks.js'
-import { routeApiOf } from '../../core/title-queue/route-api.js'
+import { MOST_WAITING } from '../../core/title-queue/redis/refused-checks.js'
+import { behind } from '../../plugins/title-queue.js'
 import { overload } from '../support/overload.js'
 import { until } from '../support/until.js'
 import { briefs, code, ended, onRedis, requestAll, turn } from './support.js'
@@ -19,7 +19,7 @@ tap.test('refused requests and listings make no load, and do not keep a user who
   const { sent } = overload(app)
   const codes = new Set()
   await until(async () => {
-    const calls = [queue.request(turn('new')), queue.list(), queue.line('A'), routeApiOf(queue).summary('A')]
+    const calls = [queue.request(turn('new')), queue.list(), queue.line('A'), behind(queue).queue.controls.summary('A')]
     for (const call of calls) codes.add(await call.catch((error) => error.code))
     return dropped.length > 0
   })
@@ -43,7 +43,7 @@ tap.test('checks, the guard, extensions and releases are served while new work i
   t.has(await other, { status: 'granted', titleId: 'B' })
   t.ok(sent.length <= 6, `they share calls: ${sent.length}`)
 
-  await routeApiOf(queue).assertHolder(turn('holder'))
+  await behind(queue).queue.assertHolder(turn('holder'))
   t.has(await queue.extend(turn('holder')), { status: 'granted' })
   const waiting = queue.check(turn('u0'), { wait: '15s' })
   t.equal(await queue.release(turn('holder')), 'released')
@@ -104,6 +104,6 @@ tap.test('a crowd of runs that is refused learns of it at once', async (t) => {
   overload(app)
   let refused = 0
   for (let i = 0; i < 5000; i++) app.titleQueue.run(turn(`u${i}`), () => {}).catch(() => refused++)
-  await nextTurn()
+  await nextPass()
   t.equal(refused, 5000)
 })

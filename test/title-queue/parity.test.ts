@@ -7,6 +7,7 @@ import { storeOf } from '../../plugins/store.js'
 import { Backend } from '../support/backends.js'
 import { usedBytes, usedBytesAfter } from '../support/memory.js'
 import { topologies } from '../support/topologies.js'
+import { seed } from '../support/seed.js'
 import { count, seen } from './parity/audit.js'
 import { HOUR, type Kind, sequencesOf, TITLES, whosOf } from './parity/calls.js'
 import { Play } from './parity/play.js'
@@ -15,7 +16,6 @@ import { Play } from './parity/play.js'
 // runs on Redis first, and then in memory with the clock held at the millisecond that Redis reported. So holds, tasks
 // and idle turns lapse at the same call on both, and deadlines are compared exactly, however busy the machine is.
 
-const seed = Number(process.env.SEED ?? Math.floor(Math.random() * 2 ** 31))
 const runs = Number(process.env.RUNS ?? 60)
 
 /** Holds this process's clocks at `time` for the synchronous part of `work`. */

@@ -1,3 +1,4 @@
+// backends: all
 import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
 import { brief, briefs, code, requestAll, Tasks, turn } from './support.js'

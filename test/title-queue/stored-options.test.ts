@@ -1,3 +1,4 @@
+// backends: all
 import { createCoordination } from '../../core/index.js'
 import { createMemoryStore } from '../../index.js'
 import { eachBackend } from '../support/backends.js'

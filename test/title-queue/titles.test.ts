@@ -1,3 +1,4 @@
+// backends: all
 import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
 import { brief, code, granted, lab, turn, unitStates } from './support.js'

@@ -1,3 +1,4 @@
+// backends: all
 import { setTimeout as sleep } from 'node:timers/promises'
 import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'

@@ -1,7 +1,8 @@
+// backends: all
 import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { TitleQueue, TurnStatus } from '../../index.js'
-import { routeApiOf } from '../../core/title-queue/route-api.js'
+import { behind } from '../../plugins/title-queue.js'
 import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
 import { brief, briefs, code, granted, requestAll, turn } from './support.js'
@@ -163,7 +164,7 @@ eachBackend((t, backend) => {
   t.test('an activity listener hears of changes on any instance', async (t) => {
     const [{ titleQueue: a }, { titleQueue: b }] = await backend.apps(t, 2)
     let heard = 0
-    t.teardown(routeApiOf(b).onActivity(() => heard++))
+    t.teardown(behind(b).queue.controls.onActivity(() => heard++))
     for (const change of [() => a.request(turn('u1')), () => a.request(turn('u2')), () => a.pause()]) {
       heard = 0
       await change()

@@ -1,7 +1,7 @@
 // Many callers that wait for the same few things. They arrive in groups, so that their arrival is not itself a burst.
 
 import assert from 'node:assert/strict'
-import { setImmediate as nextTurn } from 'node:timers/promises'
+import { setImmediate as nextPass } from 'node:timers/promises'
 
 const GROUP = 500
 
@@ -57,7 +57,7 @@ export function crowds ({ locks, titleQueue }, journal) {
       await titleQueue.request(turnOf(0))
       for (let user = 1; user <= callers; user++) {
         runs.push(titleQueue.run(turnOf(user), () => {}).then(() => served++, (error) => journal.noteError(error)))
-        if (user % GROUP === 0) await Promise.all([titleQueue.check(turnOf(user)), nextTurn()])
+        if (user % GROUP === 0) await Promise.all([titleQueue.check(turnOf(user)), nextPass()])
       }
       assert.equal(served, 0, 'The line moved before it was full')
       await titleQueue.release(turnOf(0))

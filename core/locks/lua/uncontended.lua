@@ -103,7 +103,7 @@ function bulk.release(keys, arguments)
   local results, freed, seen = {}, {}, {}
   for i, key in ipairs(keys) do
     local ticket, copied = arguments[2 * i - 1], arguments[2 * i]
-    -- Only the first call for a key may be taken out of turn.
+    -- Only the first call for a key may be taken out of order.
     if values[i] and not seen[key] and not copied and string.sub(values[i], 17) == ticket then
       results[i] = true
       freed[#freed + 1] = key

@@ -3,7 +3,7 @@ import type { Logger } from '../../common/logger.js'
 import { type Check, integer, readOptions, refuse } from '../../common/options.js'
 import { Clock } from '../../runtime/clock.js'
 import { type Instance, type InstanceSettings, Store } from '../store.js'
-import { Budget } from './budget.js'
+import { HeapLimit } from './heap-limit.js'
 import { Namespace } from './namespace.js'
 
 /** State in this process, which several apps and workers can share as they would a Redis. */
@@ -21,7 +21,7 @@ interface MemoryStoreOptions {
 
 interface Contents {
   readonly clock: Clock
-  readonly budget: Budget
+  readonly heapLimit: HeapLimit
   readonly namespaces: Map<string, Namespace>
 }
 
@@ -32,7 +32,7 @@ function emptyContents (options?: MemoryStoreOptions): Contents {
   const { maxBytes } = readOptions(options, { maxBytes: integer({ infinite: true }) }, defaults)
   // Its alarms only drop what has expired, and no instance's log is the place for a failure of that.
   const clock = new Clock((error) => process.emitWarning(String(error)))
-  return { clock, budget: new Budget(maxBytes), namespaces: new Map() }
+  return { clock, heapLimit: new HeapLimit(maxBytes), namespaces: new Map() }
 }
 
 /** A store for the option `store`. It outlives the apps on it, and keeps no process alive. */
@@ -55,8 +55,8 @@ export class StoreInMemory extends Store {
   constructor (log: Logger, settings: InstanceSettings & { namespace: string, store?: MemoryStore | undefined }) {
     super(log, settings)
     const { namespace: name, store: shared } = settings
-    const { clock, budget, namespaces } = (shared && contentsOf.get(shared)) ?? emptyContents()
-    this.namespace = namespaces.get(name) ?? new Namespace(clock, budget)
+    const { clock, heapLimit, namespaces } = (shared && contentsOf.get(shared)) ?? emptyContents()
+    this.namespace = namespaces.get(name) ?? new Namespace(clock, heapLimit)
     namespaces.set(name, this.namespace)
     this.namespace.instances.set(this.instance, this)
     this.closables.push({ close: () => this.namespace.instances.delete(this.instance) })
@@ -70,7 +70,7 @@ export class StoreInMemory extends Store {
   protected async ping (): Promise<void> {}
 
   protected problems (): string[] {
-    const { budget } = this.namespace
-    return budget.isFull ? [budget.problem] : []
+    const { heapLimit } = this.namespace
+    return heapLimit.isFull ? [heapLimit.problem] : []
   }
 }

@@ -4,7 +4,7 @@ import { INSTANCE_LENGTH } from '../../runtime/runtime.js'
 import { now } from '../../runtime/time.js'
 import type { Wakeups } from '../../runtime/wakeups.js'
 import type { Identity } from '../store.js'
-import { type Budget, CountedMap, type Weigh } from './budget.js'
+import { type HeapLimit, CountedMap, type Weigh } from './heap-limit.js'
 
 /** The memory store's time in whole milliseconds, like `now` in Lua. */
 export function memoryTime (): number {
@@ -30,14 +30,14 @@ export class Namespace {
   /** The store's own, so that state expires whichever instances come and go. */
   readonly clock: Clock
   /** The store's too, so that one bound covers all its namespaces. */
-  readonly budget: Budget
+  readonly heapLimit: HeapLimit
   /** By the name that the same state has in Redis's keys. */
   readonly tables = new Map<string, Table>()
   readonly instances = new Map<string, { readonly wakeups: Wakeups, readonly identity: Identity }>()
 
-  constructor (clock: Clock, budget: Budget) {
+  constructor (clock: Clock, heapLimit: HeapLimit) {
     this.clock = clock
-    this.budget = budget
+    this.heapLimit = heapLimit
   }
 
   /** The table called `name`, which the first instance that asks for it creates. A name always has one type. */
@@ -48,7 +48,7 @@ export class Namespace {
 
   /** Whatever grows with use belongs in such a map or in an `expiringMap`, where it counts towards `maxBytes`. */
   map<Value> (weigh: Weigh<Value>): CountedMap<Value> {
-    return new CountedMap(this.budget, weigh)
+    return new CountedMap(this.heapLimit, weigh)
   }
 
   /** As `map`, with entries that go away by themselves. */

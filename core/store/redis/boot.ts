@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { InvalidOption, StoreUnavailable } from '../../common/errors.js'
 import { ignore, unlessAborted } from '../../common/promises.js'
-import { inspectServers, tryScripts, tryWait } from './abilities.js'
-import { isCluster } from './clients.js'
+import { inspectServers, tryScripts, tryWait } from './connection/abilities.js'
+import { isCluster } from './connection/clients.js'
+import { causeOf, differsInTls, isLoading, isPermanent, Unusable } from './connection/obstacles.js'
+import { TimeLimit } from './connection/time-limit.js'
+import type { ServerInfo } from './durability/server-info.js'
 import type { EngineSettings, RedisEngine } from './engine.js'
-import { causeOf, differsInTls, isLoading, isPermanent, Unusable } from './obstacles.js'
 import { pingAll } from './ping.js'
-import type { ServerInfo } from './server-info.js'
-import { TimeLimit } from './time-limit.js'
 
 const RETRY_MS = 50
 const DIAGNOSE_EVERY_MS = 100

@@ -1,11 +1,8 @@
 import { Closing, withoutEffect } from '../../common/errors.js'
 import { telemetry } from '../../common/telemetry.js'
+import type { Receipt } from './batches/receipts.js'
 import type { Tag } from './keyspace.js'
-import type { Receipt } from './receipts.js'
-import type { Operation } from './script.js'
-
-/** What can be passed to Lua. Strings must be well-formed Unicode, and numbers finite. */
-export type Argument = string | number | boolean | readonly Argument[]
+import type { Argument, Operation } from './script.js'
 
 /** What a call is counted as beyond its text, since even the smallest takes Redis some time. */
 const BASE_SIZE = 512

@@ -1,21 +1,21 @@
-import { copyError } from '../../common/copy-error.js'
+import { copyError } from '../../common/errors.js'
 import { closingError } from '../../runtime/lifecycle.js'
 import type { Runtime } from '../../runtime/runtime.js'
-import { BatchSender } from './batch-sender.js'
-import { Batcher } from './batcher.js'
-import { type Argument, Call, type TimeLeft, type Undo } from './call.js'
-import { Channels } from './channels.js'
-import type { Connection } from './connection.js'
-import { DataLoss } from './data-loss.js'
-import { Eviction } from './eviction.js'
+import { BatchSender } from './batches/batch-sender.js'
+import { Batcher } from './batches/batcher.js'
+import { Undoer } from './batches/undo.js'
+import { Call, type TimeLeft, type Undo } from './call.js'
+import type { Connection } from './connection/connection.js'
+import { Watchdog } from './connection/watchdog.js'
+import { DataLoss } from './durability/data-loss.js'
+import { Eviction } from './durability/eviction.js'
+import { Primaries } from './durability/primaries.js'
+import { Replicas, type ReplicasSetting } from './durability/replicas.js'
 import { FlowControl } from './flow/flow-control.js'
 import { keyIn, Keyspace, type Tag } from './keyspace.js'
-import { Primaries } from './primaries.js'
-import { Replicas, type ReplicasSetting } from './replicas.js'
+import { Channels } from './messages/channels.js'
 import { Scanner } from './scan.js'
-import type { Operation } from './script.js'
-import { Undoer } from './undo.js'
-import { Watchdog } from './watchdog.js'
+import type { Argument, Operation } from './script.js'
 
 export interface EngineSettings {
   namespace: string
@@ -28,7 +28,7 @@ export interface EngineSettings {
 
 /**
  * Runs features' Lua operations on Redis. A call goes through flow control, which may hold it back or refuse it, then
- * into a batch with the others of its turn, and with that to the sender.
+ * into a batch with the others that were made with it, and with that to the sender.
  */
 export class RedisEngine {
   readonly keyspace: Keyspace
@@ -76,7 +76,7 @@ export class RedisEngine {
 
   /**
    * Runs `operation` exactly once, or rejects with `STORE_UNAVAILABLE` within `storeTimeout`, after which it cannot
-   * start. That time leaves out a stall of this process, and the wait for a large value's turn on the link.
+   * start. That time leaves out a stall of this process, and the wait for room on the link for a large value.
    * All `keys` must start with `tag.prefix`. A call that takes something says in `undo` how that is given back.
    */
   call<Reply> (

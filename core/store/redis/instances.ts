@@ -2,10 +2,9 @@ import { ignore } from '../../common/promises.js'
 import type { Alarm, Clock } from '../../runtime/clock.js'
 import { now } from '../../runtime/time.js'
 import type { Identity, Instance } from '../store.js'
-import type { Argument } from './call.js'
 import type { RedisEngine } from './engine.js'
 import lua from './lua.generated.js'
-import { type Operation, Script } from './script.js'
+import { type Argument, type Operation, Script } from './script.js'
 
 const ANNOUNCE_EVERY_MS = 30_000
 /** Long enough to put a name to the holds of an instance that has just died. */

@@ -1,7 +1,7 @@
 import { ignore } from '../../common/promises.js'
 import type { Clock } from '../../runtime/clock.js'
 import { now } from '../../runtime/time.js'
-import type { Marker } from './data-loss.js'
+import type { Marker } from './durability/data-loss.js'
 import type { RedisEngine } from './engine.js'
 import type { Tag } from './keyspace.js'
 import lua from './lua.generated.js'

@@ -2,11 +2,11 @@ import type { Redis } from 'ioredis'
 import { StoreUnavailable } from '../../common/errors.js'
 import { now } from '../../runtime/time.js'
 import { badCursor, fromCursor, type Page, type Search, toCursor } from '../pages.js'
-import type { Connection } from './connection.js'
+import { RedactedCommand } from './batches/script-call.js'
+import type { Connection } from './connection/connection.js'
+import { within } from './connection/time-limit.js'
 import { unavailable, withoutSecrets } from './errors.js'
 import type { Keyspace } from './keyspace.js'
-import { RedactedCommand } from './script-call.js'
-import { within } from './time-limit.js'
 
 /** The most keys that one SCAN looks at. The script that then reads them all holds Redis for a millisecond or two. */
 const LARGEST_STEP = 250

@@ -1,6 +1,8 @@
 import { createHash } from 'node:crypto'
-import type { Argument } from './call.js'
 import lua from './lua.generated.js'
+
+/** What can be passed to Lua. Strings must be well-formed Unicode, and numbers finite. */
+export type Argument = string | number | boolean | readonly Argument[]
 
 /**
  * From first to last:
@@ -16,7 +18,7 @@ export interface Operation<Reply> {
   readonly name: string
   /**
    * Running it twice, or after its caller gave up, does no harm. It may write, as a sign of life does. Its batch has no
-   * receipt and no deadline, is sent after the others of its turn, and is not waited for on closing. Default: false.
+   * receipt and no deadline, is sent after the other batches, and is not waited for on closing. Default: false.
    */
   readonly idempotent?: boolean
   /** What it waits behind when Redis cannot keep up. Default: `'promised'`. */

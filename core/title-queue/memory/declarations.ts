@@ -1,8 +1,8 @@
 // Which instances have which of the stored options. lua/declarations.lua has the same.
 import type { Declaration, Declared, StoredOption } from '../backend.js'
-import type { Step } from './step.js'
+import type { Edit } from './edit.js'
 
-export function declare ({ state, news }: Step, { instance, role, has, gone = [], drop = [] }: Declaration): Declared {
+export function declare ({ state, news }: Edit, { instance, role, has, gone = [], drop = [] }: Declaration): Declared {
   const { rules, instances, roles } = state
   const isClaimed = (option: StoredOption): boolean => [...instances.values()].some((own) => own.includes(option))
   for (const option of has) if (roles.get(option) !== 'app') roles.set(option, role)

@@ -1,12 +1,12 @@
 import { toEpoch } from '../../runtime/time.js'
-import type { CountedMap } from '../../store/memory/budget.js'
+import type { CountedMap } from '../../store/memory/heap-limit.js'
 import type { Namespace } from '../../store/memory/namespace.js'
 import { bytesOf, ownCopy } from '../../store/memory/strings.js'
 import {
   type Change, type Delivery, type HistoryQuery, type Progress, type StoredEvent, UNHANDLED_FACTOR
 } from '../backend.js'
+import { ownerOf } from '../input/who.js'
 import type { ConsumerState } from '../types.js'
-import { ownerOf } from '../who.js'
 
 interface Cursor {
   /** That of the last event that it has handled or missed. */

@@ -1,8 +1,8 @@
 // What operators set: pauses, capacities and units. lua/settings.lua has the same.
 import { ownCopy } from '../../store/memory/strings.js'
 import type { PauseTarget, TitleUpdate, UnitConflict, UnitList } from '../backend.js'
+import type { Edit } from './edit.js'
 import { advance, makeDirty, unseatIfBarred } from './moves.js'
-import type { Step } from './step.js'
 import { advanceStalled } from './sweep.js'
 import type { Titles, TitleSettings } from './titles.js'
 
@@ -10,10 +10,10 @@ import type { Titles, TitleSettings } from './titles.js'
 const REVIEW_LIMIT = 128
 
 /** Brings a title's seats in line with its settings. */
-function review (step: Step, titleId: string): void {
-  step.noteTitle(titleId)
-  for (const turn of step.state.lineOf(titleId).admitted.slice(0, REVIEW_LIMIT)) unseatIfBarred(step, turn)
-  advance(step, titleId)
+function review (edit: Edit, titleId: string): void {
+  edit.noteTitle(titleId)
+  for (const turn of edit.state.lineOf(titleId).admitted.slice(0, REVIEW_LIMIT)) unseatIfBarred(edit, turn)
+  advance(edit, titleId)
 }
 
 /** A retired title takes no unit from another and keeps none from one. Any other keeps what `configure` gave it. */
@@ -25,8 +25,8 @@ function mayTake (titles: Titles, titleId: string, from: string): boolean {
  * Changes a title's settings, and then its units to match. It takes a unit from another title if it may.
  * A unit that it gives up goes back to a title that still lists it.
  */
-function setTitle (step: Step, id: string, fields: TitleSettings): void {
-  const { titles } = step.state
+function setTitle (edit: Edit, id: string, fields: TitleSettings): void {
+  const { titles } = edit.state
   const titleId = ownCopy(id)
   const before = titles.unitsOf(titleId)
   titles.updateTitle(titleId, fields)
@@ -43,7 +43,7 @@ function setTitle (step: Step, id: string, fields: TitleSettings): void {
       titles.updateUnit(name, { wantedBy: titleId })
     } else {
       if (other !== undefined) listOf(other)
-      titles.updateUnit(name, { titleId, wantedBy: other, freeSince: step.namespace.nextFence() })
+      titles.updateUnit(name, { titleId, wantedBy: other, freeSince: edit.namespace.nextFence() })
     }
   }
   for (const name of before) {
@@ -52,16 +52,16 @@ function setTitle (step: Step, id: string, fields: TitleSettings): void {
     const heir = wantedBy !== undefined && listOf(wantedBy).has(name) ? wantedBy : undefined
     titles.updateUnit(name, { titleId: heir, wantedBy: undefined })
   }
-  for (const changed of lists.keys()) review(step, changed)
+  for (const changed of lists.keys()) review(edit, changed)
 }
 
 /** A title that had units remembers that, so an instance with older options does not take it for a loss of data. */
-function setListed (step: Step, titleId: string, list: UnitList): void {
-  const neverHadAny = list === '' && step.state.titles.settingsOf(titleId).listed === undefined
-  setTitle(step, titleId, { listed: neverHadAny ? undefined : ownCopy(list) })
+function setListed (edit: Edit, titleId: string, list: UnitList): void {
+  const neverHadAny = list === '' && edit.state.titles.settingsOf(titleId).listed === undefined
+  setTitle(edit, titleId, { listed: neverHadAny ? undefined : ownCopy(list) })
 }
 
-function conflictOf ({ state }: Step, titleId: string, list: UnitList | undefined): UnitConflict | undefined {
+function conflictOf ({ state }: Edit, titleId: string, list: UnitList | undefined): UnitConflict | undefined {
   for (const unit of JSON.parse(list || '[]') as string[]) {
     const other = state.titles.findUnit(unit)?.titleId ?? titleId
     if (other !== titleId && !state.titles.isRetired(other)) return { refused: 'unit', unit, titleId: other }
@@ -69,81 +69,81 @@ function conflictOf ({ state }: Step, titleId: string, list: UnitList | undefine
   return undefined
 }
 
-function wouldChange ({ state }: Step, titleId: string, list: UnitList, replace: boolean): boolean {
+function wouldChange ({ state }: Edit, titleId: string, list: UnitList, replace: boolean): boolean {
   const { listed } = state.titles.settingsOf(titleId)
   return list !== (listed ?? '') && (replace || listed === undefined)
 }
 
 /** For a request, which must not take a unit from another title unless the instance has made sure. */
-export function listUnits (step: Step, titleId: string, list: UnitList, replace: boolean): UnitConflict | undefined {
-  if (!wouldChange(step, titleId, list, replace)) return undefined
-  const conflict = conflictOf(step, titleId, list)
-  if (conflict === undefined) setListed(step, titleId, list)
+export function listUnits (edit: Edit, titleId: string, list: UnitList, replace: boolean): UnitConflict | undefined {
+  if (!wouldChange(edit, titleId, list, replace)) return undefined
+  const conflict = conflictOf(edit, titleId, list)
+  if (conflict === undefined) setListed(edit, titleId, list)
   return conflict
 }
 
-export function setUnits (step: Step, lists: [string, UnitList][], replace: boolean): void {
+export function setUnits (edit: Edit, lists: [string, UnitList][], replace: boolean): void {
   for (const [titleId, list] of lists) {
-    if (replace || wouldChange(step, titleId, list, false)) setListed(step, titleId, list)
+    if (replace || wouldChange(edit, titleId, list, false)) setListed(edit, titleId, list)
   }
 }
 
-export const updates: Record<TitleUpdate[1], (step: Step, titleId: string) => void> = {
-  name (step, titleId) {
-    const { configured, capacity } = step.state.titles.settingsOf(titleId)
-    if (step.state.standingOf(titleId) === undefined) return
-    setTitle(step, titleId, { origin: (configured ?? capacity) === undefined ? undefined : 'options' })
+export const updates: Record<TitleUpdate[1], (edit: Edit, titleId: string) => void> = {
+  name (edit, titleId) {
+    const { configured, capacity } = edit.state.titles.settingsOf(titleId)
+    if (edit.state.standingOf(titleId) === undefined) return
+    setTitle(edit, titleId, { origin: (configured ?? capacity) === undefined ? undefined : 'options' })
   },
 
-  retire (step, titleId) {
-    const { titles } = step.state
-    if (!titles.has(titleId) || step.state.standingOf(titleId) !== undefined) return
+  retire (edit, titleId) {
+    const { titles } = edit.state
+    if (!titles.has(titleId) || edit.state.standingOf(titleId) !== undefined) return
     titles.updateTitle(titleId, { origin: 'retired' })
     const asked = new Set<string>()
     for (const name of titles.unitsOf(titleId)) {
       const { titleId: home, wantedBy: heir } = titles.findUnit(name) ?? {}
       if (home !== titleId || heir === undefined || asked.has(heir)) continue
       asked.add(heir)
-      setTitle(step, heir, {})
+      setTitle(edit, heir, {})
     }
-    review(step, titleId)
+    review(edit, titleId)
   },
 
-  unlist (step, titleId) {
-    if (step.state.titles.settingsOf(titleId).listed !== undefined) setTitle(step, titleId, { listed: undefined })
+  unlist (edit, titleId) {
+    if (edit.state.titles.settingsOf(titleId).listed !== undefined) setTitle(edit, titleId, { listed: undefined })
   },
 
-  forget (step, titleId) {
-    if (!step.state.titles.isRetired(titleId)) return
-    setTitle(step, titleId, { origin: undefined, listed: undefined, configured: undefined, capacity: undefined })
+  forget (edit, titleId) {
+    if (!edit.state.titles.isRetired(titleId)) return
+    setTitle(edit, titleId, { origin: undefined, listed: undefined, configured: undefined, capacity: undefined })
   }
 }
 
 export function configure (
-  step: Step, titleId: string, capacity?: number, list?: UnitList, named = false
+  edit: Edit, titleId: string, capacity?: number, list?: UnitList, named = false
 ): UnitConflict | undefined {
-  const conflict = conflictOf(step, titleId, list)
+  const conflict = conflictOf(edit, titleId, list)
   if (conflict !== undefined) return conflict
   const sets = (capacity ?? list) !== undefined
-  if (sets && !named && step.state.standingOf(titleId) === 'retired') updates.forget(step, titleId)
-  if (!step.state.titles.isRetired(titleId) && (named || !sets)) {
-    step.state.titles.updateTitle(titleId, { origin: sets ? 'options' : undefined })
+  if (sets && !named && edit.state.standingOf(titleId) === 'retired') updates.forget(edit, titleId)
+  if (!edit.state.titles.isRetired(titleId) && (named || !sets)) {
+    edit.state.titles.updateTitle(titleId, { origin: sets ? 'options' : undefined })
   }
   if (capacity === undefined || list !== undefined) {
-    const kept = list === undefined ? undefined : step.state.titles.settingsOf(titleId).capacity
-    setTitle(step, titleId, { capacity: capacity ?? kept, configured: list && ownCopy(list) })
+    const kept = list === undefined ? undefined : edit.state.titles.settingsOf(titleId).capacity
+    setTitle(edit, titleId, { capacity: capacity ?? kept, configured: list && ownCopy(list) })
   } else {
-    step.state.titles.updateTitle(titleId, { capacity })
-    review(step, titleId)
+    edit.state.titles.updateTitle(titleId, { capacity })
+    review(edit, titleId)
   }
   return undefined
 }
 
-export function setPaused (step: Step, target: PauseTarget, reason: string | false): 'unknown-unit' | undefined {
+export function setPaused (edit: Edit, target: PauseTarget, reason: string | false): 'unknown-unit' | undefined {
   const { titleId, unit } = target
-  if (unit !== undefined) return setUnitPaused(step, titleId, unit, reason)
-  if (titleId === undefined) setQueuePaused(step, reason)
-  else setTitlePaused(step, titleId, reason)
+  if (unit !== undefined) return setUnitPaused(edit, titleId, unit, reason)
+  if (titleId === undefined) setQueuePaused(edit, reason)
+  else setTitlePaused(edit, titleId, reason)
   return undefined
 }
 
@@ -153,33 +153,33 @@ function pauseOf (reason: string | false, standing: string | undefined): string 
 }
 
 function setUnitPaused (
-  step: Step, titleId: string | undefined, name: string, reason: string | false
+  edit: Edit, titleId: string | undefined, name: string, reason: string | false
 ): 'unknown-unit' | undefined {
-  const { state } = step
+  const { state } = edit
   const unit = state.titles.findUnit(name)
   const home = unit?.titleId ?? unit?.takenBy
   if (unit === undefined || (home === undefined ? reason !== false : home !== (titleId ?? home))) return 'unknown-unit'
   const stuck = reason === false ? unit.stuck && state.find(unit.stuck) : undefined
-  if (stuck !== undefined) makeDirty(step, stuck)
+  if (stuck !== undefined) makeDirty(edit, stuck)
   const paused = pauseOf(reason, unit.paused)
   state.titles.updateUnit(name, { paused, ...reason === false && { failures: 0, stuck: undefined } })
-  if (home !== undefined) review(step, home)
+  if (home !== undefined) review(edit, home)
   return undefined
 }
 
-function setTitlePaused (step: Step, titleId: string, reason: string | false): void {
-  const { state } = step
+function setTitlePaused (edit: Edit, titleId: string, reason: string | false): void {
+  const { state } = edit
   const stuck = reason === false ? state.lineOf(titleId).stuck.slice(0, Infinity) : []
-  for (const cleanup of stuck) if (cleanup.unit === undefined) makeDirty(step, cleanup)
+  for (const cleanup of stuck) if (cleanup.unit === undefined) makeDirty(edit, cleanup)
   state.titles.updateTitle(titleId, { paused: pauseOf(reason, state.titles.settingsOf(titleId).paused) })
-  review(step, titleId)
+  review(edit, titleId)
 }
 
-function setQueuePaused (step: Step, reason: string | false): void {
-  const { state } = step
+function setQueuePaused (edit: Edit, reason: string | false): void {
+  const { state } = edit
   const [paused, pauseReason] = [reason !== false, pauseOf(reason, state.pauseReason) || undefined]
-  if (paused !== state.paused || pauseReason !== state.pauseReason) step.news.changed = true
+  if (paused !== state.paused || pauseReason !== state.pauseReason) edit.news.changed = true
   Object.assign(state, { paused, pauseReason })
   if (!paused) state.failures = 0
-  advanceStalled(step)
+  advanceStalled(edit)
 }

@@ -4,7 +4,7 @@ import {
   type HoldView, type LineView, type ListedTitle, type ListedUnit, type Pace, type Place, type Seat, SEATS_SHOWN,
   type TaskProgress, type TitleState, TURNS_SHOWN, type UserTurn
 } from '../backend.js'
-import { ownerOf } from '../who.js'
+import { ownerOf } from '../input/who.js'
 import type { MemoryState, Turn } from './state.js'
 
 function progressOf (state: MemoryState, turn: Turn): TaskProgress {

@@ -1,12 +1,12 @@
 import type { ExpiringMap } from '../../runtime/expiring-map.js'
-import type { CountedMap } from '../../store/memory/budget.js'
+import type { CountedMap } from '../../store/memory/heap-limit.js'
 import type { Namespace, Table } from '../../store/memory/namespace.js'
 import { bytesOf } from '../../store/memory/strings.js'
 import type {
-  Backlog, Observer, Role, Rules, Stage, StoredOption, TitleStanding, TurnName, TurnSettings
+  WorkAhead, Observer, Role, Rules, Stage, StoredOption, TitleStanding, TurnName, TurnSettings
 } from '../backend.js'
+import { ownerOf } from '../input/who.js'
 import type { TurnEndReason } from '../types.js'
-import { ownerOf } from '../who.js'
 import { Events } from './events.js'
 import { Ranking } from './ranking.js'
 import { STAGES } from './stages.js'
@@ -69,7 +69,7 @@ export class Line {
   readonly admitted = new Ranking<Turn>((a, b) => a.admission - b.admission)
   readonly waiting = new Ranking<Turn>((a, b) => b.priority - a.priority || bySerial(a, b))
   readonly stuck = new Ranking(bySerial)
-  backlog: Backlog = [0, 0]
+  backlog: WorkAhead = [0, 0]
   /** An estimate of the heap that its turns take. */
   bytes = 0
 
@@ -107,7 +107,7 @@ export class MemoryState implements Table {
   /** Those that have a task slot. */
   readonly running = new Set<Turn>()
   /** The titles' backlogs, summed up by depth. */
-  readonly backlogs = new Map<number, Backlog>()
+  readonly backlogs = new Map<number, WorkAhead>()
   readonly rules: Rules = {}
   /** The stored options that each instance has declared, and whose each option is. */
   readonly instances = new Map<string, StoredOption[]>()
@@ -131,7 +131,7 @@ export class MemoryState implements Table {
   due = Infinity
   /** The time of the latest operation, and how many there have been. */
   seenAt = 0
-  steps = 0
+  edits = 0
 
   constructor (namespace: Namespace) {
     this.reasons = namespace.expiringMap(() => REASON_BYTES)
@@ -231,7 +231,7 @@ export class MemoryState implements Table {
     this.#sumBacklog(line.backlog, 1)
   }
 
-  #sumBacklog ([turns, seats]: Backlog, sign: number): void {
+  #sumBacklog ([turns, seats]: WorkAhead, sign: number): void {
     if (turns === 0) return
     const depthClass = Math.floor(Math.log(Math.ceil(turns / seats)) / Math.log(DEPTH_RATIO))
     const [allTurns, allSeats] = this.backlogs.get(depthClass) ?? [0, 0]

@@ -1,4 +1,4 @@
-import type { CountedMap } from '../../store/memory/budget.js'
+import type { CountedMap } from '../../store/memory/heap-limit.js'
 import type { Namespace } from '../../store/memory/namespace.js'
 import { bytesOf, ownCopy } from '../../store/memory/strings.js'
 import type { TurnName, UnitList } from '../backend.js'

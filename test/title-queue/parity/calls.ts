@@ -1,7 +1,7 @@
 // Random sequences of calls on a queue's backend.
 import fc from 'fast-check'
 import type { Rules } from '../../../core/title-queue/backend.js'
-import { toWho } from '../../../core/title-queue/who.js'
+import { toWho } from '../../../core/title-queue/input/who.js'
 
 export const HOUR = 3_600_000
 // Each ID is the start of another, which stored names must keep apart.

@@ -1,5 +1,3 @@
-import { Pace } from './pace.js'
-
 /** The delay that a lasting overload is held to. */
 const STANDING_DELAY_MS = 1000
 
@@ -21,7 +19,7 @@ const LAST_SHARE = 0.1
  * overload that has lasted for as long is held to a second, since a longer line would serve no more callers.
  */
 export class Admission {
-  readonly #pace = new Pace()
+  readonly #throughput = new Throughput()
   readonly #storeTimeout: number
   readonly #standingDelay: number
   /** Since when the delay has been over `standingDelay`, or has been held to it, and when that was last seen. */
@@ -34,8 +32,8 @@ export class Admission {
 
   /** Whether to admit a call behind `ahead` others. Once sent, it is expected to take `onWire` milliseconds. */
   admits (ahead: number, onWire: number, time: number): boolean {
-    if (ahead === 0 && !this.#isOverloaded(time)) this.#pace.forget()
-    const inLine = ahead / this.#pace.perMs
+    if (ahead === 0 && !this.#isOverloaded(time)) this.#throughput.forget()
+    const inLine = ahead / this.#throughput.perMs
     const since = this.#isOverloaded(time) ? this.#overloaded.since : time
     const lasts = time - since >= this.#storeTimeout
     if (inLine === 0 || inLine + onWire <= (lasts ? STANDING_SHARE : 1) * this.#standingDelay) return true
@@ -45,19 +43,61 @@ export class Admission {
 
   /** Whether a call that waits behind `ahead` others can still be sent within `ms`. */
   mayBeSentWithin (ahead: number, ms: number): boolean {
-    const { perMs } = this.#pace
+    const { perMs } = this.#throughput
     const benefit = 1 + (BENEFIT_OF_DOUBT - 1) * (ms / this.#storeTimeout) ** 2
     return perMs === Infinity || ahead <= benefit * perMs * (ms - LAST_SHARE * this.#storeTimeout)
   }
 
   /** `sent` calls have left the line, and `left` are still in it. */
   onSent (sent: number, left: number, time: number): void {
-    if (left === 0) this.#pace.endSample()
-    else if (sent > 0) this.#pace.onServed(sent, time)
+    if (left === 0) this.#throughput.endSample()
+    else if (sent > 0) this.#throughput.onServed(sent, time)
   }
 
   /** A line that is held short can run empty for a moment, which does not end the overload. */
   #isOverloaded (time: number): boolean {
     return time - this.#overloaded.until < 1.5 * this.#standingDelay
+  }
+}
+
+const SAMPLE_MS = 150
+const SAMPLES = 5
+const FEWEST_SAMPLES = 3
+
+/**
+ * Measures how fast a line of calls moves. Only a line that does not run empty shows what Redis can do.
+ * It takes the median of its samples, so that one pause of Redis or of this process does not count.
+ */
+class Throughput {
+  /** Calls a millisecond. It is infinite until it has been measured. */
+  perMs = Infinity
+  #samples: number[] = []
+  /** Calls leave in groups. A sample counts the groups after the one at `from`, up to and including that at `to`. */
+  #sample: { from: number, to: number, served: number } | undefined
+
+  /** `calls` have just left the line, and others still wait. */
+  onServed (calls: number, time: number): void {
+    let sample = this.#sample ??= { from: time, to: time, served: 0 }
+    if (time > sample.to && sample.to - sample.from >= SAMPLE_MS) {
+      this.#add(sample.served / (sample.to - sample.from))
+      sample = this.#sample = { from: sample.to, to: time, served: 0 }
+    }
+    sample.to = time
+    if (time > sample.from) sample.served += calls
+  }
+
+  /** The line has run empty, so the time until it moves again says nothing. */
+  endSample (): void {
+    this.#sample = undefined
+  }
+
+  forget (): void {
+    this.perMs = Infinity
+    this.#samples.length = 0
+  }
+
+  #add (perMs: number): void {
+    const samples = this.#samples = [...this.#samples.slice(1 - SAMPLES), perMs]
+    if (samples.length >= FEWEST_SAMPLES) this.perMs = samples.toSorted((a, b) => a - b)[samples.length >> 1] ?? perMs
   }
 }

@@ -1,17 +1,16 @@
-import { copyError } from '../../../common/copy-error.js'
-import { withoutStack } from '../../../common/errors.js'
+import { copyError, withoutStack } from '../../../common/errors.js'
 import type { Alarm, Clock } from '../../../runtime/clock.js'
 import { now } from '../../../runtime/time.js'
-import type { BatchSender } from '../batch-sender.js'
-import type { Batcher } from '../batcher.js'
+import type { BatchSender } from '../batches/batch-sender.js'
+import type { Batcher } from '../batches/batcher.js'
 import type { Call } from '../call.js'
-import type { Connection } from '../connection.js'
+import type { Connection } from '../connection/connection.js'
+import type { Watchdog } from '../connection/watchdog.js'
 import { noAnswer, Overload, unavailable } from '../errors.js'
 import type { Tag } from '../keyspace.js'
-import type { Watchdog } from '../watchdog.js'
 import type { Lane } from './backlog.js'
 import { type Outlet, type Refusal, SendQueue } from './send-queue.js'
-import { Window } from './window.js'
+import { SendWindow } from './send-window.js'
 
 /** How often calls that wait are looked at when nothing else happens, as while the client reconnects. */
 const TICK_MS = 20
@@ -39,12 +38,12 @@ export class FlowControl implements Outlet {
   /** The queues that have calls. The one that sent last is at the end. */
   readonly #waiting = new Set<SendQueue>()
   /** By socket, so that a new connection starts afresh, and a silent node of a Cluster holds up no other. */
-  readonly #windows = new WeakMap<object, Window>()
-  /** The queues whose window has been looked up in this turn. */
+  readonly #windows = new WeakMap<object, SendWindow>()
+  /** The queues whose window has been looked up in this pass of the event loop. */
   #current: SendQueue[] = []
   readonly #tick: Alarm
   #scheduled = false
-  /** The last turn at whose end calls were waiting. */
+  /** The last pass of the event loop at whose end calls were waiting. */
   #waitedAt = Infinity
   #reviewAt = 0
   #overloadedAt = -Infinity
@@ -87,7 +86,7 @@ export class FlowControl implements Outlet {
     return calls
   }
 
-  send (call: Call, tag: Tag, window: Window): void {
+  send (call: Call, tag: Tag, window: SendWindow): void {
     window.add(call)
     this.#parts.batcher.add(call, tag, window)
   }
@@ -106,7 +105,7 @@ export class FlowControl implements Outlet {
     let queue = this.#queues.get(tag)
     if (queue !== undefined && this.#current.includes(queue)) return queue
     const socket = this.#parts.connection.socketOf(tag.prefix)
-    const window = this.#windows.get(socket) ?? new Window()
+    const window = this.#windows.get(socket) ?? new SendWindow()
     if (window !== queue?.window) this.#windows.set(socket, window)
     if (queue === undefined) this.#queues.set(tag, queue = new SendQueue(tag, window, this, this.#parts.storeTimeout))
     queue.window = window
@@ -115,7 +114,7 @@ export class FlowControl implements Outlet {
   }
 
   /**
-   * A lone caller's batch is sent at once. Under load, it pays to gather the calls from the rest of the turn's I/O.
+   * A lone caller's batch is sent at once. Under load, it pays to gather the calls from the rest of the pending I/O.
    * A refusal waits for that too, or a caller who tries again at once would keep timers and sockets out.
    */
   #schedule (): void {
@@ -159,7 +158,7 @@ export class FlowControl implements Outlet {
     this.#tick.set(this.#waitedAt + TICK_MS)
   }
 
-  /** Queues that share a window take turns, a batch at a time. */
+  /** Queues that share a window alternate, a batch at a time. */
   #sendInTurns (queues: SendQueue[], lane: Lane, time: number): void {
     while (queues.length > 0) {
       queues = queues.filter((queue) => queue.sendFrom(lane, time))

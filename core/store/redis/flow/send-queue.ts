@@ -1,10 +1,10 @@
-import { BATCH_SIZE } from '../batch.js'
+import { BATCH_SIZE } from '../batches/batch.js'
 import type { Call } from '../call.js'
 import type { Tag } from '../keyspace.js'
 import { Admission } from './admission.js'
 import { Backlog, type Lane, type Waiting } from './backlog.js'
 import { LargeValueLimit } from './large-values.js'
-import type { Window } from './window.js'
+import type { SendWindow } from './send-window.js'
 
 /** While Redis is silent, this many new calls wait for its return. A quiet app thus never has one refused. */
 const MOST_DURING_SILENCE = 1000
@@ -20,7 +20,7 @@ export type Refusal = 'overloaded' | 'silent' | 'timedOut'
 
 /** Where a queue's calls end up. */
 export interface Outlet {
-  send (call: Call, tag: Tag, window: Window): void
+  send (call: Call, tag: Tag, window: SendWindow): void
   /** The call has waited `since` that moment of `now()`. */
   refuse (call: Call, why: Refusal, tag: Tag, since: number): void
 }
@@ -32,8 +32,8 @@ export interface Outlet {
 export class SendQueue {
   readonly tag: Tag
   /** That of the socket which its calls go to. */
-  window: Window
-  /** The calls of this turn of the event loop. Their time starts when it ends, however long their caller takes. */
+  window: SendWindow
+  /** The calls of this pass of the event loop. Their time starts when it ends, however long their caller takes. */
   readonly arrivals: Call[] = []
   readonly #backlog = new Backlog()
   readonly #largeValues = new LargeValueLimit()
@@ -42,7 +42,7 @@ export class SendQueue {
   readonly #storeTimeout: number
   #newWorkSentAt = -Infinity
 
-  constructor (tag: Tag, window: Window, outlet: Outlet, storeTimeout: number) {
+  constructor (tag: Tag, window: SendWindow, outlet: Outlet, storeTimeout: number) {
     this.tag = tag
     this.window = window
     this.#outlet = outlet

@@ -1,0 +1,83 @@
+// Lets another feature's callers wait in the line of a lock, and so in arrival order across instances. The first in
+// line holds the lock, but gets no lease. The store itself checks who holds when it serves a caller.
+import { aboutKey, hadNoEffect, retryAfter, TooManyWaiters } from '../common/errors.js'
+import { now } from '../runtime/time.js'
+import type { LineRequest, TicketState } from './backend.js'
+import { ASK, type Next, Waiter, type WaitingRoom } from './waiter.js'
+
+export interface LineSettings {
+  ttl: number
+  maxWaiters: number
+}
+
+type Terms = LineSettings & { wait: number, signal: AbortSignal | undefined }
+
+interface Answer {
+  /** Where the caller stands. It is unset once the caller is out of the line, served or not. */
+  readonly place: TicketState | undefined
+}
+
+/** What the callers of a line wait for. */
+export interface Service<Result extends Answer> {
+  /** Serves the caller if nobody is ahead of it, and otherwise has it join or keep its place, all at once. */
+  ask (request: LineRequest): Promise<Result>
+  /** How long the first in line has to wait before it can be served. */
+  delayOf (result: Result): number
+  /** Undoes the last answer of a caller who gave up before it came. It must not reject. */
+  giveBack (result: Result): Promise<void>
+}
+
+/** A caller who waits for a service. It asks until it is served, or for a last time when its wait is over. */
+export class ServiceWaiter<Result extends Answer> extends Waiter<Result> {
+  readonly #service: Service<Result>
+  readonly #maxWaiters: number
+  #lastCall: Promise<Result> | undefined
+  #joined = false
+
+  constructor (room: WaitingRoom, key: string, terms: Terms, service: Service<Result>) {
+    super(room, key, { ...terms, permits: 1, owner: undefined })
+    this.#service = service
+    this.#maxWaiters = terms.maxWaiters
+  }
+
+  /** Gives the service's last answer. */
+  async wait (): Promise<Result> {
+    try {
+      return await this.waitInLine(ASK)
+    } catch (error) {
+      if (this.#lastCall !== undefined) this.room.departures.noteLeaving(this.key, this.#leave(this.#lastCall))
+      throw error
+    }
+  }
+
+  protected async ask (): Promise<Next<Result>> {
+    const { ticket, ttl, askedAt, deadline } = this
+    const joined = this.#joined = this.#lastCall !== undefined
+    const isLast = joined && askedAt >= deadline
+    this.#lastCall = this.#service.ask({ ticket, ttl, maxWaiters: this.#maxWaiters, joined, isLast })
+    const result = await this.unlessInterrupted(this.#lastCall)
+    const { place } = result
+    if (place === undefined) return { action: 'finish', result }
+    if (place.state === 'absent') throw retryAfter(1000, new TooManyWaiters('The line is full', aboutKey(this.key)))
+    if (place.state === 'waits') return { action: 'waitBehind', blockedMs: place.blockedMs }
+    // Asking again is also what renews the hold on the first place.
+    const until = Math.min(now() + this.#service.delayOf(result), askedAt + ttl / 3, deadline)
+    return { action: 'waitInFront', until }
+  }
+
+  protected onWakeUp (): Next<Result> {
+    return ASK
+  }
+
+  /** `lastCall` may still be under way. */
+  async #leave (lastCall: Promise<Result>): Promise<void> {
+    try {
+      const result = await lastCall
+      if (result.place === undefined) return await this.#service.giveBack(result)
+      if (result.place.state === 'absent') return
+    } catch (error) {
+      if (!this.#joined && hadNoEffect(error)) return
+    }
+    await this.room.departures.add(this.key, this.ticket, this.ttl)
+  }
+}

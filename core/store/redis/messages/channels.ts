@@ -1,0 +1,36 @@
+import type { Tag } from '../keyspace.js'
+
+/** What the name of the channel that every instance listens on ends with. */
+const EVERYONE = 'all'
+
+/** Names the channels on which scripts send wake-ups. Channels ignore the database number, so it is in their names. */
+export class Channels {
+  /** Whether each tag has channels of its own, in its slot. Only a server that allows nothing else gets those. */
+  perTag = false
+  readonly #shared: string
+  readonly #database: number
+
+  constructor (root: string, database: number) {
+    this.#shared = `${root}${database}:`
+    this.#database = database
+  }
+
+  /** What lua/messages.lua is told in a batch of this tag. */
+  forBatch (tag: Tag): string {
+    return this.#prefixOf(tag)
+  }
+
+  /** The channels that `instance` listens on, in groups that can each be subscribed to with one command. */
+  of (instance: string, tags: readonly Tag[]): string[][] {
+    const prefixes = new Set(tags.map((tag) => this.#prefixOf(tag)))
+    return Array.from(prefixes, (prefix) => [prefix + instance, prefix + EVERYONE])
+  }
+
+  isForEveryone (channel: string): boolean {
+    return channel.endsWith(`:${EVERYONE}`)
+  }
+
+  #prefixOf (tag: Tag): string {
+    return this.perTag ? `${tag.prefix}${this.#database}:` : this.#shared
+  }
+}

@@ -1,0 +1,209 @@
+import { copyError, describe, InvalidOption } from '../common/errors.js'
+import { assertFunction, isRecord, label, readOptions, refuse } from '../common/options.js'
+import { Job } from '../runtime/job.js'
+import { inSlices } from '../runtime/pacing.js'
+import { now } from '../runtime/time.js'
+import type { Store } from '../store/store.js'
+import type { ListedTitle, Listing, PauseTarget } from './backend.js'
+import type { Dispatcher } from './dispatcher.js'
+import { Consumption } from './history/consumer.js'
+import { noHistory, readHistory } from './history/history.js'
+import { toId } from './input/ids.js'
+import { type Owner, ownerOf } from './input/who.js'
+import {
+  configurationChecks, historyChecks, lineChecks, pauseChecks, type QueueSettings, resumeChecks
+} from './options.js'
+import { summaryOf } from './status.js'
+import type { KnownTitles } from './titles/known-titles.js'
+import { unitInTwoTitles } from './titles/units.js'
+import type { Consumer, TitleList, TitleQueue, TitleSummary } from './types.js'
+
+/** Calls `work` whenever this instance is the one that leads `key`, until it is stopped. */
+export type Lead = (key: string, ttl: number, work: (signal: AbortSignal) => Promise<void>) => Consumer
+
+export interface TurnOfUser extends Owner {
+  titleId: string
+  unit?: string
+  /** A holder has a `fence`, and any other turn has a `position`. */
+  fence?: number
+  position?: number
+}
+
+const WHOLE_QUEUE = { titleId: undefined, unit: undefined }
+
+/** After a shared listing, the next waits this many times as long as it took, so that the store has time for others. */
+const REST_FACTOR = 4
+const LONGEST_REST_MS = 2000
+
+/** The methods with which operators look at a queue and steer it. `TitleQueue` documents the public ones. */
+export class Controls {
+  readonly #store: Store
+  readonly #dispatcher: Dispatcher
+  readonly #titles: KnownTitles
+  readonly #settings: QueueSettings
+  readonly #lead: Lead
+  readonly #listing: Job<TitleList>
+
+  constructor (store: Store, dispatcher: Dispatcher, settings: QueueSettings, lead: Lead) {
+    this.#store = store
+    this.#dispatcher = dispatcher
+    this.#titles = dispatcher.titles
+    this.#settings = settings
+    this.#lead = lead
+    this.#listing = new Job(store, async () => {
+      const began = now()
+      const list = await this.list()
+      this.#listing.restUntil(now() + Math.min((now() - began) * REST_FACTOR, LONGEST_REST_MS))
+      return list
+    })
+  }
+
+  async list (): Promise<TitleList> {
+    return toTitleList(await this.#dispatcher.call((backend) => backend.list()), this.#titles)
+  }
+
+  async line (titleId: unknown, options: unknown): ReturnType<TitleQueue['line']> {
+    const { offset, limit } = readOptions(options, lineChecks, { offset: 0, limit: 100 })
+    const title = this.#titles.idOf(titleId)
+    const places = await this.#dispatcher.call((backend) => backend.line(title, offset, limit)) ?? []
+    if (places.length === 0) await this.#titles.assertKnown(title)
+    return places.map(({ who, priority, requestedAt }, i) => {
+      return { ...ownerOf(who), ...priority !== undefined && { priority }, position: offset + i + 1, requestedAt }
+    })
+  }
+
+  async pause (options: unknown): Promise<void> {
+    const { reason, ...given } = readOptions(options, pauseChecks, { ...WHOLE_QUEUE, reason: '' })
+    await this.#setPaused(this.#targetOf('pause', options, given), reason)
+  }
+
+  async resume (options: unknown): Promise<void> {
+    const given = readOptions(options, resumeChecks, WHOLE_QUEUE)
+    await this.#setPaused(this.#targetOf('resume', options, given), false)
+  }
+
+  async configure (titleId: unknown, configuration: unknown): Promise<void> {
+    const title = this.#titles.idOf(titleId)
+    const unset = { capacity: undefined, units: undefined }
+    const { capacity, units } = readOptions(configuration ?? {}, configurationChecks, unset)
+    if (configuration !== null && (capacity ?? units) === undefined) {
+      throw new InvalidOption('configure() needs a "capacity" or "units", or null to go by the options again')
+    }
+    const conflict = await this.#dispatcher.call(async (backend) => {
+      // This makes a title that there is not, unless the option `titles` allows only its own.
+      if (configuration !== null && this.#settings.titles === undefined) this.#titles.expect(title)
+      else if (this.#titles.isInDoubt(title)) await this.#titles.assertKnown(title)
+      await this.#dispatcher.units.store(title)
+      return backend.configure(title, capacity, units, this.#titles.isNamed(title))
+    })
+    if (conflict !== undefined) throw unitInTwoTitles(conflict, title)
+  }
+
+  async history (options: unknown): ReturnType<TitleQueue['history']> {
+    const defaults = { titleId: undefined, userId: undefined, before: undefined, limit: 100 }
+    const given = readOptions(options, historyChecks, defaults)
+    const userId = given.userId === undefined ? undefined : toId(given.userId, 'userId')
+    const query = { ...given, titleId: this.#titleOf(given.titleId), userId }
+    const events = await this.#dispatcher.call((backend) => readHistory(backend, query))
+    if (events.length === 0 && query.titleId !== undefined) await this.#assertHasHistory(query.titleId)
+    return events
+  }
+
+  consume (name: string, handler: Parameters<TitleQueue['consume']>[1]): Consumer {
+    const { history, ttl } = this.#settings
+    if (!history) throw noHistory('consume()')
+    const consumer = { queue: this.#dispatcher.name, name: label(name, 'name'), handler, pollEvery: ttl }
+    assertFunction(handler)
+    this.#store.lifecycle.assertUsable()
+    const key = JSON.stringify([this.#dispatcher.name, name])
+    return this.#lead(key, ttl, (signal) => new Consumption(this.#store, this.#dispatcher, consumer, signal).run())
+  }
+
+  async consumers (): ReturnType<TitleQueue['consumers']> {
+    const answer = await this.#dispatcher.call((backend) => backend.consumers())
+    if (answer === 'off') throw noHistory('consumers()')
+    return answer.consumers?.sort((a, b) => a.name < b.name ? -1 : 1) ?? []
+  }
+
+  /**
+   * A listing costs more with every title, so the callers of this method share one. That listing begins after the call,
+   * so nobody sees the queue as it was before their own action.
+   */
+  sharedList (): Promise<TitleList> {
+    return this.#listing.run().catch((error: unknown) => Promise.reject(copyError(error)))
+  }
+
+  /** Gives one title as `list` would, without reading the others. Rejects for a title that is invalid or unknown. */
+  async summary (given: unknown): Promise<TitleSummary> {
+    const titleId = this.#titles.idOf(given)
+    const answer = await this.#dispatcher.call((backend) => backend.summary(titleId))
+    this.#titles.assertShown(answer.title)
+    return summaryOf(answer.title, answer.now, this.#titles.isNamed(titleId))
+  }
+
+  /** Gives all of a user's turns, in the order of their titles. */
+  async turnsOf (given: unknown): Promise<TurnOfUser[]> {
+    const userId = toId(given, 'userId')
+    const { turns = [] } = await this.#dispatcher.call((backend) => backend.turnsOf(userId))
+    turns.sort((a, b) => a.titleId < b.titleId ? -1 : 1)
+    return turns.map(({ titleId, who, unit, fence, position = 0 }) => ({
+      titleId,
+      ...ownerOf(who),
+      ...unit !== undefined && { unit },
+      ...fence === undefined ? { position } : { fence: Number(fence) }
+    }))
+  }
+
+  /** Calls `listener` whenever the queue may have changed, on any instance. Gives the function that stops this. */
+  onActivity (listener: () => void): () => void {
+    return this.#dispatcher.onActivity(listener)
+  }
+
+  #titleOf (given: unknown): string | undefined {
+    return given === undefined ? undefined : this.#titles.idOf(given)
+  }
+
+  #targetOf (method: string, options: unknown, given: Record<keyof PauseTarget, unknown>): PauseTarget {
+    const { titleId, unit } = given
+    if (titleId !== undefined || unit !== undefined) {
+      return { titleId: this.#titleOf(titleId), unit: unit === undefined ? undefined : toId(unit, 'unit') }
+    }
+    // A variable that happens to be unset must not stop or start the whole queue.
+    const blank = ['titleId', 'unit'].find((name) => isRecord(options) && name in options)
+    return blank === undefined ? {} : refuse(blank, `an ID, or left out to ${method} the whole queue`, undefined)
+  }
+
+  async #setPaused (target: PauseTarget, reason: string | false): Promise<void> {
+    const { titleId, unit } = target
+    const result = await this.#dispatcher.call(async (backend) => {
+      if (titleId !== undefined && this.#titles.isInDoubt(titleId)) await this.#titles.assertKnown(titleId)
+      if (unit !== undefined) await this.#dispatcher.units.store(titleId)
+      return backend.setPaused(target, reason)
+    })
+    if (result !== 'unknown-unit') return
+    const where = titleId === undefined ? '' : ` in title ${describe(titleId)}`
+    throw new InvalidOption(`There is no unit ${describe(unit)}${where}`)
+  }
+
+  /** A title that was retired still has its events. */
+  async #assertHasHistory (titleId: string): Promise<void> {
+    if (!this.#titles.isInDoubt(titleId)) return
+    const newest = { titleId, userId: undefined, before: undefined, limit: 1 }
+    const events = await readHistory(this.#dispatcher.use(), newest)
+    if (events.length === 0) await this.#titles.assertKnown(titleId)
+  }
+}
+
+async function toTitleList (listing: Listing, known: KnownTitles): Promise<TitleList> {
+  const { now: time, paused, pauseReason, titles = [] } = listing
+  const summaries = new Map<string, TitleSummary>()
+  const unused = known.named.map((titleId): ListedTitle => ({ titleId, waiting: 0 }))
+  await inSlices([...unused, ...titles], (slice) => {
+    for (const title of slice) {
+      const named = known.isNamed(title.titleId)
+      if (named || title.standing !== 'retired') summaries.set(title.titleId, summaryOf(title, time, named))
+    }
+  })
+  const sorted = [...summaries.values()].sort((a, b) => a.titleId < b.titleId ? -1 : 1)
+  return { paused, ...pauseReason !== undefined && { pauseReason }, titles: sorted }
+}

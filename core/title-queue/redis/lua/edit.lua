@@ -1,0 +1,166 @@
+-- What surrounds every operation that changes a queue: first what has come due, and afterwards the news.
+-- include ../../../store/redis/lua/prelude.lua
+-- include ../../../store/redis/lua/fences.lua
+-- include ../../../store/redis/lua/messages.lua
+-- include ./format.lua
+-- include ./moves.lua
+
+local SWEEP_LIMIT = 64
+-- A deadline that has been overdue for this long shows that no instance was serving.
+local UNATTENDED_MS = 2000
+-- A boot this soon after the last edit starts no grace, unless a deadline fell in between.
+local SHORT_BREAK_MS = 1000
+-- How long the other instances have to say that they were serving, and so revoke a grace.
+local REVOCABLE_MS = 1000
+
+local function dueIn(key)
+  return ipairs(call('ZRANGEBYSCORE', key, '-inf', now, 'LIMIT', 0, SWEEP_LIMIT))
+end
+
+-- Gives the turn that a member of `idle` stands for. One that has no `i` entry is found by its serial.
+local function findIdle(queue, member)
+  local keys = queue.keys
+  local title, serial = string.match(member, '^([^\255]+)\255(.*)')
+  local who = call('HGET', keys.records, 'i' .. member)
+  if who then return find(keys, title, who) end
+  for _, section in ipairs({ 'w', 'r' }) do
+    local entry = firstEntries(keys, title, section .. serial, section .. serial .. END, '1')[1]
+    if entry then return find(keys, title, (readEntry(title, entry))) end
+  end
+end
+
+-- Whether cleanups wait for a task that has been turned off since.
+local function hasNeedlessCleanups(state)
+  return state.dirty > 0 and not state.rules.cleanup
+end
+
+local function advanceStalled(queue)
+  local keys, state = queue.keys, queue.state
+  if not state.stalled or state.paused then return end
+  for _, title in ipairs(call('ZRANGE', keys.stalled, 0, SWEEP_LIMIT - 1)) do advance(queue, title) end
+  state.stalled = call('EXISTS', keys.stalled) == 1 or nil
+end
+
+-- Idle turns go first, so that a hold which ends in the same sweep does not pass to one of them.
+local function sweep(queue)
+  local keys, graceFrom = queue.keys, queue.state.graceFrom
+  for _, member in dueIn(keys.idle) do
+    local turn = findIdle(queue, member)
+    local timeout = turn and select(2, idleMemberOf(turn))
+    if not timeout then
+      call('ZREM', keys.idle, member)
+    elseif graceFrom + timeout > now then
+      -- While the grace can be revoked, the turn is put off only until that is settled.
+      local revocable = now < graceFrom + REVOCABLE_MS
+      local grace = revocable and math.min(REVOCABLE_MS, timeout) or timeout
+      call('ZADD', keys.idle, graceFrom + grace, member)
+    else
+      endTurn(queue, turn, 'idle')
+    end
+  end
+  for _, name in dueIn(keys.deadlines) do
+    local turn = findByName(keys, name)
+    if turn then lapse(queue, turn) else call('ZREM', keys.deadlines, name) end
+  end
+  for _ = 1, SWEEP_LIMIT do
+    if not hasNeedlessCleanups(queue.state) then break end
+    endCleanup(queue, findByName(keys, call('ZRANGE', keys.ready, '0', '0')[1]))
+  end
+  advanceStalled(queue)
+end
+
+local function nextDue(keys, state)
+  if (state.stalled and not state.paused) or hasNeedlessCleanups(state) then return now end
+  local idle = tonumber(call('ZRANGE', keys.idle, '0', '0', 'WITHSCORES')[2])
+  local deadline = tonumber(call('ZRANGE', keys.deadlines, '0', '0', 'WITHSCORES')[2])
+  return idle and deadline and math.min(idle, deadline) or idle or deadline
+end
+
+local function mustLast(keys, state)
+  if state.waiting + state.seated > 0 or state.paused or next(state.rules) then return true end
+  return call('EXISTS', keys.records) == 1
+end
+
+-- A queue with nothing to remember expires. One that has never been used is not stored at all.
+local function saveState(keys, state, changed)
+  state.due, state.seenAt = nextDue(keys, state), now
+  if mustLast(keys, state) then return call('SET', keys.state, STATE_PREFIX .. cjson.encode(state)) end
+  if state.plain and not changed then return end
+  state.plain = true
+  call('SET', keys.state, STATE_PREFIX .. cjson.encode(state), 'PX', REMEMBER_MS)
+end
+
+-- After a time when no instance was serving, there is a grace of one idle timeout in which nobody is dropped as idle.
+-- An instance that is back from a boot or an outage cannot tell whether others were serving, since checks leave no
+-- trace in the state. So it starts the grace and announces it, and any instance that was serving revokes it.
+-- One that has refused checks under overload does not announce it, since others' serving was no help to those users.
+local function startGrace(state, news, backFrom)
+  if backFrom == 'overload' then
+    -- This differs from a grace that was announced in the same millisecond, and so is not revoked with it.
+    state.graceFrom = state.graceFrom == now and now + 1 or math.max(state.graceFrom, now)
+  elseif state.due and now - math.max(state.due, state.seenAt) > UNATTENDED_MS then
+    state.graceFrom = now
+  elseif backFrom and state.graceFrom < now then
+    local breakFrom = state.seenAt or 0
+    local overdue = state.due and state.due <= now
+    if backFrom == 'boot' and now - breakFrom <= SHORT_BREAK_MS and not overdue then return end
+    if state.waiting > 0 then news.grace = { from = now, previous = state.graceFrom, breakFrom = breakFrom } end
+    state.graceFrom = now
+  end
+end
+
+-- `given` is JSON of the sender's `Rules`, in backend.ts. Unless they `replace`, they only fill in what is missing.
+local function applyRules(queue, given, replace)
+  local state, rules = queue.state, cjson.decode(given)
+  for name, value in pairs(rules) do
+    if replace or state.rules[name] == nil then state.rules[name] = value end
+  end
+  if replace and rules.history ~= nil then call('PEXPIRE', queue.keys.events, rules.history or 0) end
+end
+
+-- Makes an operation of `body`, which gets the queue and its own arguments. It gives the result, or a function that
+-- gives the result once the queue has its new version.
+--
+-- keys       the queue's, in the order of format.lua
+-- arguments  the topic; 'boot', 'outage' or 'overload' if the sender is just back from one, else false;
+--            whether it wants the changes; false, or the arguments of `applyRules`; then those of `body`
+-- reply      { news, changes, replacedRules, result }
+local function edit(body)
+  return function(stateKey, turns, lines, idle, ready, reasons, records, deadlines, stalled, data, endings, backlogs,
+                  events, topic, backFrom, wantsChanges, rules, ...)
+    local keys = {
+      state = stateKey, turns = turns, lines = lines, idle = idle, ready = ready, reasons = reasons, records = records,
+      deadlines = deadlines, stalled = stalled, data = data, endings = endings, backlogs = backlogs, events = events
+    }
+    local state, news, changes = loadState(stateKey), { from = sender }, wantsChanges and {}
+    local queue = {
+      keys = keys, state = state, titles = {}, news = news, changes = changes, movedTitles = {},
+      admissionsLeft = 2 * SWEEP_LIMIT
+    }
+
+    if rules then applyRules(queue, unpack(rules)) end
+    startGrace(state, news, backFrom)
+    if state.due and state.due <= now then sweep(queue) end
+    local result = body(queue, ...)
+    if news.moved then state.version = nextFence() end
+    if type(result) == 'function' then result = result() end
+    saveState(keys, state, news.changed)
+
+    news.at = digits(micros)
+    news.dueIn = state.due and math.max(0, state.due - now)
+    news.waiting = state.waiting
+    news.startable = state.ready > 0 and not state.paused
+    news.cleanable = state.dirty > 0 and not state.paused or nil
+    if news.changed or news.grace or (news.reminds and (news.startable or news.cleanable)) then publish(topic, news) end
+    return {
+      news = news, changes = changes and changes[1] and changes or nil, replacedRules = rules and rules[2] or nil,
+      result = result
+    }
+  end
+end
+
+-- Takes back an announced grace, unless it has been replaced or has become final.
+ops.revokeGrace = edit(function(queue, from, previous)
+  local state = queue.state
+  if state.graceFrom == from and now < from + REVOCABLE_MS then state.graceFrom = previous end
+end)

@@ -1,0 +1,90 @@
+-- Describes turns and their title, in the shapes of `LineSnapshot` in backend.ts.
+-- include ../../../store/redis/lua/prelude.lua
+-- include ./format.lua
+-- include ./stages.lua
+
+local SEATS_SHOWN = 16
+
+-- Adds the fields of `TaskProgress` to `view`.
+local function withProgress(keys, turn, view)
+  local stage = STAGES[turn.stage]
+  view.stage = stage.name
+  if stage.wantsSlot then view.readyRank = call('ZRANK', keys.ready, turn.name) end
+  if stage.hasSlot then view.startedAt = turn.since end
+  return view
+end
+
+local function seatOf(keys, title, entry)
+  local who, _, deadline = readEntry(title, entry)
+  if deadline then return { stage = 'granted', who = who, expiresAt = deadline } end
+  local turn = find(keys, title, who)
+  return withProgress(keys, turn, { hold = turn.hold })
+end
+
+local function paceOf(state)
+  local pace = {
+    taskMs = state.taskMs, cleanupMs = state.rules.cleanup and state.cleanupMs or nil,
+    concurrency = state.concurrency, ready = state.ready + state.dirty, seated = state.seated,
+    started = state.started[1] and state.started, backlogs = next(state.backlogs) and {}
+  }
+  for _, backlog in pairs(state.backlogs) do table.insert(pace.backlogs, backlog) end
+  return pace
+end
+
+local function titleStateOf(queue, title)
+  local keys, state = queue.keys, queue.state
+  local entries = firstEntries(keys, title, SEATS, WAITERS, SEATS_SHOWN + 1)
+  local shown = {
+    now = now, version = state.version, reorderings = rawget(state, 'reorderings'), seated = #entries, admitted = 0,
+    capacity = capacityOf(settingsOf(queue, title))
+  }
+  if #entries > SEATS_SHOWN then
+    local from, to = sections(title, SEATS, WAITERS)
+    entries[#entries] = call('ZREVRANGEBYLEX', keys.lines, to, from, 'LIMIT', '0', '1')[1]
+  end
+
+  for i, entry in ipairs(entries) do
+    local seat = seatOf(keys, title, entry)
+    shown.seats = shown.seats or {}
+    shown.seats[i] = seat
+    if seat.stage == 'ready' or seat.stage == 'preparing' then shown.admitted = shown.admitted + 1 end
+  end
+  if #entries > SEATS_SHOWN then
+    shown.seated = countEntries(keys, title, SEATS, WAITERS)
+    shown.admitted = countEntries(keys, title, ADMITTED, WAITERS)
+  end
+  if state.rules.cleanup or state.taskMs + state.ready + state.dirty > 0 or state.started[1] or next(state.backlogs) then
+    shown.pace = paceOf(state)
+  end
+  return shown
+end
+
+-- Gives what `remember` in moves.lua has kept, and until when.
+local function recall(keys, name)
+  local word, keptUntil = string.match(call('HGET', keys.reasons, name) or '', '(%a+) (%d+)')
+  if word and tonumber(keptUntil) > now then return word, tonumber(keptUntil) end
+end
+
+local function holdViewOf(keys, turn)
+  local idleMember = idleMemberOf(turn)
+  return {
+    stage = 'granted', serial = digits(fromBytes(turn.serial)), fence = digits(turn.fence), expiresAt = turn.deadline,
+    unit = turn.unit,
+    idle = idleMember and { timeout = turn.holderIdleTimeout, at = tonumber(call('ZSCORE', keys.idle, idleMember)) }
+  }
+end
+
+-- Any look keeps a waiting turn from going idle, but only one `byUser` does so for a holder.
+local function viewOf(keys, title, who, byUser)
+  local turn = find(keys, title, who)
+  if not turn then
+    local reason, keptUntil = recall(keys, nameOf(title, who))
+    return { stage = 'none', reason = reason or 'not-requested', endedAt = reason and keptUntil - REMEMBER_MS }
+  end
+  if byUser or turn.stage ~= GRANTED then restartIdleTime(keys, turn) end
+  if turn.stage == GRANTED then return holdViewOf(keys, turn) end
+  return withProgress(keys, turn, {
+    serial = digits(fromBytes(turn.serial)), priority = turn.priority, position = positionOf(keys, turn),
+    hold = turn.hold, capacity = turn.capacity, needsTask = turn.needsTask, idleTimeout = turn.idleTimeout
+  })
+end

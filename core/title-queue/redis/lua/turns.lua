@@ -1,0 +1,130 @@
+-- What users do. Each operation's arguments and result are those of its namesake in backend.ts.
+-- include ../../../store/redis/lua/prelude.lua
+-- include ../../../store/redis/lua/fences.lua
+-- include ./format.lua
+-- include ./indexes.lua
+-- include ./moves.lua
+-- include ./notes.lua
+-- include ./snapshot.lua
+-- include ./stages.lua
+-- include ./edit.lua
+-- include ./titles.lua
+
+local function lineSnapshotOf(queue, title, whos, byUser)
+  local views = {}
+  for i, who in ipairs(whos) do views[i] = viewOf(queue.keys, title, who, byUser) end
+  return { title = titleStateOf(queue, title), turns = views }
+end
+
+local function hasSerial(turn, serial)
+  return turn and turn.serial == toBytes(tonumber(serial))
+end
+
+local function countTurnsOf(queue, user)
+  local turns, withId = queue.keys.turns, ' ' .. #user .. ':' .. user
+  return call('ZLEXCOUNT', turns, '[' .. user .. END, '(' .. user .. END .. END)
+    + call('ZLEXCOUNT', turns, '[' .. withId, '(' .. withId .. END)
+end
+
+-- `allowed` is `Limits.title`.
+local function takesTurns(queue, title, allowed, hasListedUnits)
+  if not allowed then return hasListedUnits or not isRetired(queue, title) end
+  return allowed == 'any' or allowed == standingOf(queue, title)
+end
+
+local function refusalOf(queue, title, who, maxWaiters, maxPerUser)
+  if isFull() then return { refused = 'no-room' } end
+  if queue.state.rules.cooldown then
+    local _, ends = recall(queue.keys, cooldownName(title, who))
+    if ends then return { refused = 'cooldown', retryAfterMs = ends - now } end
+  end
+  if maxPerUser > 0 and countTurnsOf(queue, userOf(who)) >= maxPerUser then return { refused = 'too-many' } end
+  if queue.state.waiting >= maxWaiters then return { refused = 'full' } end
+end
+
+-- A newcomer at the end of a line moves nobody.
+local function enqueue(queue, turn, data)
+  local keys, state = queue.keys, queue.state
+  turn.name, turn.serial = nameOf(turn.title, turn.who), toBytes(tonumber(nextFence()))
+  turn.needsCleanup = state.rules.cleanup or nil
+  if data ~= '' then call('HSET', keys.data, turn.name, data) end
+  addTurn(queue, turn)
+  if not state.plain and call('ZLEXCOUNT', keys.lines, '(' .. entryOf(turn), '(' .. turn.title .. END .. LAST) > 0 then
+    noteMove(queue, turn)
+  end
+  noteChange(queue, 'queued', turn)
+  advance(queue, turn.title)
+end
+
+local function askAgain(queue, turn, idleTimeout, priority)
+  local endless = idleTimeout == 0 or turn.idleTimeout == 0
+  if endless and turn.stage ~= GRANTED then stopIdleTime(queue.keys, turn) end
+  local longer = endless and 0 or math.max(idleTimeout, turn.idleTimeout)
+  local fields = { requests = turn.requests + 1, idleTimeout = longer }
+  local rises = priority > (turn.priority or 0)
+  if rises then fields.priority = priority ~= 0 and priority end
+  updateTurn(queue, turn, fields)
+  if not rises or turn.stage ~= WAITING then return end
+  queue.state.reorderings = queue.state.reorderings + 1
+  noteMove(queue, turn)
+  advance(queue, turn.title)
+end
+
+-- After the title and who come the `TurnSettings` and the `Limits` of backend.ts. They are passed by position, because
+-- tables with names cost a request about 3% more CPU.
+ops.request = edit(function(queue, title, who, data, hold, stretch, capacity, idleTimeout, needsTask, priority,
+                            maxWaiters, maxPerUser, onlyNew, units, allowed)
+  local conflict = units and rare().listUnits(queue, title, unpack(units))
+  if conflict then return conflict end
+  local turn = currentTurn(queue, title, who)
+  if turn then
+    if onlyNew then return { refused = 'exists' } end
+    askAgain(queue, turn, idleTimeout, priority)
+  else
+    if not takesTurns(queue, title, allowed, units) then return { refused = 'unknown-title' } end
+    local refusal = refusalOf(queue, title, who, maxWaiters, maxPerUser)
+    if refusal then return refusal end
+    enqueue(queue, {
+      title = title, who = who, stage = WAITING, hold = hold, stretch = stretch, capacity = capacity,
+      idleTimeout = idleTimeout, needsTask = needsTask, requests = 1, priority = priority ~= 0 and priority or nil
+    }, data)
+  end
+  return function() return lineSnapshotOf(queue, title, { who }, true) end
+end)
+
+-- Takes back one request whose caller was told that it failed. The turn stays if another request stands behind it.
+ops.undoRequest = edit(function(queue, title, who, serial)
+  local turn = currentTurn(queue, title, who)
+  if not hasSerial(turn, serial) then return end
+  if turn.requests == 1 then return endTurn(queue, turn, 'cancelled') end
+  updateTurn(queue, turn, { requests = turn.requests - 1 })
+end)
+
+ops.look = edit(function(queue, title, whos, byUser)
+  for _, who in ipairs(whos) do currentTurn(queue, title, who) end
+  return function() return lineSnapshotOf(queue, title, whos, byUser) end
+end)
+
+ops.release = edit(function(queue, title, who, reason, fence, serial)
+  local turn = currentTurn(queue, title, who)
+  if not turn or (serial and not hasSerial(turn, serial)) then return 'none' end
+  if fence and (turn.stage ~= GRANTED or turn.fence ~= fence) then return 'none' end
+  local result = turn.stage == GRANTED and 'released' or 'cancelled'
+  endTurn(queue, turn, reason or result)
+  return result
+end)
+
+ops.extend = edit(function(queue, title, who, by, fence, expiresAt)
+  local turn = currentTurn(queue, title, who)
+  if not turn or turn.stage ~= GRANTED or (fence and turn.fence ~= fence) then return end
+  restartIdleTime(queue.keys, turn)
+  if expiresAt and turn.deadline > expiresAt then return 'already-extended' end
+  local deadline = math.min(turn.deadline + (by or turn.hold), turn.since + turn.hold + turn.stretch)
+  if deadline > turn.deadline then
+    updateTurn(queue, turn, { deadline = deadline })
+    noteMove(queue, turn)
+  end
+  return { now = now, hold = holdViewOf(queue.keys, turn) }
+end)
+
+ops.tick = edit(function(queue) queue.news.reminds = true end)

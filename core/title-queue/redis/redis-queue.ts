@@ -1,0 +1,307 @@
+import { ignore } from '../../common/promises.js'
+import { Job } from '../../runtime/job.js'
+import { now } from '../../runtime/time.js'
+import type { UndoCall } from '../../store/redis/call.js'
+import type { RedisEngine } from '../../store/redis/engine.js'
+import { isOverload, unavailable } from '../../store/redis/errors.js'
+import { keyIn, type Tag } from '../../store/redis/keyspace.js'
+import type { Argument, Operation } from '../../store/redis/script.js'
+import type { Store } from '../../store/store.js'
+import type {
+  ConsumerList, Declaration, Declared, Delivery, ExpectedHold, ExtendResult, HistoryQuery, Limits, LineSnapshot,
+  ListedTitle, Listing, News, Observer, OutcomeDetails, PauseTarget, Place, Progress, QueueBackend, Refusal,
+  ReleaseOptions, StoredEvent, Task, TaskOutcome, TaskSettings, TitleUpdate, Touch, TurnName, TurnSettings,
+  UnitConflict, UnitList, UserTurn
+} from '../backend.js'
+import type { TurnReleaseResult } from '../types.js'
+import {
+  operations as ops, PARTS, PEEKED_PARTS, type Read, showsGrant, type Edit, tellsOfHold
+} from './operations.js'
+import { RefusedChecks } from './refused-checks.js'
+
+/** Says how to take back an edit that was reported as failed, once its result shows that it ran. */
+type UndoEdit<Result> = (result: Result) => UndoCall | undefined
+
+/** A grace for idle users that another instance has started, as lua/edit.lua announces it. Times are the store's. */
+interface Grace {
+  from: number
+  previous: number
+  /** Since when, for all that instance knows, nobody was serving. */
+  breakFrom: number
+}
+
+/** How long to keep trying to take back a request that was reported as failed. */
+const UNDO_REQUEST_MS = 600_000
+
+/**
+ * While checks are refused, the grace is started anew this often. It is more than REVOCABLE_MS in lua/edit.lua, or the
+ * sweep would go through the same overdue turns again and again.
+ */
+const RENEW_GRACE_MS = 2000
+
+/** Why users could not check through this instance, as lua/edit.lua is told. */
+type Break = 'boot' | 'outage' | 'overload'
+
+/** A queue in a fixed set of keys under one tag. */
+export class RedisQueue implements QueueBackend {
+  readonly hasFlowControl = true
+  readonly #store: Store
+  readonly #redis: RedisEngine
+  readonly #observer: Observer
+  readonly #topic: string
+  readonly #tag: Tag
+  readonly #editKeys: string[]
+  readonly #peekKeys: string[]
+  readonly #touchKeys: string[]
+  /** JSON. */
+  readonly #rules: string | undefined
+  #rulesStored = false
+  /** The shortest hold, and the shortest time between two signs of life, that this instance has asked for. */
+  readonly #shortest = { hold: Infinity, silence: Infinity }
+  #failures = 0
+  /** How many of this instance's outages the store has been told of. */
+  #outagesReported = 0
+  /** The store's time when the last of them was reported. */
+  #servingSince = Infinity
+  readonly #refusedChecks = new RefusedChecks((...args) => this.#read(ops.look, args))
+  /** Starts a grace for the users whose checks could not be served. */
+  readonly #graceAfterRefusals: Job
+
+  constructor (store: Store, redis: RedisEngine, name: string, observer: Observer) {
+    this.#store = store
+    this.#redis = redis
+    this.#observer = observer
+    this.#rules = observer.rules && JSON.stringify(observer.rules)
+    this.#shortest.hold = (observer.rules?.holderIdleTimeout || Infinity) / 2
+    this.#topic = `title-queue:${name}`
+    this.#tag = redis.keyspace.tagOf(name)
+    const keyOf = (part: string): string => keyIn(this.#tag, `title-queue:${part}`, name)
+    this.#editKeys = PARTS.map(keyOf)
+    this.#peekKeys = PARTS.slice(0, PEEKED_PARTS).map(keyOf)
+    this.#touchKeys = [keyOf('idle')]
+    this.#graceAfterRefusals = new Job(store, () => this.#startGrace())
+    store.wakeups.listen(this.#topic, (message) => {
+      const news = message as (News & { from: string, grace?: Grace }) | undefined
+      // Users can check without the subscriber, so a gap in the messages is no outage.
+      if (news === undefined) return observer.onGap()
+      if (news.from === store.instance) return
+      observer.onNews(news)
+      if (news.grace !== undefined) this.#revokeIfServing(news.grace)
+    })
+  }
+
+  async request ({ titleId, who }: TurnName, settings: TurnSettings, limits: Limits): Promise<LineSnapshot | Refusal> {
+    const { data, hold, stretch, capacity, idleTimeout, needsTask, priority } = settings
+    this.#shortest.hold = Math.min(this.#shortest.hold, hold)
+    this.#shortest.silence = Math.min(this.#shortest.silence, idleTimeout || Infinity)
+    const result = await this.#edit(ops.request, [
+      titleId, who, data, hold, stretch, capacity, idleTimeout, needsTask, priority,
+      limits.maxWaiters, limits.maxPerUser, limits.onlyNew, limits.units ?? false, limits.title ?? false
+    ], (late) => {
+      const turn = 'turns' in late ? late.turns[0] : undefined
+      if (turn === undefined || turn.stage === 'none') return undefined
+      return this.#undoCall(ops.undoRequest, [titleId, who, turn.serial], UNDO_REQUEST_MS)
+    })
+    if (!('refused' in result) || result.refused !== 'no-room') return result
+    throw unavailable(new Error('OOM Redis has reached its maxmemory'))
+  }
+
+  check (name: TurnName, byUser: boolean): Promise<LineSnapshot> {
+    const { background } = this.#store
+    const giveUp = (error: unknown): never => {
+      if (isOverload(error)) this.#graceAfterRefusals.runBy(now())
+      throw error
+    }
+    return this.#read(ops.check, [name.titleId, [name.who], byUser]).catch((error: unknown) => {
+      const served = isOverload(error) ? background.run(() => this.#refusedChecks.add(name, byUser)) : undefined
+      return served?.catch(giveUp) ?? giveUp(error)
+    })
+  }
+
+  look (titleId: string, whos: string[]): Promise<LineSnapshot> {
+    return this.#read(ops.look, [titleId, whos, false])
+  }
+
+  touch (titleId: string, turns: Touch[]): Promise<unknown> {
+    return this.#redis.call(ops.touch, this.#tag, this.#touchKeys, [titleId, turns]).catch(this.#fail)
+  }
+
+  keepHold ({ titleId, who }: TurnName): Promise<LineSnapshot> {
+    return this.#read(ops.keepHold, [titleId, [who], true])
+  }
+
+  release ({ titleId, who }: TurnName, { reason, fence, serial }: ReleaseOptions): Promise<TurnReleaseResult> {
+    return this.#edit(ops.release, [titleId, who, reason ?? false, fence ?? false, serial ?? false])
+  }
+
+  extend ({ titleId, who }: TurnName, by: number | undefined, expected: ExpectedHold = {}): Promise<ExtendResult> {
+    return this.#edit(ops.extend, [titleId, who, by ?? false, expected.fence ?? false, expected.expiresAt ?? false])
+  }
+
+  start ({ fence, ttl, attempts, pauseAfter, concurrency, prepares, cleans }: TaskSettings): Promise<Task | undefined> {
+    this.#shortest.silence = Math.min(this.#shortest.silence, ttl)
+    return this.#edit(ops.start, [fence, ttl, attempts, pauseAfter, concurrency, prepares, cleans], (task) => {
+      return task && this.#undoCall(ops.finish, [task.titleId, task.who, fence, 'unstarted', '', false], ttl)
+    })
+  }
+
+  prolong ({ titleId, who }: TurnName, fence: number, ttl: number): Promise<boolean> {
+    return this.#edit(ops.prolong, [titleId, who, fence, ttl])
+  }
+
+  finish (task: TurnName, fence: number, outcome: TaskOutcome, details: OutcomeDetails = {}): Promise<unknown> {
+    const { why = '', runsOn = false } = details
+    return this.#edit(ops.finish, [task.titleId, task.who, fence, outcome, why, runsOn])
+  }
+
+  setPaused ({ titleId, unit }: PauseTarget, reason: string | false): Promise<'unknown-unit' | undefined> {
+    return this.#edit(ops.setPaused, [titleId ?? false, unit ?? false, reason])
+  }
+
+  setUnits (lists: [string, UnitList][], replace: boolean): Promise<unknown> {
+    return this.#edit(ops.setUnits, [lists, replace])
+  }
+
+  configure (titleId: string, capacity?: number, units?: UnitList, named = false): Promise<UnitConflict | undefined> {
+    return this.#edit(ops.configure, [titleId, capacity ?? false, units ?? false, named])
+  }
+
+  updateTitles (updates: TitleUpdate[]): Promise<unknown> {
+    return this.#edit(ops.updateTitles, [updates])
+  }
+
+  declare ({ instance, role, has, gone = [], drop = [] }: Declaration): Promise<Declared> {
+    return this.#edit(ops.declare, [instance, role, has, gone, drop])
+  }
+
+  tick (): Promise<unknown> {
+    return this.#edit(ops.tick, [])
+  }
+
+  /** Page by page, so that many titles do not block Redis. */
+  async list (): Promise<Listing> {
+    const titles: ListedTitle[] = []
+    for (;;) {
+      const { more, ...page } = await this.#edit(ops.list, [titles.at(-1)?.titleId ?? false])
+      titles.push(...page.titles ?? [])
+      if (more === undefined) return { ...page, titles }
+    }
+  }
+
+  summary (titleId: string): Promise<{ now: number, title: ListedTitle }> {
+    return this.#edit(ops.summary, [titleId])
+  }
+
+  line (titleId: string, offset: number, limit: number): Promise<Place[] | undefined> {
+    return this.#edit(ops.line, [titleId, offset, limit])
+  }
+
+  turnsOf (userId: string): Promise<{ turns?: UserTurn[] }> {
+    return this.#edit(ops.turnsOf, [userId])
+  }
+
+  history ({ titleId, userId, before, limit }: HistoryQuery): Promise<{ events?: StoredEvent[] } | 'off'> {
+    return this.#onceTrimmed(ops.history, [titleId ?? false, userId ?? false, before ?? false, limit])
+  }
+
+  consume (name: string, { handled, lastError }: Progress, limit: number): Promise<Delivery | 'off'> {
+    return this.#onceTrimmed(ops.consume, [name, handled?.id ?? false, handled?.number ?? 0, lastError ?? false, limit])
+  }
+
+  consumers (): Promise<ConsumerList | 'off'> {
+    return this.#onceTrimmed(ops.consumers, [])
+  }
+
+  async #onceTrimmed<Result> (operation: Operation<Edit<Result | 'again'>>, args: Argument[]): Promise<Result> {
+    for (;;) {
+      const result = await this.#edit(operation, args)
+      if (result !== 'again') return result
+    }
+  }
+
+  /** How often users could not check through this instance: before its boot, and each time that it lost Redis. */
+  get #outages (): number {
+    return 1 + this.#failures + this.#redis.connection.outages
+  }
+
+  async #read ({ peek, look }: Read, args: Argument[]): Promise<LineSnapshot> {
+    if (this.#outagesReported === this.#outages) {
+      const snapshot = await this.#redis.call(peek, this.#tag, this.#peekKeys, args).catch(this.#fail)
+      if (snapshot !== false && !(this.#redis.replicated && showsGrant(snapshot))) return snapshot
+    }
+    return this.#edit(look, args)
+  }
+
+  /** One call covers all refused checks, and the rest after it makes later ones share the next. */
+  async #startGrace (): Promise<void> {
+    this.#graceAfterRefusals.restUntil(now() + Math.min(RENEW_GRACE_MS, (this.#observer.idleTimeout || Infinity) / 3))
+    await this.#send(ops.keepPlaces, [], undefined, 'overload').catch(ignore)
+  }
+
+  /** If this is lost the grace stands, which errs on the side of the users. */
+  #revokeIfServing ({ from, previous, breakFrom }: Grace): void {
+    const serving = this.#outagesReported === this.#outages && !this.#store.lifecycle.closing
+    if (serving && this.#servingSince <= breakFrom) this.#edit(ops.revokeGrace, [from, previous]).catch(ignore)
+  }
+
+  /** An edit that takes back a failed one. It may be the first to get through after an outage, and so reports one. */
+  #undoCall (operation: Operation<Edit<undefined>>, args: Argument[], forMs: number): UndoCall<Edit<undefined>> {
+    const onReply = (edit: Edit<undefined>, late: boolean): void => this.#tellObserver(edit, late)
+    return { operation, args: this.#withContext('outage', args), forMs, onReply }
+  }
+
+  #edit<Result> (
+    operation: Operation<Edit<Result>>, args: Argument[], undo?: UndoEdit<Result>
+  ): Promise<Result> {
+    const { lifecycle } = this.#store
+    const edit = this.#send(operation, args, undo)
+    // Closing waits anyway for the edits that were on their way when it began.
+    return lifecycle.closing && this.#observer.reportsToApp === true ? lifecycle.during(edit) : edit
+  }
+
+  async #send<Result> (
+    operation: Operation<Edit<Result>>, args: Argument[], undo?: UndoEdit<Result>, knownBreak?: Break
+  ): Promise<Result> {
+    const outages = this.#outages
+    const backFrom = knownBreak ?? (outages > this.#outagesReported && (outages === 1 ? 'boot' : 'outage'))
+    const allArgs = this.#withContext(backFrom, args)
+    const edit = await this.#redis.call(operation, this.#tag, this.#editKeys, allArgs, (late) => {
+      if (late === undefined) return undefined
+      this.#tellObserver(late, true)
+      return undo?.(late.result)
+    }, this.#timeLeftAfter).catch(this.#fail)
+    this.#rulesStored = true
+    if (outages > this.#outagesReported) {
+      this.#outagesReported = outages
+      this.#servingSince = Math.floor(Number(edit.news.at) / 1000)
+    }
+    this.#tellObserver(edit, false)
+    return edit.result
+  }
+
+  /** A sign of life is due when half of its time is left at least. A hold counts only where an edit tells of one. */
+  readonly #timeLeftAfter = (edit: Edit<unknown>): number =>
+    Math.min(this.#shortest.silence / 2, tellsOfHold(edit) ? this.#shortest.hold : Infinity)
+
+  /** Puts the arguments that every edit takes before its own. */
+  #withContext (backFrom: Break | false, args: Argument[]): Argument[] {
+    const rules = this.#rules !== undefined && [this.#rules, !this.#rulesStored]
+    return [this.#topic, backFrom, this.#observer.onChange !== undefined, rules, ...args]
+  }
+
+  #tellObserver ({ news, changes }: Edit<unknown>, late: boolean): void {
+    const { onChange } = this.#observer
+    this.#observer.onNews(news)
+    // No replica has confirmed a late reply, so a failover could still take back its turns and grants.
+    const unconfirmed = late && this.#redis.replicas.inUse
+    for (const change of changes ?? []) if (!unconfirmed || change.type === 'ended') onChange?.(change)
+  }
+
+  /** A call that was refused under overload never left, so Redis is not away and no news was missed. */
+  readonly #fail = (error: unknown): never => {
+    if (isOverload(error)) throw error
+    this.#failures++
+    this.#observer.onGap()
+    throw error
+  }
+}

@@ -1,0 +1,129 @@
+import { describe, InvalidOption } from '../../common/errors.js'
+import { keyFault } from '../../common/keys.js'
+import { type Check, isRecord, refuse } from '../../common/options.js'
+import { chunks } from '../../runtime/pacing.js'
+import type { QueueBackend, UnitConflict, UnitList } from '../backend.js'
+import { foldCase, tidy } from '../input/ids.js'
+
+/** A title's list goes with each request for it. */
+const MAX_UNITS = 1000
+/** About how many units one call stores, so that it holds Redis only briefly. */
+const UNITS_PER_CALL = 500
+
+/** The option `units`. */
+export type UnitsOption = Map<string, UnitList> | ((titleId: string) => UnitList | undefined)
+
+/** Gives a title's or a unit's name from the options in its stored form. */
+export function toName (item: unknown, option: string): string {
+  const name = typeof item === 'string' || Number.isSafeInteger(item) ? tidy(String(item)) : ''
+  return keyFault(name) === undefined ? name : refuse(option, 'made of non-empty strings of up to 512 bytes', item)
+}
+
+export const unitList: Check<UnitList> = (value, option) => {
+  if (!Array.isArray(value) || value.length > MAX_UNITS) {
+    return refuse(option, `an array of up to ${MAX_UNITS} units`, value)
+  }
+  const units = new Set<string>()
+  for (const item of value) {
+    const unit = toName(item, option)
+    if (units.has(unit)) throw new InvalidOption(`Option "${option}" has the unit ${describe(unit)} twice`)
+    units.add(unit)
+  }
+  return JSON.stringify([...units])
+}
+
+const listOrOff: Check<UnitList> = (value, option) => value === false ? '' : unitList(value, option)
+
+const namesIn = (list: UnitList | undefined): string[] => JSON.parse(list || '[]')
+
+export const unitsOption: Check<UnitsOption> = (value, option) => {
+  if (typeof value === 'function') {
+    return (titleId) => {
+      const answer: unknown = value(titleId)
+      return answer === undefined ? undefined : listOrOff(answer, `${option}(${describe(titleId)})`)
+    }
+  }
+  if (!isRecord(value) || value instanceof Map) {
+    return refuse(option, 'a plain object with the units of each title, or a function', value)
+  }
+  const lists = new Map<string, UnitList>()
+  const folded = new Set<string>()
+  for (const [given, list] of Object.entries(value).filter(([, units]) => units !== undefined)) {
+    const titleId = toName(given, option)
+    if (folded.has(foldCase(titleId))) {
+      throw new InvalidOption(`Option "${option}" has ${describe(titleId)} twice, since letter case does not count`)
+    }
+    folded.add(foldCase(titleId))
+    lists.set(titleId, listOrOff(list, `${option}.${titleId}`))
+  }
+  return lists
+}
+
+export function unitInTwoTitles ({ unit, titleId }: Omit<UnitConflict, 'refused'>, other: string): Error {
+  const both = `${describe(titleId)} and ${describe(other)}`
+  return new InvalidOption(`The unit ${describe(unit)} is listed under both ${both}`)
+}
+
+/** Gives the lists of the titles that have one. Throws if a unit is in two. */
+export function listsOf (
+  titleIds: Iterable<string>, listOf: (titleId: string) => UnitList | undefined
+): [string, UnitList][] {
+  const homes = new Map<string, string>()
+  return [...titleIds].flatMap((titleId): [string, UnitList][] => {
+    const list = listOf(titleId)
+    for (const unit of namesIn(list)) {
+      const home = homes.get(unit)
+      if (home !== undefined) throw unitInTwoTitles({ unit, titleId: home }, titleId)
+      homes.set(unit, titleId)
+    }
+    return list === undefined ? [] : [[titleId, list]]
+  })
+}
+
+/**
+ * Brings the units of this instance's options to the store. Those of an object replace the stored ones once, and
+ * afterwards only make up for a loss of data. A function is asked at each request, and its answer always replaces them.
+ */
+export class ListedUnits {
+  readonly #backend: QueueBackend
+  readonly #listOf: (titleId: string) => UnitList | undefined
+  readonly #titleIds: readonly string[]
+  readonly #isFunction: boolean
+  readonly #isObject: boolean
+  #stored = false
+
+  /** `titleIds` are the titles that the options name. */
+  constructor (backend: QueueBackend, option: UnitsOption | undefined, titleIds: readonly string[]) {
+    this.#backend = backend
+    this.#listOf = typeof option === 'function' ? option : (titleId) => option?.get(titleId)
+    this.#titleIds = titleIds
+    this.#isFunction = typeof option === 'function'
+    this.#isObject = option instanceof Map
+  }
+
+  /** What goes with a request for the title. */
+  forRequest (titleId: string): [UnitList, boolean] | undefined {
+    const list = this.#listOf(titleId)
+    return list === undefined ? undefined : [list, this.#replaces]
+  }
+
+  /** Stores those of every title that the options name, and of `titleId`. */
+  async store (titleId?: string): Promise<void> {
+    const titleIds = new Set([...this.#titleIds, ...titleId === undefined || !this.#isFunction ? [] : [titleId]])
+    // An object is the whole truth, so a title that it leaves out has no units.
+    const lists = listsOf(titleIds, (id) => this.#listOf(id) ?? (this.#isObject ? '' : undefined))
+    const longest = lists.reduce((most, [, list]) => Math.max(most, namesIn(list).length), 10)
+    const replace = this.#replaces
+    for (const some of chunks(lists, Math.ceil(UNITS_PER_CALL / longest))) await this.#backend.setUnits(some, replace)
+    this.#stored = true
+  }
+
+  /** For a request that found one of its title's units under another. The options may have moved it since. */
+  async move (conflict: UnitConflict, titleId: string): Promise<void> {
+    await this.#backend.setUnits(listsOf([conflict.titleId, titleId], this.#listOf), this.#replaces)
+  }
+
+  get #replaces (): boolean {
+    return this.#isFunction || !this.#stored
+  }
+}

@@ -1,0 +1,51 @@
+import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
+import fp from 'fastify-plugin'
+import { createTaker } from '../../core/lease/taker.js'
+import type { LeaseOptions } from '../../core/lease/types.js'
+import { readLeaseOptions, redlockChecks, redlockDefaults } from '../../core/redlock/options.js'
+import { connectQuorum } from '../../core/redlock/servers.js'
+import type { Redlock as CoreRedlock, RedlockOptions } from '../../core/redlock/types.js'
+import { Runtime } from '../../core/runtime/runtime.js'
+import { installGuardHooks } from '../guard/index.js'
+import { bootLimitOf, closeWithApp, watchForTelemetry } from '../lifecycle.js'
+import { readPluginOptions } from '../options.js'
+import { registerClients } from '../redis.js'
+import { decorateLeases, guardDefaults, type LeaseGuards, leaseGuards } from './guard.js'
+
+/** Exclusive leases that a majority of independent servers hold. Waiters are not ordered. */
+export interface Redlock extends CoreRedlock, LeaseGuards<LeaseOptions> {}
+
+declare module 'fastify' {
+  interface FastifyInstance {
+    redlock: Redlock
+  }
+}
+
+async function addRedlock (app: FastifyInstance, options: RedlockOptions): Promise<void> {
+  const settings = readPluginOptions(options, redlockChecks, redlockDefaults)
+  const forGuards = {
+    ...settings,
+    wait: options.wait === undefined ? guardDefaults.wait : settings.wait,
+    maxHold: options.maxHold === undefined ? guardDefaults.maxHold : settings.maxHold
+  }
+
+  watchForTelemetry(app)
+  const runtime = new Runtime(app.log, settings.closeTimeout)
+  closeWithApp(app, runtime)
+  const { quorum, connections } = await connectQuorum(runtime, settings, bootLimitOf(app))
+  await registerClients(app, connections)
+
+  installGuardHooks(app)
+  decorateLeases(app)
+  const readGuardOptions = readLeaseOptions(forGuards)
+  app.decorate('redlock', {
+    ...createTaker(quorum, readLeaseOptions(settings)),
+    ...leaseGuards(quorum, (given) => ({ settings: readGuardOptions(given) }))
+  })
+}
+
+/** Adds `app.redlock`. It needs no other plugin. */
+export const redlockPlugin: FastifyPluginAsync<RedlockOptions> = fp(addRedlock, {
+  name: 'fastify-coordination-redlock',
+  fastify: '5.x'
+})

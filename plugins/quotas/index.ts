@@ -1,0 +1,32 @@
+import type { FastifyInstance, FastifyPluginAsync, RouteGenericInterface } from 'fastify'
+import fp from 'fastify-plugin'
+import { Meter } from '../../core/quotas/meter.js'
+import { createQuotas } from '../../core/quotas/quotas.js'
+import type { Quotas as CoreQuotas } from '../../core/quotas/types.js'
+import type { Guard } from '../guard/index.js'
+import { lockDefaultsOf } from '../locks/index.js'
+import { storeOf } from '../store.js'
+import { quotaGuard } from './guard.js'
+import type { QuotaLimitsGuardOptions } from './options.js'
+
+/** Budgets that count only what was allowed. */
+export interface Quotas extends CoreQuotas {
+  /** A `preHandler` that refuses with `QUOTA_EXCEEDED`, and refunds a request whose handler never ran. */
+  guard<Route extends RouteGenericInterface = RouteGenericInterface> (options: QuotaLimitsGuardOptions<Route>): Guard
+}
+
+declare module 'fastify' {
+  interface FastifyInstance {
+    quotas: Quotas
+  }
+}
+
+async function addQuotas (app: FastifyInstance): Promise<void> {
+  const { store, backends } = storeOf(app, 'quotaPlugin')
+  const meter = new Meter(store, backends.quotas('quota'), () => lockDefaultsOf(app))
+  const quotas: Quotas = { ...createQuotas(meter), guard: (given) => quotaGuard(store.lifecycle, meter, given) }
+  app.decorate('quotas', quotas)
+}
+
+/** Adds `app.quotas`. */
+export const quotaPlugin: FastifyPluginAsync = fp(addQuotas, { name: 'fastify-coordination-quotas', fastify: '5.x' })
