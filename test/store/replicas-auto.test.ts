@@ -59,6 +59,19 @@ t.test('a call with a short ttl does not end the wait of the others, not even in
   t.strictSame([short, long.length, await problems()], [false, 1, []])
 })
 
+t.test('a grant waits for a replica for a quarter of its holderIdleTimeout, and no longer', async (t) => {
+  const { primary, replica, link } = await startDistantPair(t)
+  const { app } = await startWatchedApp(t, { redis: primary.url })
+  const copy = replica.client()
+  const grantReachesCopyFirst = async (holderIdleTimeout: string) => {
+    const queue = app.createTitleQueue(holderIdleTimeout, { holderIdleTimeout })
+    t.has(await queue.request(turn), { status: 'granted' })
+    return (await copy.keys(`*:title-queue:turns:${holderIdleTimeout}`)).length === 1
+  }
+  link.delay(300)
+  t.strictSame([await grantReachesCopyFirst('400ms'), await grantReachesCopyFirst('1m')], [false, true])
+})
+
 t.test('with no replica a call is one round trip on one connection', async (t) => {
   const server = await startRedis()
   const proxy = await startProxy(server)

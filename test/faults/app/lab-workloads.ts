@@ -21,7 +21,7 @@ export class Lab {
   readonly #queue: TitleQueue
   readonly #consumers: Consumer[]
 
-  constructor (parts: Parts) {
+  constructor (parts: Parts, holderIdleTimeout: number) {
     const { app, ttl, record } = this.#parts = parts
     this.#queue = app.createTitleQueue('lab', {
       ttl,
@@ -29,7 +29,7 @@ export class Lab {
       concurrency: CONCURRENCY,
       pauseAfterFailures: 2,
       hold: ttl / 2,
-      holderIdleTimeout: ttl / 4,
+      holderIdleTimeout,
       idleTimeout: ttl,
       cooldown: 20,
       history: '10m',

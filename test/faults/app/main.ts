@@ -54,7 +54,10 @@ if (wiring.naive !== undefined) {
     titleQueue: queueOptions({ ttl, random, record })
   })
   locks = app.locks
-  lab = new Lab({ app, ttl, random, record })
+  // A grant waits for a replica for a quarter of this time, and that must outlast the cut before a failover.
+  const hasReplicas = wiring.cluster !== undefined || wiring.redis.sentinels !== undefined
+  const holderIdleTimeout = hasReplicas && wiring.replicas === undefined && !harmless ? ttl : ttl / 4
+  lab = new Lab({ app, ttl, random, record }, holderIdleTimeout)
   workloads = {
     ...workloads, ...lineWorkloads, ...handleWorkloads, ...dedupeWorkloads, ...commitWorkloads, ...quotaWorkloads,
     ...titleWorkloads, ...lab.workloads, ...revokeWorkloads
