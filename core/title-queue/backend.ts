@@ -185,8 +185,8 @@ export interface TitleState {
   now: number
   /** Changes whenever a turn of the queue moves, so positions seen at one version agree with each other. */
   version: string
-  /** How often a turn of the queue has come to stand before a later one of its priority. It may be unset for 0. */
-  reorderings?: number
+  /** How often a turn of the queue has come to stand before a later one of its priority. */
+  reorderings: number
   /** Set where `configure` or the units decide it, and not each turn's own. */
   capacity?: number | undefined
   /** The seats that are taken. */

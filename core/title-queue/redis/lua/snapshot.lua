@@ -35,7 +35,7 @@ local function titleStateOf(queue, title)
   local keys, state = queue.keys, queue.state
   local entries = firstEntries(keys, title, SEATS, WAITERS, SEATS_SHOWN + 1)
   local shown = {
-    now = now, version = state.version, reorderings = rawget(state, 'reorderings'), seated = #entries, admitted = 0,
+    now = now, version = state.version, reorderings = state.reorderings, seated = #entries, admitted = 0,
     capacity = capacityOf(settingsOf(queue, title))
   }
   if #entries > SEATS_SHOWN then
