@@ -1,13 +1,13 @@
 import { onAbort, sleep, startTimer, withTimeout } from './time.js'
 
-/** The share of the time-out that is not counted on, to allow for a late timer and for clocks that drift. */
+/** This share of the idle time-out is held in reserve, for a late timer and for clocks that drift. */
 const MARGIN = 0.1
 
 export interface Checks {
   timeout: number
-  /** When the last check that was answered was sent, on the scale of `performance.now()`. */
+  /** When the client sent the latest check that got an answer, on the scale of `performance.now()`. */
   since: number
-  /** Asks the server until `limit` aborts, and gives when the try that was answered was sent. */
+  /** Asks the server until `limit` aborts. Gives the time at which the successful try was sent. */
   check (limit: AbortSignal): Promise<number>
   onIdle (): void
 }

@@ -9,7 +9,7 @@ export class TitleClientError extends Error {
   readonly statusCode: number | undefined
   /** Why the turn ended. */
   readonly reason: NoTurnStatus['reason'] | undefined
-  /** When asking again can help, as after `FST_COORD_COOLDOWN`. */
+  /** How long to wait before asking again, for a refusal such as `FST_COORD_COOLDOWN`. */
   declare readonly retryAfterMs?: number
 
   constructor (

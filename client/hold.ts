@@ -9,7 +9,7 @@ export const LEAVE_TIMEOUT_MS = 3000
 
 export type TurnId = Omit<TitleRequest, 'data'>
 
-/** Gives the turn's status, and when the try that was answered was sent. */
+/** Gives the turn's status, and the time at which the successful try was sent. */
 export async function checkAccess (
   transport: Transport, turn: TurnId, signal: AbortSignal | undefined
 ): Promise<{ status: TurnStatus, sentAt: number }> {

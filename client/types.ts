@@ -37,7 +37,7 @@ export interface AcquireOptions {
 export interface TitleHold {
   /** Greater than that of every earlier grant of this title. */
   readonly fence: number
-  /** Which of the title's units this turn has, if the title has any. */
+  /** The unit that this turn has been given, if the title has units. */
   readonly unit?: string
   /** When the hold ends, in epoch milliseconds by the server's clock. It follows extensions. */
   readonly expiresAt: number

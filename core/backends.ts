@@ -30,7 +30,7 @@ export interface Backends {
 export interface OpenStore {
   readonly store: Store
   readonly backends: Backends
-  /** None in memory. */
+  /** The store's connections to Redis. The memory store has none. */
   readonly connections: readonly Connection[]
 }
 
@@ -41,7 +41,10 @@ export async function openStore (log: Logger, settings: StoreSettings, bootLimit
   return onRedis(await StoreOnRedis.connect(log, redis, { ...settings, bootLimit }))
 }
 
-/** A task's slot and a consumer's lock need no room, or what has filled the store could never be worked off. */
+/**
+ * A task's slot and a consumer's lock are granted even by a full store. Otherwise the work that has filled the store
+ * could never be done.
+ */
 function lockRules (space: string): { needsRoom: boolean } {
   return { needsRoom: space !== 'slot' && space !== 'consumer' }
 }

@@ -53,7 +53,7 @@ export interface Suite extends Coordination, Closable {
   createTitleQueue (name: string, options?: TitleQueueOptions): TitleQueue
 }
 
-/** So that an app and its workers can be given the same options. */
+/** Accepts the options of the guards too, so that an app and its workers can be given the same options. */
 const dedupeOptions: Check<WorkSettings> = (value, name) => {
   if (!isRecord(value)) return nested<WorkSettings>(dedupeChecks)(value, name)
   const { id, required, scope, fingerprint, statusCode, ...forRun } = value

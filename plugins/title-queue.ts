@@ -34,7 +34,7 @@ declare module 'fastify' {
 /** How long an app that has tasks to run may take to get ready before it is warned. */
 const READY_WITHIN_MS = 5000
 
-/** What is behind a queue that users have. */
+/** The inside of a queue that users have, with the store that it is on. */
 interface Behind {
   queue: Queue
   open: OpenStore

@@ -4,16 +4,19 @@ import { setTimeout as sleep } from 'node:timers/promises'
 
 /** How long a command has to end after it was asked to. */
 const GRACE_MS = 10_000
-/** How long what it has started gets after that. */
+/** How long the processes that the command has started have to end, after the command itself. */
 const STRAGGLERS_MS = 1000
 
-/** Reads a process group's ID, and kills the group if the pipe closes before a second line, as on our own SIGKILL. */
+/**
+ * This script reads a process group's ID, and kills that group if the pipe closes before a second line comes. That
+ * happens when this process gets SIGKILL.
+ */
 const WATCHDOG = 'read -r group && { read -r _ || kill -s KILL -- "-$group"; }'
 
 const hasGroups = process.platform !== 'win32'
 
 export interface Command {
-  /** Its exit code, or the signal that ended it. Rejects if it could not be started. */
+  /** Resolves with the command's exit code, or with the signal that ended it. Rejects if it could not be started. */
   ended: Promise<number | NodeJS.Signals>
   stop (signal: NodeJS.Signals): void
 }
@@ -29,7 +32,7 @@ export function startCommand ([file, ...args]: [string, ...string[]], env: NodeJ
   if (pid !== undefined) watchdog?.on('error', () => {}).write(`${pid}\n`)
   let stopping: NodeJS.Timeout | undefined
 
-  /** Gives whether any process was there to get it. */
+  /** Sends a signal to the command's group, and gives whether any process was there to get it. */
   function send (signal: NodeJS.Signals | 0): boolean {
     try {
       return pid !== undefined && process.kill(hasGroups ? -pid : pid, signal)

@@ -2,7 +2,7 @@
 import { readArguments, USAGE } from './arguments.js'
 import { run, say } from './run.js'
 
-/** As in sysexits.h. */
+/** This is EX_USAGE of sysexits.h. */
 const BAD_USAGE = 64
 
 async function main (): Promise<number> {

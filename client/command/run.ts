@@ -5,7 +5,7 @@ import { onAbort, sleep, startTimer } from '../time.js'
 import type { Job } from './arguments.js'
 import { startCommand } from './child.js'
 
-/** EX_TEMPFAIL of sysexits.h. */
+/** This is EX_TEMPFAIL of sysexits.h. */
 const NO_TITLE = 75
 /** How long `--wait 0` gives the server to answer. */
 const ANSWER_MS = 15_000
@@ -13,14 +13,14 @@ const ANSWER_MS = 15_000
 const RELEASE_MS = 10_000
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const
 
-/** What the server sends may be anyone's text, so it cannot steer the terminal or forge a line. */
+/** The server can send anyone's text, so this removes what could steer the terminal or forge a line. */
 export function say (text: string): void {
   process.stderr.write(`fastify-coordination: ${text.replace(/\p{Cc}/gu, ' ')}\n`)
 }
 
 const messageOf = (error: unknown): string => error instanceof Error ? error.message : String(error)
 
-/** Adds the flag that is likely to be at fault. */
+/** Describes an error, and names the flag that is likely to be at fault. */
 function explain (error: unknown, { userId }: Job): string {
   if (!(error instanceof TitleClientError)) return messageOf(error)
   const { message, statusCode, code } = error
@@ -74,7 +74,7 @@ async function runHolding (job: Job, titleId: string, hold: TitleHold, interrupt
     return typeof ending === 'number' ? ending : 128 + constants.signals[ending]
   } catch (error) {
     say(`could not start the command: ${messageOf(error)}`)
-    // As a shell has them.
+    // These are the exit statuses that a shell gives for a command that it cannot find or start.
     return (error as NodeJS.ErrnoException).code === 'ENOENT' ? 127 : 126
   } finally {
     stopListening?.()
@@ -95,7 +95,7 @@ async function keepExtending (hold: TitleHold, firstEnd: number): Promise<void> 
 
 /** The wait for a turn that no other job shares. */
 class Line {
-  /** As the server spells it. */
+  /** The title's ID, as the server spells it. */
   titleId: string
   /** When the grant ends, on the scale of `performance.now()`. */
   endsAt = 0
@@ -143,7 +143,7 @@ class Line {
     }
   }
 
-  /** The client tries again by itself, and would do so in silence. */
+  /** The client would retry a failed request in silence, so this reports the failure. */
   async #fetch (url: string, init: RequestInit): Promise<Response> {
     const { origin } = this.#job.url
     const sayRetrying = (why: string): void => this.#sayOnce(`${why}; trying again`)

@@ -19,7 +19,7 @@ export class Bag<Member extends object> {
     this.#marks(member)[this.#place] ??= this.#members.push(member) - 1
   }
 
-  /** False if it was not a member. */
+  /** Gives `false` if `member` was not in the bag. */
   delete (member: Member): boolean {
     const place = this.#marks(member)[this.#place]
     if (place === undefined) return false
@@ -29,7 +29,7 @@ export class Bag<Member extends object> {
     return true
   }
 
-  /** A copy, so that the bag may change during a loop over it. */
+  /** Gives a copy of the members, so that the bag may change during a loop over them. */
   list (): Member[] {
     return [...this.#members]
   }

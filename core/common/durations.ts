@@ -16,7 +16,7 @@ const UNITS = [
   'y|yrs?|years?'
 ]
 
-/** A number, with one unit or none. */
+/** Matches a number with one unit or none. */
 const ONE_AMOUNT = new RegExp(`^(\\d*\\.?\\d+) *(${UNITS.join('|')})?$`, 'i')
 
 /** The ways to write a month. A capital M alone is a month to some libraries, and a minute to others. */

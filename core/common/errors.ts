@@ -4,9 +4,9 @@ import createError from '@fastify/error'
 export interface CoordinationError extends Error {
   /** One of the keys of `errorCodes`. */
   code: string
-  /** The HTTP status that fits it. */
+  /** The HTTP status that fits this error. */
   statusCode: number
-  /** When a retry can help, where that is known. Guards send it as `Retry-After`. */
+  /** How long to wait before a retry can help, where that is known. Guards send it as `Retry-After`. */
   retryAfterMs?: number
 }
 
@@ -105,7 +105,7 @@ export function retryAfter (ms: number, error: CoordinationError): CoordinationE
   return error
 }
 
-/** What operators are shown of an error that the app's code threw. It is short enough to be stored. */
+/** Gives the text that operators are shown for an error that the app's code threw. It is short enough to be stored. */
 export function messageOf (error: unknown): string {
   const message = error instanceof Error ? String(error.message || error.name) : typeof error === 'string' ? error : ''
   return (message || describe(error)).slice(0, 200).toWellFormed()

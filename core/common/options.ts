@@ -50,7 +50,7 @@ export function nested<Options> (checks: object): Check<Options> {
   }
 }
 
-/** Checks the work that is passed to `run` or `lead`. */
+/** Throws unless the work that is passed to `run` or `lead` is a function. */
 export function assertFunction (fn: unknown): void {
   if (typeof fn !== 'function') throw new InvalidOption(`The work must be a function, not ${describe(fn)}`)
 }
@@ -77,7 +77,7 @@ function isLogger (value: unknown): value is Logger {
 export const logger: Check<Logger> = (value, name) =>
   isLogger(value) ? value : refuse(name, 'a logger with the methods warn and error', value)
 
-/** Text with the limits of a key. */
+/** Checks text that must stay within the limits of a key. */
 export const label: Check<string> = (value, name) => {
   if (typeof value === 'string' && keyFault(value) === undefined) return value
   return refuse(name, 'a non-empty string of up to 512 bytes', value)
@@ -97,12 +97,15 @@ export function oneOf<const T> (...choices: T[]): Check<T> {
   return (value, name) => choices.find((choice) => choice === value) ?? refuse(name, expected, value)
 }
 
-/** A function, whose signature is taken on trust. */
+/** Checks that an option is a function. Its signature is taken on trust. */
 export function callback<F extends (...args: never[]) => unknown> (): Check<F> {
   return (value, name) => typeof value === 'function' ? value as F : refuse(name, 'a function', value)
 }
 
-/** A value, or a function that gives one. Either way the result is a function whose answer is checked. */
+/**
+ * Checks an option that is a value, or a function that gives one. Either way the result is a function whose answer is
+ * checked.
+ */
 export function valueOrCallback<Input, T> (check: Check<T>): Check<(input: Input) => T | Promise<T>> {
   return (value, name) => {
     if (typeof value !== 'function') {

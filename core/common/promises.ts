@@ -65,7 +65,10 @@ export function unlessAborted<T> (promise: Promise<T>, signal: AbortSignal | und
   })
 }
 
-/** Goes on with `value` at once, unless it is a promise. For hot paths, where every `await` would cost one. */
+/**
+ * Calls `next` with `value` at once, or with its result if it is a promise. Hot paths use this, since every `await`
+ * would cost them a promise.
+ */
 export function whenKnown<Value, Result> (
   value: Value | PromiseLike<Value>, next: (known: Value) => Result | Promise<Result>
 ): Result | Promise<Result> {

@@ -160,7 +160,10 @@ class Telemetry {
   }
 }
 
-/** Unset without an OpenTelemetry SDK. `telemetry?.held(...)` then costs one check, and evaluates no argument. */
+/**
+ * This is unset unless the app has an OpenTelemetry SDK. `telemetry?.held(...)` then costs one check, and evaluates no
+ * argument.
+ */
 export let telemetry: Telemetry | undefined
 
 /** Sets `telemetry` if the app has registered an OpenTelemetry SDK. */

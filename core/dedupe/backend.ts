@@ -3,8 +3,8 @@ import type { Page, Search } from '../store/pages.js'
 import type { Outcome } from './outcomes.js'
 
 /**
- * Whose record it is, if one is found under `olderKeyOf(key)` that names no tenant. It answers a caller whose `own` it
- * must be. If that is `unclear`, the ID counts as taken with an unknown outcome.
+ * Says who owns a record under `olderKeyOf(key)`, which names no tenant. With `own`, the record can only be this
+ * caller's, and answers it. With `unclear`, the ID counts as taken with an unknown outcome.
  */
 export type OlderRecord = 'own' | 'unclear'
 
@@ -15,13 +15,13 @@ export interface ClaimRequest {
   ttl: number
   /** How long the ID stays taken if the claim lapses. */
   keep: number
-  /** If other work holds the ID, whether that work's report is to wake this instance. */
+  /** Whether the store is to wake this instance when the work that holds the ID reports, should there be such work. */
   watch: boolean
   /** The token of the claim that the caller has been waiting for, if it has waited. */
   awaitedToken: string | undefined
   /** The caller would sooner go on without a claim than wait for a store that has gone silent. */
   skippable: boolean
-  /** Set only on a path that has routes with constraints. */
+  /** This is set only on a path that has routes with constraints. */
   olderRecord: OlderRecord | undefined
 }
 
@@ -41,16 +41,22 @@ export type ClaimResult
     /** The awaited claim left an outcome for its waiters, no later than `at` on the scale of `now()`. */
     | { state: 'shared', outcome: Outcome, at: number }
 
-/** Stands in a report for an outcome that is not kept, and so is worth sending only if another instance waits. */
+/**
+ * A report has this in place of an outcome that is not kept. Such an outcome is worth sending only if another instance
+ * waits for it.
+ */
 export const ONLY_IF_AWAITED = true
 
 /** What the holder of a claim tells the store about its work. */
 export interface Report {
-  /** False if there is no outcome, or the store has it already. */
+  /** This is `false` if there is no outcome, or if the store has it already. */
   outcome: Outcome | typeof ONLY_IF_AWAITED | false
-  /** How long the ID stays taken after the work. Above 0, the outcome is kept too. False leaves it as it is. */
+  /**
+   * How long the ID stays taken after the work. Above 0, the outcome is kept too. With `false`, the stored time stays
+   * as it is.
+   */
   keep: number | false
-  /** False while the work goes on after its outcome. */
+  /** This is `false` while the work goes on after its outcome. */
   ended: boolean
   /** How long waiters have to fetch the outcome. */
   linger: number
@@ -100,7 +106,10 @@ export interface DedupeBackend {
   /** Gives `false` for an ID that is free. */
   inspect (key: string): Promise<Standing | false>
   list<Item> (search: Search<Item>): Promise<Page<Item>>
-  /** Replaces an unknown outcome, keeps that for `keep` from now, and passes the ID to `token`. */
+  /**
+   * Gives an ID whose outcome is unknown this outcome and this token. The ID then stays taken for its `keep`, counted
+   * from now.
+   */
   resolve (key: string, token: string, outcome: Outcome): Promise<boolean>
 }
 

@@ -19,7 +19,7 @@ import { keepAfterFailure, type Outcome, OutcomeKind } from './outcomes.js'
 /** What one request or `run` asks for. */
 export interface Attempt {
   settings: WorkSettings
-  /** Whether it waits for the outcome of work in flight. If not, it gets `DUPLICATE`. */
+  /** Whether the caller waits for the outcome of work in flight. If not, it gets `DUPLICATE`. */
   share: boolean
   fingerprint: string
   olderRecord?: OlderRecord | undefined
@@ -27,7 +27,10 @@ export interface Attempt {
   since?: number
   /** Cancels the attempt at any point. */
   signal?: AbortSignal | undefined
-  /** Its signal cancels a wait. It is read only when a wait begins, so it can be made on demand. */
+  /**
+   * The HTTP client, whose signal cancels a wait. The signal is read only when a wait begins, so it can be made on
+   * demand.
+   */
   client?: { readonly signal: AbortSignal }
   /** Default: the app's logger. */
   log?: Logger
@@ -43,9 +46,9 @@ interface Caller {
   readonly resolve: (answer: Claim | Outcome) => void
   readonly reject: (reason: unknown) => void
   stopWatchingSignal: () => void
-  /** Unset once the caller has its answer. */
+  /** This is unset once the caller has its answer. */
   group: Group | undefined
-  /** Set from the first time that it waits for an outcome. */
+  /** This is set from the first time that the caller waits for an outcome. */
   wait: Wait | undefined
 }
 
@@ -60,7 +63,7 @@ interface RunningElsewhere {
   readonly work: RunningWork
   /** Whether the store will wake this instance when the work reports. */
   readonly watching: boolean
-  /** The group's wait for that wake-up, from its first sleep. */
+  /** The group's wait for that wake-up. It is made when the group first sleeps. */
   wakeUp: Wait | undefined
 }
 
@@ -189,13 +192,13 @@ export class CallerGroups {
     return true
   }
 
-  /** Notes that `work` holds the ID. Callers for which this lookup is not enough stay in `asking`, for the next. */
+  /** Notes that `work` holds the ID. Callers who cannot act on this lookup stay in `asking`, and get another. */
   #onRunning (group: Group, work: RunningWork, watching: boolean, askedAt: number): RunningElsewhere {
     if (otherWorkOf(group)?.work.token !== work.token) forgetOtherWork(group)
     const state: RunningElsewhere = { name: 'runningElsewhere', work, watching, wakeUp: otherWorkOf(group)?.wakeUp }
     group.state = state
     for (const caller of group.asking) {
-      // To wait, a caller needs a wake-up to be coming. To be refused, it must have arrived before the lookup.
+      // A caller may wait only if a wake-up will come. It may be refused only if it arrived before the lookup began.
       const lookupIsEnough = canShare(caller, work.fingerprint) ? watching : caller.arrivedAt <= askedAt
       if (lookupIsEnough) this.#waitOrRefuse(group, caller, work.fingerprint)
     }

@@ -17,7 +17,7 @@ export const RETRY_AFTER_MS = 1000
 export interface Decision {
   /** Resolves after the first try to tell the store. */
   stored: Promise<void>
-  /** Gives the outcome. Unset if there is none. */
+  /** Gives the outcome. This function is unset if there is no outcome. */
   encode: (() => Outcome) | undefined
 }
 
@@ -25,7 +25,7 @@ export interface Decision {
 export interface ClaimContext {
   readonly store: Store
   readonly backend: DedupeBackend
-  /** Called once for each claim. */
+  /** Each claim calls this once. */
   onDecided (key: string, decision: Decision): void
 }
 
@@ -113,7 +113,7 @@ export class Claim implements Renewable {
     return this.#decide(next, keep, () => outcome ??= ending.encode(fate))
   }
 
-  /** Ends the claim. Unless it was settled or committed, the work counts as never begun. Never rejects. */
+  /** Ends the claim. If it was neither settled nor committed, the work counts as never begun. Never rejects. */
   release (): Promise<void> | undefined {
     switch (this.#state) {
       case 'open':
@@ -126,7 +126,10 @@ export class Claim implements Renewable {
     }
   }
 
-  /** As `release`, for work that never began. That frees the ID even if the claim has timed out meanwhile. */
+  /**
+   * Ends the claim on work that never began. Unlike `release`, this frees the ID even if the claim has timed out
+   * meanwhile.
+   */
   releaseUnused (): Promise<void> | undefined {
     if (this.#state !== 'ended' || this.#committed || this.#freed) return this.release()
     this.#keep = 0
@@ -140,12 +143,12 @@ export class Claim implements Renewable {
     this.#announce(Promise.resolve(), undefined)
   }
 
-  /** Called by the renewal. */
+  /** The renewal calls this to keep the claim alive. */
   prolong (ttl: number, timeLeft: number): Prolonged {
     return this.#context.backend.renew(this.#key, this.#token, ttl, timeLeft)
   }
 
-  /** Called by the renewal. Gives the reason with which the signal aborts. */
+  /** The renewal calls this when the claim is lost. It gives the reason with which the signal aborts. */
   onLoss (loss: Loss): Error {
     telemetry?.lost('claim', loss)
     if (loss !== 'maxHold') {
@@ -172,7 +175,10 @@ export class Claim implements Renewable {
     return new LockLost('The claim on this ID is gone, so this run cannot commit', { cause: this.#renewal.reason })
   }
 
-  /** Waiters get `TIMEOUT` if the ID is freed, unless the app uses commits. Otherwise it is as if the instance died. */
+  /**
+   * If the time-out frees the ID and the app uses no commits, waiters get `TIMEOUT`. Otherwise they are treated as if
+   * the instance had died.
+   */
   #timeOut (): Promise<void> {
     const keep = this.#committed ? this.settings.keep : keepAfterFailure(this.settings)
     const tellsWaiters = keep === 0 && this.settings.commit === undefined
@@ -225,7 +231,8 @@ export class Claim implements Renewable {
       } catch (err) {
         if (!warned) this.log.warn({ err }, 'fastify-coordination: could not store an outcome, and will try again')
         warned = true
-        // Once could have been a broken connection. After that, duplicates are better told that the work has run.
+        // One such failure could have been a broken connection. After a second, the outcome is replaced by one that
+        // tells duplicates that the work has run.
         const tooLarge = encode !== undefined && err instanceof StoreUnavailable && err.cause instanceof TooLarge
         if (tooLarge && ++refusals > 1) this.#unreported &&= { encode: () => TOO_LARGE_FOR_STORE }
         throw err

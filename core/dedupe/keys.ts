@@ -45,7 +45,10 @@ export function keyAfter (key: string): string {
   return `${key}+`
 }
 
-/** The keys that an operator means. For a route, those of up to three such guards under each of `constraints`. */
+/**
+ * Gives the keys that an operator means. A route can have up to three guards with the same ID, so it has three keys for
+ * each of `constraints`.
+ */
 export function keysFor (id: Key, place: Place, constraints: Constraints[]): string[] {
   const name = toKey(id, 'The ID')
   const { route } = place

@@ -44,7 +44,7 @@ function isUnknown ({ until, outcome }: Entry): boolean {
 export class MemoryDedupe implements DedupeBackend {
   readonly #namespace: Namespace
   readonly #entries: ExpiringMap<Entry>
-  /** By the token of their claim. */
+  /** The outcomes for waiters, by the token of their claim. */
   readonly #shared: ExpiringMap<Shared>
 
   constructor (namespace: Namespace) {
@@ -136,7 +136,7 @@ export class MemoryDedupe implements DedupeBackend {
     return true
   }
 
-  /** The entry for the same ID that names no tenant, unless the tenant has one of its own. */
+  /** Gives the ID's entry that names no tenant, unless the tenant has an entry of its own. */
   #olderEntry (key: string): Entry | undefined {
     const entry = this.#entries.get(olderKeyOf(key))
     if (entry === undefined || entry.fingerprint.startsWith(OF_DEFAULT_ROUTE)) return undefined

@@ -42,7 +42,7 @@ export const runChecks: Checks<RunSettings> = {
   signal: abortSignal
 }
 
-/** As a default, `commit` would change what every guard and `run` in the app promises. */
+/** `commit` cannot be a default, since it would change what every guard and `run` in the app promises. */
 export const defaultChecks: Checks<WorkSettings> = {
   ...workChecks,
   commit () {

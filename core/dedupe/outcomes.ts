@@ -26,9 +26,14 @@ export interface Ending {
   statusCode: unknown
   /** What the work threw. */
   error?: unknown
-  /** Whether its caller had left by then. A failure may then be no more than the work's reaction to that. */
+  /**
+   * Whether the work's caller had left when it ended. A failure may then be no more than the work's reaction to that.
+   */
   callerLeft?: boolean
-  /** Whether it had no effect and suits only callers like its own, as a 304 does. It is kept only if a failure is. */
+  /**
+   * Whether the work had no effect and its outcome suits only callers like its own, as a 304 does. Such an outcome is
+   * kept only if a failure would be.
+   */
   disposable?: boolean
 }
 

@@ -71,7 +71,7 @@ interface DedupeIdOptions {
 }
 
 export interface DedupeForgetOptions extends DedupeIdOptions {
-  /** Drops the outcome only if it is unknown. Default: any. */
+  /** With `'unknown'`, the outcome is dropped only if it is unknown. Default: any outcome is dropped. */
   only?: 'unknown' | undefined
 }
 
@@ -80,11 +80,11 @@ export interface DedupeState {
   state: 'running' | 'kept' | 'unknown'
   /** When the ID is free again, unless its claim is renewed, in epoch milliseconds. */
   expiresAt: number
-  /** That of a kept response. */
+  /** The status of the kept response, if the outcome is one. */
   statusCode?: number
 }
 
-/** An ID that is taken. One of `run` has no route and no scope. */
+/** An ID that is taken. An ID of `run` has no route and no scope. */
 export interface DedupeEntry extends Omit<DedupeState, 'statusCode'> {
   id: string
   route?: string
@@ -94,7 +94,7 @@ export interface DedupeEntry extends Omit<DedupeState, 'statusCode'> {
 }
 
 export interface DedupeListOptions extends PageOptions {
-  /** Default: any. */
+  /** Lists only the IDs in this state. Default: every state. */
   state?: DedupeState['state'] | undefined
   /** What the IDs start with, as plain text. Default: any ID. */
   prefix?: string | undefined
@@ -121,6 +121,9 @@ export interface Dedupe {
   list (options?: DedupeListOptions): Promise<Page<DedupeEntry>>
   /** How an ID stands, or `null` if it is free. */
   inspect (id: Key, options?: DedupeIdOptions): Promise<DedupeState | null>
-  /** Records for good what really happened to an ID whose state is `unknown`. False for any other. */
+  /**
+   * Records for good what really happened to an ID whose state is `unknown`. Gives `false` for an ID in any other
+   * state.
+   */
   resolve (id: Key, resolution: DedupeResolution): Promise<boolean>
 }

@@ -18,15 +18,17 @@ const LOSSES: Record<Loss, string> = {
   maxHold: 'it was held for longer than maxHold'
 }
 
-/** What `run` and the guard need of a lease or a set of them. */
+/** What `run` and the guard need of a lease or of a set of leases. */
 export interface Held<View> {
-  /** What users get. */
+  /** The object that users get. */
   readonly view: View
-  /** Why it can no longer be trusted, if so. */
+  /** Why the lease can no longer be trusted. It is unset while the lease is valid. */
   readonly loss: Error | undefined
-  /** Aborts the signal, stops renewing and leaves it to lapse. */
+  /** Aborts the signal, stops renewing and leaves the lease to lapse. */
   interrupt (reason: Error): void
-  /** Releases it and logs a failure. Afterwards `loss` also tells if the store turned out not to have it. */
+  /**
+   * Releases the lease, and logs a failure to do so. If the store no longer had the lease, `loss` says so afterwards.
+   */
   finish (): Promise<void>
 }
 
@@ -37,7 +39,7 @@ export interface Granted {
   fence: number
   /** A moment of `now()` no later than the one from which the store counts the `ttl`. */
   since: number
-  /** It came from a handle, so another copy may exist. */
+  /** Whether the lease came from a handle, so that another copy may exist. */
   restored: boolean
 }
 
@@ -46,9 +48,9 @@ export interface LeaseRegistry {
   readonly runtime: Runtime
   readonly backend: LeaseBackend
   readonly resource: Resource
-  /** Is called when the lease has ended, and may be called again. */
+  /** A lease calls this when it has ended, and may call it again. */
   forget (ticket: Ticket, lease: HeldLease): void
-  /** Is called when the lease gives out its handle, after which it can be released elsewhere. */
+  /** A lease calls this when it gives out its handle, after which it can be released elsewhere. */
   watchCopies (ticket: Ticket, lease: HeldLease): void
   /** Takes a ticket out of the store in the background. */
   releaseInBackground (key: string, ticket: Ticket, forMs: number, copied: boolean): void
@@ -68,7 +70,7 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
   alsoProlong: (() => Promise<void> | undefined) | undefined
   readonly #leases: LeaseRegistry
   readonly #ticket: Ticket
-  /** It came from a handle or has given out its own, so it may have copies. */
+  /** Whether the lease came from a handle or has given out its own, so that it may have copies. */
   #copied: boolean
   #settings: RenewalSettings
   #renewal: Renewal
@@ -172,7 +174,7 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
   async restart (settings: RenewalSettings): Promise<void> {
     const since = now()
     await this.extend(settings.ttl)
-    // It may have been revoked since the answer came, which a new renewal would not know.
+    // The lease may have been revoked since the answer came, which a new renewal would not know.
     if (this.loss !== undefined) throw this.loss
     this.#renewal.stop()
     this.#settings = settings
@@ -187,7 +189,8 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
 
   onLoss (loss: Loss): Error {
     this.#leases.forget(this.#ticket, this)
-    // It may have been revoked. The release says that its signal has aborted, which happens as this returns.
+    // The lease may have been revoked. This release tells the store that its signal has aborted, which happens as this
+    // method returns.
     if (loss === 'gone' && !this.#released && !this.#copied) {
       soon(() => this.#leases.releaseInBackground(this.key, this.#ticket, this.#renewal.lapsesAt - now(), false))
     }

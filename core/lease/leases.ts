@@ -13,7 +13,7 @@ export class Leases implements LeaseRegistry {
   readonly backend: LeaseBackend
   readonly resource: Resource
   readonly #held = new Bag<HeldLease>()
-  /** It is unset if the backend's leases cannot be restored. */
+  /** This is unset if the backend's leases cannot be restored. */
   readonly #copies: Copies | undefined
 
   constructor (runtime: Runtime, backend: LeaseBackend, resource: Resource, copies?: Copies) {

@@ -68,11 +68,12 @@ async function takeSet<Settings extends LeaseSettings> (
       if (lease === null) return null
       leases.push(lease)
       const following = sorted.slice(leases.length, leases.length + reach)
-      // A last key takes one round trip either way, and gets its place in line sooner without a try.
+      // A single remaining key takes one round trip either way, and gets its place in line sooner without a try.
       if (following.length < 2) continue
       const free = await takeWhileFree(source, following, { ...settings, renew: true, wait: 0 })
       leases.push(...free)
-      // The next try is in proportion to what this one gained, so that many busy keys do not cost their square.
+      // The next try reaches twice as far as this one got. Otherwise many busy keys would cost a number of calls that
+      // grows with their square.
       reach = 2 * (free.length + 1)
     }
     if (!settings.renew) await Promise.all(leases.map((lease) => lease.restart(settings)))
@@ -99,7 +100,10 @@ async function takeWhileFree<Settings extends LeaseSettings> (
   return leases.filter((lease) => lease !== null)
 }
 
-/** Awaiting these would cost a second time-out if the store is silent. Later calls still queue up behind them. */
+/**
+ * Releases leases without waiting, since a silent store would cost the caller a second time-out. Later calls still
+ * queue up behind the releases.
+ */
 function giveBack (leases: (HeldLease | null)[]): void {
   for (const lease of leases) void lease?.finish()
 }

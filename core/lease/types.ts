@@ -12,11 +12,11 @@ export interface Lease extends AsyncDisposable {
   readonly fence: number
   /** Aborts with `LOCK_LOST` as soon as the lease can no longer be trusted, also when Redis is silent. */
   readonly signal: AbortSignal
-  /** When it lapses unless renewed, in epoch milliseconds. */
+  /** When the lease lapses unless it is renewed, in epoch milliseconds. */
   readonly expiresAt: number
   /** An unguessable name of the lease. Whoever has it can `restore` the lease. */
   readonly handle: string
-  /** Makes it last at least `ttl` from now, or rejects with `LOCK_LOST`. Default: the lease's own `ttl`. */
+  /** Makes the lease last at least `ttl` from now, or rejects with `LOCK_LOST`. Default: the lease's own `ttl`. */
   extend (ttl?: Duration): Promise<void>
   /** Gives the key back, and resolves with `false` if it was no longer held. It is safe to call again. */
   release (): Promise<boolean>
@@ -34,7 +34,7 @@ export interface LeaseSet extends AsyncDisposable {
   readonly leases: LeaseMap
   /** Aborts as soon as any of the leases is lost. */
   readonly signal: AbortSignal
-  /** Makes each last at least `ttl` from now, or rejects with `LOCK_LOST`. Default: the leases' own `ttl`. */
+  /** Makes each lease last at least `ttl` from now, or rejects with `LOCK_LOST`. Default: the leases' own `ttl`. */
   extend (ttl?: Duration): Promise<void>
   /** Gives every key back, and resolves with `false` if any was no longer held. */
   release (): Promise<boolean>

@@ -2,7 +2,8 @@ import type { LeaseBackend, Ticket } from '../lease/backend.js'
 import type { Page, Search } from '../store/pages.js'
 import type { TicketTerms } from './ticket.js'
 
-// The most tickets in one call. They are such that a batch full of these calls does not hold Redis for long.
+// These are the most tickets in one call. They are low enough that a batch full of such calls does not hold Redis for
+// long.
 export const MAX_KEPT = 200
 export const MAX_WITHDRAWN = 50
 
@@ -26,7 +27,7 @@ export type HandOff = [fence: string, silentFor: number]
 export interface Holder {
   ticket: Ticket
   fence: number
-  /** In epoch milliseconds. */
+  /** When the lease lapses, in epoch milliseconds. */
   expiresAt: number
 }
 
@@ -36,7 +37,7 @@ export interface Inspection {
   waiting: number
   /** The number of holders. It is more than `holders` has if the caller asked for only some. */
   holding: number
-  /** In any order. */
+  /** The holders, in any order. */
   holders: Holder[]
 }
 
@@ -96,7 +97,7 @@ export interface LockBackend extends LeaseBackend {
   find (key: string, ticket: Ticket): Promise<Holding | undefined>
   /** Says whether the ticket holds the lock. Unlike `find`, it waits for no replica, so no lease may rest on it. */
   holds (key: string, ticket: Ticket): Promise<boolean>
-  /** `most` limits how many of the holders it gives. */
+  /** Tells who holds the lock. `most` limits how many of the holders are listed. */
   inspect (key: string, most?: number): Promise<Inspection>
   list<Item> (search: Search<Item>): Promise<Page<Item>>
   /**

@@ -6,9 +6,9 @@ import { type LockBackend, MAX_WITHDRAWN } from './backend.js'
 /** Tickets of one key that leave in one call. */
 interface Party {
   readonly tickets: Ticket[]
-  /** The longest of their `ttl`s, after which there is nothing left to take out. */
+  /** The longest of the tickets' `ttl`s, after which there is nothing left to take out. */
   ttl: number
-  /** Resolves after the first try. */
+  /** Resolves after the first try to send the call. */
   readonly sent: Promise<void>
 }
 

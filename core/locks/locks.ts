@@ -18,7 +18,10 @@ export { lead } from './lead.js'
 export { type LineSettings, ServiceWaiter } from './service-waiter.js'
 export { WaitingRoom } from './waiter.js'
 
-/** Gives the helper, and the source and defaults of its leases, with which a guard or a queue takes them too. */
+/**
+ * Gives the helper for locks. It also gives their source and their defaults, with which a guard or a queue can take
+ * leases too.
+ */
 export function createLocks (
   store: Store, backend: LockBackend, resource: 'lock' | 'slot' | 'consumer', options: LockPluginOptions = {}
 ): { locks: Locks, source: LeaseSource<LockSettings>, defaults: LockSettings } {

@@ -37,7 +37,10 @@ export class MemoryLocks implements LinesInMemory, Table {
   /** The hand-offs of this pass of the event loop, if it has had any. */
   #pass: { handOffs: number, ended: Promise<void> } | undefined
 
-  /** Without `needsRoom`, a full store still grants these locks. That is for a few on which promised work depends. */
+  /**
+   * Without `needsRoom`, a full store still grants these locks. That is meant for the few locks on which promised work
+   * depends.
+   */
   constructor (namespace: Namespace, { needsRoom }: { needsRoom: boolean }) {
     this.#locks = namespace.map(({ holders, line }) => LOCK_BYTES + holders.bytes + line.bytes)
     this.#namespace = namespace
@@ -167,7 +170,8 @@ export class MemoryLocks implements LinesInMemory, Table {
     for (let first = line.first; first !== undefined; first = line.first) {
       if (holders.size >= Math.min(first.permits, holders.first?.permits ?? Infinity)) return
       line.delete(first.ticket)
-      // Anyone but the caller holds for as long as its place would have lasted, until it polls.
+      // A new holder other than the caller may be dead. Until it polls, it holds only for as long as its place in line
+      // would have lasted.
       const expiresAt = first.ticket === caller ? time + first.ttl : first.expiresAt
       holders.add({ ...first, fence: this.#namespace.nextFence(), expiresAt }, first.permits)
       if (first.ticket !== caller) this.#wake(first.ticket)

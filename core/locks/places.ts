@@ -6,7 +6,7 @@ import type { Runtime } from '../runtime/runtime.js'
 import { now } from '../runtime/time.js'
 import { type LockBackend, MAX_KEPT } from './backend.js'
 
-/** Nothing is published on it, so its listener hears only that messages may have been lost. */
+/** Nothing is published on this topic, so its listener hears only that messages may have been lost. */
 const RESYNC = 'lock:resync'
 
 /** Over how many moments the signs of life of a crowd are spread. */
@@ -17,7 +17,7 @@ export interface PlaceHolder {
   readonly key: string
   readonly ticket: Ticket
   readonly ttl: number
-  /** For `Places` alone. */
+  /** Only `Places` uses this. */
   group: Group | undefined
   /** `Places` sets this to when it sent the latest sign of life that found the ticket in line. */
   keptAt: number
@@ -30,7 +30,7 @@ export interface PlaceHolder {
 export interface Group {
   readonly line: Line
   readonly ttl: number
-  /** How much earlier than other renewals it is due. */
+  /** How much earlier the group's sign of life is due than a renewal would be. */
   readonly phase: number
   readonly waiters: Set<PlaceHolder>
   readonly signOfLife: Job
@@ -71,7 +71,8 @@ export class Places {
   /** The waiter's own call, sent at `askedAt`, has found it in line, behind someone who lapses in `blockedMs`. */
   keep (waiter: PlaceHolder, askedAt: number, blockedMs: number): void {
     const group = waiter.group ?? this.#add(waiter)
-    // After a crowd's joins have queued for long, each would be due at once, and have its whole group sent again.
+    // When a crowd's joins have queued for long, each one's sign of life is already due. The least delay keeps each
+    // from having its whole group sent again.
     group.signOfLife.runBy(Math.max(nextSignOfLife(group, askedAt), now() + group.ttl / 30))
     watch(group.line, blockedMs)
   }
@@ -155,7 +156,10 @@ function nextSignOfLife ({ ttl, phase }: Group, since: number): number {
   return renewalTime(since + phase, ttl) - phase
 }
 
-/** A lapse needs no call of its own if every waiter has a sign of life due before it, whose reply tells of it again. */
+/**
+ * Plans a call that moves the line when someone lapses. None is needed if every waiter has a sign of life due before
+ * then, since its reply tells of the lapse again.
+ */
 function watch (line: Line, blockedMs: number): void {
   if (blockedMs < line.longestTtl / 3) line.watch.runBy(now() + blockedMs)
 }

@@ -5,7 +5,7 @@ import type { TicketTerms } from './ticket.js'
 
 export interface Entry extends Omit<TicketTerms, 'owner'> {
   readonly ticket: Ticket
-  /** A waiter has an empty fence. */
+  /** A waiter's fence is 0. */
   readonly fence: number
   expiresAt: number
 }
@@ -21,7 +21,7 @@ const ENTRY_BYTES = 420
  * permits, and a waiter's is its order of arrival.
  */
 export class Roster {
-  /** An estimate of the heap that its entries take. */
+  /** An estimate of the heap that the roster's entries take. */
   bytes = 0
   readonly #nodes = new Map<Ticket, { byRank: HeapNode, byExpiry: HeapNode, bytes: number }>()
   readonly #byRank = new Heap<HeapNode>()
@@ -79,7 +79,7 @@ export class Roster {
     return this.#nodes.delete(ticket)
   }
 
-  /** An entry that `isAlive` gets another `ttl` instead. */
+  /** Drops the entries that have lapsed. An entry for which `isAlive` is true gets another `ttl` instead. */
   dropLapsed (time: number, isAlive: (ticket: Ticket) => boolean): void {
     for (let node = this.#byExpiry.first; node !== undefined && node.rank <= time; node = this.#byExpiry.first) {
       const { ticket, ttl } = node.entry

@@ -22,9 +22,9 @@ export interface LockHolder {
   fence: number
   expiresAt: number
   owner: string | null
-  /** When it was granted. */
+  /** When the lease was granted. */
   since: number
-  /** The `id` of the instance that took it, as `instances()` has that. */
+  /** The `id` of the instance that took the lease, as `instances()` shows it. */
   instance: string
   /** Set for a lease that has been revoked, until its holder has confirmed that or it has lapsed. */
   revoked?: true
@@ -46,13 +46,19 @@ export interface Leadership {
 
 /** Mutexes, semaphores and read/write locks, served in arrival order across instances. */
 export interface Locks extends LeaseTaker<LockOptions> {
-  /** The lease with this handle, in any request or instance, or `null` if it has ended. It is not renewed here. */
+  /**
+   * Gives the lease with this handle, in any request or instance, or `null` if it has ended. This copy of the lease is
+   * not renewed.
+   */
   restore (handle: string): Promise<Lease | null>
   /** Lists the key's holders and counts its waiters, without joining the line. */
   inspect (key: Key): Promise<LockState>
   /** A page of the keys that are held or waited for, in no set order. It is for operators, and searches the store. */
   list (options?: ListOptions): Promise<Page<LockState & { key: string }>>
-  /** Ends the lease with this fence, and gives whether there was one. Nobody gets in while its holder may trust it. */
+  /**
+   * Ends the lease with this fence, and gives whether there was one. Nobody else gets the lock while that lease's
+   * holder may still trust it.
+   */
   revoke (key: Key, grant: { fence: number }): Promise<boolean>
   /** Calls `fn` whenever this instance becomes the key's holder, and tries again after a pause when `fn` ends. */
   lead (key: Key, fn: (lease: Lease) => unknown, options?: Omit<LockOptions, 'wait'>): Leadership

@@ -58,7 +58,7 @@ export abstract class Waiter<Result> implements PlaceHolder {
   protected readonly deadline: number
   readonly #signal: AbortSignal | undefined
   readonly #startedWhileClosing: boolean
-  /** It is made for the first sleep, so that a caller who is served at once does not pay for one. */
+  /** The `Wait` is made for the first sleep, so that a caller who is served at once does not pay for one. */
   #wait: Wait | undefined
 
   constructor (room: WaitingRoom, key: string, terms: TicketTerms & { wait: number, signal: AbortSignal | undefined }) {

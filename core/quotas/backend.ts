@@ -10,10 +10,10 @@ export const MAX_BUDGETS = 64
 
 /** A limit whose options have been checked. */
 export interface Limit {
-  /** Unset for a limit that was not given in `limits`. */
+  /** This is unset for a limit that was not given in `limits`. */
   readonly name: string | undefined
   readonly algorithm: Algorithm
-  /** Tells what it counts from the key's other budgets, as `nameBudget` describes. */
+  /** The name of the budget that the limit counts in, as `nameBudget` describes it. */
   readonly budget: string
   readonly cost: number
   readonly limit: number
@@ -26,13 +26,13 @@ export interface Limit {
 /** What a call has found or left in one limit's budget. */
 export interface Reading {
   readonly limit: Limit
-  /** With the cost, if that was counted. */
+  /** How much is used, including this call's cost if that was counted. */
   readonly used: number
-  /** Until nothing that is counted now counts any more. */
+  /** The time until nothing that is counted now counts any more. */
   readonly resetInMs: number
-  /** Until a cost that was refused fits, or else until more is left than now. */
+  /** The time until a cost that was refused fits, or else until more is left than now. */
   readonly roomInMs: number
-  /** Tells the open window from the budget's later ones. It is empty if nothing is counted. */
+  /** Tells the open window apart from the budget's later windows. It is empty if nothing is counted. */
   readonly windowId: string
 }
 
@@ -41,9 +41,12 @@ export interface Verdict {
   readonly allowed: boolean
   /** The store's time, in epoch milliseconds. */
   readonly time: number
-  /** The same moment on the clock that the store's windows go by. In memory, a step of the wall clock leaves that. */
+  /**
+   * The same moment, on the clock that the store's windows go by. In memory that clock is monotonic, so it can differ
+   * from `time`.
+   */
   readonly usedAt: number
-  /** In the order of the limits. */
+  /** One reading for each limit, in their order. */
   readonly readings: readonly Reading[]
   /** Where a caller who goes on waiting stands in the key's line. */
   readonly place: TicketState | undefined
@@ -76,11 +79,11 @@ export interface Changed extends Pick<Verdict, 'time' | 'usedAt'> {
 export interface OpenWindow {
   readonly budget: string
   readonly used: number
-  /** That of the latest take. It is `null` if the window was stored without one. */
+  /** The limit of the latest take. It is `null` if the window was stored without one. */
   readonly limit: number | null
-  /** That of a bucket's latest take, if it differs from `limit`. */
+  /** The burst of a bucket's latest take, if it differs from `limit`. */
   readonly burst: number | undefined
-  /** In epoch milliseconds. */
+  /** When the window ends, in epoch milliseconds. */
   readonly endsAt: number
 }
 

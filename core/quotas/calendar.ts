@@ -22,7 +22,7 @@ const ISO_DATE = /^(\d{4}-\d\d-\d\d)(?:[T ](.{2,40}))?$/i
  */
 const ABBREVIATION = /^(?!(uct|cet|eet|met|wet|hst|prc|roc|rok|cuba|eire|iran|zulu)$)[a-z]{3,4}$/
 
-/** Time zones are slow to compute with, and an app can have a billing date for each of its users. */
+/** Calendars are cached, since time zones are slow to compute with and an app can have a billing date for each user. */
 const calendars = new RecentMap<Calendar>(10_000)
 
 /** Periods in a time zone that count from an anchor. */
@@ -74,8 +74,8 @@ export class Calendar {
   }
 
   /**
-   * It counts from the anchor each time, so that a short month does not shorten those after it. A time that the clocks
-   * skip moves forward, and one that they repeat counts the first time.
+   * The start is counted from the anchor each time, so that a short month does not shorten those after it. A time that
+   * the clocks skip moves forward, and one that they repeat counts the first time.
    */
   #startOf (count: number): number {
     const start = this.#anchor.plus({ [this.period]: count }).setZone(this.#zone, { keepLocalTime: true })

@@ -120,7 +120,7 @@ export class MemoryQuotas implements QuotaBackend, Table {
     return verdictOf(allowed, windows, limits, moment)
   }
 
-  /** A limit that costs nothing opens no window, but it needs the room for one, since its settlement may. */
+  /** A limit that costs nothing opens no window. It still needs room for one, since its settlement may open one. */
   #countAll (key: string, windows: Windows, limits: readonly Limit[], moment: Moment): void {
     const missing = limits.filter((limit) => !windows.has(budgetOf(limit, moment))).length
     if (missing > 0) {

@@ -52,7 +52,7 @@ export class Meter {
     return wait > 0 && limits.every(canEverFit) ? this.#takeInLine(key, take) : this.#takeNow(key, take)
   }
 
-  /** Gives what corrects the cost of `taken`. A use must have only one. */
+  /** Gives the `Settlement` that corrects the cost of `taken`. A use must have only one. */
   settlementOf (key: string, taken: Verdict): Settlement {
     return new Settlement(key, taken, this.#store.lifecycle, (changes) => {
       // Even a call that fails may have counted.
@@ -138,7 +138,7 @@ export class Meter {
     if (cacheRefusals > 0) this.#refusals.remember(key, verdict, askedAt)
   }
 
-  /** For a use whose caller gave up while the store was deciding. */
+  /** Refunds a use whose caller gave up while the store was deciding. */
   #giveBack (key: string, verdict: Verdict): Promise<void> {
     return this.refund(key, verdict).catch((err: unknown) => {
       this.#store.log.warn({ err, key }, 'fastify-coordination: could not refund a use whose caller had given up')

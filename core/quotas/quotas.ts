@@ -56,7 +56,7 @@ export function createQuotas (meter: Meter): Quotas {
       return { ...page, items: page.items.map(({ key, windows }) => ({ key, limits: usageOf(windows) })) }
     }
   }
-  // An answer has the names that the options had, which only the overloads can say.
+  // The names in an answer are those of the options, and only the overloads of `Quotas` can express that.
   return quotas as Quotas
 }
 

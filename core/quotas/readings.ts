@@ -1,6 +1,6 @@
 import type { Limit, Reading, Verdict } from './backend.js'
 
-// What follows from the store's readings, for results, headers and waits alike.
+// These functions work out what follows from the store's readings. Results, headers and waits all use them.
 
 export function remainingOf ({ limit, used }: Reading): number {
   return Math.max(0, limit.capacity - used)
@@ -17,7 +17,10 @@ export function canEverFit ({ cost, capacity }: Limit): boolean {
   return cost <= capacity
 }
 
-/** How long a use that was not counted has to wait for this limit: 0 if it has room, and `Infinity` for never. */
+/**
+ * How long a use that was not counted has to wait for this limit. That is 0 if the limit has room, and `Infinity` if it
+ * never will.
+ */
 export function delayOf ({ limit, used, roomInMs }: Reading): number {
   if (limit.cost <= limit.capacity - used) return 0
   return canEverFit(limit) ? roomInMs : Infinity
@@ -40,7 +43,10 @@ export function tightestOf ({ allowed, readings }: Verdict): Reading {
   })
 }
 
-/** A line does not tell how long it is. This is also what a busy lock suggests. */
+/**
+ * A caller who is refused behind others is told to retry after this time, since nobody knows how long the line will
+ * take. A busy lock suggests the same.
+ */
 const BEHIND_OTHERS_MS = 1000
 
 export function retryAfterOf (verdict: Verdict): number | null {

@@ -34,7 +34,7 @@ const inspect = script.operation<[false, ...unknown[][]]>('inspect', { priority:
 /** The second try goes by Redis's own time, so only a clock that keeps jumping needs more. */
 const CALENDAR_TRIES = 4
 
-/** Giving back finds its window by its ID, so any period will do for it. */
+/** A refund finds its window by the window's ID, so any period will do for it. */
 const ANY_TIME: Boundaries = [0, Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER]
 
 /** Quotas on Redis, under keys that start with `space`. Its script starts in lua/budgets.lua. */
@@ -43,7 +43,10 @@ export class RedisQuotas implements QuotaBackend {
   readonly #spaces: { line: string, windows: string, old: string }
   /** How far Redis's clock is ahead of this one, as far as a calendar has had to find out. */
   #skew = 0
-  /** A guard's calls mostly have the same limits. Their boundaries will do until Redis asks for others. */
+  /**
+   * The latest limits are kept in encoded form, since a guard's calls mostly have the same ones. Their calendar
+   * boundaries will do until Redis asks for others.
+   */
   #encoded: { limits: readonly Limit[], text: string } | undefined
 
   constructor (redis: RedisEngine, space: string) {
@@ -57,7 +60,8 @@ export class RedisQuotas implements QuotaBackend {
       if (lateReply?.[0] !== true) return undefined
       const { readings, time } = toVerdict(lateReply, limits)
       const forMs = Math.max(...readings.map(({ resetInMs }) => resetInMs))
-      // This call could not be sent again with other boundaries, so not even a calendar that cost nothing has any.
+      // A refund cannot be sent again with other boundaries. So every calendar gets `ANY_TIME`, even one that cost
+      // nothing.
       const refunds = encode(limits.map((limit) => ({ ...limit, cost: -limit.cost })), () => ANY_TIME)
       const args = [refunds, readings.map(({ windowId }) => windowId), readings.map(() => time)]
       return { operation: settle, args, forMs }
@@ -103,7 +107,8 @@ export class RedisQuotas implements QuotaBackend {
         return windows.length > 0 ? { key, windows } : undefined
       }
     })
-    // A key that has both kinds is listed wherever the scan finds one, since the other may be gone when it gets there.
+    // A key can be stored in both the old and the new form, and the scan lists it for either, since the other may be
+    // gone when the scan gets there.
     return { ...page, items: [...new Map(page.items.map((item) => [item.key, item])).values()] }
   }
 

@@ -3,16 +3,16 @@ import { now } from '../runtime/time.js'
 import type { Limit, Verdict } from './backend.js'
 import { longestDelay } from './readings.js'
 
-/** About 30 MB. */
+/** The refusals of this many keys take about 30 MB. */
 const MOST_KEYS = 50_000
 
-/** A key needs to be among these only until the refusals that were under way have come. */
+/** A key needs to be among the freed ones only until the refusals that were under way have arrived. */
 const MOST_FREED = 10_000
 
 /** The latest refusal of each key, which this instance can repeat without asking the store. */
 export class Refusals {
   readonly #latest = new RecentMap<{ verdict: Verdict, askedAt: number, delay: number }>(MOST_KEYS)
-  /** When keys last got room back. It is unset until a caller asks for a repeat. */
+  /** When each key last got room back. This is unset until a caller asks for a repeat. */
   #freedAt: RecentMap<number> | undefined
 
   /** The store counts the delay from no earlier than `askedAt`, so a repeat never outlasts the refusal. */
@@ -23,7 +23,10 @@ export class Refusals {
     if (delay > 0 && !mayBeOver) this.#latest.set(key, { verdict, askedAt, delay })
   }
 
-  /** A refusal of the same limits that is younger than `maxAge`, and that would still stand after `wait`. */
+  /**
+   * Gives the key's latest refusal if it was for the same limits, is younger than `maxAge`, and would still stand after
+   * `wait`.
+   */
   repeat (key: string, limits: readonly Limit[], maxAge: number, wait: number): Verdict | undefined {
     this.#freedAt ??= new RecentMap(MOST_FREED)
     const known = this.#latest.get(key)

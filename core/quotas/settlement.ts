@@ -12,7 +12,10 @@ interface Charge {
 /** What one use has been charged under one limit. */
 class Bill {
   readonly #limit: Limit
-  /** This includes what could not be given back because it no longer counted, so that nothing is charged twice. */
+  /**
+   * What the use has paid. This includes what could not be given back because it no longer counted, so that nothing is
+   * charged twice.
+   */
   #paid: number
   /** The parts that may still count, oldest first. */
   #charges: Charge[]
@@ -64,7 +67,7 @@ export class Settlement {
   readonly #key: string
   readonly #lifecycle: Lifecycle
   readonly #send: Send
-  /** A use that was refused has none. */
+  /** One bill for each limit. A use that was refused has none. */
   readonly #bills: Bill[]
   #costs: readonly number[]
   /** Each call waits for the one before it. A call that failed may have been counted, so the later ones fail too. */

@@ -68,7 +68,7 @@ interface Waiting {
 
 export type QuotaTakeOptions = QuotaLimits & Waiting
 
-/** With `limits`, `remaining` and `resetAt` are those of the tightest. */
+/** The answer to a take. With `limits`, `remaining` and `resetAt` are those of the tightest limit. */
 export interface QuotaResult {
   /** Whether the use fitted in every limit, and so was counted. */
   allowed: boolean
@@ -91,7 +91,7 @@ export interface QuotaResult {
   settle (actual: number | Record<string, number>): Promise<void>
 }
 
-/** With `limits`, the figures are those of the tightest. */
+/** The answer to a peek. With `limits`, the figures are those of the tightest limit. */
 export interface QuotaState {
   /** What is left of the limit. */
   remaining: number
@@ -116,11 +116,11 @@ interface NamedState<Name extends string> extends QuotaState {
 export interface QuotaUsage {
   key: string
   limits: {
-    /** `null` for a limit that was not given in `limits`. */
+    /** The limit's name, or `null` for a limit that was not given in `limits`. */
     name: string | null
     algorithm: 'fixed' | 'sliding' | 'bucket' | 'calendar'
     used: number
-    /** That of the latest take. It is `null` if the window was stored without one. */
+    /** The limit of the latest take. It is `null` if the window was stored without one. */
     limit: number | null
     /** When nothing of `used` counts any more, in epoch milliseconds. */
     resetAt: number

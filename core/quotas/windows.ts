@@ -8,9 +8,9 @@ export abstract class Window {
   readonly id: string
   used = 0
   endsAt: number
-  /** That of the latest take. */
+  /** The limit of the latest take. */
   limit: number
-  /** That of a bucket's latest take, if it differs from `limit`. */
+  /** The burst of a bucket's latest take, if it differs from `limit`. */
   burst: number | undefined
 
   constructor (id: string, endsAt: number, limit: number) {
@@ -19,7 +19,7 @@ export abstract class Window {
     this.limit = Math.max(1, limit)
   }
 
-  /** About how much of the heap it takes. */
+  /** About how much of the heap this window takes. */
   get bytes (): number {
     return 200
   }
@@ -59,7 +59,7 @@ export const MOST_GROUPS = 101
 /** Uses that are close in time are kept together, and are forgotten when the last of them is. */
 class SlidingWindow extends Window {
   readonly #length: number
-  /** Oldest first. There is at most one for each fiftieth of the window. */
+  /** The groups of uses, oldest first. There is at most one for each fiftieth of the window. */
   readonly #groups: { endsAt: number, amount: number }[] = []
 
   constructor (id: string, time: number, length: number, limit: number) {
@@ -116,7 +116,7 @@ class SlidingWindow extends Window {
 class BucketWindow extends Window {
   readonly #length: number
   #refilledAt: number
-  /** How much of the next unit has been refilled, in parts of which a unit has as many as the window has ms. */
+  /** How much of the next unit has been refilled. A unit has as many parts as the window has milliseconds. */
   #parts = 0
 
   constructor (id: string, time: number, length: number, limit: number) {

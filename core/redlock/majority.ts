@@ -1,7 +1,7 @@
 import type { Clock } from '../runtime/clock.js'
 import { now } from '../runtime/time.js'
 
-/** The least that a split vote waits for the servers that have not answered. */
+/** A split vote waits at least this long for the servers that have not answered. */
 const GRACE_MS = 25
 
 export function majorityOf (servers: number): number {
@@ -10,7 +10,7 @@ export function majorityOf (servers: number): number {
 
 export interface Tally<Yes> {
   yes: Yes[]
-  /** The servers that said no are so many that the rest cannot make a majority. */
+  /** Whether so many servers said no that the rest cannot make a majority. */
   refused: boolean
   /** Why some server gave no answer, if one failed. */
   error: unknown

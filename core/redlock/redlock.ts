@@ -124,7 +124,7 @@ class Votes {
   /** For each server, how many of its answers were yes, are still to come, or were lost. */
   readonly #possible = new Map<Voter, number>()
 
-  /** Passes `answer` on. */
+  /** Notes the answer of `voter`, and passes it on. */
   async note<Yes> (voter: Voter, answer: Promise<Yes | false>): Promise<Yes | false> {
     this.#count(voter, 1)
     try {

@@ -25,7 +25,8 @@ export async function connectQuorum (
     log.warn(`fastify-coordination: Redlock has ${servers.length} of the three servers that it needs to outlast the `
       + 'loss of one')
   }
-  // Its fences follow the fastest server's clock, so they must not raise those of a store on one of the servers.
+  // Redlock gets a fence counter of its own. Its fences follow the fastest server's clock, and must not raise those of
+  // a store on one of the servers.
   const boot: BootSettings = { ...settings, bootLimit, replicas: 0, counter: 'redlock-fence' }
   const engines = servers.map((source) => new RedisEngine(new Connection(source), runtime, boot))
   const connections = engines.map(({ connection }) => connection)

@@ -3,8 +3,8 @@ import { AsyncResource } from 'node:async_hooks'
 const TYPE = 'fastify-coordination'
 
 /**
- * The async context in which it was made, which is that of the boot. Work that serves several callers, or none, runs
- * here. Otherwise it would inherit the AsyncLocalStorage stores and the trace of whoever happened to set it off.
+ * Holds the async context of the boot. Work that serves several callers, or none, runs here. Otherwise it would inherit
+ * the AsyncLocalStorage stores and the trace of whoever happened to set it off.
  */
 export class Background {
   readonly #boot = new AsyncResource(TYPE)

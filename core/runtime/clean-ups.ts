@@ -21,7 +21,7 @@ export class CleanUps {
   readonly #clock: Clock
   readonly #running = new Bag<Promise<void>>()
   readonly #pausing = new Map<CleanUp, Alarm>()
-  /** Those whose pause is over, and that wait for a round with room. */
+  /** The clean-ups whose pause is over, and that wait for a round with room. */
   readonly #due = new Set<CleanUp>()
   readonly #nextRound: Alarm
   #round = { endsAt: 0, retries: 0 }
@@ -36,7 +36,7 @@ export class CleanUps {
     return this.#try({ attempt, until: now() + forMs, failures: 0 })
   }
 
-  /** Tries all that wait at once, for closing. */
+  /** Tries every waiting clean-up at once. Closing calls this. */
   hurry (): Promise<unknown> {
     const waiting = [...this.#due, ...this.#pausing.keys()]
     for (const alarm of this.#pausing.values()) alarm.clear()

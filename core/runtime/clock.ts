@@ -10,7 +10,7 @@ export class Alarm implements Ranked {
 
   constructor (private readonly clock: Clock, readonly ring: () => void, readonly keepsAlive: boolean) {}
 
-  /** When it rings, or last rang. */
+  /** When the alarm rings, or last rang. */
   get at (): number {
     return this.rank
   }
@@ -32,7 +32,7 @@ const MOST_IN_A_PASS = 2000
 interface Timer {
   readonly at: number
   readonly handle: NodeJS.Timeout
-  /** The `currentTimers()` when it was set. */
+  /** What `currentTimers()` gave when the timer was set. */
   readonly among: object
 }
 
@@ -66,7 +66,7 @@ export class Clock {
     this.#arm()
   }
 
-  /** For `Alarm` alone. */
+  /** Only `Alarm` calls this. */
   move (alarm: Alarm, at: number): void {
     if (alarm.index !== -1) this.#remove(alarm)
     alarm.rank = at
@@ -90,7 +90,7 @@ export class Clock {
   /** Sets the timer for the first alarm, if there is one. */
   #arm (): void {
     const old = this.#timer
-    // Fakes that have been reset could take the handle for that of a newer timer.
+    // Fake timers that have been reset could take the old handle for that of a newer timer.
     if (old?.among === currentTimers()) clearTimeout(old.handle)
     else old?.handle.unref()
     this.#timer = undefined

@@ -1,4 +1,4 @@
-/** What a `Heap` orders. It can be in one heap at a time. */
+/** An item that a `Heap` orders. It can be in one heap at a time. */
 export interface Ranked {
   rank: number
   /** Its place in the heap, or -1 while it is in none. */

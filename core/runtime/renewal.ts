@@ -6,17 +6,20 @@ import { now } from './time.js'
 /** Why something held can no longer be trusted. */
 export type Loss = 'lapsed' | 'gone' | 'maxHold'
 
-/** The memory store answers at once, so that renewals keep up with a test that advances its timers in one step. */
+/**
+ * The result of a renewal. The memory store gives it at once, so that renewals keep up with a test that advances its
+ * timers in one step.
+ */
 export type Prolonged = boolean | Promise<boolean>
 
 /** Something that the store holds for a limited time. */
 export interface Renewable {
   /**
-   * Makes it last at least `ttl` from now. False if the store no longer has it. Never takes it anew. An answer that
-   * takes longer than `timeLeft` comes too late.
+   * Makes the subject last at least `ttl` from now. Gives `false` if the store no longer has it, and never takes it
+   * anew. An answer that takes longer than `timeLeft` comes too late.
    */
   prolong (ttl: number, timeLeft: number): Prolonged
-  /** Called once, when it is lost. Gives the reason for the signal. */
+  /** The renewal calls this once, when the subject is lost. It gives the reason for the signal. */
   onLoss (loss: Loss): Error
 }
 
@@ -73,7 +76,7 @@ export class Renewal {
     return this.#lapsesAt
   }
 
-  /** Why it was lost, if it was. Reads the clock, so it is right even before a late timer has fired. */
+  /** Why the subject was lost, if it was. This reads the clock, so it is right even before a late timer has fired. */
   get reason (): Error | undefined {
     if (!this.#stopped) {
       const time = now()
@@ -83,12 +86,12 @@ export class Renewal {
     return this.#reason
   }
 
-  /** It is made on first use, since most holders never look at it. */
+  /** The signal is made on first use, since most holders never look at it. */
   get signal (): AbortSignal {
     return this.#ownController.signal
   }
 
-  /** Prolongs it now. False if it is lost or stopped; rejects if the store does not answer. */
+  /** Prolongs the subject now. Gives `false` if it is lost or stopped, and rejects if the store does not answer. */
   async extend (ttl: number): Promise<boolean> {
     if (!this.#active) return false
     const since = now()
@@ -104,7 +107,7 @@ export class Renewal {
     return true
   }
 
-  /** Tells the subject of the loss and aborts the signal, unless it has stopped. */
+  /** Tells the subject of the loss and aborts the signal, unless the renewal has stopped. */
   lose (loss: Loss): void {
     if (this.#lingering) this.stop()
     else if (!this.#stopped) this.abort(this.#subject.onLoss(loss))
@@ -116,7 +119,7 @@ export class Renewal {
     else if (!this.#stopped) this.abort(reason)
   }
 
-  /** As `interrupt`, but also after `stop`. */
+  /** Aborts the signal as `interrupt` does, but also after `stop`. */
   abort (reason: Error): void {
     this.stop()
     this.#reason = reason
@@ -128,7 +131,7 @@ export class Renewal {
     this.#signalAbort(this.#ownController, reason)
   }
 
-  /** As `stop` for the holder, who is told of no loss from now on. The renewals go on for up to `forMs`. */
+  /** Stops telling the holder of any loss, as `stop` does, but goes on renewing for up to `forMs`. */
   linger (forMs: number): void {
     this.#lingering = true
     this.#endsAt = now() + forMs

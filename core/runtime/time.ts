@@ -3,7 +3,7 @@ import { performance } from 'node:perf_hooks'
 // The time by which everything in this process is measured. It is monotonic, so a step of the wall clock ends nothing
 // early. Only while a test has faked the timers does it follow `Date`, which is what such tests advance.
 
-/** The wall clock is taken to have been stepped once it is this far off. Smaller differences are only jitter. */
+/** The wall clock counts as having been set once it is this far off. Smaller differences are only jitter. */
 const STEP_MS = 1000
 
 /** The globals as they were last seen. Each time that a test installs or removes fakes, one of them is replaced. */
@@ -18,7 +18,10 @@ let frozenAt: number | undefined
 /** What `toEpoch` adds. */
 let epochOffset = 0
 
-/** Tracing libraries replace `setTimeout` too, so this asks Node.js whether a timer has come of it. */
+/**
+ * Whether `setTimeout` makes real timers. Tracing libraries replace it too, so this asks Node.js whether a timer has
+ * come of a call.
+ */
 function setsRealTimers (): boolean {
   const count = (): number => process.getActiveResourcesInfo().filter((type) => type === 'Timeout').length
   const before = count()
@@ -69,13 +72,13 @@ export function timersAreFaked (): boolean {
   return faked
 }
 
-/** Under faked timers: notes that a timer for `time` has fired, which counts even if `Date` was left real. */
+/** Notes that a faked timer for `time` has fired. That moves the time on even if `Date` was left real. */
 export function advanceTo (time: number): void {
   const behind = Math.ceil(time) - now()
   if (behind > 0) offset += behind
 }
 
-/** Under faked timers: calls `work` as if it were the earlier moment `time`. */
+/** Calls `work` as if it were the earlier moment `time`. This is only for faked timers. */
 export function runAsOf (time: number, work: () => void): void {
   frozenAt = time
   try {

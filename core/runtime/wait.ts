@@ -19,9 +19,9 @@ export interface WaitOptions {
 }
 
 /**
- * The one way to wait for something in the store: ask it with `during`, `sleep` until a message or the deadline that
- * blocks the caller, and ask again. Both reject once the signal aborts, the deadline passes or closing begins.
- * Await one at a time, and always call `end`.
+ * A caller's wait for something in the store. The caller asks the store through `during`, calls `sleep` until a message
+ * or the deadline that blocks it, and asks again. Both methods reject once the signal aborts, the deadline passes or
+ * closing begins. Await one at a time, and always call `end`.
  */
 export class Wait implements Interruptible {
   readonly #runtime: Runtime

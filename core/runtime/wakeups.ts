@@ -48,12 +48,17 @@ export class Wakeups {
     soon(() => this.deliver(topic, message))
   }
 
-  /** As `wake`, but at once. That is safe for a message from Redis, which never comes while a listener runs. */
+  /**
+   * Tells the listeners of `topic` at once. That is safe for a message from Redis, which never comes while a listener
+   * runs.
+   */
   deliver (topic: string, message?: unknown): void {
     if (!this.#tell(topic, message)) this.#early.set(topic, { message }, now() + EARLY_MS)
   }
 
-  /** As `wake`, for a message to every instance. It is not kept for listeners who come later. */
+  /**
+   * Tells the listeners of a message to every instance. Unlike `wake`, it keeps nothing for listeners who come later.
+   */
   broadcast (topic: string, message?: unknown): void {
     soon(() => this.#tell(topic, message))
   }

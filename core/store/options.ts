@@ -46,7 +46,7 @@ export interface StoreSettings {
   instanceName: string | undefined
 }
 
-/** Braces would choose the Cluster slot. */
+/** A namespace cannot have braces, since they would choose the Cluster slot. */
 const namespace: Check<string> = (value, name) => {
   if (typeof value === 'string' && /^[^{}\p{Cc}\p{Cs}]{1,128}$/u.test(value)) return value
   return refuse(name, 'a string of 1 to 128 characters without braces', value)

@@ -4,14 +4,14 @@ import { type Check, type Checks, integer, refuse } from '../common/options.js'
 /** A part of a listing. It may be short, or empty, before the end. An item can come twice. */
 export interface Page<Item> {
   items: Item[]
-  /** Pass it on for the next page. It is `null` at the end. */
+  /** Pass this on to get the next page. It is `null` at the end. */
   cursor: string | null
   /** About how much of the store has been searched, from 0 to 1. */
   progress: number
 }
 
 export interface PageOptions {
-  /** That of the page before. Default: the start. */
+  /** The `cursor` of the page before. Default: the listing starts at the beginning. */
   cursor?: string | null | undefined
   /** The most items, up to 1,000. Default: 100. */
   limit?: number | undefined
@@ -70,7 +70,7 @@ export function fromCursor<Place extends object> (cursor: string | undefined, st
       typeof value === 'string' ? typeof place[name] === 'string' : isCount(place[name])
     if (Object.entries(start).every(fits)) return place
   } catch {
-    // It is refused below.
+    // A cursor that cannot be parsed is refused below.
   }
   return badCursor(cursor)
 }

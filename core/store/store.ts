@@ -15,14 +15,14 @@ export interface Health {
 
 /** One app or worker on the store. Times are epoch milliseconds. */
 export interface Instance {
-  /** As the holders of locks show it. Each start has a new one. */
+  /** The ID by which the holders of locks name this instance. Each start has a new one. */
   id: string
-  /** Its option `instanceName`. */
+  /** The instance's option `instanceName`. */
   name: string
-  /** That of this package. */
+  /** The version of this package that the instance runs. */
   version: string
   startedAt: number
-  /** When the store last heard from it. */
+  /** When the store last heard from the instance. */
   seenAt: number
 }
 

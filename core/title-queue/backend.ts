@@ -8,7 +8,7 @@ import type { ConsumerState, NoTurnStatus, TurnChange, TurnEndReason, TurnReleas
 /** A turn's IDs in their stored form. */
 export interface TurnName {
   titleId: string
-  /** See who.ts. */
+  /** The user and the `turnId` as one string, which input/who.ts describes. */
   who: string
 }
 
@@ -24,7 +24,10 @@ export interface Rules {
   maxHistory?: number | undefined
 }
 
-/** An option that leaves something in the store. `titles` stands for any limit on the titles, also that of `units`. */
+/**
+ * An option that leaves something in the store. `titles` stands for any limit on which titles there are, including the
+ * one that `units` sets.
+ */
 export type StoredOption = keyof Rules | 'units' | 'titles'
 
 /** An instance is a Fastify app, or else a worker or script. An option that any app has had counts as the apps'. */
@@ -36,23 +39,24 @@ export interface Declaration {
   has: StoredOption[]
   /** The instances that are no longer running. */
   gone?: string[] | undefined
-  /** Those of these that are still `unclaimed` are turned off. */
+  /** These options are turned off, if they are still `unclaimed`. */
   drop?: StoredOption[] | undefined
 }
 
-/** The lists are in no set order. */
+/** The answer to a declaration. Its lists are in no set order. */
 export interface Declared {
   /** The other instances that have declared an option. */
   others?: string[] | undefined
   /** Whether an option that belongs to the sender's role is stored, and the sender lacks it. */
   lacksSome?: true | undefined
-  /** Those of them that no instance has. */
+  /** The stored options that the sender lacks and that no other instance has. */
   unclaimed?: StoredOption[] | undefined
 }
 
 /**
- * Set for a title that `configure` made, and for one that was retired. That is `retiring` for as long as it has a turn
- * or a cleanup that has not given up. It keeps its settings, in case an instance has it in its options after all.
+ * A title has a standing if `configure` made it, or if it was retired. A retired title is `retiring` for as long as it
+ * has a turn or a cleanup that has not given up. It keeps its settings, in case an instance has it in its options after
+ * all.
  */
 export type TitleStanding = 'configured' | 'retiring' | 'retired'
 
@@ -69,13 +73,13 @@ export type UnitList = string
 
 /** These are stored with the turn, so changing an option affects only turns that are requested afterwards. */
 export interface TurnSettings {
-  /** JSON, or `''` for none. */
+  /** The turn's data as JSON, or `''` for none. */
   data: string
   hold: number
   /** How much `extend` may add to `hold`. */
   stretch: number
   capacity: number
-  /** 0 for never. */
+  /** How long the turn may go without a check. With 0 it never goes idle. */
   idleTimeout: number
   needsTask: boolean
   priority: number
@@ -83,13 +87,16 @@ export interface TurnSettings {
 
 export interface Limits {
   maxWaiters: number
-  /** 0 for no limit. */
+  /** With 0, a user may have any number of turns. */
   maxPerUser: number
-  /** Refuses a turn that exists already. */
+  /** Whether to refuse a turn that exists already. */
   onlyNew: boolean
   /** What the options say of the title's units. They are stored first if the title has none, or if they `replace`. */
   units?: [list: UnitList, replace: boolean] | undefined
-  /** Which titles take a new turn. Unset for all but those that were retired, unless `units` vouches for one. */
+  /**
+   * Which titles take a new turn. If this is unset, every title does, except for one that was retired and that `units`
+   * does not vouch for.
+   */
   title?: 'any' | 'configured' | 'none' | undefined
 }
 
@@ -108,12 +115,12 @@ export type Refusal
 /** How far a seated turn has got with its task. `readyRank` counts the tasks of all titles that come first. */
 export type TaskProgress = { stage: 'ready', readyRank: number } | { stage: 'preparing', startedAt: number }
 
-/** The same for a cleanup, which is `settling` while an aborted `prepare` runs on. */
+/** How far a cleanup has got. It is `settling` while an aborted `prepare` runs on. */
 export type CleanupProgress
   = { stage: 'dirty', readyRank: number } | { stage: 'settling' | 'cleaning', startedAt: number }
 
 interface InLine extends Omit<TurnSettings, 'data' | 'stretch' | 'priority'> {
-  /** Unset for 0. */
+  /** This is unset for a priority of 0. */
   priority?: number | undefined
   /** Tells this turn from the user's earlier and later ones. It is the request's time in microseconds, made unique. */
   serial: string
@@ -131,14 +138,14 @@ export interface HoldView {
   fence: string
   expiresAt: number
   unit?: string | undefined
-  /** Set if the holder must keep checking: how often, and when it is dropped otherwise. */
+  /** This is set if the holder must keep checking. It says how often, and when the holder is dropped otherwise. */
   idle?: { timeout: number, at: number } | undefined
 }
 
 export interface NoTurnView {
   stage: 'none'
   reason: NoTurnStatus['reason']
-  /** Unset if no turn is remembered. */
+  /** When the turn ended. This is unset if no turn is remembered. */
   endedAt?: number | undefined
 }
 
@@ -164,14 +171,16 @@ export type WorkAhead = [turns: number, seats: number]
 export interface Pace {
   /** A moving average of the `prepare` tasks that succeeded, or 0 until one has. */
   taskMs: number
-  /** The same for cleanups, if the queue has them. */
+  /** The same average for cleanups, if the queue has them. */
   cleanupMs?: number | undefined
   concurrency: number
   /** The tasks that wait for a slot. */
   ready: number
   /** The seats that are taken. */
   seated: number
-  /** Lines of about the same depth are summed up as one. In no set order. */
+  /**
+   * The work that is ahead in the titles' lines, in no set order. Lines of about the same depth are summed up as one.
+   */
   backlogs?: WorkAhead[] | undefined
   /** When the running tasks started, in order. */
   started?: number[] | undefined
@@ -187,15 +196,18 @@ export interface TitleState {
   version: string
   /** How often a turn of the queue has come to stand before a later one of its priority. */
   reorderings: number
-  /** Set where `configure` or the units decide it, and not each turn's own. */
+  /** This is set where `configure` or the units decide the capacity. Otherwise each turn has its own. */
   capacity?: number | undefined
   /** The seats that are taken. */
   seated: number
   /** Ready and preparing turns, which are the first in line. */
   admitted: number
-  /** Cleanups, holders by the end of their hold, then the admitted: the first `SEATS_SHOWN` and the last. */
+  /**
+   * The first `SEATS_SHOWN` seats and the last one. Cleanups come first, then holders by the end of their hold, and
+   * then the admitted turns.
+   */
   seats?: Seat[] | undefined
-  /** Unset for a queue that has had nothing to do with tasks. */
+  /** This is unset for a queue that has had nothing to do with tasks. */
   pace?: Pace | undefined
 }
 
@@ -209,19 +221,19 @@ export interface LineSnapshot {
 export interface News {
   /** Puts news in order. On Redis it is the time in microseconds. */
   at: string
-  /** Until `tick` has something to do; unset if it never will. */
+  /** The time until `tick` has something to do. It is unset if that will never be so. */
   dueIn?: number | undefined
   /** Whether `start` would give a `prepare`. */
   startable: boolean
-  /** Whether it would give a cleanup. */
+  /** Whether `start` would give a cleanup. */
   cleanable?: boolean | undefined
-  /** The turns in all its lines. */
+  /** How many turns wait in all the queue's lines. */
   waiting: number
   /** Whether an operator would see a difference. */
   changed?: boolean | undefined
   /** Whether a hold began. */
   granted?: boolean | undefined
-  /** Set by `tick`. Other instances then hear of a task that could start, even if nothing has changed. */
+  /** `tick` sets this. Other instances then hear of a task that could start, even if nothing has changed. */
   reminds?: boolean | undefined
   /** The titles whose watchers must look again. A newcomer at the end of a line moves nobody. */
   moved?: string[] | undefined
@@ -236,7 +248,7 @@ export interface Change extends TurnName, Pick<TurnChange, 'type' | 'unit' | 'ex
   data: string
   fence?: string
   at: number
-  /** When the hold began, for the end of one, and otherwise when the turn was requested. */
+  /** For the end of a hold, this is when the hold began. For any other change, it is when the turn was requested. */
   since: number
 }
 
@@ -247,7 +259,7 @@ export interface StoredEvent extends Change {
 }
 
 export interface HistoryQuery {
-  /** Only one of these two is looked at: the user, if there is one. */
+  /** The store filters by only one of the title and the user, and prefers the user. */
   titleId: string | undefined
   userId: string | undefined
   before: string | undefined
@@ -257,7 +269,7 @@ export interface HistoryQuery {
 export interface Progress {
   /** The last event that the consumer has handled. */
   handled?: Pick<StoredEvent, 'id' | 'number'> | undefined
-  /** Why the next one failed. */
+  /** Why the handler failed for the next event. */
   lastError?: string | undefined
 }
 
@@ -271,17 +283,20 @@ export interface Delivery {
 export const UNHANDLED_FACTOR = 10
 
 export interface ConsumerList {
-  /** In no set order. */
+  /** The consumers, in no set order. */
   consumers?: ConsumerState[] | undefined
-  /** The one that is stored with the queue. */
+  /** The `maxHistory` that is stored with the queue. */
   maxHistory: number
 }
 
-/** Whom a backend keeps informed. */
+/** The listener that a backend keeps informed. */
 export interface Observer {
-  /** Follows each change that any instance made, and each operation of this one except `check`, `look` and `touch`. */
+  /**
+   * The backend calls this after each change that any instance made, and after each operation of this instance except
+   * `check`, `look` and `touch`.
+   */
   onNews (news: News): void
-  /** Is called when news may have been missed. */
+  /** The backend calls this when news may have been missed. */
   onGap (): void
   /** Gets each change that this instance made. The backend reads it anew for each operation. */
   readonly onChange?: ((change: Change) => void) | undefined
@@ -289,12 +304,15 @@ export interface Observer {
   readonly reportsToApp?: boolean
   /** The idle timeout of the turns that ask for no other, or 0 for never. */
   readonly idleTimeout?: number
-  /** They replace the stored ones at the first operation, and later fill in only what the store has lost. */
+  /**
+   * This instance's rules. They replace the stored ones at the first operation, and later fill in only what the store
+   * has lost.
+   */
   readonly rules?: Rules | undefined
 }
 
 export interface ReleaseOptions {
-  /** What the user is told, if not the result. */
+  /** The reason that the user is told, in place of the release's own result. */
   reason?: 'kicked' | 'expired' | 'idle' | undefined
   /** Ends only this grant. */
   fence?: number | undefined
@@ -307,7 +325,7 @@ export interface TaskSettings {
   fence: number
   ttl: number
   attempts: number
-  /** 0 for never. */
+  /** The queue or unit is paused after this many failures in a row. With 0 it never is. */
   pauseAfter: number
   concurrency: number
   /** Which kinds of task the caller can run. */
@@ -319,7 +337,7 @@ export interface Task extends TurnName {
   unit?: string | undefined
   data: string
   attempt: number
-  /** Set for a cleanup: whose turn it follows, and why that ended. */
+  /** This is set for a cleanup. It says whose turn the cleanup follows, and why that turn ended. */
   cleansAfter?: { who: string, reason: TurnEndReason } | undefined
 }
 
@@ -327,11 +345,11 @@ export interface Task extends TurnName {
 export type TaskOutcome = 'done' | 'failed' | 'lost' | 'unstarted'
 
 export interface OutcomeDetails {
-  /** Tells operators of a failure. */
+  /** What operators are told of a failure. */
   why?: string | undefined
   /**
-   * The task was aborted and may not have stopped, so the outcome is sent again once it has. If a unit or a cleanup
-   * depends on that, this one only ends a failed turn that has no attempt left.
+   * This is set if the task was aborted and may not have stopped. The outcome is then sent again once it has stopped.
+   * If a unit or a cleanup depends on that, the first outcome only ends a failed turn that has no attempt left.
    */
   runsOn?: boolean | undefined
 }
@@ -341,9 +359,9 @@ export type Stage = 'waiting' | 'ready' | 'preparing' | 'granted' | 'settling' |
 
 export interface ListedUnit {
   unit: string
-  /** That of the seat which has it; `elsewhere` if that is another title's. */
+  /** The stage of the seat that has the unit, or `elsewhere` if that seat is another title's. */
   stage?: Stage | 'elsewhere' | undefined
-  /** The reason, or `''`. */
+  /** The reason for the pause, which may be `''`. */
   paused?: string | undefined
   removed?: boolean | undefined
 }
@@ -354,15 +372,15 @@ export interface ListedTitle {
   holders?: { who: string, unit?: string | undefined, fence: string, expiresAt: number }[] | undefined
   preparing?: string[] | undefined
   cleanups?: number | undefined
-  /** The reason, or `''`. */
+  /** The reason for the pause, which may be `''`. */
   paused?: string | undefined
   capacity?: number | undefined
   standing?: TitleStanding | undefined
-  /** In no set order. */
+  /** The title's units, in no set order. */
   units?: ListedUnit[] | undefined
 }
 
-/** A unit, or else a title, or else the whole queue. */
+/** What a pause applies to: a unit, or else a title, or else the whole queue. */
 export interface PauseTarget {
   titleId?: string | undefined
   unit?: string | undefined
@@ -372,7 +390,7 @@ export interface Listing {
   now: number
   paused: boolean
   pauseReason?: string | undefined
-  /** In no set order. */
+  /** The titles, in no set order. */
   titles?: ListedTitle[] | undefined
 }
 
@@ -383,7 +401,7 @@ export const TURNS_SHOWN = 100
 
 export interface UserTurn extends TurnName {
   unit?: string | undefined
-  /** A holder has the first, and any other turn the second. */
+  /** A holder has a `fence`, and any other turn has a `position`. */
   fence?: string | undefined
   position?: number | undefined
 }
@@ -399,23 +417,26 @@ export interface Place {
  * happens between operations: someone must call `tick` when the news says so.
  */
 export interface QueueBackend {
-  /** Whether it holds back a crowd of calls by itself, and refuses those that it cannot answer in time. */
+  /** Whether the backend holds back a crowd of calls by itself, and refuses those that it cannot answer in time. */
   readonly hasFlowControl: boolean
   /** Adds the turn. One that exists keeps its settings, but gets the longer idle timeout and the higher priority. */
   request (turn: TurnName, settings: TurnSettings, limits: Limits): Promise<LineSnapshot | Refusal>
   /**
-   * Shows a turn, which restarts its idle time; a holder's only if the user asks. An overloaded store refuses only
-   * a flood of these, and must then not let the turn go idle.
+   * Shows a turn, which restarts its idle time. A holder's idle time restarts only if the user asks. An overloaded
+   * store refuses only a flood of checks, and must then not let the turn go idle.
    */
   check (turn: TurnName, byUser: boolean): Promise<LineSnapshot>
-  /** As `check` for at least one turn, for callers who wait already. An overloaded store does not refuse it. */
+  /** Shows one or more turns to callers who wait already. Unlike `check`, an overloaded store does not refuse it. */
   look (titleId: string, whos: string[]): Promise<LineSnapshot>
-  /** Counts as the check of at least one turn that is in line. */
+  /** Restarts the idle time of turns that are in line, without reading them. */
   touch (titleId: string, turns: Touch[]): Promise<unknown>
   /** A holder's own `check`, which goes ahead of other calls. In memory it answers at once, as `prolong` does. */
   keepHold (turn: TurnName): LineSnapshot | Promise<LineSnapshot>
   release (turn: TurnName, options: ReleaseOptions): Promise<TurnReleaseResult>
-  /** Adds `by`, or else the turn's hold. Changes nothing unless the user's hold is the expected one. */
+  /**
+   * Extends the hold by `by`, or else by the turn's own hold. It changes nothing unless the user's hold is the expected
+   * one.
+   */
   extend (turn: TurnName, by: number | undefined, expected?: ExpectedHold): Promise<ExtendResult>
   /** Takes the cleanup, or else the turn, that has been ready longest, unless the queue is paused. */
   start (settings: TaskSettings): Promise<Task | undefined>
@@ -424,15 +445,18 @@ export interface QueueBackend {
    * still waits for it.
    */
   prolong (task: TurnName, fence: number, ttl: number): Prolonged
-  /** It does nothing once the task has lapsed. */
+  /** Records how a task ended. It does nothing once the task has lapsed. */
   finish (task: TurnName, fence: number, outcome: TaskOutcome, details?: OutcomeDetails): Promise<unknown>
-  /** `reason` is false to resume, which also forgets past failures, and `''` to keep that of a pause that stands. */
+  /**
+   * Pauses the target, or resumes it if `reason` is `false`. Resuming also forgets past failures. A `reason` of `''`
+   * keeps the reason of a pause that stands.
+   */
   setPaused (target: PauseTarget, reason: string | false): Promise<'unknown-unit' | undefined>
   /** Stores the units that the options give, as `Limits.units` does. This also takes them from other titles. */
   setUnits (lists: [titleId: string, list: UnitList][], replace: boolean): Promise<unknown>
   /**
-   * Sets what is given. With neither, the title goes by the options again. Unless the options have `named` the title,
-   * this makes it, and makes one that has been retired anew.
+   * Sets the capacity and the units that are given. With neither, the title goes by the options again. Unless the
+   * options have `named` the title, this also creates it, or brings it back if it was retired.
    */
   configure (titleId: string, capacity?: number, units?: UnitList, named?: boolean): Promise<UnitConflict | undefined>
   updateTitles (updates: TitleUpdate[]): Promise<unknown>
@@ -447,7 +471,7 @@ export interface QueueBackend {
   line (titleId: string, offset: number, limit: number): Promise<Place[] | undefined>
   /** The user's first `TURNS_SHOWN` turns, in no set order. Unlike a look, it keeps none from going idle. */
   turnsOf (userId: string): Promise<{ turns?: UserTurn[] | undefined }>
-  /** Newest first. This and the next two give `'off'` if the queue keeps no history. */
+  /** Gives events, newest first. This and the next two operations give `'off'` if the queue keeps no history. */
   history (query: HistoryQuery): Promise<{ events?: StoredEvent[] | undefined } | 'off'>
   /** Notes how far the consumer has got, and gives the events that follow. */
   consume (name: string, progress: Progress, limit: number): Promise<Delivery | 'off'>

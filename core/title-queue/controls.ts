@@ -90,7 +90,7 @@ export class Controls {
       throw new InvalidOption('configure() needs a "capacity" or "units", or null to go by the options again')
     }
     const conflict = await this.#dispatcher.call(async (backend) => {
-      // This makes a title that there is not, unless the option `titles` allows only its own.
+      // Configuring an unknown title creates it, unless the option `titles` allows only its own.
       if (configuration !== null && this.#settings.titles === undefined) this.#titles.expect(title)
       else if (this.#titles.isInDoubt(title)) await this.#titles.assertKnown(title)
       await this.#dispatcher.units.store(title)

@@ -28,15 +28,15 @@ export class Dispatcher implements Observer {
   readonly titles: KnownTitles
   readonly units: ListedUnits
   readonly watchers: Watchers
-  /** Runs go on through this when their wait is over, which can be for a crowd at once. */
+  /** Runs go on through this pacer when their wait is over, which can happen to a crowd at once. */
   readonly departures = new Pacer()
   readonly #store: Store
   readonly #settings: QueueSettings
-  /** Callers' operations start through this, which keeps them in order while a crowd is let in. */
+  /** Callers' operations start through this pacer, which keeps them in order while a crowd is let in. */
   readonly #arrivals: Pacer
   readonly #storedOptions: StoredOptions
   readonly #ticker: Ticker
-  /** Unset on an instance that runs no tasks. */
+  /** This is unset on an instance that runs no tasks. */
   readonly #tasks: TaskRunner | undefined
   readonly #listeners = new Set<() => void>()
   readonly #catchUp: () => void
@@ -93,14 +93,17 @@ export class Dispatcher implements Observer {
     return { who: whoOf(turn), titleId: this.titles.idOf(turn.titleId) }
   }
 
-  /** For a call that found nothing to act on. Rejects with `UNKNOWN_TITLE` if there is no such title or ended turn. */
+  /**
+   * Call this when a call has found nothing to act on. It rejects with `UNKNOWN_TITLE` if there is no such title, and
+   * no turn of it has ended.
+   */
   async assertKnown (name: TurnName): Promise<void> {
     if (!this.titles.isInDoubt(name.titleId)) return
     const { turn } = await this.look(name)
     if (turn.stage === 'none' && turn.reason === 'not-requested') await this.titles.assertKnown(name.titleId)
   }
 
-  /** Starts a caller's work behind that which came before it, and once the store has this instance's options. */
+  /** Starts a caller's work after the work that came before it, and once the store has this instance's options. */
   admit<T> (work: () => Promise<T>, isRequest: boolean): Promise<T> {
     const pending = this.#storedOptions.beforeCall(isRequest)
     return pending === undefined ? this.#arrivals.run(work) : pending.then(() => this.admit(work, isRequest))
@@ -113,12 +116,12 @@ export class Dispatcher implements Observer {
     return busy ? this.#store.lifecycle.during(result) : result
   }
 
-  /** A check of a turn. Only one `byUser` shows that a holder is still there. */
+  /** Checks a turn. Only a check `byUser` shows that a holder is still there. */
   check (name: TurnName, byUser = true): Promise<TurnSnapshot> {
     return this.#snapshotFrom((backend) => backend.check(name, byUser))
   }
 
-  /** As `check`, for a caller who has been waiting, and whom an overloaded store therefore does not refuse. */
+  /** Reads a turn for a caller who has been waiting. Unlike `check`, an overloaded store does not refuse it. */
   look ({ titleId, who }: TurnName): Promise<TurnSnapshot> {
     return this.#snapshotFrom((backend) => backend.look(titleId, [who]))
   }
@@ -186,11 +189,13 @@ export class Dispatcher implements Observer {
    */
   #tick (atBoot = false): Promise<boolean> {
     const storing = this.#settings.units && this.units.store().catch((err: unknown) => {
-      // The store's own failure is a gap too, and the function's mistake fails the requests that it concerns.
+      // A failure of the store is a gap, and is tried again. A mistake in the app's function also fails the requests
+      // that it concerns.
       if (!(err instanceof StoreUnavailable)) this.#store.log.error({ err }, 'fastify-coordination: "units" failed')
     })
     const ticking = this.backend.tick()
-    // A refusal under overload is no gap by itself, but this must be done in the end.
+    // A refusal under overload is no gap by itself, but it counts as one here, since the declaration must be made in
+    // the end.
     const declaring = this.#storedOptions.declare(atBoot).catch(() => this.onGap())
     return Promise.all([storing, ticking, declaring]).then(() => {
       this.#tasks?.recheck()

@@ -7,12 +7,12 @@ const NO_TASKS: Pace = { taskMs: 0, concurrency: 1, ready: 0, seated: 0 }
 /** A title's seats, and the pace that the estimates go by. */
 type Timing = Pick<TitleState, 'now' | 'seated' | 'seats'> & { pace: Pace }
 
-/** A spread would add a quarter to the cost of a check in memory. */
+/** This lists the members, since a spread would add a quarter to the cost of a check in memory. */
 function paceWith ({ concurrency, ready, seated, backlogs, started }: Pace, taskMs: number, cleanupMs = 0): Pace {
   return { taskMs, cleanupMs, concurrency, ready, seated, backlogs, started }
 }
 
-/** Until a task slot is free for the turn that has `rank` ready turns before it. */
+/** The time until a task slot is free for the turn that has `rank` ready turns before it. */
 function untilSlot (now: number, { taskMs, concurrency, started = [] }: Pace, rank: number): number {
   const slots = Math.max(concurrency, started.length)
   // Free slots come first, then the busy ones in the order in which their tasks will end.
@@ -20,13 +20,15 @@ function untilSlot (now: number, { taskMs, concurrency, started = [] }: Pace, ra
   return (since === undefined ? 0 : Math.max(0, since + taskMs - now)) + Math.floor(rank / slots) * taskMs
 }
 
-/** Until a ready or preparing turn is granted. */
+/** The time until a ready or preparing turn is granted. */
 function untilPrepared ({ now, pace }: Timing, turn: TaskProgress): number {
   if (turn.stage === 'preparing') return Math.max(0, turn.startedAt + pace.taskMs - now)
   return untilSlot(now, pace, turn.readyRank) + pace.taskMs
 }
 
-/** Until a seat's cleanup begins, which for one that runs is in the past. A seat that is free has been cleaned. */
+/**
+ * The time until a seat's cleanup begins, which is negative if it runs already. A seat that is free has been cleaned.
+ */
 function untilLeftSeat (title: Timing, seat: Seat | undefined): number {
   const { now, pace } = title
   const { cleanupMs = 0 } = pace
@@ -47,7 +49,7 @@ function untilLeftSeat (title: Timing, seat: Seat | undefined): number {
   }
 }
 
-/** Until the title's seat number `index` is left. Seats that are not shown are taken to be left evenly. */
+/** The time until the title's seat number `index` is left. Seats that are not shown are assumed to be left evenly. */
 function untilLeft (title: Timing, index: number): number {
   const shown = (at: number): number => untilLeftSeat(title, title.seats?.[at])
   if (index < SEATS_SHOWN) return shown(index)
@@ -65,7 +67,10 @@ function seatsBefore ({ taskMs, concurrency, ready, seated, started = [] }: Pace
   return Math.max(0, Math.min(rank, seated - 1))
 }
 
-/** For how many rounds more than `limit` seats each need a task. Lines run out, the shallowest first. */
+/**
+ * For how many rounds more than `limit` seats each need a task. The lines run out one after another, the shallowest
+ * first.
+ */
 function overloadedRounds (backlogs: WorkAhead[], limit: number): number {
   let allSeats = 0
   for (const [turns, seats] of backlogs.toSorted((a, b) => b[0] / b[1] - a[0] / a[1])) {
@@ -107,7 +112,7 @@ export function estimateWait (seen: TitleState, turn: LineView, taskEstimate = 0
   const tasksIn = (count: number): number =>
     backlogs.reduce((sum, [turns, seats]) => sum + Math.min(turns, count * seats), 0)
   const bySlot = (overloaded: number): number => {
-    // Which seats still have a line by then is unknown, so those before this one are taken to.
+    // Nobody knows which seats will still have a line by then, so this assumes that those before this one will.
     const tasks = Math.min(tasksIn(overloaded) + before, Math.max(0, tasksIn(overloaded + 1) - 1))
     return untilSlot(title.now, pace, pace.ready + tasks) + pace.taskMs - cleanedAhead + (rounds - overloaded) * round
   }

@@ -20,14 +20,14 @@ interface GivenSettings {
   prepare: Prepare | 'remote' | undefined
   prepareTimeout: number
   attempts: number
-  /** 0 for never. */
+  /** With 0, failures never pause anything. */
   pauseAfterFailures: number
   concurrency: number
   ttl: number
   /** Each title under its folded form. */
   titles: Map<string, string> | undefined
   capacity: (titleId: string) => number
-  /** 0 for never. */
+  /** With 0, a turn never goes idle. */
   idleTimeout: number
   maxWaiters: number
   maxPerUser: number
@@ -35,9 +35,12 @@ interface GivenSettings {
 }
 
 export interface QueueSettings extends GivenSettings {
-  /** Those of `titles`, or else of a `units` object, each under its folded form. Unset if any title is allowed. */
+  /**
+   * The titles of `titles`, or else of a `units` object, each under its folded form. This is unset if any title is
+   * allowed.
+   */
   known: Map<string, string> | undefined
-  /** Unset if the options have none. */
+  /** This is unset if the options have no rules. */
   rules: Rules | undefined
 }
 
@@ -130,7 +133,10 @@ function rulesOf ({ cleanup, holderIdleTimeout, cooldown, history, maxHistory }:
   return given.length === 0 ? undefined : Object.fromEntries(given)
 }
 
-/** Gives the titles of `units` the spelling that `titles` has, or else has requests follow theirs. */
+/**
+ * Gives the titles of `units` the spelling that they have in `titles`. Without `titles`, requests follow the spelling
+ * of `units`.
+ */
 function withSpellings ({ titles: known, units }: GivenSettings): Pick<QueueSettings, 'units' | 'known'> {
   if (!(units instanceof Map)) return { units, known }
   const spellings = new Map(known)

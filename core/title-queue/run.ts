@@ -22,14 +22,14 @@ export class TurnRun implements Interruptible, Renewable {
   readonly #dispatcher: Dispatcher
   readonly #name: TurnName
   #madeController: AbortController | undefined
-  /** Watches the end of the hold, from the grant on. */
+  /** This renewal watches the end of the hold, from the grant on. */
   #renewal: Renewal | undefined
-  /** Keeps checking, for a holder who has to. */
+  /** This renewal keeps checking, for a holder who has to. */
   #checks: Renewal | undefined
   #unit: string | undefined
   #serial: string | undefined
   #fence: number | undefined
-  /** Set if this instance has given the hold up by its own clock. */
+  /** This is set if this instance has given the hold up by its own clock. */
   #lapsed: 'expired' | 'idle' | undefined
   #interrupted = false
   #releasing = false
@@ -89,8 +89,8 @@ export class TurnRun implements Interruptible, Renewable {
   }
 
   /**
-   * It is made on first use, so that a run which waits is small. Reading `reason` makes the renewal look at the clock,
-   * so the signal is right even if the process stood still.
+   * The controller is made on first use, so that a run which waits is small. Reading `reason` makes the renewal look at
+   * the clock, so the signal is right even if the process stood still.
    */
   get #controller (): AbortController {
     return this.#madeController ??= checkedController(() => this.#renewal?.reason ?? this.#checks?.reason)
@@ -193,7 +193,7 @@ export class TurnRun implements Interruptible, Renewable {
     return error
   }
 
-  /** For a turn that ended before its release, and whose news has not arrived. */
+  /** Asks the store why the turn ended before its release, since the news of that has not arrived. */
   async #askWhyEnded (): Promise<void> {
     const turn = await this.#dispatcher.look(this.#name).then((snapshot) => snapshot.turn, ignore)
     this.#end(turn?.stage === 'none' ? turn.reason : 'released')

@@ -8,11 +8,11 @@ export interface WaitingStatus {
   turnId?: string
   /** The holder whose hold ends first. Null when there is none, or the routes do not show holders. */
   currentHolder: string | null
-  /** Starts at 1. Counts preparing turns, but not holders. */
+  /** The turn's place in line, from 1. Preparing turns are counted, but holders are not. */
   position: number
   /** Whether this turn's task is running. */
   preparing: boolean
-  /** Until the grant, if every holder uses the whole hold. */
+  /** The time until the grant, if every holder uses the whole hold. */
   estimatedWaitMs: number
 }
 
@@ -20,9 +20,9 @@ export interface GrantedStatus {
   status: 'granted'
   titleId: string
   turnId?: string
-  /** Which of the title's units this turn has. */
+  /** The unit that this turn has been given, if the title has units. */
   unit?: string
-  /** Greater than that of every earlier grant of this title. */
+  /** A number that is greater than the fence of every earlier grant of this title. */
   fence: number
   /** When the hold ends, in epoch milliseconds by the store's clock. */
   expiresAt: number

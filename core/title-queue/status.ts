@@ -75,8 +75,8 @@ function unitOf ({ unit, stage = 'waiting', paused, removed }: ListedUnit): Titl
 }
 
 /**
- * `now` is that of a listing's last page, by when a hold on an earlier page may have ended. A title that this
- * instance's options have `named` is not retired here.
+ * Describes a title for a listing. `now` is the time of the listing's last page, by when a hold on an earlier page may
+ * have ended. A title that this instance's options have `named` is not shown as retired.
  */
 export function summaryOf (title: ListedTitle, now: number, named: boolean): TitleSummary {
   const { titleId, holders = [], preparing = [], waiting, cleanups, capacity, units = [], paused } = title

@@ -21,11 +21,11 @@ const RETRY_MS = 250
 export type Slots = Pick<ReturnType<typeof createLocks>, 'source' | 'defaults'>
 
 /** A slot that this instance holds, and what it is used for. */
-interface Job {
+interface Assignment {
   readonly slot: HeldLease
-  /** Its signal is the one that the task gets. */
+  /** The task gets this controller's signal. */
   readonly controller: AbortController
-  /** Set from the reply to `start` until the outcome is sent. */
+  /** This is set from the reply to `start` until the outcome is sent. */
   task?: Task | undefined
   /** Whether the store has said that the task is no longer its turn's. */
   replaced?: boolean
@@ -43,8 +43,8 @@ export class TaskRunner {
   readonly #kinds: Pick<TaskSettings, 'prepares' | 'cleans'>
   readonly #slots: Slots
   readonly #retry: Alarm
-  /** By the fence of their slot. */
-  readonly #jobs = new Map<number, Job>()
+  /** The assignments, by the fence of their slot. */
+  readonly #assignments = new Map<number, Assignment>()
   #turnMayBeReady = false
   #waitingForSlot = false
 
@@ -64,20 +64,20 @@ export class TaskRunner {
 
   /** Aborts the tasks whose turn has ended, and asks for a slot if a turn is ready. */
   onNews ({ startable, cleanable = false, stopped = [] }: News): void {
-    for (const { fence, reason } of stopped) this.#abort(this.#jobs.get(Number(fence)), turnEnded(reason))
+    for (const { fence, reason } of stopped) this.#abort(this.#assignments.get(Number(fence)), turnEnded(reason))
     this.#turnMayBeReady ||= (startable && this.#kinds.prepares) || (cleanable && this.#kinds.cleans)
     this.#runIfNeeded()
   }
 
   /** Asks whether each running task is still its turn's, since the news of a turn's end may have been missed. */
   recheck (): void {
-    for (const job of this.#jobs.values()) this.#prolong(job)?.catch(ignore)
+    for (const assignment of this.#assignments.values()) this.#prolong(assignment)?.catch(ignore)
   }
 
   /** An instance waits for one slot at a time, and only while a turn may be ready. */
   #runIfNeeded (): void {
     if (!this.#turnMayBeReady || this.#waitingForSlot || this.#store.lifecycle.closing) return
-    if (this.#jobs.size < this.#settings.concurrency) void this.#takeSlotAndRun()
+    if (this.#assignments.size < this.#settings.concurrency) void this.#takeSlotAndRun()
   }
 
   async #takeSlotAndRun (): Promise<void> {
@@ -98,27 +98,28 @@ export class TaskRunner {
     if (this.#store.lifecycle.closing) return
     const { fence } = slot
     const { ttl, attempts, pauseAfterFailures: pauseAfter, concurrency } = this.#settings
-    const job: Job = { slot, controller: checkedController(() => slot.loss) }
-    // The job is listed before the start, since the news of the turn's end can overtake the reply.
-    this.#jobs.set(fence, job)
+    const assignment: Assignment = { slot, controller: checkedController(() => slot.loss) }
+    // The assignment is listed before the start, since the news of the turn's end can overtake the reply.
+    this.#assignments.set(fence, assignment)
     try {
       const starting = this.#backend.start({ fence, ttl, attempts, pauseAfter, concurrency, ...this.#kinds })
       // A renewal during the start must reach the task too, or the slot would be trusted past the task's deadline.
-      slot.alsoProlong = () => job.task === undefined ? starting.then(() => this.#prolong(job)) : this.#prolong(job)
-      job.task = await starting
-      if (job.task !== undefined) await this.#runTask(job, job.task)
+      const prolong = (): Promise<void> | undefined => this.#prolong(assignment)
+      slot.alsoProlong = () => assignment.task === undefined ? starting.then(prolong) : prolong()
+      assignment.task = await starting
+      if (assignment.task !== undefined) await this.#runTask(assignment, assignment.task)
     } finally {
-      this.#jobs.delete(fence)
+      this.#assignments.delete(fence)
     }
   }
 
-  async #runTask (job: Job, task: Task): Promise<void> {
+  async #runTask (assignment: Assignment, task: Task): Promise<void> {
     const { background, clock, lifecycle, log } = this.#store
     const { prepareTimeout } = this.#settings
-    const { slot, controller } = job
+    const { slot, controller } = assignment
     const { signal } = controller
     const { titleId, unit, attempt, cleansAfter } = task
-    if (isLost(job) || signal.aborted || lifecycle.closing) return this.#finish(job, task, 'unstarted')
+    if (isLost(assignment) || signal.aborted || lifecycle.closing) return this.#finish(assignment, task, 'unstarted')
 
     const kind = cleansAfter === undefined ? 'prepare' : 'cleanup'
     onAbort(slot.signal, (reason) => controller.abort(reason))
@@ -135,15 +136,15 @@ export class TaskRunner {
       return messageOf(err)
     }) ?? undefined
     timeout.clear()
-    const outcome = isLost(job) ? 'lost' : why === undefined ? 'done' : 'failed'
+    const outcome = isLost(assignment) ? 'lost' : why === undefined ? 'done' : 'failed'
     recordTask?.(outcome)
-    if (!signal.aborted) return this.#finish(job, task, outcome, { why })
+    if (!signal.aborted) return this.#finish(assignment, task, outcome, { why })
 
-    // The store may wait until the task has really stopped. One that loses its slot first is then left to lapse.
+    // The store may wait until the task has really stopped. A task that loses its slot first is then left to lapse.
     const reporting = this.#report(task, slot.fence, outcome, { why, runsOn: true })
     const [settled] = await Promise.all([this.#keepSlotUntilSettled(slot, work), reporting])
-    if (settled) await this.#finish(job, task, outcome, { why })
-    job.task = undefined
+    if (settled) await this.#finish(assignment, task, outcome, { why })
+    assignment.task = undefined
   }
 
   #call ({ who, titleId, unit, data, attempt, cleansAfter }: Task, context: PrepareContext): unknown {
@@ -155,25 +156,25 @@ export class TaskRunner {
   }
 
   /** Prolongs the turn's deadline, and aborts the task if that is refused. Gives a promise only if it has to wait. */
-  #prolong (job: Job): Promise<void> | undefined {
-    const { task } = job
+  #prolong (assignment: Assignment): Promise<void> | undefined {
+    const { task } = assignment
     if (task === undefined) return undefined
     const onAnswer = (prolonged: boolean): undefined => {
-      if (prolonged || job.task === undefined) return
-      job.replaced = true
-      this.#abort(job, new LockLost(`The task for title ${describe(task.titleId)} is no longer this instance's`))
+      if (prolonged || assignment.task === undefined) return
+      assignment.replaced = true
+      this.#abort(assignment, new LockLost(`The task for title ${describe(task.titleId)} is no longer this instance's`))
     }
-    const answer = this.#backend.prolong(task, job.slot.fence, this.#settings.ttl)
+    const answer = this.#backend.prolong(task, assignment.slot.fence, this.#settings.ttl)
     return typeof answer === 'boolean' ? onAnswer(answer) : answer.then(onAnswer)
   }
 
-  #abort (job: Job | undefined, reason: Error): void {
-    this.#store.background.run(() => job?.controller.abort(reason))
+  #abort (assignment: Assignment | undefined, reason: Error): void {
+    this.#store.background.run(() => assignment?.controller.abort(reason))
   }
 
-  #finish (job: Job, task: Task, outcome: TaskOutcome, details: OutcomeDetails = {}): Promise<void> {
-    job.task = job.slot.alsoProlong = undefined
-    return this.#report(task, job.slot.fence, outcome, details)
+  #finish (assignment: Assignment, task: Task, outcome: TaskOutcome, details: OutcomeDetails = {}): Promise<void> {
+    assignment.task = assignment.slot.alsoProlong = undefined
+    return this.#report(task, assignment.slot.fence, outcome, details)
   }
 
   #report (task: Task, fence: number, outcome: TaskOutcome, details: OutcomeDetails): Promise<void> {
@@ -193,6 +194,6 @@ export class TaskRunner {
 }
 
 /** `loss` reads the clock, so an instance that was frozen finds out here, even before its timers have run. */
-function isLost ({ slot, replaced }: Job): boolean {
+function isLost ({ slot, replaced }: Assignment): boolean {
   return slot.loss !== undefined || replaced === true
 }

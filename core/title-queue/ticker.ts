@@ -51,7 +51,7 @@ const LONGEST_DELAY_MS = 2000
  */
 export function catchingUp (runtime: Runtime, read: () => Promise<void>): () => void {
   let failures = 0
-  /** It is `Infinity` during a read, so that a gap then counts as a failure. */
+  /** This is `Infinity` during a read, so that a gap then counts as a failure. */
   let lastEnded = -Infinity
   let delay = 0
   const job = new Job(runtime, async () => {

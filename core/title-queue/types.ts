@@ -16,7 +16,7 @@ export interface TurnId {
 }
 
 export interface TurnRequest extends TurnId {
-  /** Goes to `prepare` and `onChange`. Asking again keeps the first. Default: none. */
+  /** The data goes to `prepare` and `onChange`. If the user asks again, the first data is kept. Default: none. */
   data?: TitleData | undefined
 }
 
@@ -37,10 +37,10 @@ export interface PreparingTurn {
   userId: string
   titleId: string
   turnId?: string
-  /** Set for a title that has units. */
+  /** The turn's unit, if the title has units. */
   unit?: string
   data: TitleData | undefined
-  /** Starts at 1. */
+  /** The number of this attempt, from 1. */
   attempt: number
 }
 
@@ -66,24 +66,24 @@ export interface TurnChange {
   userId: string
   titleId: string
   turnId?: string
-  /** Set once the turn has a unit. */
+  /** The turn's unit, once it has one. */
   unit?: string
   data: TitleData | undefined
-  /** Set for a grant, and for the end of one. */
+  /** The hold's fence, for a grant and for the end of a hold. */
   fence?: number
-  /** Set for a grant. */
+  /** When the hold ends, for a grant. */
   expiresAt?: number
-  /** Set for an end. */
+  /** Why the turn ended, for an end. */
   reason?: TurnEndReason
 }
 
 /** A change as the history keeps it. */
 export interface TurnEvent extends TurnChange {
-  /** Unique in its queue. A later event's sorts after it. */
+  /** This ID is unique in its queue, and a later event's ID sorts after it. */
   id: string
-  /** Epoch milliseconds by the store's clock. */
+  /** When the change happened, in epoch milliseconds by the store's clock. */
   at: number
-  /** Set for the end of a hold. */
+  /** When the hold began, for the end of a hold. */
   grantedAt?: number
 }
 
@@ -103,7 +103,7 @@ export interface TitleQueueOptions {
   history?: Duration | false | undefined
   /** How many events are kept; up to ten times as many while a consumer has yet to handle them. Default: 100,000. */
   maxHistory?: number | undefined
-  /** How long estimates take a task to be until one has been measured. Default: 0. */
+  /** How long the estimates assume that a task takes, until one has been measured. Default: 0. */
   taskEstimate?: Duration | undefined
   /** How long a user holds a title. Default: 60 s. */
   hold?: Duration | ((titleId: string) => Duration) | undefined
@@ -116,35 +116,38 @@ export interface TitleQueueOptions {
   prepare?: Prepare | 'remote' | undefined
   /** After this long a task's signal aborts and the attempt has failed. Default: 60 s. */
   prepareTimeout?: Duration | undefined
-  /** Tries before a turn ends as `failed`; one more if an instance died during the task. Default: 1. */
+  /**
+   * How often a task is tried before its turn ends as `failed`. It gets one more try if an instance died during it.
+   * Default: 1.
+   */
   attempts?: number | undefined
-  /** Pauses the queue, or only their unit, after this many failed turns in a row. Default: off. */
+  /** After this many failed turns in a row, their unit is paused, or else the whole queue. Default: off. */
   pauseAfterFailures?: number | false | undefined
-  /** Tasks at once, across all titles and instances. Default: 1. */
+  /** How many tasks may run at once, across all titles and instances. Default: 1. */
   concurrency?: number | undefined
   /** How long the task slot outlives a dead instance. Default: 10 s. */
   ttl?: Duration | undefined
   /** The known titles, matched whatever their letter case. Default: those of a `units` object, or any title. */
   titles?: readonly Key[] | undefined
-  /** Holders at once of a title that has no units. Default: 1. */
+  /** How many users may hold a title at once, if it has no units. Default: 1. */
   capacity?: number | ((titleId: string) => number) | undefined
   /** A waiting user who has not checked for this long is dropped; `false` for never. Default: 90 s. */
   idleTimeout?: Duration | false | undefined
-  /** Turns that may wait in the whole queue; then `QUEUE_FULL`. Default: 100,000. */
+  /** How many turns may wait in the whole queue. Further requests get `QUEUE_FULL`. Default: 100,000. */
   maxWaiters?: number | undefined
-  /** Turns of one user, holds included; then `TOO_MANY_TURNS`. Default: no limit. */
+  /** How many turns one user may have, holds included. Further requests get `TOO_MANY_TURNS`. Default: no limit. */
   maxPerUser?: number | undefined
   /** Called at most once for each change, on the instance that made it. Its errors are logged. Default: none. */
   onChange?: ((change: TurnChange) => unknown) | undefined
 }
 
 interface PriorityOption {
-  /** From -1,000 to 1,000. Higher goes first. Default: 0. */
+  /** A number from -1,000 to 1,000. A higher priority goes first. Default: 0. */
   priority?: number | undefined
 }
 
 export interface TurnRequestOptions extends PriorityOption {
-  /** Default: the queue's `idleTimeout`. */
+  /** How long this turn may go without a check. Default: the queue's `idleTimeout`. */
   idleTimeout?: Duration | false | undefined
 }
 
@@ -161,9 +164,9 @@ export interface TurnWaitOptions extends TurnWatchOptions {
 export interface TurnRunOptions extends TurnWaitOptions, PriorityOption {}
 
 export interface TitleHold {
-  /** Which of the title's units this turn has. */
+  /** The unit that this turn has been given, if the title has units. */
   unit?: string
-  /** Greater than that of every earlier grant of this title. */
+  /** A number that is greater than the fence of every earlier grant of this title. */
   fence: number
   /** Aborts with `TURN_ENDED` once the hold has ended, or can no longer be trusted. */
   signal: AbortSignal
@@ -180,7 +183,7 @@ export interface TitleHolder {
 
 export interface TitleUnit {
   unit: string
-  /** `dirty` waits for its cleanup, or after a failed one for `resume`. */
+  /** A `dirty` unit waits for its cleanup. If that has failed, it waits for `resume`. */
   state: 'free' | 'preparing' | 'held' | 'dirty' | 'cleaning'
   paused: boolean
   pauseReason?: string
@@ -190,7 +193,7 @@ export interface TitleUnit {
 
 export interface TitleSummary {
   titleId: string
-  /** The hold that ends first comes first. */
+  /** The holders, in the order in which their holds end. */
   holders: TitleHolder[]
   /** The users whose task is running. */
   preparing: string[]
@@ -198,9 +201,9 @@ export interface TitleSummary {
   waiting: number
   /** How many seats have not been cleaned yet, if any. */
   cleanups?: number
-  /** Set where `configure` or the units in service decide it. */
+  /** The title's capacity, where `configure` or the units in service decide it. */
   capacity?: number
-  /** Sorted by name. */
+  /** The title's units, sorted by name. */
   units?: TitleUnit[]
   /** Set while this title is paused by itself. */
   paused?: true
@@ -217,35 +220,35 @@ export interface TitleList {
 }
 
 export interface TitleLineOptions {
-  /** Default: 0. */
+  /** How many places to skip. Default: 0. */
   offset?: number | undefined
-  /** At most 1,000. Default: 100. */
+  /** How many places to give, up to 1,000. Default: 100. */
   limit?: number | undefined
 }
 
 export interface TitleLineEntry {
   userId: string
   turnId?: string
-  /** Unset for 0. */
+  /** This is unset for a priority of 0. */
   priority?: number
   position: number
-  /** Epoch milliseconds by the store's clock. */
+  /** When the turn was requested, in epoch milliseconds by the store's clock. */
   requestedAt: number
 }
 
-/** One unit, one title, or with neither the whole queue. */
+/** Names one unit or one title. With neither, the call is for the whole queue. */
 export interface ResumeOptions {
   titleId?: Key | undefined
   unit?: Key | undefined
 }
 
 export interface PauseOptions extends ResumeOptions {
-  /** Shown to operators. Default: none. */
+  /** A note that operators see. Default: none. */
   reason?: string | undefined
 }
 
 export interface TitleConfiguration {
-  /** Holders at once. With units, it caps how many of them are used. */
+  /** How many users may hold the title at once. With units, it caps how many of them are used. */
   capacity?: number | undefined
   units?: readonly Key[] | undefined
 }
@@ -255,11 +258,14 @@ export interface HistoryOptions {
   userId?: Key | undefined
   /** An event's `id`, for the page that follows it. */
   before?: string | undefined
-  /** At most 1,000. Default: 100. */
+  /** How many events to give, up to 1,000. Default: 100. */
   limit?: number | undefined
 }
 
-/** It is called again with the same event until it succeeds. `signal` aborts when this instance must stop. */
+/**
+ * A handler that fails is called again with the same event, until it succeeds. `signal` aborts when this instance must
+ * stop.
+ */
 export type EventHandler = (event: TurnEvent, context: { signal: AbortSignal }) => unknown
 
 export interface Consumer {
@@ -269,9 +275,9 @@ export interface Consumer {
 
 export interface ConsumerState {
   name: string
-  /** The events that it has yet to handle. */
+  /** How many events the consumer has yet to handle. */
   pending: number
-  /** The message with which the first of them last failed. */
+  /** The message with which the handler last failed for the first of those events. */
   lastError?: string
 }
 
@@ -295,7 +301,7 @@ export interface TitleQueue {
   list (): Promise<TitleList>
   /** A page of one title's line, in order. */
   line (titleId: Key, options?: TitleLineOptions): Promise<TitleLineEntry[]>
-  /** As `release`, but the user is told `kicked`. */
+  /** Ends a turn as `release` does, but its user is told `kicked`. */
   kick (turn: TurnRelease): Promise<TurnReleaseResult>
   /** Gives the queue, a title or a unit to nobody new until `resume`, on any instance. Holds and tasks go on. */
   pause (options?: PauseOptions): Promise<void>
@@ -307,6 +313,6 @@ export interface TitleQueue {
   history (options?: HistoryOptions): Promise<TurnEvent[]>
   /** Gives `handler` every event at least once and in order, on one of the instances that use this `name`. */
   consume (name: string, handler: EventHandler): Consumer
-  /** How far each name has got, sorted by name. */
+  /** How far each consumer has got, sorted by name. */
   consumers (): Promise<ConsumerState[]>
 }

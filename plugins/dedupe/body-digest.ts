@@ -15,7 +15,7 @@ function boundaryIn (contentType: string): string | undefined {
 export class BodyDigest {
   /** How many bytes have come. Each boundary of a multipart body counts the same. */
   bytes = 0
-  /** Later bytes are counted, and left out of the digest. */
+  /** Bytes beyond this limit are counted, but left out of the digest. */
   limit = Infinity
   /** How many parts of a multipart body are files. */
   files = 0

@@ -28,7 +28,7 @@ export class BodyWatch {
         if (isGuarded || this.#unplaced > 0 || RawBody.isWatched(request)) RawBody.watch(request, payload, limit)
         done()
       }
-      // As the route's last, it sees a body after any decompression.
+      // As the route's last `preParsing` hook, this sees a body after any decompression.
       route.preParsing = [route.preParsing ?? [], watchBody].flat()
     })
 

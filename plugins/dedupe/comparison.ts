@@ -18,7 +18,9 @@ function pathOf (url: string): string {
   return queryStart === -1 ? url : url.slice(0, queryStart)
 }
 
-/** Bytes and text say nothing of what they are, or of where they belong. */
+/**
+ * Gives the headers that say what a body of bytes or text is, and where it belongs. The body itself does not say that.
+ */
 function labelsOf ({ headers }: FastifyRequest): unknown[] {
   return [headers['content-type']?.split(';')[0]?.trim().toLowerCase(), headers['content-range']]
 }

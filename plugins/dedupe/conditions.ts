@@ -26,7 +26,7 @@ export interface Conditions {
 export interface Replay {
   response: RecordedResponse
   conditions: Conditions | undefined
-  /** Set if an operator gave it as the answer for every retry. */
+  /** This is set if an operator gave the response as the answer for every retry. */
   settled: true | undefined
 }
 
@@ -47,8 +47,8 @@ const NOT_COMPARED = new Set(['origin', 'accept-encoding', ''])
 const CREDENTIALS = ['authorization', 'cookie']
 
 /**
- * These may say no more than who is asking, which a user's scope says too. A retry of a payment must find its outcome
- * after a new sign-in, so they are not compared there.
+ * These headers may say no more than who is asking, which a user's scope says too. They are not compared under such a
+ * scope, since a retry of a payment must find its outcome after a new sign-in.
  */
 const ABOUT_CALLER = new Set([...CREDENTIALS, '*'])
 
@@ -59,7 +59,7 @@ const decoders = new Map<string, Decoder>([
   ['deflate', promisify(zlib.inflate)],
   ['br', promisify(zlib.brotliDecompress)]
 ])
-// Node.js has it from 22.15.
+// Node.js has this function from 22.15.
 const { zstdDecompress } = zlib as { zstdDecompress?: typeof zlib.gunzip }
 if (zstdDecompress !== undefined) decoders.set('zstd', promisify(zstdDecompress))
 

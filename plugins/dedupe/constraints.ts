@@ -12,7 +12,7 @@ type Declared = Record<string, unknown>
 
 /** Whose ID it is, on a path that has routes with constraints. */
 export interface Tenant {
-  /** Unset on the route that has none, which serves the requests that match no other. */
+  /** This is unset on the route without constraints, which serves the requests that match no other. */
   constraints: Constraints | undefined
   olderRecord: OlderRecord | undefined
 }
@@ -50,7 +50,10 @@ function builtInValue ({ raw: { headers } }: FastifyRequest, name: string, decla
 
 /** The routes of one app, as far as any of its dedupe plugins has seen them. */
 export class RouteTable {
-  /** By method and path. A later `onRoute` hook may still add constraints, so those are read when they are needed. */
+  /**
+   * The routes by method and path. A later `onRoute` hook may still add constraints, so those are read when they are
+   * needed.
+   */
   readonly #routes = new Map<string, Set<RouteOptions>>()
   readonly #strategies = new Map<string, Strategy>()
   readonly #variants = new Map<string, Declared[]>()

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto'
 import { isRecord } from '../../core/common/options.js'
 
-/** What `fingerprintOf` has met in a value, where that shows whether the value tells all that was sent. */
+/** What `fingerprintOf` has met in a value. It shows whether the parsed value still has all that was sent. */
 export interface Findings {
   buffers: number
   largeNumbers?: Set<number>

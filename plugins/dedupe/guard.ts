@@ -112,8 +112,8 @@ export function dedupeGuard (
 }
 
 /**
- * For a duplicate that cannot be given the outcome, because that answers other request headers. Says how to ask again,
- * so that the work runs for it too. Throws `NOT_REPLAYABLE` if the work must not run again.
+ * Says how a duplicate is to ask again when the outcome answers other request headers than its own, so that the work
+ * runs for it too. Throws `NOT_REPLAYABLE` if the work must not run again.
  */
 function nextAttempt (
   request: FastifyRequest, key: string, attempt: Attempt, conditions: Conditions | undefined

@@ -18,7 +18,7 @@ declare module 'fastify' {
   }
 
   interface FastifyRequest {
-    /** Set once a dedupe guard has let this request do the work for its ID. */
+    /** A dedupe guard sets this once it has let the request do the work for its ID. */
     readonly dedupe: DedupeWork | null
   }
 }

@@ -14,7 +14,7 @@ import { BodyDigest } from './body-digest.js'
 export interface BodySummary {
   bytes: number
   digest: string
-  /** Unset if the body went on after `bytes`. */
+  /** This is unset if the body went on after `bytes`. */
   complete?: true
   /** The `Content-Length`, unless the body is multipart. */
   length?: number
@@ -97,7 +97,7 @@ export class RawBody {
     return this.#digestSoFar().files
   }
 
-  /** Whether nobody has begun to read it. */
+  /** Whether nobody has begun to read the body. */
   get untouched (): boolean {
     return this.#size === 0 && this.#stream.readableFlowing === null && !this.#stream.destroyed
   }

@@ -11,7 +11,7 @@ interface Notes extends Pick<RecordedResponse, 'beforeHooks' | 'afterHooks'> {
   conditions?: Conditions | undefined
   /** The request's body, if the fingerprint has left that out. */
   upload?: BodySummary | undefined
-  /** Set by `resolve`. */
+  /** `resolve` sets this. */
   settled?: true
 }
 

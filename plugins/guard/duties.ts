@@ -15,7 +15,7 @@ export interface Duties {
   onTooLarge? (): void
   /** The response is final, or there will be none. Store outcomes here. The work may still go on. */
   onResponse? (recording: Recording): Promise<unknown> | void
-  /** Follows `onResponse`, once the work has ended too. Release and bill here. */
+  /** This follows `onResponse`, once the work has ended too. Release and bill here. */
   onEnd? (): Promise<unknown> | void
   /** `closeTimeout` has passed, so abort the request's signals. The other duties still follow if the request ends. */
   interrupt? (reason: CoordinationError): void

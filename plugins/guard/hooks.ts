@@ -46,7 +46,10 @@ function watchContext (context: RouteContext): void {
   context.onSend = [...context.onSend?.map(watchHook) ?? [], finishResponse]
 }
 
-/** As the last of its kind, it marks where the making of the response ends and the `onSend` hooks take over. */
+/**
+ * As the last `preSerialization` hook, this marks where the making of the response ends and the `onSend` hooks take
+ * over.
+ */
 const noteHeaders: PayloadHook = (request: GuardedCarrier, _reply, _payload, done) => {
   request[kGuarded]?.noteHeaders()
   done(null)

@@ -37,7 +37,9 @@ function isRouteContext (value: unknown): value is RouteContext {
   return isRecord(value) && typeof value.handler === 'function' && 'onSend' in value && 'preSerialization' in value
 }
 
-/** Throws if Fastify keeps it in another way, since a guard that cannot see its work end must let nobody in. */
+/**
+ * Throws if Fastify keeps the context in another way, since a guard that cannot see its work end must let nobody in.
+ */
 export function contextOf (request: FastifyRequest): RouteContext {
   const context = readContext(request)
   if (isRouteContext(context)) return context

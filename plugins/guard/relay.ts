@@ -70,7 +70,7 @@ export class Relay {
     return this.#active
   }
 
-  /** As `abandon`, and resolves once the source has stopped. */
+  /** Abandons the relay, and resolves once the source has stopped. */
   stop (): Promise<void> {
     this.abandon()
     return this.#pumped

@@ -44,7 +44,7 @@ export class ReplyWatch {
   readonly #listener: ReplyListener
   /** Set from a time-out until its response reaches the `onSend` hooks. */
   #answeringTimeout = false
-  /** Each resumes something that awaits the reply. */
+  /** Each of these functions resumes something that awaits the reply. */
   #awaiters: (() => void)[] | undefined
   /** Set once the app has been told that the response is out. */
   #declaredSent = false

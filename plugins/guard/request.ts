@@ -28,7 +28,7 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1
  * guard, or a connection that closed with no response to come.
  */
 export class GuardedRequest {
-  /** For the `onSend` hooks. */
+  /** The `onSend` hooks hand the response to this. */
   readonly sender: Sender
   readonly #reply: FastifyReply
   readonly #response: ReplyWatch
@@ -61,7 +61,9 @@ export class GuardedRequest {
     this.#response.onClose(() => this.#onClose())
   }
 
-  /** For a guard that waits. It aborts if the client hangs up meanwhile, and the handler then never runs. */
+  /**
+   * A guard that waits uses this signal. It aborts if the client hangs up meanwhile, and the handler then never runs.
+   */
   get signal (): AbortSignal {
     this.#hangUp ??= new AbortController()
     if (this.#response.gone) this.#hangUp.abort()
@@ -111,7 +113,7 @@ export class GuardedRequest {
     if (!this.#response.sendCalled) this.sender.replay(response)
   }
 
-  /** Called by `createGuard` before a guard. Gives false if the guard has nothing to do. */
+  /** `createGuard` calls this before a guard. It gives `false` if the guard has nothing to do. */
   enterGuard (guard: object, tracker: WorkTracker): boolean {
     if (this.#response.decided) return false
     // `reply.callNotFound()` runs the instance's hooks once more, and a request must not wait for itself.
@@ -126,8 +128,8 @@ export class GuardedRequest {
   }
 
   /**
-   * Called by `createGuard` after a guard. Gives false if Fastify must not go on, because the request has been answered
-   * or its client left while the guard waited.
+   * `createGuard` calls this after a guard. It gives `false` if Fastify must not go on, because the request has been
+   * answered or its client left while the guard waited.
    */
   leaveGuard (): boolean {
     const { sendCalled, decided } = this.#response
@@ -138,18 +140,18 @@ export class GuardedRequest {
     return !left && !sendCalled
   }
 
-  /** Called by the handler's wrapper. */
+  /** The handler's wrapper calls this. */
   runHandler (handler: () => unknown): unknown {
     if (!this.#work.started && !this.#work.tooLate) this.#duties.start()
     return this.#work.runHandler(handler)
   }
 
-  /** Called by the `preSerialization` hook. */
+  /** The `preSerialization` hook calls this. */
   noteHeaders (): void {
     this.#response.noteHeaders()
   }
 
-  /** Called by the lifecycle at `closeTimeout`. */
+  /** The lifecycle calls this at `closeTimeout`. */
   interrupt (reason: CoordinationError): void {
     this.#duties.interrupt(reason)
     if (this.#response.closed) return

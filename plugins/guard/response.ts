@@ -7,9 +7,9 @@ export type { ResponseHeaders }
 export interface RecordedResponse {
   statusCode: number
   headers: ResponseHeaders
-  /** Those of `headers` that `onSend` hooks set for this one request, each with its value before them, or `null`. */
+  /** The headers that `onSend` hooks set for this one request. Each has its value from before the hooks, or `null`. */
   beforeHooks?: Record<string, ResponseHeaders[string] | null> | undefined
-  /** Set if it was recorded after the last hook, since a hook after the suite's had overturned the response. */
+  /** This is set if the response was recorded after the last hook, since a hook after the suite's had overturned it. */
   afterHooks?: true | undefined
   /** `null` stands for a stream that was not sent, as in the answer to a HEAD request. */
   body: string | Buffer | null | undefined

@@ -22,12 +22,12 @@ interface Draft {
   statusCode: number
   /** What goes on through the hooks. */
   payload: unknown
-  /** Unset while the body is still being relayed. */
+  /** This is unset while the body is still being relayed. */
   recording: Recording | undefined
   relay: Relay | undefined
 }
 
-/** With these a hook answers the headers of one request, as it will do again for each duplicate. */
+/** With these statuses a hook answers the headers of one request, as it will do again for each duplicate. */
 const NEGOTIATED = new Set([206, 304, 406])
 
 /**
@@ -44,7 +44,7 @@ export class Sender {
   readonly #listener: SenderListener
   #replayed: RecordedResponse | undefined
   #draft: Draft | undefined
-  /** Each stops a stream that will not be sent, and resolves when it has stopped. */
+  /** Each of these functions stops a stream that will not be sent, and resolves when it has stopped. */
   #unsent: (() => Promise<unknown>)[] | undefined
   #hookFailed = false
   /** The last error response that a hook has failed on too. */
@@ -94,12 +94,15 @@ export class Sender {
     }
   }
 
-  /** Called by the suite's own `onSend` hook. Gives the payload to go on with. */
+  /** The suite's own `onSend` hook calls this. It gives the payload to go on with. */
   draft (sent: unknown): unknown {
     return this.#watch.decided ? sent : this.#takeDraft(this.#undoHooks(sent, undefined), undefined).payload
   }
 
-  /** Called after the last `onSend` hook. Holds back the response, or the end of a stream, during the duties. */
+  /**
+   * Holds back the response, or the end of a stream, until the duties have run. It is called after the last `onSend`
+   * hook.
+   */
   finish (sent: unknown, done: HookDone): void {
     const reply = this.#reply
     this.#watch.noteHookReached()
@@ -142,7 +145,7 @@ export class Sender {
     this.#watch.holdDuring((flush) => this.#listener.onFinal(recording, flush), payload, done)
   }
 
-  /** Gives a replay the body that it had when it was recorded, if that was at this point. */
+  /** Gives a replay the body that it had when it was recorded, if it was recorded at this point among the hooks. */
   #undoHooks (sent: unknown, afterHooks: true | undefined): unknown {
     if (this.#replayed === undefined || this.#replayed.afterHooks !== afterHooks) return sent
     return finishReplay(this.#reply, this.#replayed, sent, this.#watch.headersBeforeHooks ?? {})
@@ -168,7 +171,9 @@ export class Sender {
     if (relay?.active === true) (this.#unsent ??= []).push(() => relay.stop())
   }
 
-  /** Fastify would read a stream that it does not send to its end, which may be long after the guards have ended. */
+  /**
+   * Fastify reads a stream to its end even if it does not send it, and that may be long after the guards have ended.
+   */
   #withhold (stream: Readable): Readable {
     stream.on('error', ignore)
     if (!this.#duties.awaitsWork) return stream

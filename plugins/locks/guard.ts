@@ -50,7 +50,7 @@ export interface GuardTerms<Settings> {
   settings: Settings
   /** Gives the settings, if they depend on the request. */
   forRequest?: (request: GuardRequest) => Promise<Settings>
-  /** The status of `LOCK_BUSY`, if not its own. */
+  /** The status of `LOCK_BUSY`, if it is to differ from the error's own. */
   busyStatus?: number | undefined
 }
 

@@ -33,7 +33,7 @@ export function quotaGuard<Route extends RouteGenericInterface> (
     if (!verdict.allowed) return withoutStack(() => quotaExceeded(verdict))
 
     const request = reply.request as GuardRequest<Route>
-    // A later hook of another plugin may have put a looser limit in its place.
+    // A later hook of another plugin may have replaced the headers with those of a looser limit.
     const onStart = (): void => {
       if (showsTightest && reply.hasHeader('x-ratelimit-remaining')) showIfTightest(reply, verdict)
     }

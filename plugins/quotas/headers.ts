@@ -8,7 +8,7 @@ interface Allowance {
   limit: number
   remaining: number
   resetInSeconds: number
-  /** How many more calls at this cost it allows; -1 if it refused this one. */
+  /** How many more calls at this cost the limit allows, or -1 if it refused this one. */
   furtherCalls: number
 }
 

@@ -23,7 +23,7 @@ interface Behaviour<Route extends RouteGenericInterface> {
   refundIf?: ((reply: FastifyReply) => boolean | Promise<boolean>) | undefined
   /** The real cost, once the handler has ended and the response is over. It wins over `refundIf`. Default: none. */
   actualCost?: ((request: GuardRequest<Route>, reply: FastifyReply) => ActualCost | Promise<ActualCost>) | undefined
-  /** `'ietf'` is `RateLimit` and `RateLimit-Policy`. Default: `'x-ratelimit'`. */
+  /** Which headers show the limit. `'ietf'` gives `RateLimit` and `RateLimit-Policy`. Default: `'x-ratelimit'`. */
   headers?: 'x-ratelimit' | 'ietf' | 'both' | false | undefined
   /** For how long this instance may repeat a refusal without asking the store. Default: off. */
   cacheRefusals?: Duration | false | undefined
@@ -103,7 +103,7 @@ export function readGuardOptions<Route extends RouteGenericInterface> (options: 
   return { ...given, limits: given.limits ?? oneLimit(given) }
 }
 
-/** All but the amounts is checked now, so that a mistake stops the boot. */
+/** Everything but the amounts is checked now, so that a mistake stops the boot. */
 function oneLimit<Route extends RouteGenericInterface> (given: Given<Route>): ForRequest<Route, readonly Limit[]> {
   const { limit: limitOf, cost: costOf = () => 1 } = given
   let latest: [Limit] = [toLimit({ ...given, limit: limitOf && 1, cost: 1 })]

@@ -5,7 +5,10 @@ import type { AdminAction } from './actions.js'
 
 export type Authorize = (request: FastifyRequest, action: AdminAction) => boolean | Promise<boolean>
 
-/** What a request must be allowed. It is not in the route's `config`, which an app's `onRoute` hook may replace. */
+/**
+ * The action that each request must be allowed. This is not in the route's `config`, which an app's `onRoute` hook may
+ * replace.
+ */
 const actions = new WeakMap<FastifyRequest, AdminAction>()
 
 export function actionOf (request: FastifyRequest): AdminAction {

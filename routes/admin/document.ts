@@ -9,8 +9,8 @@ const style = normalize(files.style)
 const script = normalize(files.script)
 
 /**
- * The page as one document, so that it needs to know nothing of the path at which it is served. The console's has its
- * `screen`, and that of one queue has what the console would ask its session for.
+ * Gives the page as one document, so that it needs to know nothing of the path at which it is served. The console's
+ * page gets its `screen`. The page of one queue gets what the console would ask its session for.
  */
 export function pageFor (data: { screen: string } | { history: boolean }): string {
   const attributes = Object.entries(data).map(([name, value]) => ` data-${name}="${value}"`).join('')

@@ -12,11 +12,11 @@ import type { AdminChange } from './actions.js'
 export interface AdminRoutesOptions {
   /** Whether the request may do `action`. Any answer but `true` is a 403. Required. */
   authorize: Authorize
-  /** Put before each route's path. Default: none. */
+  /** This is put before each route's path. Default: none. */
   prefix?: string
   /** The title queues to show. Default: all of the app's, also those that are created later. */
   queues?: readonly TitleQueue[] | undefined
-  /** Is told of each change once it has been made, as for an audit trail. Its errors are logged. Default: none. */
+  /** This is told of each change once it has been made, as for an audit trail. Its errors are logged. Default: none. */
   onAction?: ((request: FastifyRequest, change: AdminChange) => unknown) | undefined
   /** Whether @fastify/swagger lists the routes, which shows them to every reader of the document. Default: `false`. */
   openapi?: boolean | undefined
@@ -25,7 +25,7 @@ export interface AdminRoutesOptions {
 export interface TitleAdminRoutesOptions {
   /** Whether the request is an operator's. Any answer but `true` is a 403. Required. */
   authorize: (request: FastifyRequest) => boolean | Promise<boolean>
-  /** Put before each route's path. Default: none. */
+  /** This is put before each route's path. Default: none. */
   prefix?: string
   /** The queue to serve. Default: `app.titleQueue`. */
   queue?: TitleQueue | undefined

@@ -43,6 +43,6 @@ export function checkTurnInput (request: FastifyRequest, { userOptional }: { use
   if (isBlank(userId)) delete input.userId
   else input.userId = toId(userId, 'userId')
   input.titleId = toId(titleId, 'titleId')
-  // A blank one is refused and not left out, since the jobs that sent it would otherwise share a turn.
+  // A blank `turnId` is refused and not left out, since the jobs that sent it would otherwise share a turn.
   if (input.turnId !== undefined) input.turnId = toId(input.turnId, 'turnId')
 }

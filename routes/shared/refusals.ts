@@ -24,7 +24,7 @@ export function httpError (statusCode: number, message: string): Error {
   return Object.assign(new Error(message), { statusCode })
 }
 
-/** For a method whose options come from the request, so that a bad one is its sender's mistake. */
+/** Turns a bad option into a 400, for a method whose options come from the request. */
 export function asBadRequest<Result> (call: Promise<Result>): Promise<Result> {
   return call.catch((error: unknown) => {
     throw error instanceof InvalidOption ? Object.assign(error, { statusCode: 400 }) : error

@@ -18,7 +18,7 @@ export type UserCallback = (request: FastifyRequest) => Key | null | undefined |
 type PriorityCallback = (request: FastifyRequest) => number | undefined | Promise<number | undefined>
 
 export interface TitleRoutesOptions {
-  /** Put before each route's path. Default: none. */
+  /** This is put before each route's path. Default: none. */
   prefix?: string
   /** The queue to serve. Default: `app.titleQueue`. */
   queue?: TitleQueue | undefined

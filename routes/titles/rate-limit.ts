@@ -13,7 +13,7 @@ type Limiter = (request: FastifyRequest, reply: FastifyReply) => Promise<void>
  * Each handler then waits for the verdict with one of the methods here.
  */
 export class RateLimit {
-  /** Each rejects if its request is over the limit, or could not be counted. */
+  /** Each request's verdict rejects if the request is over the limit, or could not be counted. */
   readonly #verdicts = new WeakMap<FastifyRequest, Promise<void>>()
 
   /** Limits the routes that are added to the scope of `app` from now on, leaving the app's own limit as it is. */
@@ -33,7 +33,7 @@ export class RateLimit {
     await this.#verdicts.get(request)
   }
 
-  /** Refuses a request that is over the limit, but lets it show first that its user is still there. */
+  /** Refuses a request that is over the limit, but first lets it show that its user is still there. */
   async enforceAfter (request: FastifyRequest, showPresence: () => Promise<unknown>): Promise<void> {
     await this.#verdicts.get(request)?.catch(async (refusal: unknown) => {
       if (!(refusal instanceof StoreUnavailable)) await showPresence().catch(ignore)

@@ -29,8 +29,8 @@ local function blockedUntil(key, ticket)
   return ahead and valueOf(key, WAITER_EXPIRY, ahead) or lowest(key, HOLDER_EXPIRY) or now
 end
 
--- Call this for a waiter that has someone new to watch. Its next sign of life comes within a third of its ttl of the
--- last, so it is woken only if the watched one lapses before that. The two expiries are looked up unless given.
+-- Call this for a waiter that has someone new to watch. A waiter shows a sign of life every third of its ttl, so it is
+-- woken only if the watched one lapses before the next is due. The two expiries are looked up unless they are given.
 local function wakeIfPollIsLate(key, ticket, waiterExpiry, watchedExpiry)
   local _, ttl = termsOf(ticket)
   local nextPoll = (waiterExpiry or valueOf(key, WAITER_EXPIRY, ticket)) - ttl * 2 / 3

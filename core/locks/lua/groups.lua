@@ -89,8 +89,8 @@ function ops.keepPlaces(key, tickets, ttl)
   return { not finished and 0 or timeToWatch(key), unpack(absent) }
 end
 
--- Whether any waiter could lapse before another's next sign of life, which is due within a third of the time that the
--- other has left. Among live waiters with one ttl, none can.
+-- Whether some waiter could lapse before the next sign of life of another. That sign is due within a third of the time
+-- that the other has left. If all waiters are alive and have the same ttl, none can.
 local function mayLapseUnwatched(key)
   local earliest = lowest(key, WAITER_EXPIRY)
   return earliest and earliest - now < (highest(key, WAITER_EXPIRY) - now) / 3

@@ -30,7 +30,7 @@ function ops.inspect(key, most)
   local reply = { countAbove(key, WAITER_EXPIRY, now), countAbove(key, HOLDER_EXPIRY, now) }
   local from = score(HOLDER_EXPIRY, now + 1)
   local holds = call('ZRANGEBYSCORE', key, from, HOLDER_EXPIRY.to, 'WITHSCORES', 'LIMIT', '0', most)
-  -- A holder takes about as long as four kilobytes.
+  -- Reading one holder takes Redis about as long as reading four kilobytes.
   noteRead(#holds * 2000)
   for i = 1, #holds, 2 do
     local ticket = string.sub(holds[i], 2)

@@ -11,8 +11,8 @@
 
 -- include ../../store/redis/lua/prelude.lua
 
--- When it ends, in epoch milliseconds; what tells it from the budget's later windows; the limit of the latest take;
--- and what is counted.
+-- These are the first four fields of a window: when it ends, in epoch milliseconds; the ID that tells it from the
+-- budget's later windows; the limit of the latest take; and what is counted.
 local ENDS, ID, LIMIT, USED = 1, 2, 3, 4
 
 local floor, max, min = math.floor, math.max, math.min
@@ -99,9 +99,10 @@ function sliding.fallsTo(window, _, target)
   return window[ENDS]
 end
 
--- A bucket's window lasts until it is full again. It counts in integers, so nothing drifts: a unit has as many parts as
--- the length has milliseconds, and LIMIT parts come back in each. PARTS of the next unit had come at REFILLED.
--- BURST is that of the latest take, if it differs from LIMIT. No other window has that field.
+-- A bucket's window lasts until the bucket is full again. It counts in integers, so nothing drifts. A unit has as many
+-- parts as the length has milliseconds, and LIMIT parts come back each millisecond. PARTS is how much of the next unit
+-- had come back at the time REFILLED. BURST is the burst of the latest take, if it differs from LIMIT. No other window
+-- has that field.
 local REFILLED, PARTS, BURST = 5, 6, 7
 local HUNDRED_YEARS = 3155760000000
 

@@ -15,7 +15,7 @@
 local BUDGET, ALGORITHM, COST, NEW_LIMIT, CAPACITY, TIMING, NEW_BURST = 1, 2, 3, 4, 5, 6, 7
 local MAX_BUDGETS = 64
 
--- The calls of a batch mostly have the same limits.
+-- Decoded limits are cached, since the calls of a batch mostly have the same ones.
 local decoded = {}
 
 -- Gives the limits, or nothing if a calendar has no period. A calendar gets the end of its period in its budget's name,
@@ -128,7 +128,7 @@ local function decide(key, oldKey, limits, isFirst)
   end
 
   if allowed then
-    -- A limit that costs nothing opens no window, but it needs the room for one, since its settlement may.
+    -- A limit that costs nothing opens no window. It still needs room for one, since its settlement may open one.
     if missing > 0 then
       needRoom()
       if sizeOf(windows) + missing > MAX_BUDGETS then return { 'budgets' } end

@@ -30,7 +30,7 @@ const contentsOf = new WeakMap<object, Contents>()
 function emptyContents (options?: MemoryStoreOptions): Contents {
   const defaults = { maxBytes: Math.floor(getHeapStatistics().heap_size_limit / 4) }
   const { maxBytes } = readOptions(options, { maxBytes: integer({ infinite: true }) }, defaults)
-  // Its alarms only drop what has expired, and no instance's log is the place for a failure of that.
+  // The store's alarms only drop what has expired. If one fails, that belongs in no single instance's log.
   const clock = new Clock((error) => process.emitWarning(String(error)))
   return { clock, heapLimit: new HeapLimit(maxBytes), namespaces: new Map() }
 }

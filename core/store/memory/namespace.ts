@@ -11,7 +11,7 @@ export function memoryTime (): number {
   return Math.floor(now())
 }
 
-/** For all stores, so that fences rise even when an app is rebuilt under a faked date. */
+/** All stores share this, so that fences rise even when an app is rebuilt under a faked date. */
 let lastFence = 0
 
 /** What an entry of an `ExpiringMap` takes apart from its key and value: its place in the map, and its alarm. */
@@ -27,11 +27,11 @@ export interface Table {
 
 /** Everything that the instances of one namespace share in a memory store, and how they reach each other. */
 export class Namespace {
-  /** The store's own, so that state expires whichever instances come and go. */
+  /** This is the store's own clock, so that state expires whichever instances come and go. */
   readonly clock: Clock
-  /** The store's too, so that one bound covers all its namespaces. */
+  /** This is the store's limit too, so that one bound covers all its namespaces. */
   readonly heapLimit: HeapLimit
-  /** By the name that the same state has in Redis's keys. */
+  /** The features' tables, by the name that the same state has in Redis's keys. */
   readonly tables = new Map<string, Table>()
   readonly instances = new Map<string, { readonly wakeups: Wakeups, readonly identity: Identity }>()
 
@@ -46,17 +46,22 @@ export class Namespace {
     return this.tables.get(name) as Kind
   }
 
-  /** Whatever grows with use belongs in such a map or in an `expiringMap`, where it counts towards `maxBytes`. */
+  /**
+   * Makes a map that counts towards `maxBytes`. Whatever grows with use belongs in such a map or in an `expiringMap`.
+   */
   map<Value> (weigh: Weigh<Value>): CountedMap<Value> {
     return new CountedMap(this.heapLimit, weigh)
   }
 
-  /** As `map`, with entries that go away by themselves. */
+  /** Makes a counted map whose entries go away by themselves. */
   expiringMap<Value> (weigh: Weigh<Value>): ExpiringMap<Value> {
     return new ExpiringMap<Value>(this.clock, this.map(({ value }) => EXPIRY_BYTES + weigh(value)))
   }
 
-  /** Above every earlier fence of this process and, being at least the time in microseconds, of earlier processes. */
+  /**
+   * Gives a fence above every earlier one of this process. It is at least the time in microseconds, and so is above
+   * those of earlier processes too.
+   */
   nextFence (): number {
     return lastFence = Math.max(lastFence + 1, Date.now() * 1000)
   }

@@ -4,7 +4,7 @@ import type { Receipt } from './batches/receipts.js'
 import type { Tag } from './keyspace.js'
 import type { Argument, Operation } from './script.js'
 
-/** What a call is counted as beyond its text, since even the smallest takes Redis some time. */
+/** A call counts as this many bytes beyond its text, since even the smallest takes Redis some time. */
 const BASE_SIZE = 512
 
 /** From this many characters on, an argument or a reply is a large value. */
@@ -20,15 +20,15 @@ const LARGE = 16 * 1024
 export type Undo<Reply> = (reply: Reply | undefined) => UndoCall | undefined
 
 /**
- * For how many milliseconds what a call takes or keeps alive will last without its answer. Under `replicas: 'auto'`,
- * it waits for a replica for half of that at most.
+ * How many milliseconds the thing that a call takes or keeps alive will last without the call's answer. Under
+ * `replicas: 'auto'`, the call waits for a replica for half of that at most.
  */
 export type TimeLeft<Reply> = number | ((reply: Reply) => number)
 
 /** The call that gives back what a failed call took. It goes to the same tag. */
 export interface UndoCall<Reply = unknown> {
   operation: Operation<Reply>
-  /** Default: the keys of the failed call. */
+  /** The keys of the undo call. Default: the keys of the failed call. */
   keys?: readonly string[]
   args: readonly Argument[]
   /** For how long there can be something to give back. The store keeps trying for that long. */
@@ -46,21 +46,23 @@ export class Call<Reply = unknown> {
   readonly tag: Tag
   readonly keys: readonly string[]
   readonly args: readonly Argument[]
-  /** About how many bytes it puts on the wire, in both directions. */
+  /** About how many bytes the call puts on the wire, in both directions. */
   readonly size: number
-  /** Whether it stores or fetches a large value. New work does not count, since it must stay open to refusal. */
+  /** Whether the call stores or fetches a large value. New work does not count, since it must stay open to refusal. */
   readonly isLarge: boolean
-  /** When its `storeTimeout` ends, on the scale of `now()`, if that began before it was sent. */
+  /** When the call's `storeTimeout` ends, on the scale of `now()`, if that began before it was sent. */
   deadline = Infinity
   readonly promise: Promise<Reply>
   resolve!: (reply: Reply) => void
   #reject!: (error: Error) => void
-  /** Unset if the call takes nothing, or once it has given its undo call. */
+  /** This is unset if the call takes nothing, or once it has given its undo call. */
   undo: Undo<Reply> | undefined
   timeLeft: TimeLeft<Reply> = Infinity
   /** What has been found out about the call since it failed. */
   effect: 'unknown' | 'ran' | 'none' = 'unknown'
-  /** For how long it must be possible to find that out, if that is longer than a receipt usually lives. */
+  /**
+   * For how long it must be possible to find out whether the call ran, if that is longer than a receipt usually lives.
+   */
   minReceiptLife = 0
   /** Set for an undo call that may run only on a server that has this receipt. */
   undoes: Receipt | undefined
@@ -94,7 +96,7 @@ export class Call<Reply = unknown> {
     this.#reject(error)
   }
 
-  /** As `fail`, for a call that did not run and never will. */
+  /** Fails a call that did not run and never will. */
   failWithoutEffect (error: Error): void {
     this.effect = 'none'
     this.fail(withoutEffect(error))

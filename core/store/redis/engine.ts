@@ -68,7 +68,7 @@ export class RedisEngine {
     this.#anyTag = this.keyspace.tagOf('')
   }
 
-  /** While this holds, a `durable` operation must confirm a grant that came by message before it is relied on. */
+  /** Whether a grant that came by message must be confirmed by a `durable` operation before anyone relies on it. */
   get replicated (): boolean {
     const { replicas, keyspace } = this
     return replicas.inUse && keyspace.tags.some((tag) => replicas.mustConfirm(tag))
@@ -89,7 +89,7 @@ export class RedisEngine {
     return call.promise
   }
 
-  /** As `call`, for an operation on the one key that `space` has for a user's `key`. */
+  /** Runs an operation on the one key that `space` has for a user's `key`. Otherwise it is like `call`. */
   callOn<Reply> (
     operation: Operation<Reply>, space: string, key: string, args: readonly Argument[], undo?: Undo<Reply>,
     timeLeft?: TimeLeft<Reply>

@@ -7,7 +7,7 @@ import lua from './lua.generated.js'
 import { type Argument, type Operation, Script } from './script.js'
 
 const ANNOUNCE_EVERY_MS = 30_000
-/** Long enough to put a name to the holds of an instance that has just died. */
+/** An instance stays listed for long enough to put a name to its holds when it has just died. */
 const LISTED_FOR_MS = 120_000
 
 const script = new Script([lua.instances])
@@ -27,7 +27,7 @@ export class Instances {
     this.#next = clock.alarm(() => void this.announce())
   }
 
-  /** It repeats itself, and never rejects. */
+  /** Puts this instance on the list, and plans the next announcement. Never rejects. */
   announce (): Promise<unknown> {
     this.#next.set(now() + ANNOUNCE_EVERY_MS)
     return this.#call(announce, [this.#own, LISTED_FOR_MS]).catch(ignore)

@@ -1,4 +1,4 @@
-/** Raised only together with a migration of what the earlier format stored. */
+/** The format's version is raised only together with a migration of what the earlier format stored. */
 const FORMAT = 'v1'
 
 /** Hash tags whose slots lie evenly across a Cluster. These, their order and `tagOf` are part of the stored format. */
@@ -29,7 +29,10 @@ export class Keyspace {
     })
   }
 
-  /** The top four bits of FNV-1a over the key's UTF-16 units, mixed once more so that the last unit reaches them. */
+  /**
+   * A key's tag is given by the top four bits of FNV-1a over its UTF-16 units. The hash is mixed once more, so that the
+   * last unit reaches those bits.
+   */
   tagOf (key: string): Tag {
     let hash = 0x811c9dc5
     for (let i = 0; i < key.length; i++) hash = Math.imul(hash ^ key.charCodeAt(i), 0x01000193)

@@ -46,8 +46,8 @@ export function pingAll (redis: RedisEngine, echo?: Echo): Promise<Pong[]> {
 }
 
 /**
- * Has a loss of data or a policy that evicts logged soon after it happens, even if nobody asks for the health. It pings
- * only when nothing else has, which the check of the wake-ups usually does.
+ * Pings the servers now and then, so that a loss of data or a policy that evicts is logged soon, even if nobody asks
+ * for the health. It pings only when nothing else has, and the check of the wake-ups usually has.
  */
 export function watchServers (redis: RedisEngine, clock: Clock): void {
   const { connection, dataLoss, eviction } = redis
@@ -64,7 +64,7 @@ export function watchServers (redis: RedisEngine, clock: Clock): void {
   eviction.watch()
 }
 
-/** Why the first of the echoes that were refused was. */
+/** Gives the reason for the first echo that was refused. */
 export function refusalIn (pongs: Pong[]): string | undefined {
   return pongs.find(({ refusal }) => refusal !== undefined)?.refusal
 }

@@ -77,7 +77,7 @@ export class StoreOnRedis extends Store {
     return this.#instances.list()
   }
 
-  /** It also looks again at all that `problems` tells of, since any of it can change while the app runs. */
+  /** A ping also looks again at everything that `problems` reports, since any of it can change while the app runs. */
   protected async ping (): Promise<void> {
     try {
       const [pongs] = await Promise.all([pingAll(this.redis), this.#subscriber.check(), this.#readSettings()])

@@ -107,7 +107,7 @@ export class Scanner {
     return connection.primaries().sort((a, b) => addressOf(a) < addressOf(b) ? -1 : 1)
   }
 
-  /** Only the progress depends on this, so a server that does not tell has none. */
+  /** Only the listing's progress depends on this count, so a server that does not give it counts as empty. */
   async #countKeys (nodes: Redis[]): Promise<number> {
     const line = new RegExp(`^db${this.#connection.database}:keys=(\\d+)`, 'm')
     const texts = await this.#answer(Promise.all(nodes.map((node) => node.info('keyspace').catch(() => ''))))

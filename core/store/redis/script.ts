@@ -17,30 +17,45 @@ export interface Operation<Reply> {
   readonly script: Script
   readonly name: string
   /**
-   * Running it twice, or after its caller gave up, does no harm. It may write, as a sign of life does. Its batch has no
-   * receipt and no deadline, is sent after the other batches, and is not waited for on closing. Default: false.
+   * Whether running the operation twice, or after its caller gave up, does no harm. It may write, as a sign of life
+   * does. Its batch has no receipt and no deadline, is sent after the other batches, and is not waited for on closing.
+   * Default: false.
    */
   readonly idempotent?: boolean
-  /** What it waits behind when Redis cannot keep up. Default: `'promised'`. */
+  /** What the operation waits behind when Redis cannot keep up. Default: `'promised'`. */
   readonly priority: Priority
-  /** New work that its caller can do without. It is refused at once while Redis is silent. Default: false. */
+  /**
+   * Whether the operation is new work that its caller can do without. It is then refused at once while Redis is silent.
+   * Default: false.
+   */
   readonly skippable?: boolean
-  /** It may call `nextFence` or `raiseFence`, so its tag's fence counter goes with it. Default: false. */
+  /**
+   * Whether the operation may call `nextFence` or `raiseFence`. Its tag's fence counter then goes with it. Default:
+   * false.
+   */
   readonly fenced?: boolean
-  /** It changes nothing that anyone would miss, so closing does not wait for it. Default: false. */
+  /**
+   * Whether the operation changes nothing that anyone would miss, so that closing need not wait for it. Default: false.
+   */
   readonly probe?: boolean
   /**
    * Whether a caller may rely on this reply only once the replicas have it. They confirm through the receipt, so an
    * `idempotent` operation cannot have this. Default: never.
    */
   durable? (reply: Reply): boolean
-  /** Losing it in a failover costs little, so it is `durable` only under a number of `replicas`. Default: false. */
+  /**
+   * Whether losing the operation in a failover costs little. It is then `durable` only under a number of `replicas`.
+   * Default: false.
+   */
   readonly expendable?: boolean
   /** What a call is about, if anything. Calls with the same subject keep their order. Default: the first key. */
   readonly subject?: (keys: readonly string[], args: readonly Argument[]) => string | undefined
   /** How many characters the reply will have, if they can be many. Default: few. */
   replySize? (args: readonly Argument[]): number
-  /** For a call that is alone in its batch: its arguments for the script's shortcut, if that takes such a call. */
+  /**
+   * Gives the arguments for the script's shortcut, if the shortcut takes such a call. It is used only for a call that
+   * is alone in its batch.
+   */
   shortcut? (args: readonly Argument[]): string[] | undefined
 }
 

@@ -23,7 +23,7 @@ export interface ConsumerSettings {
   pollEvery: number
 }
 
-/** One instance's time as the leader of a consumer's name. */
+/** Delivers events to one consumer, for as long as this instance is the leader of that consumer's name. */
 export class Consumption {
   readonly #store: Store
   readonly #dispatcher: Dispatcher

@@ -10,7 +10,7 @@ export function tidy (id: string): string {
   return id.trim().normalize('NFC')
 }
 
-/** It goes by way of upper case, so that ß and ss, or σ and ς, are alike too. */
+/** Folds an ID's case by way of upper case, so that ß and ss, or σ and ς, are alike too. */
 export function foldCase (id: string): string {
   return id.toUpperCase().toLowerCase().normalize('NFC')
 }
@@ -20,7 +20,7 @@ export function toId (value: unknown, name: string): string {
   return toKey(typeof value === 'string' ? tidy(value) : value, name)
 }
 
-/** Gives whose a turn is, in the form of who.ts. */
+/** Gives the `who` of a turn, which who.ts describes. */
 export function whoOf ({ userId, turnId }: TurnId): string {
   return toWho(toId(userId, 'userId'), turnId === undefined ? undefined : toId(turnId, 'turnId'))
 }

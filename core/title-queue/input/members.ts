@@ -57,7 +57,10 @@ export function namedFence (turn: TurnId): number | undefined {
   return isRecord(turn) && turn.fence !== undefined && !onlyDescribes(turn, 'fence') ? toFence(turn.fence) : undefined
 }
 
-/** A member that the call's `options` have too is not ignored. Turns often come from a client, so a fault is a 400. */
+/**
+ * Refuses the members of a turn that the method would ignore, unless the call's `options` have them too. Turns often
+ * come from a client, so a fault is a 400.
+ */
 export function checkMembers (turn: unknown, members: Ignored, options?: unknown): void {
   if (!isRecord(turn)) throw new InvalidId(`A turn must be an object with userId and titleId, not ${describe(turn)}`)
   for (const name in turn) {
@@ -72,7 +75,10 @@ export function checkMembers (turn: unknown, members: Ignored, options?: unknown
   }
 }
 
-/** For the methods that end a turn, where a fence in the wrong place would let them end a newer hold. */
+/**
+ * The methods that end a turn take no options. A fence that was passed there would be ignored, and let them end a newer
+ * hold.
+ */
 export function refuseOptions (method: string, options: unknown): void {
   if (isRecord(options)) throw new InvalidOption(`${method}() takes no options; write ${method}({ ...turn, fence })`)
 }

@@ -11,7 +11,7 @@ export class Edit {
   readonly state: MemoryState
   readonly namespace: Namespace
   readonly now: number
-  /** Its figures are filled in when the operation ends. */
+  /** The figures of the news are filled in when the operation ends. */
   readonly news: News = { at: '', startable: false, waiting: 0 }
   readonly changes: Change[] = []
   admissionsLeft = 2 * SWEEP_LIMIT

@@ -9,7 +9,7 @@ import { ownerOf } from '../input/who.js'
 import type { ConsumerState } from '../types.js'
 
 interface Cursor {
-  /** That of the last event that it has handled or missed. */
+  /** The number of the last event that the consumer has handled or missed. */
   number: number
   seenAt: number
   lastError?: string | undefined
@@ -23,7 +23,7 @@ const ABANDONED_MS = 604_800_000
 /** A queue's history and its consumers' cursors, as lua/events.lua and lua/history.lua keep them. */
 export class Events {
   readonly #namespace: Namespace
-  /** By their number, from `#first` to `#last`. */
+  /** The events by their number, from `#first` to `#last`. */
   readonly #kept: CountedMap<{ event: StoredEvent, time: number }>
   readonly #cursors: CountedMap<Cursor>
   #first = 1
@@ -31,7 +31,8 @@ export class Events {
 
   constructor (namespace: Namespace) {
     this.#namespace = namespace
-    // A turn and its events share their strings, and the last of them to go is its end.
+    // A turn and its events share their strings. The event of the turn's end is the last to go, so that one is charged
+    // for them.
     this.#kept = namespace.map(({ event: { type, who, titleId, data } }) => {
       return EVENT_BYTES + (type === 'ended' ? bytesOf(who) + bytesOf(titleId) + bytesOf(data) : 0)
     })

@@ -26,11 +26,14 @@ const SHORT_BREAK_MS = 1000
 /** lua/events.lua has the same. */
 const DEFAULT_MAX_HISTORY = 100_000
 
-/** The queue in plain TypeScript. The files of memory/ and of lua/ have the same edits under the same names. */
+/**
+ * The queue in plain TypeScript. The files of this folder and of ../redis/lua/ have the same edits under the same
+ * names.
+ */
 export class MemoryQueue implements QueueBackend {
   readonly hasFlowControl = false
   readonly #namespace: Namespace
-  /** Shared with the other instances on the store. */
+  /** The state is shared with the other instances on the store. */
   readonly #state: MemoryState
   readonly #observer: Observer
   #joined = false

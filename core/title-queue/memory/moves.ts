@@ -83,7 +83,7 @@ function giveBackUnit (edit: Edit, seat: Turn): void {
   advance(edit, titleId)
 }
 
-/** Whether its seat can pass on only once its task has really stopped. */
+/** Whether the task's seat can pass on only once the task has really stopped. */
 export function mustSettle ({ state }: Edit, task: Turn): boolean {
   return state.rules.cleanup === true || task.unit !== undefined
 }
@@ -166,7 +166,7 @@ function failCleanup (edit: Edit, cleanup: Turn, why: string): void {
   edit.noteMove(cleanup)
   if (cleanup.unit === undefined) return void state.titles.updateTitle(cleanup.titleId, { paused })
   state.titles.updateUnit(cleanup.unit, { paused, stuck: cleanup })
-  // Its seat no longer counts towards a configured capacity.
+  // The cleanup's seat no longer counts towards a configured capacity.
   advance(edit, cleanup.titleId)
 }
 

@@ -6,7 +6,7 @@ import { advance, makeDirty, unseatIfBarred } from './moves.js'
 import { advanceStalled } from './sweep.js'
 import type { Titles, TitleSettings } from './titles.js'
 
-/** `start` finds the barred turns that lie beyond these. */
+/** A review looks at this many ready turns. `start` finds the barred turns that lie beyond them. */
 const REVIEW_LIMIT = 128
 
 /** Brings a title's seats in line with its settings. */
@@ -16,7 +16,10 @@ function review (edit: Edit, titleId: string): void {
   advance(edit, titleId)
 }
 
-/** A retired title takes no unit from another and keeps none from one. Any other keeps what `configure` gave it. */
+/**
+ * Whether a title may take a unit from another. A retired title takes none and keeps none. Any other title keeps what
+ * `configure` gave it.
+ */
 function mayTake (titles: Titles, titleId: string, from: string): boolean {
   return !titles.isRetired(titleId) && (titles.isRetired(from) || titles.settingsOf(from).configured === undefined)
 }
@@ -74,7 +77,10 @@ function wouldChange ({ state }: Edit, titleId: string, list: UnitList, replace:
   return list !== (listed ?? '') && (replace || listed === undefined)
 }
 
-/** For a request, which must not take a unit from another title unless the instance has made sure. */
+/**
+ * Stores the units that come with a request. A request must not take a unit from another title unless the instance has
+ * made sure.
+ */
 export function listUnits (edit: Edit, titleId: string, list: UnitList, replace: boolean): UnitConflict | undefined {
   if (!wouldChange(edit, titleId, list, replace)) return undefined
   const conflict = conflictOf(edit, titleId, list)
@@ -147,7 +153,7 @@ export function setPaused (edit: Edit, target: PauseTarget, reason: string | fal
   return undefined
 }
 
-/** What a title or unit that has the pause `standing` has afterwards. */
+/** Gives the pause that a title or unit has afterwards, if it had the pause `standing` before. */
 function pauseOf (reason: string | false, standing: string | undefined): string | undefined {
   return reason === false ? undefined : ownCopy(reason) || (standing ?? '')
 }

@@ -4,15 +4,15 @@ import type { Stage } from '../backend.js'
 // ends, a cleanup may take over its seat. lua/stages.lua has the same table.
 
 interface Traits {
-  /** Where its title keeps it. All but `waiting` and `stuck` are seats. */
+  /** The section in which the title keeps a turn of this stage. All but `waiting` and `stuck` are seats. */
   section: 'cleanups' | 'holders' | 'admitted' | 'waiting' | 'stuck'
-  /** It has a position. */
+  /** The turn has a position. */
   inLine?: true
-  /** Its user has to keep checking. So has a holder, if the queue has a `holderIdleTimeout`. */
+  /** The turn's user has to keep checking. So does a holder, if the queue has a `holderIdleTimeout`. */
   idles?: true
   wantsSlot?: true
   hasSlot?: true
-  /** It has a deadline. */
+  /** The turn has a deadline. */
   lapses?: true
 }
 

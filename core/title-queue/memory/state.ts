@@ -16,27 +16,27 @@ import { Titles } from './titles.js'
 export interface Turn extends TurnName, TurnSettings {
   readonly serial: number
   readonly requestedAt: number
-  /** Whether the queue had a cleanup when it was requested. Only the estimates go by that. */
+  /** Whether the queue had a cleanup when the turn was requested. Only the estimates go by that. */
   readonly needsCleanup: boolean
   stage: Stage
   unit: string | undefined
-  /** When it is dropped unless its user checks. From the grant on, `idleTimeout` is that of a holder. */
+  /** When the turn is dropped unless its user checks. From the grant on, `idleTimeout` is that of a holder. */
   idleAt: number
-  /** Its place among those that wait for a task slot, and among the admitted turns of its title. */
+  /** The turn's place among those that wait for a task slot, and among the admitted turns of its title. */
   order: number
   admission: number
   attempt: number
-  /** How many of its attempts were made on seats that it has left. */
+  /** How many of the turn's attempts were made on seats that it has left. */
   earlierAttempts: number
   attempts: number
   pauseAfter: number
-  /** Whether an instance was lost during its task. */
+  /** Whether an instance was lost during the turn's task. */
   died: boolean
-  /** The fence, the start and the end of its task while that runs, and then of its hold. */
+  /** The fence, the start and the end of the turn's task while that runs, and then those of its hold. */
   fence: number
   since: number
   deadline: number
-  /** Its hold's `expiresAt` as the grant or the last extension reported it, and the one that this replaced. */
+  /** The hold's `expiresAt` as the grant or the last extension reported it, and the `expiresAt` that this replaced. */
   reportedEnd?: number
   replacedEnd?: number | undefined
   cleansAfter?: { who: string, reason: TurnEndReason }
@@ -62,7 +62,7 @@ const byName = (a: Turn, b: Turn): number => byId(a.who, b.who) || byId(a.titleI
 /** One title's turns and cleanups. */
 export class Line {
   readonly turns = new Map<string, Turn>()
-  /** Those that have not given up. */
+  /** The cleanups that have not given up. */
   readonly cleanups = new Ranking(bySerial)
   readonly holders = new Ranking(byDeadline)
   /** Ready and preparing turns. */
@@ -70,7 +70,7 @@ export class Line {
   readonly waiting = new Ranking<Turn>((a, b) => b.priority - a.priority || bySerial(a, b))
   readonly stuck = new Ranking(bySerial)
   backlog: WorkAhead = [0, 0]
-  /** An estimate of the heap that its turns take. */
+  /** An estimate of the heap that the line's turns take. */
   bytes = 0
 
   get seated (): number {
@@ -93,7 +93,7 @@ export class MemoryState implements Table {
   /** Titles whose line has room, but was stopped by a pause or by the bound on one operation's work. */
   readonly stalled = new Set<string>()
   readonly reasons: ExpiringMap<{ reason: TurnEndReason, endedAt: number }>
-  /** By title and user, until their end. */
+  /** The cooldowns by title and user. Each stays until its end. */
   readonly cooldowns: ExpiringMap<true>
   readonly lines: CountedMap<Line>
   readonly titles: Titles
@@ -101,15 +101,15 @@ export class MemoryState implements Table {
   readonly turnsPerUser = new Map<string, number>()
   readonly bySerial = new Map<number, Turn>()
   readonly idle = new Ranking<Turn>((a, b) => a.idleAt - b.idleAt || byId(a.titleId, b.titleId) || bySerial(a, b))
-  /** Those that wait for a task slot. The first `dirty` of them are cleanups. */
+  /** The turns and cleanups that wait for a task slot. The first `dirty` of them are cleanups. */
   readonly ready = new Ranking<Turn>((a, b) => isCleanup(b) - isCleanup(a) || a.order - b.order)
   readonly deadlines = new Ranking<Turn>((a, b) => a.deadline - b.deadline || byName(a, b))
-  /** Those that have a task slot. */
+  /** The turns and cleanups that have a task slot. */
   readonly running = new Set<Turn>()
   /** The titles' backlogs, summed up by depth. */
   readonly backlogs = new Map<number, WorkAhead>()
   readonly rules: Rules = {}
-  /** The stored options that each instance has declared, and whose each option is. */
+  /** The stored options that each instance has declared, and the role that each option belongs to. */
   readonly instances = new Map<string, StoredOption[]>()
   readonly roles = new Map<StoredOption, Role>()
   /** For how long the events of a history that was dropped are still kept. */
@@ -150,7 +150,7 @@ export class MemoryState implements Table {
     return this.ready.size + this.deadlines.size
   }
 
-  /** Whether it has turns, a pause or settings to remember. */
+  /** Whether the queue has turns, a pause or settings to remember. */
   get mustLast (): boolean {
     const hasRules = this.roles.size > 0 || Object.values(this.rules).some((rule) => rule !== undefined)
     return this.waiting + this.seated > 0 || this.paused || hasRules || [...this.titles.ids()].length > 0
@@ -198,7 +198,7 @@ export class MemoryState implements Table {
     else this.lines.set(turn.titleId, line)
   }
 
-  /** The one way to change what the indexes go by. */
+  /** Changes a turn. Every field that an index goes by must be changed through this method. */
   update (turn: Turn, fields: Partial<Turn>): void {
     this.#index(turn, 'delete')
     this.#index(Object.assign(turn, fields), 'add')

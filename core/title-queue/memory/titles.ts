@@ -5,18 +5,20 @@ import type { TurnName, UnitList } from '../backend.js'
 import { Ranking } from './ranking.js'
 
 export interface TitleSettings {
-  /** Its units by the options, which is `''` once they have taken them away, and by `configure`. */
+  /**
+   * The title's units by the options, and by `configure`. The first is `''` once the options have taken the units away.
+   */
   listed?: UnitList | undefined
   configured?: UnitList | undefined
   capacity?: number | undefined
-  /** The reason, or `''`. */
+  /** The reason for the pause, which may be `''`. */
   paused?: string | undefined
   /** `options` is for a configured title that the options have named. */
   origin?: 'retired' | 'options' | undefined
 }
 
 interface Title extends TitleSettings {
-  /** How many of its units are not paused, and how many of its seats have a unit. */
+  /** How many of the title's units are not paused, and how many of its seats have a unit. */
   inService: number
   withUnits: number
   readonly free: Ranking<Unit>
@@ -24,17 +26,17 @@ interface Title extends TitleSettings {
 
 export interface Unit {
   readonly name: string
-  /** Unset once it has been removed. */
+  /** The unit's title. This is unset once the unit has been removed. */
   titleId?: string | undefined
-  /** Another title that lists it. */
+  /** Another title that lists the unit. */
   wantedBy?: string | undefined
-  /** The title whose seat has it. */
+  /** The title whose seat has the unit. */
   takenBy?: string | undefined
   paused?: string | undefined
-  /** Turns that failed on it in a row. */
+  /** How many turns have failed on the unit in a row. */
   failures: number
   freeSince: number
-  /** The cleanup that has given up on it. */
+  /** The cleanup that has given up on the unit. */
   stuck?: TurnName | undefined
 }
 
@@ -105,7 +107,7 @@ export class Titles {
     return title
   }
 
-  /** The one way to change a unit. */
+  /** Changes a unit. Every change must go through this method. */
   updateUnit (name: string, fields: Partial<Unit>): Unit {
     const unit = this.#units.get(name) ?? { name: ownCopy(name), failures: 0, freeSince: 0 }
     this.#count(unit, 'delete')

@@ -46,7 +46,7 @@ function refusalOf ({ state, now }: Edit, { titleId, who }: TurnName, limits: Li
 /** A newcomer at the end of a line moves nobody. */
 function enqueue (edit: Edit, { titleId, who }: TurnName, settings: TurnSettings): void {
   const { state, namespace, now } = edit
-  // For the serial, a fence is only a number that rises.
+  // A fence serves as the serial, since it is a number that rises.
   const turn: Turn = {
     titleId: ownCopy(titleId), who: ownCopy(who), ...settings, data: ownCopy(settings.data),
     serial: namespace.nextFence(), requestedAt: now, needsCleanup: state.rules.cleanup === true,

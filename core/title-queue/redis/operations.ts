@@ -22,13 +22,13 @@ export interface Read {
   look: Operation<Edit<LineSnapshot>>
 }
 
-/** In the order of lua/format.lua. */
+/** The parts of a queue's keys, in the order of lua/format.lua. */
 export const PARTS = [
   'state', 'turns', 'lines', 'idle', 'ready', 'reasons', 'records', 'deadlines', 'stalled', 'data', 'endings',
   'backlogs', 'events'
 ]
 
-/** Polls need only the first of them. */
+/** Polls need only this many of the first parts. */
 export const PEEKED_PARTS = 7
 
 // Polls get a script of their own, since Redis defines all of a script's functions anew on every call.
@@ -36,8 +36,9 @@ const polls = new Script([lua.peek])
 const edits = new Script([lua.turns, lua.tasks, rarely(lua.settings, lua.declarations, lua.listing, lua.history)])
 
 /**
- * All edits have the same keys, so it is those for one turn that keep their order, and a release waits behind no other
- * user's request. These are the edits whose own arguments start with a title and who.
+ * All edits have the same keys, so the key cannot say which of them must keep their order. Only the edits of one turn
+ * do, so that a release waits behind no other user's request. These are the edits whose own arguments start with a
+ * title and who.
  */
 const TURN_EDITS = new Set(['request', 'undoRequest', 'release', 'extend'])
 /** Every edit takes this many arguments before its own. lua/edit.lua lists them. */

@@ -53,7 +53,7 @@ export class RedisQueue implements QueueBackend {
   readonly #editKeys: string[]
   readonly #peekKeys: string[]
   readonly #touchKeys: string[]
-  /** JSON. */
+  /** This instance's rules, as JSON. */
   readonly #rules: string | undefined
   #rulesStored = false
   /** The shortest hold, and the shortest time between two signs of life, that this instance has asked for. */
@@ -61,7 +61,7 @@ export class RedisQueue implements QueueBackend {
   #failures = 0
   /** How many of this instance's outages the store has been told of. */
   #outagesReported = 0
-  /** The store's time when the last of them was reported. */
+  /** The store's time when the last outage was reported. */
   #servingSince = Infinity
   readonly #refusedChecks = new RefusedChecks((...args) => this.#read(ops.look, args))
   /** Starts a grace for the users whose checks could not be served. */
@@ -178,7 +178,7 @@ export class RedisQueue implements QueueBackend {
     return this.#edit(ops.tick, [])
   }
 
-  /** Page by page, so that many titles do not block Redis. */
+  /** Reads the titles page by page, so that many titles do not block Redis. */
   async list (): Promise<Listing> {
     const titles: ListedTitle[] = []
     for (;;) {
@@ -238,7 +238,7 @@ export class RedisQueue implements QueueBackend {
     await this.#send(ops.keepPlaces, [], undefined, 'overload').catch(ignore)
   }
 
-  /** If this is lost the grace stands, which errs on the side of the users. */
+  /** If this call is lost the grace stands, which errs on the side of the users. */
   #revokeIfServing ({ from, previous, breakFrom }: Grace): void {
     const serving = this.#outagesReported === this.#outages && !this.#store.lifecycle.closing
     if (serving && this.#servingSince <= breakFrom) this.#edit(ops.revokeGrace, [from, previous]).catch(ignore)
@@ -279,7 +279,10 @@ export class RedisQueue implements QueueBackend {
     return edit.result
   }
 
-  /** A sign of life is due when half of its time is left at least. A hold counts only where an edit tells of one. */
+  /**
+   * How long an edit's caller can wait for its answer. A sign of life is sent while at least half of its time is left.
+   * A hold's time counts only if the edit tells of a hold.
+   */
   readonly #timeLeftAfter = (edit: Edit<unknown>): number =>
     Math.min(this.#shortest.silence / 2, tellsOfHold(edit) ? this.#shortest.hold : Infinity)
 

@@ -20,8 +20,8 @@ function isInUse ({ standing, waiting, holders = [], cleanups = 0 }: ListedTitle
 }
 
 /**
- * Decides which titles there are for this instance. Those of its options need no question. If the options limit the
- * titles, only the store knows of the others: those that `configure` made, and those whose last turns have yet to end.
+ * Decides which titles exist for this instance. The titles of its options always do. If the options limit the titles,
+ * only the store knows of any others: those that `configure` made, and those whose last turns have yet to end.
  */
 export class KnownTitles {
   readonly #backend: QueueBackend
@@ -56,7 +56,7 @@ export class KnownTitles {
     return this.#named?.has(titleId) === true
   }
 
-  /** Whether only the store can tell that there is such a title. */
+  /** Whether only the store can tell if there is such a title. */
   isInDoubt (titleId: string): boolean {
     return this.#named?.has(titleId) === false
   }
@@ -66,7 +66,7 @@ export class KnownTitles {
     return this.isInDoubt(titleId) && !this.#seen.has(titleId)
   }
 
-  /** What the store must find of the title to add a turn. */
+  /** Gives the condition that the title must meet in the store for a turn to be added. */
   condition (titleId: string): Limits['title'] {
     if (this.#named === undefined) return undefined
     return this.#named.has(titleId) ? 'any' : this.#allowsConfigured ? 'configured' : 'none'
@@ -77,12 +77,12 @@ export class KnownTitles {
     if (this.isInDoubt(titleId)) this.assertShown((await this.#backend.summary(titleId)).title)
   }
 
-  /** The same for a title that has just been read. */
+  /** Throws `UNKNOWN_TITLE` unless a title that has just been read exists. */
   assertShown (title: ListedTitle): void {
     if (this.isInDoubt(title.titleId) && !this.#note(title)) throw unknownTitle(title.titleId)
   }
 
-  /** For a title that `configure` is about to make. */
+  /** Notes a title that `configure` is about to make. */
   expect (titleId: string): void {
     if (this.isInDoubt(titleId)) this.#seen.add(titleId)
   }

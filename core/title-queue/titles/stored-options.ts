@@ -37,7 +37,10 @@ export class StoredOptions {
     this.#own = { instance: store.instance, role, has }
   }
 
-  /** For the boot, and for each gap, in which the store may have lost its data. Callers wait for the `first` one. */
+  /**
+   * Tells the store which stored options this instance has. It is called at boot, and after each gap, in which the
+   * store may have lost its data. Callers wait for the `first` call.
+   */
   async declare (first: boolean): Promise<void> {
     if (this.#booted && this.#own.has.length === 0) return
     const declaring = Promise.all([this.#findUnclaimed(), this.#booted || this.#titles.retireOthers()])

@@ -5,7 +5,7 @@ import { chunks } from '../../runtime/pacing.js'
 import type { QueueBackend, UnitConflict, UnitList } from '../backend.js'
 import { foldCase, tidy } from '../input/ids.js'
 
-/** A title's list goes with each request for it. */
+/** A title's list of units goes with each request for that title, so it is limited. */
 const MAX_UNITS = 1000
 /** About how many units one call stores, so that it holds Redis only briefly. */
 const UNITS_PER_CALL = 500
@@ -81,8 +81,9 @@ export function listsOf (
 }
 
 /**
- * Brings the units of this instance's options to the store. Those of an object replace the stored ones once, and
- * afterwards only make up for a loss of data. A function is asked at each request, and its answer always replaces them.
+ * Brings the units of this instance's options to the store. Units that are given as an object replace the stored ones
+ * once, and afterwards only make up for a loss of data. A function is asked at each request, and its answer always
+ * replaces the stored units.
  */
 export class ListedUnits {
   readonly #backend: QueueBackend
@@ -101,13 +102,13 @@ export class ListedUnits {
     this.#isObject = option instanceof Map
   }
 
-  /** What goes with a request for the title. */
+  /** Gives the list of units that goes with a request for the title. */
   forRequest (titleId: string): [UnitList, boolean] | undefined {
     const list = this.#listOf(titleId)
     return list === undefined ? undefined : [list, this.#replaces]
   }
 
-  /** Stores those of every title that the options name, and of `titleId`. */
+  /** Stores the units of every title that the options name, and those of `titleId`. */
   async store (titleId?: string): Promise<void> {
     const titleIds = new Set([...this.#titleIds, ...titleId === undefined || !this.#isFunction ? [] : [titleId]])
     // An object is the whole truth, so a title that it leaves out has no units.
@@ -118,7 +119,7 @@ export class ListedUnits {
     this.#stored = true
   }
 
-  /** For a request that found one of its title's units under another. The options may have moved it since. */
+  /** Moves a unit that a request has found under another title, since the options may have moved it meanwhile. */
   async move (conflict: UnitConflict, titleId: string): Promise<void> {
     await this.#backend.setUnits(listsOf([conflict.titleId, titleId], this.#listOf), this.#replaces)
   }

@@ -3,9 +3,10 @@ import { now } from '../../runtime/time.js'
 import type { QueueBackend, WaitingView } from '../backend.js'
 import { type TurnSnapshot, turnSnapshotOf } from '../status.js'
 
-// A newcomer goes behind all turns of its priority, so if two of those have moved equally, all between them have too.
-// So it is enough to ask for the two ends of such a range of turns, and to split the range only if they disagree.
-// The rare moves that do put a turn between two others are counted as `reorderings`, after which every range is split.
+// A newcomer goes behind all turns of its priority. So if two turns of one priority have moved equally, all turns
+// between them have too. It is then enough to ask for the two ends of such a range, and to split the range only if they
+// disagree. The rare moves that do put a turn between two others are counted as `reorderings`, after which every range
+// is split.
 
 /** A user's turn, and what was last seen of it. */
 interface Known {
@@ -15,7 +16,7 @@ interface Known {
 
 interface Member<Item> {
   item: Item
-  /** Unset for a turn that is always asked for by itself. */
+  /** This is unset for a turn that is always asked for by itself. */
   last: WaitingView | undefined
   reorderings?: number | undefined
 }

@@ -22,11 +22,14 @@ export interface WatchContext {
   backend: QueueBackend
   /** How long a task outlives its instance. */
   ttl: number
-  /** Shared by the lines of all titles. */
+  /** The lines of all titles share this pacer. */
   looks: Pacer
 }
 
-/** `position` is told of every move in the line. `turn` needs only the grant, extensions and the end of its turn. */
+/**
+ * A `position` watcher is told of every move in the line. A `turn` watcher needs only the grant, the extensions and the
+ * end of its turn.
+ */
 export type Interest = 'position' | 'turn'
 
 /** One caller's interest in one turn, which cannot go idle meanwhile. */
@@ -34,18 +37,18 @@ export interface Watcher {
   /** The newest snapshot. Older ones are not kept. */
   readonly latest: TurnSnapshot | undefined
   /**
-   * Takes the first snapshot. Ask for it right after adding the watcher, with no `await` between. For one that was
+   * Takes the first snapshot. Ask for it right after adding the watcher, with no `await` between. If the snapshot was
    * asked for earlier, say whether the turn has `moved` since.
    */
   start (asked: TurnSnapshot | Promise<TurnSnapshot>, moved?: boolean): Promise<void>
-  /** Must always be called. */
+  /** Ends the watching. It must always be called. */
   close (): void
 }
 
-/** Its rank is its turn's serial. */
+/** A watcher as its line sees it. Its rank is its turn's serial. */
 interface WatchedTurn extends Watcher, Ranked {
   latest: TurnSnapshot | undefined
-  /** Whether news named its turn before it had a snapshot. */
+  /** Whether news named the turn before the watcher had a snapshot. */
   movedEarly: boolean
   readonly who: string
   readonly interest: Interest
@@ -65,7 +68,7 @@ export class WatchedLine {
   /** The `turn` watchers whose own turn may have moved since it was last asked for. */
   #moved = new Set<WatchedTurn>()
 
-  // These run side by side, so that a grant never waits behind a look at a crowd.
+  // These jobs run side by side, so that a grant never waits behind a look at a crowd.
   readonly #lookAtMoved: Job
   readonly #lookAtPositions: Job
   readonly #lookAtAllTurns: Job
@@ -213,8 +216,8 @@ export class WatchedLine {
 
   /** Brings the alarms forward to the deadline that blocks the line, and to a third of the turn's idle time. */
   #setAlarms ({ interest }: WatchedTurn, { turn, title, askedAt }: TurnSnapshot): void {
-    // A run that holds the title has its own alarm for the end of the hold, and nothing blocks it. It may block other
-    // runs, though, and when it was first in line its snapshot is the only one to tell of that.
+    // A run that holds the title has its own alarm for the end of the hold, and nothing blocks it. But it may block
+    // other runs. If it was first in line, its snapshot is the only one that tells of that.
     if (interest === 'turn' && turn.stage === 'granted' && this.#inLine.first === undefined) return
     const { seats = [] } = title
     const holder = seats.find((seat) => seat.stage === 'granted')

@@ -8,7 +8,7 @@ import { type Interest, type WatchContext, WatchedLine, type Watcher } from './w
 export interface RequestWatcher {
   /** Resolves once `onSnapshot` has had the request's snapshot, and rejects if the request fails. */
   readonly started: Promise<void>
-  /** Must always be called. */
+  /** Ends the watching. It must always be called. */
   close (): void
 }
 

@@ -26,7 +26,7 @@ const checkSearch = refuseIgnoredInput(['key', 'id', 'route', 'scope', 'search']
 
 const STATES: unknown[] = schemas.AdminRequestsQuerySchema.properties.state.anyOf.map((state) => state.const)
 
-/** Validation would refuse it without saying which states there are. */
+/** Validation would refuse a bad state without saying which states there are. */
 const checkState: InputCheck = async (request) => {
   const { state } = inputOf(request)
   if (state === undefined || STATES.includes(state)) return

@@ -9,7 +9,10 @@ import type { AdminOverviewResponseSchema } from './console-schemas.js'
 type Overview = Static<typeof AdminOverviewResponseSchema>
 type Pauses = Overview['queues'][number]['pauses']
 
-/** A consumer lags if it has this many events before it, or one that is this old, or has failed. */
+/**
+ * A consumer lags if it has this many events before it, if the oldest of them is this old, or if its handler has
+ * failed.
+ */
 const LAG_EVENTS = 100
 const LAG_MS = 30_000
 const PAUSES_SHOWN = 100

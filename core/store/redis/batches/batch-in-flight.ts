@@ -25,7 +25,7 @@ export type BatchState = 'sending' | 'confirming' | 'done' | 'failed'
  */
 export type Delivery = 'not-run' | 'written' | 'interrupted'
 
-/** A result that waits for the replicas, and until when it can. */
+/** A result that waits for the replicas, and the time until which it can wait. */
 interface Unconfirmed {
   result: unknown
   patientUntil: number
@@ -37,15 +37,15 @@ export type Confirmation = 'none' | 'strict' | 'auto'
 /** A batch that has been handed to the sender: its state, and what each change of state means for its callers. */
 export class BatchInFlight {
   readonly batch: Batch
-  /** An idempotent batch has none. */
+  /** An idempotent batch has no receipt. */
   readonly receipt: Receipt | undefined
   readonly receiptLife: number
-  /** When its `storeTimeout` began. All times are on the scale of `now()`. */
+  /** When the batch's `storeTimeout` began. All times are on the scale of `now()`. */
   readonly since: number
-  /** When the callers are told that it failed. */
+  /** When the callers are told that the batch has failed. */
   answerBy: number
   delivery: Delivery = 'not-run'
-  /** How often it was put off for a later try, and how often its socket was closed under it. */
+  /** How often the batch was put off for a later try, and how often its socket was closed under it. */
   retries = 0
   cutOffs = 0
   lastWrittenAt = 0
@@ -60,7 +60,7 @@ export class BatchInFlight {
   /** The results that the replicas have yet to confirm. */
   #unconfirmed: Map<Call, Unconfirmed> | undefined
 
-  /** Sets `timeout` for half of its time, and clears it once no caller waits. */
+  /** Sets the alarm `timeout` for half of the batch's time, and clears it once no caller waits. */
   constructor (batch: Batch, receipt: Receipt | undefined, storeTimeout: number, timeout: Alarm, undoer: Undoer) {
     this.batch = batch
     this.receipt = receipt
@@ -78,7 +78,10 @@ export class BatchInFlight {
     return this.#state
   }
 
-  /** From then on it must not start. Even after a stall, that is before the receipt of an earlier write can expire. */
+  /**
+   * From this time on the batch must not start. Even after a stall, that is before the receipt of an earlier write can
+   * expire.
+   */
   get deadline (): number {
     return Math.min(this.answerBy, this.since + 0.75 * this.receiptLife)
   }
@@ -88,7 +91,7 @@ export class BatchInFlight {
     return Math.min(...Array.from(this.#unconfirmed?.values() ?? [], ({ patientUntil }) => patientUntil))
   }
 
-  /** Whether it has failed, and only its receipt can tell what there is to undo. */
+  /** Whether the batch has failed, and only its receipt can tell what there is to undo. */
   get needsReceipt (): boolean {
     return this.#state === 'failed'
       && this.delivery !== 'not-run'
@@ -97,8 +100,8 @@ export class BatchInFlight {
   }
 
   /**
-   * Call it when `timeout` rings, and it gives whether time is up. The second half of the time starts only when the
-   * first has been seen to end, so that a stall of this process does not use it all.
+   * Gives whether time is up. Call this when `timeout` rings. The second half of the time starts only when the first
+   * has been seen to end, so that a stall of this process does not use it all.
    */
   isTimeUp (): boolean {
     if (this.#inSecondHalf) return true
@@ -108,7 +111,7 @@ export class BatchInFlight {
     return false
   }
 
-  /** Its calls go on in other batches. Only for a batch that has not run. */
+  /** Ends a batch that has not run, because its calls go on in other batches. */
   dissolve (): void {
     this.#end('done')
   }
@@ -161,12 +164,15 @@ export class BatchInFlight {
     if (this.#state === 'failed' && this.delivery === 'not-run') this.neverRan()
   }
 
-  /** Notes that it did not run and never will, so that there is no receipt to read. */
+  /** Notes that the batch did not run and never will, so that there is no receipt to read. */
   neverRan (): void {
     for (const call of this.batch.calls) call.effect = 'none'
   }
 
-  /** The other half is for asking the primary again, and for the caller to use its result. */
+  /**
+   * A call waits for a replica for half of the time that it has left. The other half is for asking the primary again,
+   * and for the caller to use its result.
+   */
   #halfwayToEnd ({ timeLeft }: Call, result: unknown): number {
     const end = Math.min(this.answerBy, this.#madeAt + (typeof timeLeft === 'number' ? timeLeft : timeLeft(result)))
     return (now() + end) / 2

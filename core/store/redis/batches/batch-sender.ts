@@ -40,7 +40,7 @@ export interface SenderSettings {
 export class BatchSender {
   /** Gets the tag of each batch that may have run, and failed without a reply. */
   onReplyLost: (tag: Tag) => void = ignore
-  /** Is called when there may be room for more batches. */
+  /** The sender calls this when there may be room for more batches. */
   onRoom: () => void = ignore
   readonly #connection: Connection
   readonly #runtime: Runtime
@@ -51,7 +51,7 @@ export class BatchSender {
   /** The batches whose callers wait. */
   readonly #inFlight = new Bag<BatchInFlight>()
   readonly #retries: RetryQueue
-  /** For each tag, a lower bound of Redis's time less `now()`, so that a deadline passes in Redis first. */
+  /** For each tag, a lower bound of Redis's time minus `now()`. A lower bound makes a deadline pass in Redis first. */
   readonly #clockOffsets = new Map<Tag, number>()
   #lastWasAlone = true
   #closed = false
@@ -68,7 +68,7 @@ export class BatchSender {
     })
   }
 
-  /** Nothing is in flight. The last batch held one call, and no other was in flight when it was sent. */
+  /** Whether the instance is quiet: nothing is in flight, and the last batch held one call and was sent alone. */
   get idle (): boolean {
     return this.#inFlight.size === 0 && this.#lastWasAlone
   }
@@ -94,7 +94,8 @@ export class BatchSender {
     this.#inFlight.add(flight)
     if (this.#closed) return this.#fail(flight, closingError())
 
-    // It queues behind any that waits to be written again, or a release could overtake what it is meant to take back.
+    // The batch queues behind any that waits to be written again. Otherwise a release could overtake what it is meant
+    // to take back.
     const earlier = this.#retries.firstFor(batch.tag)
     if (earlier !== undefined) return this.#retryLater(flight, earlier.obstacle)
     // A batch serves many callers, so it must not show in the trace of the one who happened to open or fill it.

@@ -4,21 +4,21 @@ import type { Tag } from '../keyspace.js'
 import type { Argument, Script } from '../script.js'
 import type { Receipt } from './receipts.js'
 
-/** Small enough that Redis runs one batch while Node fills the next. */
+/** A batch of this many calls is small enough that Redis runs one while Node fills the next. */
 export const BATCH_SIZE = 32
 
-/** Half of the lowest limit that Redis can be given for an argument, to leave room for escapes. */
+/** This is half of the lowest limit that Redis can be given for an argument, which leaves room for escapes. */
 const BATCH_BYTES = 512 * 1024
 
 /** What lua/batch.lua is told about a batch as a whole. A script's shortcut gets the same fields, in this order. */
 export interface Header {
-  /** Rises with each batch of an instance. It is '0' for an idempotent batch, which has no receipt. */
+  /** The number rises with each batch of an instance. It is '0' for an idempotent batch, which has no receipt. */
   number: string
-  /** In Redis's time. From then on the batch does not run. */
+  /** From this moment of Redis's time on, the batch does not run. */
   deadline: number
-  /** In milliseconds. Lua passes a string on to Redis faster than a number. */
+  /** How long the receipt lives, in milliseconds. Lua passes a string on to Redis faster than a number. */
   receiptLife: string
-  /** For lua/messages.lua. */
+  /** What lua/messages.lua builds the names of the channels from. */
   channels: string
   /** The ID of the instance that sends it. */
   sender: string
@@ -35,16 +35,16 @@ export class Batch {
   /** With `oneTagPerScript`, the tag of all its calls. Otherwise it only says where the receipt is kept. */
   readonly tag: Tag
   readonly idempotent: boolean
-  /** That of all its calls. */
+  /** The receipt that all the batch's calls undo, if they are undo calls. */
   readonly undoes: Receipt | undefined
   readonly calls: Call[] = []
-  /** The most that one of its calls asks for. */
+  /** The longest receipt life that one of the calls asks for. */
   minReceiptLife = 0
   /** The sum of its calls' sizes. */
   size = 0
   /** The earliest of its calls' deadlines. */
   deadline = Infinity
-  /** The window that counts its calls, until it leaves that. */
+  /** The send window that counts the batch's calls, until the batch leaves it. */
   window: SendWindow | undefined
   readonly #keys: string[] = []
   readonly #fenceCounters: string[] = []
@@ -81,7 +81,7 @@ export class Batch {
     return this.size + size <= BATCH_BYTES && (deadline === this.deadline || Math.abs(deadline - this.deadline) < slack)
   }
 
-  /** Makes room for other calls. It may be called again. */
+  /** Takes the batch out of its send window, which makes room for other calls. It may be called again. */
   leaveWindow (): void {
     for (const call of this.calls) this.window?.remove(call)
     this.window = undefined

@@ -17,7 +17,7 @@ export class Batcher {
     this.#deadlineSlack = storeTimeout / 20
   }
 
-  /** `window` already counts the call. */
+  /** Adds a call, which `window` counts already. */
   add (call: Call, tag: Tag, window: SendWindow): void {
     let batch = this.#open.find((open) => open.tag === tag && open.isOfKind(call))
     if (batch !== undefined && (batch.window !== window || !batch.hasRoomFor(call, this.#deadlineSlack))) {

@@ -27,7 +27,10 @@ export class Receipts {
     return { key, number: String(++this.#batches) }
   }
 
-  /** Only for a batch that was answered. A copy of one that failed may still be on its way. */
+  /**
+   * Frees a key for reuse. Call this only for a batch that was answered, since a copy of one that failed may still be
+   * on its way.
+   */
   giveBack (tag: Tag, { key }: Receipt): void {
     const free = this.#free.get(tag) ?? []
     if (free.length < MOST_FREE) free.push(key)

@@ -14,13 +14,16 @@ type Resolve = (reply: unknown) => void
  * ioredis's diagnostics channels, its debug log and its errors.
  */
 export class RedactedCommand extends Command {
-  /** How often it was written to a socket. A client may send it again by itself, after a redirection or a reconnect. */
+  /**
+   * How often the command was written to a socket. A client may send it again by itself, after a redirection or a
+   * reconnect.
+   */
   writes = 0
   #socket: { destroyed?: boolean } | undefined
   #hidden: string[]
   readonly #keyCount: number
   #reply: unknown
-  /** Set while the base class is constructed, when private fields do not exist yet. */
+  /** This is set while the base class is constructed, when private fields do not exist yet. */
   declare private redactingResolve: Resolve
 
   // Tracers wrap `resolve` each time that the command is sent. This takes the reply out before any of them gets it.
@@ -46,7 +49,7 @@ export class RedactedCommand extends Command {
     this.#keyCount = keyCount
   }
 
-  /** Whether it was written once, to a socket that has closed since. */
+  /** Whether the command was written once, to a socket that has closed since. */
   get wasCutOff (): boolean {
     return this.writes === 1 && this.#socket?.destroyed === true
   }
@@ -61,7 +64,7 @@ export class RedactedCommand extends Command {
     return reply
   }
 
-  /** A Cluster chooses the node by these. */
+  /** A Cluster chooses the node by these keys. */
   override getKeys (): string[] {
     return this.#hidden.slice(2, 2 + this.#keyCount)
   }

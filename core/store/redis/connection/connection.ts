@@ -57,7 +57,7 @@ export class Connection {
     return this.#outages.count
   }
 
-  /** Whether it is down, and has been for more than `ms`. */
+  /** Whether the connection is down, and has been for more than `ms`. */
   isDownFor (ms: number): boolean {
     return this.#outages.isDownFor(ms)
   }
@@ -178,7 +178,7 @@ export class Connection {
   async #trySpare (given: Redis, demoted: boolean): Promise<void> {
     const { stream, stream: { bytesRead } } = given
     const spare = this.#candidate = createSideClient(given)
-    // Its status alone will not do, since a client whose SELECT has failed becomes ready in database 0.
+    // The spare client's status alone will not do, since a client whose SELECT has failed becomes ready in database 0.
     const connected = await within(SPARE_TIMEOUT_MS, connectSideClient(spare)).then(() => true, () => false)
     this.#candidate = undefined
     const stillUseless = !stream.destroyed && (demoted || stream.bytesRead === bytesRead)
@@ -207,7 +207,10 @@ export class Connection {
     for (const listener of this.#readyListeners) listener()
   }
 
-  /** The first command of a tick is written at once, so that Redis can start on it. The rest share one write. */
+  /**
+   * The first command of a pass of the event loop is written at once, so that Redis can start on it. The rest share one
+   * write.
+   */
   #gatherWrites (): void {
     const { client } = this
     if (isCluster(client)) return
@@ -227,12 +230,12 @@ class OutageCounter {
   #past = 0
   #downSince = Infinity
 
-  /** Includes an outage that is still going on. */
+  /** The number of outages, including one that is still going on. */
   get count (): number {
     return this.#past + Number(this.isDownFor(OUTAGE_MS))
   }
 
-  /** Whether it is down, and has been for more than `ms`. */
+  /** Whether the connection is down, and has been for more than `ms`. */
   isDownFor (ms: number): boolean {
     return this.#downSince !== Infinity && now() - this.#downSince > ms
   }

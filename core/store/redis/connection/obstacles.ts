@@ -32,7 +32,7 @@ export function isPermanent (error: unknown): boolean {
   return BAD_TLS.test(text) || (REFUSED.test(text) && !PASSING.test(text))
 }
 
-/** ioredis waits for such a server without a word. */
+/** Whether the server is loading its data. ioredis waits for such a server without a word. */
 export async function isLoading (client: Redis): Promise<boolean> {
   return client.status === 'connect' && /^loading:1/m.test(await client.info('persistence').catch(() => ''))
 }

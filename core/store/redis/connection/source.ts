@@ -13,7 +13,10 @@ export type RedisSource = string | RedisSettings | Redis | Cluster
 
 const CHOICES = 'a URL, ioredis options with or without a "url", or an ioredis client'
 
-/** Goes by shape, since the app may have another copy of ioredis. A node-redis client has all but the last method. */
+/**
+ * Recognizes a client by its shape, since the app may have another copy of ioredis. A node-redis client has all but the
+ * last method.
+ */
 export function isClient (value: unknown): value is Redis | Cluster {
   return isRecord(value) && ['duplicate', 'sendCommand', 'defineCommand'].every((name) => hasMethod(value, name))
 }

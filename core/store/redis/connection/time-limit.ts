@@ -8,8 +8,8 @@ const TICK_MS = 50
 const LONGEST_TICK_MS = 250
 
 /**
- * How long Redis may take over something. A plain timer would blame Redis when this process has stood still. This one
- * leaves out such time, and has what Redis has sent meanwhile read before it runs out.
+ * Limits how long Redis may take over something. A plain timer would blame Redis when this process has stood still.
+ * This one leaves out such time. Before it runs out, it also lets Node read what Redis has sent meanwhile.
  */
 export class TimeLimit {
   readonly #controller = new AbortController()

@@ -25,9 +25,12 @@ export class Eviction {
   readonly #primaries: Primaries
   readonly #runtime: Runtime
   readonly #allowed: boolean
-  /** The primaries that have evicted keys under their present policy, without leave to. */
+  /** The primaries that have evicted keys under their present policy, although `allowEviction` is not set. */
   readonly #evicting = new WeakSet<Primary>()
-  /** Goes on asking while a policy evicts, so that the first call after a quiet time is refused too. */
+  /**
+   * This alarm has the primaries asked again while a policy evicts, so that the first call after a quiet time is
+   * refused too.
+   */
   readonly #nextLook: Alarm
   #evictedAt = -Infinity
   #watching = false
@@ -42,7 +45,7 @@ export class Eviction {
     primaries.onInfo((primary, info, before) => this.#onInfo(primary, info, before))
   }
 
-  /** For the boot. */
+  /** Stops the boot if one of the servers evicts. */
   assertSafe (servers: readonly ServerInfo[]): void {
     const policy = servers.map((info) => this.#unsafePolicyOf(info)).find(Boolean)
     if (policy !== undefined) throw new InvalidOption(describePolicy(policy))

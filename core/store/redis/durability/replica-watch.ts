@@ -40,7 +40,7 @@ export class ReplicaWatch {
     if (info.replicas === 0 || this.#lag?.socket !== this.#primary.socket) this.#lag = undefined
   }
 
-  /** No replica has confirmed a write in the longest wait. */
+  /** Stops the waiting, because no replica has confirmed a write within the longest wait. */
   giveUp (why: string): void {
     this.#leftAt = -Infinity
     if (this.#lag !== undefined || !this.#hasReplica) return

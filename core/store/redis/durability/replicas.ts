@@ -31,10 +31,15 @@ export class Replicas {
   readonly #runtime: Runtime
   readonly #setting: ReplicasSetting
   readonly #storeTimeout: number
-  /** It is shorter than any call's share of `storeTimeout`, so that the first call to wait in vain ends the waiting. */
+  /**
+   * This is shorter than any call's share of `storeTimeout`, so that the first call to wait in vain ends the waiting.
+   */
   readonly #longestWait: number
   readonly #watches = new WeakMap<Primary, ReplicaWatch>()
-  /** Each with the primary's socket at the time, since a new one may lead to another server. */
+  /**
+   * The connection for WAIT to each primary. It is kept with the primary's socket at the time, since a new socket may
+   * lead to another server.
+   */
   readonly #sides = new Map<Primary, { side: WaitConnection, socket: object | undefined }>()
   readonly #probed = new Set<Primary>()
   #hasSeenReplica = false
@@ -134,7 +139,7 @@ export class Replicas {
     return watch
   }
 
-  /** One try. Whatever keeps it from getting an answer counts as `behind`. */
+  /** Asks the replicas once. Whatever keeps this from getting an answer counts as `behind`. */
   async #ask (tag: Tag, receipt: Receipt, until: number): Promise<Verdict> {
     const primary = this.#primaries.of(tag)
     if (primary === undefined || (!this.strict && !primary.isKnown)) {
@@ -180,7 +185,7 @@ export class Replicas {
     this.#probed.delete(primary)
   }
 
-  /** Only for the primary that has `tag`. */
+  /** Gives the connection for WAIT. `primary` must be the one that has `tag`. */
   #sideOf (primary: Primary, tag: Tag): WaitConnection {
     const { socket } = primary
     const open = this.#sides.get(primary)

@@ -1,9 +1,9 @@
 import type { Redis } from 'ioredis'
 import { classify, withoutSecrets } from '../errors.js'
 
-/** What a server says of itself. One that does not tell has no replica, and evicts nothing. */
+/** What a server says of itself. A server that refuses to tell is taken to have no replica, and to evict nothing. */
 export interface ServerInfo {
-  /** It is the same under any of the server's names, and another after a restart. */
+  /** This ID is the same under any of the server's names, and changes with a restart. */
   runId: string | undefined
   version: string | undefined
   /** The `maxmemory-policy`, if the server can evict keys under it. */

@@ -8,7 +8,7 @@ import lua from '../lua.generated.js'
 export const TOUCH = lua.touch.join('\n')
 const WRITE = lua.write.join('\n')
 
-/** The least time that the replicas get, also when this process has stood still through a batch's own. */
+/** The replicas get at least this long, even if this process has stood still for all of a batch's time. */
 const LEAST_WAIT_MS = 50
 /** How much longer than its WAIT a round may take before the connection counts as dead. */
 const SLACK_MS = 1000
@@ -47,7 +47,7 @@ export class WaitConnection {
     this.#connectTimeout = connectTimeout
   }
 
-  /** It closes at its first error, and rejects all that it has been asked. */
+  /** The connection closes at its first error, and rejects all that it has been asked. */
   get closed (): boolean {
     return this.#closed
   }

@@ -1,12 +1,15 @@
-/** The delay that a lasting overload is held to. */
+/** During a lasting overload, calls are admitted only up to this delay. */
 const STANDING_DELAY_MS = 1000
 
-/** The line may then take up only this share of it, since the pace varies and a release or an outcome has to follow. */
+/**
+ * The line may take up only this share of that delay, since the throughput varies and a release or an outcome has to
+ * follow.
+ */
 const STANDING_SHARE = 0.7
 
 /**
- * Work that was admitted is given up only if it would still be late at this many times the measured pace. The first
- * measurements of a burst can be that far off, while the garbage collector deals with its arrival. The factor
+ * Work that was admitted is given up only if it would still be late at this many times the measured throughput. The
+ * first measurements of a burst can be that far off, while the garbage collector deals with its arrival. The factor
  * falls to 1 as the work's time runs out.
  */
 const BENEFIT_OF_DOUBT = 3
@@ -69,7 +72,7 @@ const FEWEST_SAMPLES = 3
  * It takes the median of its samples, so that one pause of Redis or of this process does not count.
  */
 class Throughput {
-  /** Calls a millisecond. It is infinite until it has been measured. */
+  /** The calls that leave the line each millisecond. This is infinite until it has been measured. */
   perMs = Infinity
   #samples: number[] = []
   /** Calls leave in groups. A sample counts the groups after the one at `from`, up to and including that at `to`. */

@@ -10,7 +10,7 @@ export class Waiting {
   lane: Lane
   /** When its `storeTimeout` began, on the scale of `now()`. */
   since: number
-  /** Its neighbours among the calls for the same subject. */
+  /** The call's neighbours among the calls for the same subject. */
   earlier: Waiting | undefined
   later: Waiting | undefined
 

@@ -37,7 +37,10 @@ export class FlowControl implements Outlet {
   readonly #queues = new Map<Tag, SendQueue>()
   /** The queues that have calls. The one that sent last is at the end. */
   readonly #waiting = new Set<SendQueue>()
-  /** By socket, so that a new connection starts afresh, and a silent node of a Cluster holds up no other. */
+  /**
+   * The send windows by socket, so that a new connection starts afresh, and a silent node of a Cluster holds up no
+   * other.
+   */
   readonly #windows = new WeakMap<object, SendWindow>()
   /** The queues whose window has been looked up in this pass of the event loop. */
   #current: SendQueue[] = []
@@ -144,10 +147,10 @@ export class FlowControl implements Outlet {
     const open = [...this.#waiting].filter(({ tag }) => sender.takes(tag))
     for (const { window } of open) window.resize()
     const refilled = open.filter(({ window }) => window.isWorthRefilling)
-    this.#sendInTurns(open, 'renewal', time)
-    this.#sendInTurns(open, 'promised', time)
-    this.#sendInTurns(refilled, 'new', time)
-    this.#sendInTurns(open, 'large', time)
+    this.#sendAlternately(open, 'renewal', time)
+    this.#sendAlternately(open, 'promised', time)
+    this.#sendAlternately(refilled, 'new', time)
+    this.#sendAlternately(open, 'large', time)
 
     if (time >= this.#reviewAt) {
       this.#reviewAt = Math.min(time + REVIEW_MS, ...Array.from(this.#waiting, (queue) => queue.review(time)))
@@ -159,7 +162,7 @@ export class FlowControl implements Outlet {
   }
 
   /** Queues that share a window alternate, a batch at a time. */
-  #sendInTurns (queues: SendQueue[], lane: Lane, time: number): void {
+  #sendAlternately (queues: SendQueue[], lane: Lane, time: number): void {
     while (queues.length > 0) {
       queues = queues.filter((queue) => queue.sendFrom(lane, time))
       for (const queue of queues) if (this.#waiting.delete(queue)) this.#waiting.add(queue)

@@ -1,7 +1,7 @@
 import type { Call } from '../call.js'
 import type { Script } from '../script.js'
 
-/** Large values that have waited without a break for this long are taken for more than a burst, if more come. */
+/** Large values count as more than a burst if they have waited without a break for this long, and more still come. */
 const BURST_MS = 1000
 
 /**

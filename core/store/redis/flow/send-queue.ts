@@ -21,7 +21,7 @@ export type Refusal = 'overloaded' | 'silent' | 'timedOut'
 /** Where a queue's calls end up. */
 export interface Outlet {
   send (call: Call, tag: Tag, window: SendWindow): void
-  /** The call has waited `since` that moment of `now()`. */
+  /** Gives up a call, which has waited `since` that moment of `now()`. */
   refuse (call: Call, why: Refusal, tag: Tag, since: number): void
 }
 
@@ -31,9 +31,12 @@ export interface Outlet {
  */
 export class SendQueue {
   readonly tag: Tag
-  /** That of the socket which its calls go to. */
+  /** The send window of the socket that this queue's calls go to. */
   window: SendWindow
-  /** The calls of this pass of the event loop. Their time starts when it ends, however long their caller takes. */
+  /**
+   * The calls that were made in this pass of the event loop. Their time starts when the pass ends, however long their
+   * caller takes.
+   */
   readonly arrivals: Call[] = []
   readonly #backlog = new Backlog()
   readonly #largeValues = new LargeValueLimit()
@@ -136,7 +139,7 @@ export class SendQueue {
     return (lane === 'large' ? Math.max(since, this.window.largeValueSentAt) : since) + this.#storeTimeout
   }
 
-  /** It goes by the first call's time, which leaves out a stall of this process. */
+  /** Whether the line has stood still. This goes by the first call's time, which leaves out a stall of this process. */
   #standsStill (time: number): boolean {
     const [first] = this.#backlog.lanes.new
     return first !== undefined && time - Math.max(first.since, this.#newWorkSentAt) > this.#storeTimeout / 2

@@ -1,7 +1,7 @@
 import type { Call } from '../call.js'
 
 const KB = 1024
-/** A call counts as half a kilobyte more than it is, so these are about 64, 512 and 4,096 small calls. */
+/** These sizes hold about 64, 512 and 4,096 small calls, since a call counts as half a kilobyte more than it is. */
 const SMALLEST = 32 * KB
 const FIRST = 256 * KB
 const LARGEST = 2048 * KB
@@ -21,12 +21,12 @@ export class SendWindow {
   #size = FIRST
   #used = 0
   #usedByLargeValues = 0
-  /** The last two samples of the round trip. The next is that of the first batch which is sent after `at`. */
+  /** The last two samples of the round trip. The next sample comes from the first batch that is sent after `at`. */
   #samples = { earlier: 0, later: 0, at: 0, unused: false }
   /** The round trip with no queue in it. */
   #distance = Infinity
 
-  /** In milliseconds. One pause of Redis spoils only one sample, and so does not show. */
+  /** The round trip, in milliseconds. One pause of Redis spoils only one sample, and so does not show. */
   get roundTrip (): number {
     return Math.min(this.#samples.earlier, this.#samples.later)
   }
@@ -69,11 +69,11 @@ export class SendWindow {
     samples.unused = true
   }
 
-  /** Call it while calls wait for room. It changes the size once for each sample. */
+  /** Call this while calls wait for room. It changes the size once for each sample. */
   resize (): void {
     if (!this.#samples.unused) return
     this.#samples.unused = false
-    // What the smallest window cannot shorten is the distance, which may have grown.
+    // A round trip that even the smallest window cannot shorten is the distance to Redis, which may have grown.
     if (this.#size === SMALLEST) this.#distance = Math.max(this.#distance, this.roundTrip)
     const allowed = this.#distance + MOST_QUEUEING_MS
     // If all that was sent has been answered, a long round trip was this process's own slowness.

@@ -21,7 +21,7 @@ local function checkMarker(key, knownId, newId)
     lostAt = digits(now)
     call('HSET', key, 'lostAt', lostAt)
   end
-  -- It outlasts any outage that a running app sits through.
+  -- The marker outlasts any outage that a running app sits through.
   call('PEXPIRE', key, 30 * DAY_MS)
   return { id = id, lostAt = lostAt and now - lostAt < DAY_MS and tonumber(lostAt) or nil }
 end

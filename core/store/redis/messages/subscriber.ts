@@ -49,7 +49,7 @@ export class Subscriber {
   #current: Subscription | undefined
   /** Why there is no subscription. */
   #whyDown = 'Redis has not confirmed the subscription yet'
-  /** Why messages do not arrive, if it is more than a broken connection. Only an echo clears it. */
+  /** Why messages do not arrive, if the cause is more than a broken connection. Only an echo clears this. */
   #fault: string | undefined
   #hasWorked = false
   /** The connections that were given up since the last echo. */
@@ -204,7 +204,7 @@ export class Subscriber {
     this.#nextOpen.set(this.#closed ? Infinity : now() + this.#pause())
   }
 
-  /** It grows longer after a fault, which another try is unlikely to mend. */
+  /** The pause before the next try. It grows longer after a fault, which another try is unlikely to mend. */
   #pause (): number {
     const longest = this.#fault === undefined ? LONGEST_PAUSE_MS : CHECK_EVERY_MS
     return backOff(this.#failures++, FIRST_PAUSE_MS, longest)

@@ -92,8 +92,9 @@ end
 
 -- After a time when no instance was serving, there is a grace of one idle timeout in which nobody is dropped as idle.
 -- An instance that is back from a boot or an outage cannot tell whether others were serving, since checks leave no
--- trace in the state. So it starts the grace and announces it, and any instance that was serving revokes it.
--- One that has refused checks under overload does not announce it, since others' serving was no help to those users.
+-- trace in the state. So it starts the grace and announces it, and any instance that was serving revokes it. An
+-- instance that has refused checks under overload does not announce its grace, since the other instances were no help
+-- to those users.
 local function startGrace(state, news, backFrom)
   if backFrom == 'overload' then
     -- This differs from a grace that was announced in the same millisecond, and so is not revoked with it.

@@ -61,7 +61,7 @@ local function loadState(key)
   local stored = call('GET', key)
   if stored and string.sub(stored, 1, 1) ~= '{' then
     local state = cjson.decode(string.sub(stored, #STATE_PREFIX + 1))
-    -- Version 1.1 stored its option `format` among the rules.
+    -- A queue that a release stored may have the option `format` among its rules.
     state.rules.format = nil
     return setmetatable(state, UNTIL_CHANGED)
   end

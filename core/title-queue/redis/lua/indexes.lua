@@ -66,7 +66,7 @@ local function removeTurn(queue, turn)
   countTurn(queue, turn, -1)
 end
 
--- The one way to change a turn. An optional field is unset with `false`.
+-- Changes a turn, and every change must go through here. An optional field is unset with `false`.
 local function updateTurn(queue, turn, fields)
   removeTurn(queue, turn)
   for field, value in pairs(fields) do turn[field] = value or nil end

@@ -60,7 +60,7 @@ local function giveBackUnit(queue, seat)
   advance(queue, title)
 end
 
--- Whether its seat can pass on only once its task has really stopped.
+-- Whether the task's seat can pass on only once the task has really stopped.
 local function mustSettle(queue, task)
   return queue.state.rules.cleanup or task.unit ~= nil
 end
@@ -168,7 +168,7 @@ local function failCleanup(queue, cleanup, why)
   if not cleanup.unit then return updateTitle(queue, cleanup.title, fields) end
   fields.stuck = cleanup.name
   updateUnit(queue, cleanup.unit, fields)
-  -- Its seat no longer counts towards a configured capacity.
+  -- The cleanup's seat no longer counts towards a configured capacity.
   advance(queue, cleanup.title)
 end
 

@@ -7,7 +7,7 @@
 -- include ./edit.lua
 -- include ./titles.lua
 
--- `start` finds the barred turns that lie beyond these.
+-- A review looks at this many ready turns. `start` finds the barred turns that lie beyond them.
 local REVIEW_LIMIT = 128
 
 -- Brings a title's seats in line with its settings.
@@ -26,7 +26,8 @@ local function setOf(list)
   return set
 end
 
--- A retired title takes a unit from no other, and keeps none from another. Any other keeps what `configure` gave it.
+-- Whether a title may take a unit from another. A retired title takes none and keeps none. Any other title keeps what
+-- `configure` gave it.
 local function mayTake(queue, title, from)
   return not isRetired(queue, title) and (isRetired(queue, from) or not settingsOf(queue, from).configured)
 end
@@ -89,7 +90,8 @@ local function wouldChange(queue, title, list, replace)
   return replace and list ~= (call('HGET', queue.keys.records, 'l' .. title) or '')
 end
 
--- For a request, which must not take a unit from another title unless the instance has made sure.
+-- Stores the units that come with a request. A request must not take a unit from another title unless the instance has
+-- made sure.
 function ops.listUnits(queue, title, list, replace)
   if not wouldChange(queue, title, list, replace) then return end
   local conflict = list ~= '' and conflictOf(queue, title, list)
@@ -145,7 +147,7 @@ ops.updateTitles = edit(function(queue, list)
   for _, entry in ipairs(list) do updates[entry[2]](queue, entry[1]) end
 end)
 
--- With neither `capacity` nor `list`, it takes back both.
+-- With neither `capacity` nor `list`, this takes back both settings.
 ops.configure = edit(function(queue, title, capacity, list, named)
   local conflict = list and conflictOf(queue, title, list)
   if conflict then return conflict end

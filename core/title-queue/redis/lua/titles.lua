@@ -54,7 +54,7 @@ local function countUnit(queue, name, unit, sign)
   if sign > 0 then call('ZADD', queue.keys.lines, '0', entry) else call('ZREM', queue.keys.lines, entry) end
 end
 
--- The one way to change a unit. Gives its record.
+-- Changes a unit and gives its record. Every change must go through here.
 local function updateUnit(queue, name, fields)
   local unit = findUnit(queue, name)
   countUnit(queue, name, unit, -1)
