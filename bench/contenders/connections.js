@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto'
 import { once } from 'node:events'
 import { Socket } from 'node:net'
 import { join } from 'node:path'
@@ -14,8 +15,11 @@ export function importSuite () {
   return import(pathToFileURL(join(process.env.SUITE_BUILD, 'index.js')))
 }
 
+/** Builds may store different formats, so each has a namespace of its own. It is as long as the default one. */
+const namespaceOfBuild = () => hash('sha1', process.env.SUITE_BUILD).slice(0, 5)
+
 /** An app with the built suite on its defaults. */
-export async function suiteApp ({ url, namespace, titleQueue = {} }) {
+export async function suiteApp ({ url, namespace = namespaceOfBuild(), titleQueue = {} }) {
   const { default: Fastify } = await import('fastify')
   const { default: coordination } = await importSuite()
   const app = Fastify()
