@@ -61,6 +61,8 @@ await t.test('the keyboard is enough, and focus survives updates', async (t) => 
   for (const verb of ['Resume', 'Pause']) {
     await page.keyboard.press('Enter')
     await page.getByRole('dialog').waitFor()
+    // The dialog that pauses the queue starts in its Reason field.
+    if (verb === 'Resume') await page.keyboard.press('Tab')
     for (const key of ['Tab', 'Space']) await page.keyboard.press(key)
     await until(async () => await focused() === `${verb} the queue`)
   }
