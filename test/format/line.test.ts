@@ -18,7 +18,7 @@ for (const commit of RELEASES) {
   async function open (t) {
     const server = await startRedis()
     t.teardown(server.stop)
-    await load(server.client(), keys)
+    await load(t.context.client = server.client(), keys)
     return startApp(t, { redis: server.url, closeTimeout: 0 })
   }
 
@@ -30,6 +30,15 @@ for (const commit of RELEASES) {
       t.has(await queue.check(turn('last')), { status: userId === 'last' ? 'granted' : 'waiting' })
       await queue.release(turn(userId))
     }
+  })
+
+  tap.test(`a release cannot decode a queue that has migrated, and so cannot damage it (${commit})`, async (t) => {
+    await (await open(t)).createTitleQueue('died', { ...terms, prepare () {} }).release(turn('last'))
+    const { client } = t.context
+    const state = await client.get((await client.keys('*:title-queue:state:died'))[0])
+    t.ok(JSON.parse(state.slice(state.indexOf('{'))).waiting > 0)
+    // These are the two ways in which the releases read it, before anything else.
+    for (const text of [state, state.slice('format 2 '.length)]) t.throws(() => JSON.parse(text))
   })
 
   tap.test(`a queue carries on as a lab, and loses nothing (${commit})`, async (t) => {

@@ -30,8 +30,9 @@
 -- include ./stages.lua
 
 local END = '\255'
--- `state` starts with this, so that code which cannot read its encoding fails before it has written anything.
-local STATE_PREFIX = 'format 2 '
+-- `state` starts with this, so that code which cannot read its encoding fails before it has written anything. Code for
+-- format 2 skips nine characters whatever they are, so this is longer than that.
+local STATE_PREFIX = 'queue format 3 '
 -- How long the reason for a turn's end is kept, and the state of an empty queue that has nothing else to remember.
 local REMEMBER_MS = 600000
 
@@ -60,7 +61,7 @@ local UNTIL_CHANGED = { __index = { dirty = 0, cleanupMs = 0, events = 0, reorde
 local function loadState(key)
   local stored = call('GET', key)
   if stored and string.sub(stored, 1, 1) ~= '{' then
-    local state = cjson.decode(string.sub(stored, #STATE_PREFIX + 1))
+    local state = cjson.decode(string.sub(stored, (string.find(stored, '{', 1, true))))
     -- A queue that a release stored may have the option `format` among its rules.
     state.rules.format = nil
     return setmetatable(state, UNTIL_CHANGED)
