@@ -17,10 +17,10 @@ const notFrom = (names, message) => ({ regex: `^(\\.\\.?/)+(core/)?(${names.join
 const upwards = (...names) => notFrom(names, 'Imports run routes → plugins → features → store → runtime → common.')
 const forbid = (files, ...patterns) => ({ files, rules: { 'no-restricted-imports': ['error', { patterns }] } })
 
-/** The title queue runs its tasks under locks and a quota's line is one, so they may use that feature. */
+/** The title queue runs its tasks under locks and a quota's line is one, so they may use that feature's helper. */
 function otherFeatures (name) {
   const others = FEATURES.filter((other) => other !== name)
-  const helper = ['title-queue', 'quotas'].includes(name) ? '(?!locks/(locks|types|backend|redis)\\.js$)' : ''
+  const helper = ['title-queue', 'quotas'].includes(name) ? '(?!locks/(locks|types|backend)\\.js$)' : ''
   return { regex: `^(\\.\\./)+${helper}(${others.join('|')})/`, message: 'A feature uses only the helper of another.' }
 }
 

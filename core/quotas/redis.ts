@@ -1,5 +1,6 @@
 import { StoreUnavailable } from '../common/errors.js'
 import type { LineRequest } from '../locks/backend.js'
+// eslint-disable-next-line no-restricted-imports -- This script includes the lock's Lua, and so gets its replies.
 import { readTicketState, type TicketReply } from '../locks/redis.js'
 import type { Page, PageQuery } from '../store/pages.js'
 import type { Undo } from '../store/redis/call.js'

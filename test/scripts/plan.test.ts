@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import tap from 'tap'
 import { plan, root, usesEachBackend } from '../../scripts/plan.js'
 import { eachBackend } from '../support/backends.js'
-import { topologies } from '../support/topologies.js'
+import { chosenTopologies, topologies } from '../support/topologies.js'
 
 const sources = readdirSync(join(root, 'test'), { recursive: true, encoding: 'utf8' })
   .filter((path) => path.endsWith('.ts'))
@@ -24,6 +24,7 @@ tap.test('eachBackend refuses to run in a file that does not say that it uses ev
   const [{ env }] = plan(['test/scripts/plan.test.ts']).quick
   t.intercept(process, 'env', { value: { ...process.env, ...env } })
   t.throws(() => eachBackend(() => {}), /backends: all/)
+  t.throws(chosenTopologies, /backends: all/)
 })
 
 tap.test('npm test needs no browser, no other Node and no machine to itself', async (t) => {

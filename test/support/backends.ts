@@ -105,9 +105,6 @@ function freshNamespace (): string {
 
 /** Runs `suite` once on each topology. Every call starts its own servers, so a file makes one call. */
 export function eachBackend (suite: (t: Test, backend: Backend) => unknown): void {
-  if (process.env.PLANNED_FOR === 'none') {
-    throw new Error('Start this file with the line "// backends: all", or it would run on only some backends.')
-  }
   // Run by itself, a file would get 30 seconds for all backends together.
   const timeout = Number(process.env.TAP_TIMEOUT ?? 300) * 1000
   tap.setTimeout(timeout)

@@ -72,6 +72,9 @@ export type TopologyName = keyof typeof topologies
 
 /** The topologies that `BACKENDS` lists, as in `BACKENDS=memory,redis`, or else all of them. */
 export function chosenTopologies (): TopologyName[] {
+  if (process.env.PLANNED_FOR === 'none') {
+    throw new Error('Start this file with the line "// backends: all", or it would run on only some backends.')
+  }
   const known = Object.keys(topologies)
   const isKnown = (name: string): name is TopologyName => known.includes(name)
   return (process.env.BACKENDS?.match(/[^\s,]+/g) ?? known).map((name) => {
