@@ -10,7 +10,7 @@ export const hello = async () => ({ hello: 'world' })
 export const userOf = (request) => request.headers['x-user']
 
 const ours = (options) => async (settings) => {
-  // Like each peer, each build of ours counts under keys of its own.
+  // Like a peer's, each process of ours starts with keys that nothing has counted in.
   const app = await suiteApp({ ...settings, namespace: String(process.pid) })
   return app.get('/', { preHandler: app.quotas.guard({ key: userOf, ...options }) }, hello)
 }
