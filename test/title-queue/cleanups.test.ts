@@ -5,6 +5,8 @@ import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
 import { briefs, ended, granted, lab, requestAll, Tasks, turn, unitStates } from './support.js'
 
+const TWO_TITLES = { A: ['p1'], B: ['q1'] }
+
 eachBackend((t, backend) => {
   t.test('a seat stays taken until the cleanup after its hold has succeeded', async (t) => {
     const { queue, other, cleanups } = await lab(t, backend)
@@ -36,13 +38,15 @@ eachBackend((t, backend) => {
   })
 
   t.test('a cleanup waits until an aborted prepare has really stopped', async (t) => {
-    const { queue, other, tasks, cleanups } = await lab(t, backend, { prepares: true, concurrency: 3 })
+    const { queue, other, tasks, cleanups } = await lab(t, backend, { units: TWO_TITLES, prepares: true, concurrency: 3 })
     await requestAll(queue, 'u1', 'u2')
     const task = await tasks.next()
     await other.release(turn('u1'))
     await aborted(task.signal)
-    await sleep(100)
-    t.same([cleanups.started.length, tasks.started.length], [0, 1])
+    // A cleanup or an earlier turn that was ready would start before this one.
+    await queue.request(turn('witness', 'B'))
+    t.has(await tasks.next(), { userId: 'witness' })
+    t.equal(cleanups.started.length, 0)
     task.resolve()
     t.has(await cleanups.next(), { userId: 'u1', reason: 'cancelled', attempt: 1 })
   })
@@ -54,10 +58,16 @@ eachBackend((t, backend) => {
     const task = await tasks.next()
     await (await join({ cleanup: cleanups.prepare, concurrency: 2 })).release(turn('u1'))
     await aborted(task.signal)
-    await sleep(100)
-    t.equal(cleanups.started.length, 0)
+    // Cleanups start in the order in which they became ready, so that of u1 would come before this one.
+    await queue.request(turn('witness', 'B'))
+    ;(await tasks.next()).resolve()
+    await granted(queue, turn('witness', 'B'))
+    await queue.release(turn('witness', 'B'))
+    const first = await cleanups.next()
+    t.has(first, { userId: 'witness' })
+    first.resolve()
     task.resolve()
-    ;(await cleanups.next()).resolve()
+    t.has(await cleanups.next(), { userId: 'u1' })
   })
 
   t.test('a prepare that times out ends its turn at once, and is cleaned once it has stopped', async (t) => {

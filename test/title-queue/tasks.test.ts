@@ -4,7 +4,7 @@ import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
 import { brief, briefs, code, ended, granted, requestAll, Tasks, turn } from './support.js'
 
-/** Long enough for a task that must not start to have started. */
+/** A task that must not start is given this long to do so. Each test then shows that it starts once it may. */
 const SETTLE_MS = 150
 
 eachBackend((t, backend) => {

@@ -1,5 +1,4 @@
 // backends: all
-import { setTimeout as sleep } from 'node:timers/promises'
 import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
 import { briefs, code, ended, granted, lab, requestAll, turn, unitStates } from './support.js'
@@ -143,12 +142,14 @@ eachBackend((t, backend) => {
   })
 
   t.test('without a cleanup too, a unit waits until an aborted prepare has stopped', async (t) => {
-    const { queue, tasks } = await lab(t, backend, { cleanup: undefined, prepares: true, concurrency: 2 })
+    const units = { A: ['p1'], B: ['q1'] }
+    const { queue, tasks } = await lab(t, backend, { units, cleanup: undefined, prepares: true, concurrency: 3 })
     await requestAll(queue, 'u1', 'u2')
     const first = await tasks.next()
     await queue.release(turn('u1'))
-    await sleep(100)
-    t.equal(tasks.started.length, 1)
+    // An earlier turn that was ready would start before this one.
+    await queue.request(turn('witness', 'B'))
+    t.has(await tasks.next(), { userId: 'witness' })
     first.resolve()
     t.has(await tasks.next(), { userId: 'u2', unit: 'p1' })
   })
