@@ -1,11 +1,13 @@
-import { keepChecking } from './checks.js'
 import { TitleClientError, turnEnded } from './errors.js'
-import { startTimer, withTimeout } from './time.js'
+import { onAbort, sleep, startTimer, withTimeout } from './time.js'
 import type { Call, Transport } from './transport.js'
 import type { GrantedStatus, NoTurnStatus, TitleHold, TitleRequest, TurnStatus } from './types.js'
 
 /** How long the client tries to end a turn. A release tries for longer if more than this is left of the hold. */
 export const LEAVE_TIMEOUT_MS = 3000
+
+/** This share of the idle time-out is held in reserve, for a late timer and for clocks that drift. */
+const MARGIN = 0.1
 
 export type TurnId = Omit<TitleRequest, 'data'>
 
@@ -55,16 +57,34 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
     cancelExpiry = scheduleExpiry()
   }
 
-  async function check (): Promise<TurnStatus> {
-    const { status } = await checkAccess(transport, turn, signal)
-    onStatus(status)
-    return status
-  }
-
-  async function showPresence (limit: AbortSignal): Promise<number> {
+  /** Asks the server until `limit` aborts. Gives the time at which the successful try was sent. */
+  async function check (limit: AbortSignal): Promise<number> {
     const { status, sentAt } = await checkAccess(transport, turn, limit)
     onStatus(status)
     return sentAt
+  }
+
+  /**
+   * Checks three times in each `timeout`, and ends the hold as idle before the server can have dropped the holder. A
+   * check does not wait for the one before it, which may be stuck on a dead connection.
+   */
+  async function keepChecking (timeout: number): Promise<void> {
+    let lastAnswered = checkedAt
+    const onIdle = (): void => end('idle')
+    const watch = (): (() => void) => startTimer(lastAnswered + timeout * (1 - MARGIN) - performance.now(), onIdle)
+    let cancel = watch()
+    onAbort(signal, () => cancel())
+
+    for (let lastSent = checkedAt; ; lastSent = performance.now()) {
+      await sleep(lastSent + timeout / 3 - performance.now(), signal)
+      if (signal.aborted) return
+      withTimeout(timeout, signal, check).then((sentAt) => {
+        if (signal.aborted || sentAt < lastAnswered) return
+        lastAnswered = sentAt
+        cancel()
+        cancel = watch()
+      }, () => {})
+    }
   }
 
   /** Sends the known end of the hold. The server answers 409 if that has moved, so a repeat adds nothing. */
@@ -78,7 +98,7 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
     } catch (error) {
       if (!(error instanceof TitleClientError)) throw error
       if (error.code !== 'FST_COORD_NOT_HOLDER' && error.statusCode !== 409) throw error
-      await check()
+      await check(signal)
       if (signal.aborted) return
       if (expiresAt === from) throw error
       // Someone else has extended the hold, and this call's extension is still to be made.
@@ -87,10 +107,7 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
   }
 
   void transport.follow({ method: 'GET', path: 'title-events', input: turn }, signal, onStatus)
-  if (idleTimeoutMs !== undefined) {
-    const onIdle = (): void => end('idle')
-    void keepChecking({ timeout: idleTimeoutMs, since: checkedAt, check: showPresence, onIdle }, signal)
-  }
+  if (idleTimeoutMs !== undefined) void keepChecking(idleTimeoutMs)
 
   return {
     fence,
