@@ -1,6 +1,6 @@
 import { aboutKey, InvalidOption } from '../common/errors.js'
 import type { LineRequest, TicketState } from '../locks/backend.js'
-import type { Page, PageQuery } from '../store/pages.js'
+import type { Page, Search } from '../store/pages.js'
 import type { Calendar } from './calendar.js'
 
 export type Algorithm = 'fixed' | 'sliding' | 'bucket' | 'calendar'
@@ -106,8 +106,8 @@ export interface QuotaBackend {
   inspect (key: string): Promise<OpenWindow[]>
   /** Closes every window of the key, and gives whether it had one. */
   reset (key: string): Promise<boolean>
-  /** Gives each key once, with its open windows. */
-  list (query: PageQuery): Promise<Page<{ key: string, windows: OpenWindow[] }>>
+  /** Gives a page that has each key once. */
+  list<Item extends { key: string }> (search: Search<Item>): Promise<Page<Item>>
 }
 
 /**

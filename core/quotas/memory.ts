@@ -5,7 +5,7 @@ import type { HeapLimit } from '../store/memory/heap-limit.js'
 import { memoryTime, type Namespace, type Table } from '../store/memory/namespace.js'
 import { scanKeys } from '../store/memory/scan.js'
 import { bytesOf, ownCopy } from '../store/memory/strings.js'
-import type { Page, PageQuery } from '../store/pages.js'
+import type { Page, Search } from '../store/pages.js'
 import {
   type Change, type Changed, type Limit, MAX_BUDGETS, type OpenWindow, type QuotaBackend, type Reading, tooManyBudgets,
   type Use, type Verdict
@@ -99,12 +99,8 @@ export class MemoryQuotas implements QuotaBackend, Table {
     return hadWindow
   }
 
-  list (query: PageQuery): Promise<Page<{ key: string, windows: OpenWindow[] }>> {
-    const describe = async (key: string): Promise<{ key: string, windows: OpenWindow[] } | undefined> => {
-      const windows = await this.inspect(key)
-      return windows.length > 0 ? { key, windows } : undefined
-    }
-    return scanKeys(this.keys(), { ...query, describe })
+  list<Item> (search: Search<Item>): Promise<Page<Item>> {
+    return scanKeys(this.keys(), search)
   }
 
   #decide (key: string, limits: readonly Limit[], isFirst: boolean): Verdict {

@@ -3,9 +3,8 @@ import { telemetry } from '../common/telemetry.js'
 import type { LockBackend } from '../locks/backend.js'
 import { type LineSettings, ServiceWaiter, WaitingRoom } from '../locks/locks.js'
 import { now } from '../runtime/time.js'
-import type { PageQuery } from '../store/pages.js'
 import type { Store } from '../store/store.js'
-import type { Limit, OpenWindow, QuotaBackend, Use, Verdict } from './backend.js'
+import type { QuotaBackend, Use, Verdict } from './backend.js'
 import { canEverFit, longestDelay } from './readings.js'
 import { Refusals } from './refusals.js'
 import { Settlement } from './settlement.js'
@@ -60,33 +59,15 @@ export class Meter {
     })
   }
 
-  /** Replaces each cost that `taken` counted with the one in `actual`, for a caller who does so only once. */
-  settle (key: string, taken: Verdict, actual: readonly number[]): Promise<void> {
-    return this.settlementOf(key, taken).settle(actual)
-  }
-
-  refund (key: string, taken: Verdict): Promise<void> {
-    return this.settlementOf(key, taken).refund()
-  }
-
-  peek (key: string, limits: readonly Limit[]): Promise<Verdict> {
+  /** Gives the backend for a read. Throws `CLOSING` once the app has closed. */
+  reader (): Pick<QuotaBackend, 'peek' | 'inspect' | 'list'> {
     this.#store.lifecycle.assertUsable()
-    return this.#backend.peek(key, limits)
-  }
-
-  inspect (key: string): Promise<OpenWindow[]> {
-    this.#store.lifecycle.assertUsable()
-    return this.#backend.inspect(key)
+    return this.#backend
   }
 
   async reset (key: string): Promise<boolean> {
     this.#store.lifecycle.assertUsable()
     return await this.#backend.reset(key).finally(() => this.#refusals.forget(key))
-  }
-
-  list (query: PageQuery): ReturnType<QuotaBackend['list']> {
-    this.#store.lifecycle.assertUsable()
-    return this.#backend.list(query)
   }
 
   async #takeNow (key: string, take: Take): Promise<Verdict> {
@@ -140,7 +121,7 @@ export class Meter {
 
   /** Refunds a use whose caller gave up while the store was deciding. */
   #giveBack (key: string, verdict: Verdict): Promise<void> {
-    return this.refund(key, verdict).catch((err: unknown) => {
+    return this.settlementOf(key, verdict).refund().catch((err: unknown) => {
       this.#store.log.warn({ err, key }, 'fastify-coordination: could not refund a use whose caller had given up')
     })
   }

@@ -5,21 +5,12 @@ import {
   abortSignal, type Check, type Checks, integer, isRecord, oneOf, readOptions, refuse
 } from '../common/options.js'
 import { type Algorithm, type Limit, nameBudget } from './backend.js'
-import { Calendar, type Period } from './calendar.js'
+import { Calendar } from './calendar.js'
 
 const MAX_LIMITS = 16
 
 /** The members of one limit, as far as they were given. */
-export interface LimitSettings {
-  limit: number | undefined
-  cost: number | undefined
-  algorithm: Algorithm | undefined
-  window: number | undefined
-  burst: number | undefined
-  period: Period | undefined
-  timeZone: string | undefined
-  anchor: Date | string | undefined
-}
+export type LimitSettings = { [Name in keyof typeof limitChecks]: ReturnType<typeof limitChecks[Name]> | undefined }
 
 interface TakeSettings extends LimitSettings {
   limits: Limit[] | undefined
@@ -29,7 +20,7 @@ interface TakeSettings extends LimitSettings {
 
 export const amount = integer({ min: 0 })
 
-export const limitChecks: Checks<LimitSettings> = {
+export const limitChecks = {
   limit: amount,
   cost: amount,
   algorithm: oneOf('fixed', 'sliding', 'bucket', 'calendar'),
@@ -39,7 +30,7 @@ export const limitChecks: Checks<LimitSettings> = {
   timeZone: (value, name) => typeof value === 'string' ? value : refuse(name, 'the name of a time zone', value),
   anchor: (value, name) =>
     value instanceof Date || typeof value === 'string' ? value : refuse(name, 'a Date or an ISO 8601 date', value)
-}
+} satisfies Record<string, Check<unknown>>
 
 /** Which members are required depends on the algorithm, so none has a default yet. */
 export const NO_LIMIT: LimitSettings = {
@@ -68,21 +59,18 @@ export function toLimit (settings: LimitSettings, name?: string): Limit {
   const path = name === undefined ? '' : `limits.${name}.`
   for (const member of NOT_FOR[algorithm]) {
     if (settings[member] === undefined) continue
-    const home = member === 'window' ? 'A calendar has a "period"' : `It needs algorithm "${algorithmWith(member)}"`
+    const needed = member === 'burst' ? 'bucket' : 'calendar'
+    const home = member === 'window' ? 'A calendar has a "period"' : `It needs algorithm "${needed}"`
     throw new InvalidOption(`Option "${path}${member}" does not apply to the algorithm "${algorithm}". ${home}.`)
   }
 
   const limit = amount(settings.limit, `${path}limit`)
   const timing = algorithm === 'calendar'
-    ? Calendar.of(limitChecks.period(settings.period, `${path}period`) as Period, timeZone, settings.anchor, path)
-    : limitChecks.window(settings.window, `${path}window`) as number
+    ? Calendar.of(limitChecks.period(settings.period, `${path}period`), timeZone, settings.anchor, path)
+    : limitChecks.window(settings.window, `${path}window`)
   const budget = nameBudget(algorithm, timing, name)
   // A bucket that never refills would lend its burst for good.
   return { name, algorithm, budget, cost, limit, capacity: limit === 0 ? 0 : burst ?? limit, timing }
-}
-
-function algorithmWith (member: keyof LimitSettings): Algorithm {
-  return member === 'burst' ? 'bucket' : 'calendar'
 }
 
 /** Checks `limits`. A limit that is `undefined` counts as left out. */

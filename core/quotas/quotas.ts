@@ -38,8 +38,8 @@ export function createQuotas (meter: Meter): Quotas {
     async peek (given: unknown, options: unknown): Promise<QuotaState> {
       const limits = readPeekOptions(options)
       const key = toQuotaKey(given)
-      if (!Array.isArray(limits)) return unnamedStateOf(key, await meter.inspect(key), limits)
-      const verdict = await meter.peek(key, limits)
+      if (!Array.isArray(limits)) return unnamedStateOf(key, await meter.reader().inspect(key), limits)
+      const verdict = await meter.reader().peek(key, limits)
       return figuresOf(verdict, (reading): QuotaState => {
         const resetAt = reading.resetInMs === 0 ? null : verdict.time + reading.resetInMs
         return { remaining: remainingOf(reading), used: reading.used, resetAt }
@@ -52,8 +52,9 @@ export function createQuotas (meter: Meter): Quotas {
     },
 
     async list (options: ListOptions | undefined): Promise<Page<QuotaUsage>> {
-      const page = await meter.list(readOptions(options, pageChecks, pageDefaults))
-      return { ...page, items: page.items.map(({ key, windows }) => ({ key, limits: usageOf(windows) })) }
+      const query = readOptions(options, pageChecks, pageDefaults)
+      const reader = meter.reader()
+      return reader.list({ ...query, describe: async (key) => usageOf(key, await reader.inspect(key)) })
     }
   }
   // The names in an answer are those of the options, and only the overloads of `Quotas` can express that.
@@ -75,10 +76,11 @@ function unnamedStateOf (key: string, windows: OpenWindow[], { limit, algorithm 
   return { remaining: limit === 0 ? 0 : Math.max(0, burst - used), used, resetAt: endsAt }
 }
 
-function usageOf (windows: OpenWindow[]): QuotaUsage['limits'] {
-  return windows.sort((a, b) => a.budget < b.budget ? -1 : 1).map(({ budget, used, limit, endsAt }) => {
+function usageOf (key: string, windows: OpenWindow[]): QuotaUsage | undefined {
+  const limits = windows.sort((a, b) => a.budget < b.budget ? -1 : 1).map(({ budget, used, limit, endsAt }) => {
     return { ...readBudget(budget), used, limit, resetAt: endsAt }
   })
+  return limits.length > 0 ? { key, limits } : undefined
 }
 
 function resultOf (verdict: Verdict): Omit<QuotaResult, 'refund' | 'settle'> {

@@ -2,7 +2,7 @@ import { StoreUnavailable } from '../common/errors.js'
 import type { LineRequest } from '../locks/backend.js'
 // eslint-disable-next-line no-restricted-imports -- This script includes the lock's Lua, and so gets its replies.
 import { readTicketState, type TicketReply } from '../locks/redis.js'
-import type { Page, PageQuery } from '../store/pages.js'
+import type { Page, Search } from '../store/pages.js'
 import type { Undo } from '../store/redis/call.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { keyIn, type Tag } from '../store/redis/keyspace.js'
@@ -100,14 +100,8 @@ export class RedisQuotas implements QuotaBackend {
     return this.#redis.call(reset, tag, this.#keysOf(tag, key), [])
   }
 
-  async list (query: PageQuery): Promise<Page<{ key: string, windows: OpenWindow[] }>> {
-    const page = await this.#redis.scanner.page([this.#spaces.old, this.#spaces.windows], {
-      ...query,
-      describe: async (key) => {
-        const windows = await this.inspect(key)
-        return windows.length > 0 ? { key, windows } : undefined
-      }
-    })
+  async list<Item extends { key: string }> (search: Search<Item>): Promise<Page<Item>> {
+    const page = await this.#redis.scanner.page([this.#spaces.old, this.#spaces.windows], search)
     // A key can be stored in both the old and the new form, and the scan lists it for either, since the other may be
     // gone when the scan gets there.
     return { ...page, items: [...new Map(page.items.map((item) => [item.key, item])).values()] }

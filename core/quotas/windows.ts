@@ -3,8 +3,8 @@ import type { Limit } from './backend.js'
 
 // The algorithms of the memory store. lua/algorithms.lua has the same ones.
 
-/** What one budget has counted, from its first use until nothing of that counts any more. */
-export abstract class Window {
+/** What one budget has counted, until nothing of that counts any more. Fixed windows and calendars need no subclass. */
+export class Window {
   readonly id: string
   used = 0
   endsAt: number
@@ -45,8 +45,6 @@ export abstract class Window {
     return this.endsAt
   }
 }
-
-class FixedWindow extends Window {}
 
 /** The fiftieth of a sliding window's `length` in which `time` lies. Uses that end in the same one form a group. */
 export function slotOf (time: number, length: number): number {
@@ -154,7 +152,7 @@ export function openWindow (take: Limit, id: string, time: number, length: numbe
   const { algorithm, limit } = take
   const window = algorithm === 'sliding'
     ? new SlidingWindow(id, time, length, limit)
-    : algorithm === 'bucket' ? new BucketWindow(id, time, length, limit) : new FixedWindow(id, time + length, limit)
+    : algorithm === 'bucket' ? new BucketWindow(id, time, length, limit) : new Window(id, time + length, limit)
   window.age(time, take)
   return window
 }

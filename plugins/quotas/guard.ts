@@ -11,19 +11,22 @@ import { delayOf, retryAfterOf, tightestOf } from '../../core/quotas/readings.js
 import type { Lifecycle } from '../../core/runtime/lifecycle.js'
 import { type Decision, createGuard, type Guard, type GuardedRequest, type GuardRequest } from '../guard/index.js'
 import { inSeconds, listLimits, showIfTightest } from './headers.js'
-import { type GuardSettings, readGuardOptions } from './options.js'
+import { readGuardOptions } from './options.js'
 
 const CLIENT_CLOSED_REQUEST = 499
 
 /** How long `actualCost` waits for the `send` of a handler that has timed out. It equals a lock guard's `maxHold`. */
 const COST_PATIENCE_MS = 300_000
 
+/** Corrects the cost of a request that has been counted. */
+type Bill = (guarded: GuardedRequest, reply: FastifyReply, key: string, verdict: Verdict) => Promise<void> | undefined
+
 /** Makes the guard that counts a request before its handler runs, and may settle it once its work has ended. */
 export function quotaGuard<Route extends RouteGenericInterface> (
   lifecycle: Lifecycle, meter: Meter, options: unknown
 ): Guard {
   const settings = readGuardOptions<Route>(options)
-  const { headers, cacheRefusals, skipOnError } = settings
+  const { headers, cacheRefusals, skipOnError, actualCost, refundIf } = settings
   const showsTightest = headers === 'x-ratelimit' || headers === 'both'
 
   function admit (guarded: GuardedRequest, reply: FastifyReply, key: string, verdict: Verdict): Decision {
@@ -32,14 +35,13 @@ export function quotaGuard<Route extends RouteGenericInterface> (
     // A flood of refusals is what this guard is for, and their stack would show only its own code.
     if (!verdict.allowed) return withoutStack(() => quotaExceeded(verdict))
 
-    const request = reply.request as GuardRequest<Route>
     // A later hook of another plugin may have replaced the headers with those of a looser limit.
     const onStart = (): void => {
       if (showsTightest && reply.hasHeader('x-ratelimit-remaining')) showIfTightest(reply, verdict)
     }
-    const bill = (): Promise<void> | undefined => settle({ meter, settings, key, verdict, request, reply, guarded })
+    const bill = (): Promise<void> | undefined => settle(guarded, reply, key, verdict)
     // The final status is all that `refundIf` needs, but a cost is known only when the work has ended.
-    if (settings.actualCost === undefined) guarded.add({ onStart, onResponse: bill })
+    if (actualCost === undefined) guarded.add({ onStart, onResponse: bill })
     else guarded.add({ onStart, onEnd: bill, patience: COST_PATIENCE_MS })
   }
 
@@ -57,6 +59,34 @@ export function quotaGuard<Route extends RouteGenericInterface> (
     })
   }
 
+  /** Returns a promise only when it has to, since the response is held back until that settles. */
+  const settle: Bill = (guarded, reply, key, verdict) => {
+    if (!guarded.handlerRan) return meter.settlementOf(key, verdict).refund()
+    return (actualCost === undefined ? refundIfAsked : settleActualCost)(guarded, reply, key, verdict)
+  }
+
+  const settleActualCost: Bill = async (guarded, reply, key, verdict) => {
+    let costs: number[] | undefined
+    try {
+      const actual = await actualCost?.(reply.request as GuardRequest<Route>, reply)
+      const limits = verdict.readings.map(({ limit }) => limit)
+      if (actual !== undefined) costs = readActualCosts(actual, limits, 'actualCost')
+    } catch (err) {
+      // A handler that failed has often not set what the callback reads, and must still get its refund.
+      reply.log.error({ err }, 'fastify-coordination: "actualCost" gave no cost, so "refundIf" decides')
+    }
+    if (costs === undefined) await refundIfAsked(guarded, reply, key, verdict)
+    else await meter.settlementOf(key, verdict).settle(costs)
+  }
+
+  const refundIfAsked: Bill = (guarded, reply, key, verdict) => {
+    const failedAfterHangUp = (guarded.threw || reply.statusCode >= 500) && guarded.clientLeft
+    const wanted = failedAfterHangUp ? askAfterHangUp(refundIf, reply) : refundIf(reply)
+    const decide = (refund: boolean): Promise<void> | undefined =>
+      refund ? meter.settlementOf(key, verdict).refund() : undefined
+    return wanted instanceof Promise ? wanted.then(decide) : decide(wanted)
+  }
+
   return createGuard<Route>(lifecycle, (request, reply, guarded) => whenKnown(settings.key(request), (given) => {
     return whenKnown(settings.limits(request), (limits) => take(guarded, reply, given, limits))
   }))
@@ -71,46 +101,6 @@ function quotaExceeded (verdict: Verdict): CoordinationError {
   if (delay === null) return new QuotaExceeded(`${what}: this request costs ${cost}, and the limit is ${capacity}`)
   const why = byLimit ? '' : ': others are waiting for it'
   return retryAfter(delay, new QuotaExceeded(`${what}${why}, retry in ${inSeconds(delay)} s`))
-}
-
-/** A request that has been counted. */
-interface Counted<Route extends RouteGenericInterface> {
-  meter: Meter
-  settings: GuardSettings<Route>
-  key: string
-  verdict: Verdict
-  request: GuardRequest<Route>
-  reply: FastifyReply
-  guarded: GuardedRequest
-}
-
-/** Returns a promise only when it has to, since the response is held back until that settles. */
-function settle<Route extends RouteGenericInterface> (counted: Counted<Route>): Promise<void> | undefined {
-  const { meter, settings, key, verdict, guarded } = counted
-  if (!guarded.handlerRan) return meter.refund(key, verdict)
-  return settings.actualCost === undefined ? refundIfAsked(counted) : settleActualCost(counted)
-}
-
-async function settleActualCost<Route extends RouteGenericInterface> (counted: Counted<Route>): Promise<void> {
-  const { meter, settings, key, verdict, request, reply } = counted
-  let costs: number[] | undefined
-  try {
-    const actual = await settings.actualCost?.(request, reply)
-    const limits = verdict.readings.map(({ limit }) => limit)
-    if (actual !== undefined) costs = readActualCosts(actual, limits, 'actualCost')
-  } catch (err) {
-    // A handler that failed has often not set what the callback reads, and must still get its refund.
-    reply.log.error({ err }, 'fastify-coordination: "actualCost" gave no cost, so "refundIf" decides')
-  }
-  await (costs === undefined ? refundIfAsked(counted) : meter.settle(key, verdict, costs))
-}
-
-function refundIfAsked<Route extends RouteGenericInterface> (counted: Counted<Route>): Promise<void> | undefined {
-  const { meter, settings: { refundIf }, key, verdict, reply, guarded } = counted
-  const failedAfterHangUp = (guarded.threw || reply.statusCode >= 500) && guarded.clientLeft
-  const wanted = failedAfterHangUp ? askAfterHangUp(refundIf, reply) : refundIf(reply)
-  const decide = (refund: boolean): Promise<void> | undefined => refund ? meter.refund(key, verdict) : undefined
-  return wanted instanceof Promise ? wanted.then(decide) : decide(wanted)
 }
 
 /**
