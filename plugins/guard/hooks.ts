@@ -81,7 +81,7 @@ function watchHook (hook: PayloadHook): PayloadHook {
  * does. So every replacement is wrapped too, and what Fastify calls is always watched.
  */
 function watchEveryLayer (route: RouteOptions & { wsHandler?: unknown }): void {
-  if (isHandler(route.wsHandler)) route.wsHandler = watchHandler(route.wsHandler)
+  if (typeof route.wsHandler === 'function') route.wsHandler = watchHandler(route.wsHandler as RouteHandlerMethod)
   let watched = watchHandler(route.handler)
   Object.defineProperty(route, 'handler', {
     configurable: true,
@@ -91,10 +91,6 @@ function watchEveryLayer (route: RouteOptions & { wsHandler?: unknown }): void {
       if (handler !== watched) watched = watchHandler(handler)
     }
   })
-}
-
-function isHandler (value: unknown): value is RouteHandlerMethod {
-  return typeof value === 'function'
 }
 
 function watchHandler (handler: RouteHandlerMethod): RouteHandlerMethod {

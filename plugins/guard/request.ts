@@ -1,4 +1,5 @@
 import type { FastifyReply, FastifyRequest } from 'fastify'
+import { LONGEST_TIMER } from '../../core/common/durations.js'
 import type { CoordinationError } from '../../core/common/errors.js'
 import { ignore } from '../../core/common/promises.js'
 import { type Duties, DutyRunner } from './duties.js'
@@ -19,8 +20,6 @@ export interface WorkTracker {
 
 /** How long an interrupted handler has to answer before its connection is cut. */
 const INTERRUPT_GRACE_MS = 250
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1
 
 /**
  * Follows one request from its first guard until its response is decided. Every way to get there leads to `#finish`,
@@ -194,7 +193,7 @@ export class GuardedRequest {
   #outlastResponse (): void {
     if (this.#duties.awaitsWork || this.#response.closed) this.#response.declareSent()
     if (!this.#response.timedOut) return
-    const patience = Math.min(this.#duties.patience, LONGEST_TIMER_MS)
+    const patience = Math.min(this.#duties.patience, LONGEST_TIMER)
     this.#patienceTimer = setTimeout(() => this.#work.giveUp(), patience).unref()
   }
 
