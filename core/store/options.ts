@@ -4,6 +4,8 @@ import { boolean, type Check, type Checks, label, refuse } from '../common/optio
 import { type MemoryStore, memoryStore } from './memory/memory-store.js'
 import { type RedisSource, redisSource } from './redis/connection/source.js'
 import type { ReplicasSetting } from './redis/durability/replicas.js'
+import type { EngineSettings } from './redis/engine.js'
+import type { InstanceSettings } from './store.js'
 
 /** At the top level of `register`, a name that looks like a mistake for one of these stops the boot. */
 export interface StoreOptions {
@@ -35,15 +37,9 @@ export interface StoreOptions {
   instanceName?: string | undefined
 }
 
-export interface StoreSettings {
+export interface StoreSettings extends Omit<EngineSettings, 'counter'>, InstanceSettings {
   redis: RedisSource | false | undefined
   store: MemoryStore | undefined
-  namespace: string
-  storeTimeout: number
-  closeTimeout: number
-  replicas: ReplicasSetting
-  allowEviction: boolean
-  instanceName: string | undefined
 }
 
 /** A namespace cannot have braces, since they would choose the Cluster slot. */

@@ -3,16 +3,13 @@ import { assertFunction, isRecord, label, readOptions, refuse } from '../common/
 import { Job } from '../runtime/job.js'
 import { inSlices } from '../runtime/pacing.js'
 import { now } from '../runtime/time.js'
-import type { Store } from '../store/store.js'
-import type { ListedTitle, Listing, PauseTarget } from './backend.js'
+import type { ListedTitle, Listing, PauseTarget, UserTurn } from './backend.js'
 import type { Dispatcher } from './dispatcher.js'
 import { Consumption } from './history/consumer.js'
 import { noHistory, readHistory } from './history/history.js'
 import { toId } from './input/ids.js'
 import { type Owner, ownerOf } from './input/who.js'
-import {
-  configurationChecks, historyChecks, lineChecks, pauseChecks, type QueueSettings, resumeChecks
-} from './options.js'
+import { configurationChecks, historyChecks, lineChecks, pauseChecks, resumeChecks } from './options.js'
 import { summaryOf } from './status.js'
 import type { KnownTitles } from './titles/known-titles.js'
 import { unitInTwoTitles } from './titles/units.js'
@@ -21,13 +18,7 @@ import type { Consumer, TitleList, TitleQueue, TitleSummary } from './types.js'
 /** Calls `work` whenever this instance is the one that leads `key`, until it is stopped. */
 export type Lead = (key: string, ttl: number, work: (signal: AbortSignal) => Promise<void>) => Consumer
 
-export interface TurnOfUser extends Owner {
-  titleId: string
-  unit?: string
-  /** A holder has a `fence`, and any other turn has a `position`. */
-  fence?: number
-  position?: number
-}
+export type TurnOfUser = Owner & Omit<UserTurn, 'who' | 'fence'> & { fence?: number }
 
 const WHOLE_QUEUE = { titleId: undefined, unit: undefined }
 
@@ -37,20 +28,16 @@ const LONGEST_REST_MS = 2000
 
 /** The methods with which operators look at a queue and steer it. `TitleQueue` documents the public ones. */
 export class Controls {
-  readonly #store: Store
   readonly #dispatcher: Dispatcher
   readonly #titles: KnownTitles
-  readonly #settings: QueueSettings
   readonly #lead: Lead
   readonly #listing: Job<TitleList>
 
-  constructor (store: Store, dispatcher: Dispatcher, settings: QueueSettings, lead: Lead) {
-    this.#store = store
+  constructor (dispatcher: Dispatcher, lead: Lead) {
     this.#dispatcher = dispatcher
     this.#titles = dispatcher.titles
-    this.#settings = settings
     this.#lead = lead
-    this.#listing = new Job(store, async () => {
+    this.#listing = new Job(dispatcher.store, async () => {
       const began = now()
       const list = await this.list()
       this.#listing.restUntil(now() + Math.min((now() - began) * REST_FACTOR, LONGEST_REST_MS))
@@ -91,7 +78,7 @@ export class Controls {
     }
     const conflict = await this.#dispatcher.call(async (backend) => {
       // Configuring an unknown title creates it, unless the option `titles` allows only its own.
-      if (configuration !== null && this.#settings.titles === undefined) this.#titles.expect(title)
+      if (configuration !== null && this.#dispatcher.settings.titles === undefined) this.#titles.expect(title)
       else if (this.#titles.isInDoubt(title)) await this.#titles.assertKnown(title)
       await this.#dispatcher.units.store(title)
       return backend.configure(title, capacity, units, this.#titles.isNamed(title))
@@ -110,13 +97,13 @@ export class Controls {
   }
 
   consume (name: string, handler: Parameters<TitleQueue['consume']>[1]): Consumer {
-    const { history, ttl } = this.#settings
+    const { name: queue, store, settings: { history, ttl } } = this.#dispatcher
     if (!history) throw noHistory('consume()')
-    const consumer = { queue: this.#dispatcher.name, name: label(name, 'name'), handler, pollEvery: ttl }
+    label(name, 'name')
     assertFunction(handler)
-    this.#store.lifecycle.assertUsable()
-    const key = JSON.stringify([this.#dispatcher.name, name])
-    return this.#lead(key, ttl, (signal) => new Consumption(this.#store, this.#dispatcher, consumer, signal).run())
+    store.lifecycle.assertUsable()
+    const key = JSON.stringify([queue, name])
+    return this.#lead(key, ttl, (signal) => new Consumption(this.#dispatcher, name, handler, signal).run())
   }
 
   async consumers (): ReturnType<TitleQueue['consumers']> {

@@ -24,14 +24,17 @@ import { Watchers } from './watching/watchers.js'
  */
 export class Dispatcher implements Observer {
   readonly name: string
+  readonly store: Store
+  readonly settings: QueueSettings
+  readonly idleTimeout: number
+  readonly rules: Rules | undefined
+  readonly reportsToApp: boolean
   readonly backend: QueueBackend
   readonly titles: KnownTitles
   readonly units: ListedUnits
   readonly watchers: Watchers
   /** Runs go on through this pacer when their wait is over, which can happen to a crowd at once. */
   readonly departures = new Pacer()
-  readonly #store: Store
-  readonly #settings: QueueSettings
   /** Callers' operations start through this pacer, which keeps them in order while a crowd is let in. */
   readonly #arrivals: Pacer
   readonly #storedOptions: StoredOptions
@@ -41,6 +44,7 @@ export class Dispatcher implements Observer {
   readonly #listeners = new Set<() => void>()
   readonly #catchUp: () => void
   readonly #start = deferred()
+  readonly whenStarted = this.#start.promise
   #started = false
 
   constructor (
@@ -49,8 +53,11 @@ export class Dispatcher implements Observer {
   ) {
     const { prepare, cleanup, ttl } = settings
     this.name = name
-    this.#store = store
-    this.#settings = settings
+    this.store = store
+    this.settings = settings
+    this.idleTimeout = settings.idleTimeout
+    this.rules = settings.rules
+    this.reportsToApp = settings.onChange !== undefined
     const backend = this.backend = backendFor(this)
     // Flow control can refuse early only the calls that it has seen.
     this.#arrivals = new Pacer(backend.hasFlowControl ? Infinity : PER_PASS)
@@ -71,20 +78,16 @@ export class Dispatcher implements Observer {
   /** Takes up what the store holds. Until then, or until its first use, the queue leaves all work to others. */
   async start (): Promise<void> {
     this.#begin()
-    await this.#store.background.run(async () => {
+    await this.store.background.run(async () => {
       if (await this.#tick(true)) void this.watchers.refreshAll()
     })
   }
 
   /** Gives the backend for a caller's operation. Throws `CLOSING` once the app has closed. */
   use (): QueueBackend {
-    this.#store.lifecycle.assertUsable()
+    this.store.lifecycle.assertUsable()
     if (!this.#started) this.#begin()
     return this.backend
-  }
-
-  get whenStarted (): Promise<void> {
-    return this.#start.promise
   }
 
   /** Checks a caller's turn, and gives its stored name. `options` are those of the call. */
@@ -113,7 +116,7 @@ export class Dispatcher implements Observer {
   call<T> (operation: (backend: QueueBackend) => Promise<T>, isRequest = false): Promise<T> {
     const busy = this.#storedOptions.beforeCall(isRequest) !== undefined || this.#arrivals.busy
     const result = this.admit(() => operation(this.use()), isRequest)
-    return busy ? this.#store.lifecycle.during(result) : result
+    return busy ? this.store.lifecycle.during(result) : result
   }
 
   /** Checks a turn. Only a check `byUser` shows that a holder is still there. */
@@ -136,7 +139,7 @@ export class Dispatcher implements Observer {
     if (!this.#started) return
     this.#ticker.plan(news)
     // In memory the news comes from within an operation, which must have ended before the next one begins.
-    soon(() => this.#store.background.run(() => {
+    soon(() => this.store.background.run(() => {
       this.#tasks?.onNews(news)
       this.watchers.onNews(news)
       if (news.changed === true) this.#tellListeners()
@@ -149,26 +152,14 @@ export class Dispatcher implements Observer {
   }
 
   get onChange (): Observer['onChange'] {
-    return (this.#settings.onChange ?? telemetry) && this.#reportChange
-  }
-
-  get idleTimeout (): number {
-    return this.#settings.idleTimeout
-  }
-
-  get rules (): Rules | undefined {
-    return this.#settings.rules
-  }
-
-  get reportsToApp (): boolean {
-    return this.#settings.onChange !== undefined
+    return (this.settings.onChange ?? telemetry) && this.#reportChange
   }
 
   readonly #reportChange = (change: Change): void => {
     recordDuration(change)
-    const { onChange } = this.#settings
+    const { onChange } = this.settings
     if (onChange === undefined) return
-    void this.#store.lifecycle.during(this.#callListener('onChange', () => onChange(toTurnChange(change))))
+    void this.store.lifecycle.during(this.#callListener('onChange', () => onChange(toTurnChange(change))))
   }
 
   #begin (): void {
@@ -188,10 +179,10 @@ export class Dispatcher implements Observer {
    * this repeats until the store is back.
    */
   #tick (atBoot = false): Promise<boolean> {
-    const storing = this.#settings.units && this.units.store().catch((err: unknown) => {
+    const storing = this.settings.units && this.units.store().catch((err: unknown) => {
       // A failure of the store is a gap, and is tried again. A mistake in the app's function also fails the requests
       // that it concerns.
-      if (!(err instanceof StoreUnavailable)) this.#store.log.error({ err }, 'fastify-coordination: "units" failed')
+      if (!(err instanceof StoreUnavailable)) this.store.log.error({ err }, 'fastify-coordination: "units" failed')
     })
     const ticking = this.backend.tick()
     // A refusal under overload is no gap by itself, but it counts as one here, since the declaration must be made in
@@ -210,7 +201,7 @@ export class Dispatcher implements Observer {
 
   /** Calls a listener in the background, and logs its failure. */
   #callListener (what: string, listener: () => unknown): Promise<void> {
-    const { background, log } = this.#store
+    const { background, log } = this.store
     return background.run(async () => {
       try {
         await listener()

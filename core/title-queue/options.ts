@@ -3,35 +3,12 @@ import { describe, InvalidOption } from '../common/errors.js'
 import { abortSignal, callback, type Check, type Checks, integer, readOptions, refuse } from '../common/options.js'
 import type { Rules, UnitList } from './backend.js'
 import { foldCase } from './input/ids.js'
-import { listsOf, toName, unitList, unitsOption, type UnitsOption } from './titles/units.js'
+import { addTitle, listsOf, unitList, unitsOption } from './titles/units.js'
 import type { Cleanup, Prepare, TurnChange } from './types.js'
 
-interface GivenSettings {
-  units: UnitsOption | undefined
-  // These are stored, and `false` turns off what another instance has turned on.
-  cleanup: Cleanup | 'remote' | false | undefined
-  holderIdleTimeout: number | false | undefined
-  cooldown: number | false | undefined
-  history: number | false | undefined
-  maxHistory: number | undefined
-  taskEstimate: number
-  hold: (titleId: string) => number
-  maxHold: number | undefined
-  prepare: Prepare | 'remote' | undefined
-  prepareTimeout: number
-  attempts: number
-  /** With 0, failures never pause anything. */
-  pauseAfterFailures: number
-  concurrency: number
-  ttl: number
-  /** Each title under its folded form. */
-  titles: Map<string, string> | undefined
-  capacity: (titleId: string) => number
-  /** With 0, a turn never goes idle. */
-  idleTimeout: number
-  maxWaiters: number
-  maxPerUser: number
-  onChange: ((change: TurnChange) => unknown) | undefined
+/** Each option as its check gives it. One whose default is `undefined` may also be that. */
+type GivenSettings = {
+  [Name in keyof typeof queueChecks]: ReturnType<typeof queueChecks[Name]> | (typeof queueDefaults[Name] & undefined)
 }
 
 export interface QueueSettings extends GivenSettings {
@@ -54,16 +31,11 @@ function perTitle (check: Check<number>): Check<(titleId: string) => number> {
 
 const orOff = (check: Check<number>): Check<number> => (value, name) => value === false ? 0 : check(value, name)
 
+/** Gives each title under its folded form. */
 const titles: Check<Map<string, string>> = (value, name) => {
   if (!Array.isArray(value) || value.length === 0) return refuse(name, 'an array of at least one title ID', value)
   const known = new Map<string, string>()
-  for (const item of value) {
-    const title = toName(item, name)
-    if (known.has(foldCase(title))) {
-      throw new InvalidOption(`Option "${name}" has ${describe(title)} twice, since letter case does not count`)
-    }
-    known.set(foldCase(title), title)
-  }
+  for (const item of value) addTitle(known, item, name)
   return known
 }
 
@@ -77,22 +49,25 @@ const orFalse = <Value>(check: Check<Value>): Check<Value | false> =>
 
 const capacity = integer({ max: 1_000_000_000 })
 
-export const queueChecks: Checks<GivenSettings> = {
+export const queueChecks = {
   hold: perTitle(duration()),
   maxHold: duration(),
   prepare: task<Prepare>,
   prepareTimeout: duration(),
   attempts: integer(),
+  /** With 0, failures never pause anything. */
   pauseAfterFailures: orOff(integer()),
   concurrency: integer(),
   ttl: duration(),
   titles,
   capacity: perTitle(capacity),
+  /** With 0, a turn never goes idle. */
   idleTimeout: orOff(duration()),
   maxWaiters: integer({ infinite: true }),
   maxPerUser: integer({ infinite: true }),
   onChange: callback<(change: TurnChange) => unknown>(),
   units: unitsOption,
+  // These are stored, and `false` turns off what another instance has turned on.
   cleanup: orFalse(task<Cleanup>),
   holderIdleTimeout: orFalse(duration()),
   cooldown: orFalse(duration()),
@@ -103,7 +78,7 @@ export const queueChecks: Checks<GivenSettings> = {
 
 const DEFAULT_HOLD = 60_000
 
-const queueDefaults: GivenSettings = {
+const queueDefaults = {
   hold: () => DEFAULT_HOLD,
   maxHold: undefined,
   prepare: undefined,
@@ -153,7 +128,7 @@ function withSpellings ({ titles: known, units }: GivenSettings): Pick<QueueSett
 }
 
 export function readQueueOptions (options: { hold?: unknown } | undefined): QueueSettings {
-  const settings = readOptions(options, queueChecks, queueDefaults)
+  const settings = readOptions<GivenSettings>(options, queueChecks, queueDefaults)
   // A hold that depends on the title may be the longer one, and then just cannot be extended.
   if (settings.maxHold !== undefined && typeof options?.hold !== 'function' && settings.maxHold < settings.hold('')) {
     refuse('maxHold', `at least "hold", which is ${settings.hold('')} ms`, settings.maxHold)

@@ -4,7 +4,7 @@ import { assertFunction, readOptions } from '../common/options.js'
 import { unlessAborted } from '../common/promises.js'
 import { now } from '../runtime/time.js'
 import type { Store } from '../store/store.js'
-import type { ExpectedHold, LineSnapshot, Refusal, ReleaseOptions, TurnName, TurnSettings } from './backend.js'
+import type { ExpectedHold, LineSnapshot, Refusal, TurnName, TurnSettings } from './backend.js'
 import { Controls, type Lead } from './controls.js'
 import type { Dispatcher } from './dispatcher.js'
 import { encodeData, toFence } from './input/ids.js'
@@ -38,11 +38,11 @@ export class Queue {
   readonly controls: Controls
   readonly #dispatcher: Dispatcher
 
-  constructor (store: Store, dispatcher: Dispatcher, settings: QueueSettings, lead: Lead) {
+  constructor (dispatcher: Dispatcher, lead: Lead) {
     this.name = dispatcher.name
-    this.store = store
-    this.settings = settings
-    this.controls = new Controls(store, dispatcher, settings, lead)
+    this.store = dispatcher.store
+    this.settings = dispatcher.settings
+    this.controls = new Controls(dispatcher, lead)
     this.#dispatcher = dispatcher
   }
 
@@ -61,20 +61,13 @@ export class Queue {
       const { wait, signal } = readOptions(options, waitChecks, { wait: 0, signal: undefined })
       signal?.throwIfAborted()
       const snapshot = wait > 0 && fence === undefined && !this.store.lifecycle.closing
-        ? longPoll(this.store, dispatcher, name, { wait, signal })
+        ? longPoll(dispatcher, name, { wait, signal })
         : unlessAborted(dispatcher.check(name), signal)
       return this.#answer(name, this.#statusOf(name, await snapshot), fence)
     },
 
-    release: async (turn, options?: unknown) => {
-      refuseOptions('release', options)
-      return this.#end(turn, undefined)
-    },
-
-    kick: async (turn, options?: unknown) => {
-      refuseOptions('kick', options)
-      return this.#end(turn, 'kicked')
-    },
+    release: (turn, options?: unknown) => this.#end('release', turn, options),
+    kick: (turn, options?: unknown) => this.#end('kick', turn, options),
 
     extend: async (turn, by) => {
       const [name, fence] = [this.#dispatcher.nameOf(turn, IGNORED.extend, by && { by }), toFence(turn.fence)]
@@ -89,7 +82,7 @@ export class Queue {
       const given = readOptions(options, runChecks, { wait: Infinity, signal: undefined, priority: 0 })
       given.signal?.throwIfAborted()
       const terms = { data: encodeData(turn.data), idleTimeout: this.settings.idleTimeout, priority: given.priority }
-      return TurnRun.perform(this.store, this.#dispatcher, name, () => this.#join(name, terms, true), fn, given)
+      return TurnRun.perform(this.#dispatcher, name, () => this.#join(name, terms, true), fn, given)
     },
 
     watch: (turn, options) => {
@@ -97,7 +90,7 @@ export class Queue {
       const [name, fence] = [dispatcher.nameOf(turn, IGNORED.watch, options), namedFence(turn)]
       const { signal } = readOptions(options, watchChecks, { signal: undefined })
       this.store.lifecycle.assertUsable()
-      const all = statuses(this.store, dispatcher, name, this.settings.taskEstimate, signal)
+      const all = statuses(dispatcher, name, signal)
       return fence === undefined && !dispatcher.titles.isInDoubt(name.titleId) ? all : this.#answers(name, all, fence)
     },
 
@@ -176,7 +169,9 @@ export class Queue {
     })
   }
 
-  async #end (turn: TurnRelease, reason: ReleaseOptions['reason']): Promise<TurnReleaseResult> {
+  async #end (method: 'release' | 'kick', turn: TurnRelease, options: unknown): Promise<TurnReleaseResult> {
+    refuseOptions(method, options)
+    const reason = method === 'kick' ? 'kicked' : undefined
     const [name, fence] = [this.#dispatcher.nameOf(turn, IGNORED.end), toFence(turn.fence)]
     const result = await this.#dispatcher.call((backend) => backend.release(name, { reason, fence }))
     if (result === 'none') await this.#dispatcher.assertKnown(name)

@@ -46,11 +46,10 @@ export class TitleQueues {
     if (this.all.some((queue) => queue.name === name)) {
       throw new InvalidOption(`There is already a title queue named ${describe(name)}`)
     }
-    const store = this.#store
     const settings = readQueueOptions(options)
     const backendFor = (observer: Observer): QueueBackend => this.#backends.titleQueue(name, observer)
-    const dispatcher = new Dispatcher(store, name, settings, this.#slots, this.#role, backendFor)
-    const queue = new Queue(store, dispatcher, settings, this.#lead)
+    const dispatcher = new Dispatcher(this.#store, name, settings, this.#slots, this.#role, backendFor)
+    const queue = new Queue(dispatcher, this.#lead)
     this.all.push(queue)
     if (this.#started) void queue.start()
     return queue

@@ -34,23 +34,23 @@ export class TurnRun implements Interruptible, Renewable {
   #interrupted = false
   #releasing = false
 
-  constructor (store: Store, dispatcher: Dispatcher, name: TurnName) {
-    this.#store = store
+  constructor (dispatcher: Dispatcher, name: TurnName) {
+    this.#store = dispatcher.store
     this.#dispatcher = dispatcher
     this.#name = name
   }
 
   /** Makes the request, waits for the grant, calls `fn` and releases. In a crowd, it first waits to be let in. */
   static perform<T> (
-    store: Store, dispatcher: Dispatcher, name: TurnName,
+    dispatcher: Dispatcher, name: TurnName,
     request: () => Promise<TurnSnapshot>, fn: (hold: TitleHold) => T | Promise<T>, settings: WaitSettings
   ): Promise<T> {
     const until = now() + settings.wait
-    const wasClosing = store.lifecycle.closing
+    const wasClosing = dispatcher.store.lifecycle.closing
     return dispatcher.admit(async () => {
       settings.signal?.throwIfAborted()
-      if (store.lifecycle.closing && !wasClosing) throw closingError()
-      return new TurnRun(store, dispatcher, name).#perform(request, fn, settings, until)
+      if (dispatcher.store.lifecycle.closing && !wasClosing) throw closingError()
+      return new TurnRun(dispatcher, name).#perform(request, fn, settings, until)
     }, true)
   }
 

@@ -5,7 +5,7 @@ import { inspectServers, tryScripts, tryWait } from './connection/abilities.js'
 import { isCluster } from './connection/clients.js'
 import { causeOf, differsInTls, isLoading, isPermanent, Unusable } from './connection/obstacles.js'
 import { TimeLimit } from './connection/time-limit.js'
-import type { ServerInfo } from './durability/server-info.js'
+import type { ServerInfo } from './durability/primaries.js'
 import type { EngineSettings, RedisEngine } from './engine.js'
 import { pingAll } from './ping.js'
 
@@ -26,6 +26,8 @@ export interface BootSettings extends EngineSettings {
  * `bootLimit`. Within that it waits for whatever waiting can mend. Call `end` when it is over.
  */
 export class Boot {
+  /** Aborts when the time is up. */
+  readonly signal: AbortSignal
   readonly #redis: RedisEngine
   readonly #limit: TimeLimit
   /** What has kept the current step from succeeding, if that is known. */
@@ -34,11 +36,7 @@ export class Boot {
   constructor (redis: RedisEngine, { storeTimeout, bootLimit }: BootSettings) {
     this.#redis = redis
     this.#limit = new TimeLimit(Math.min(Math.max(storeTimeout, 2000), bootLimit))
-  }
-
-  /** Aborts when the time is up. */
-  get signal (): AbortSignal {
-    return this.#limit.signal
+    this.signal = this.#limit.signal
   }
 
   /** Whether Redis is known to be unusable for now, and not merely slow. */

@@ -68,12 +68,6 @@ export class RedisEngine {
     this.#anyTag = this.keyspace.tagOf('')
   }
 
-  /** Whether a grant that came by message must be confirmed by a `durable` operation before anyone relies on it. */
-  get replicated (): boolean {
-    const { replicas, keyspace } = this
-    return replicas.inUse && keyspace.tags.some((tag) => replicas.mustConfirm(tag))
-  }
-
   /**
    * Runs `operation` exactly once, or rejects with `STORE_UNAVAILABLE` within `storeTimeout`, after which it cannot
    * start. That time leaves out a stall of this process, and the wait for room on the link for a large value.

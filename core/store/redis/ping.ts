@@ -1,6 +1,7 @@
 import { ignore } from '../../common/promises.js'
 import type { Clock } from '../../runtime/clock.js'
 import { now } from '../../runtime/time.js'
+import type { Wakeups } from '../../runtime/wakeups.js'
 import type { Marker } from './durability/data-loss.js'
 import type { RedisEngine } from './engine.js'
 import type { Tag } from './keyspace.js'
@@ -24,6 +25,7 @@ export interface Echo {
 
 const WATCH_EVERY_MS = 16_000
 const WATCH_AFTER_RECONNECT_MS = 1000
+const PROBE_AGAIN_MS = 250
 
 const operation = new Script([lua.ping]).operation<Pong>('ping', { probe: true })
 
@@ -67,4 +69,26 @@ export function watchServers (redis: RedisEngine, clock: Clock): void {
 /** Gives the reason for the first echo that was refused. */
 export function refusalIn (pongs: Pong[]): string | undefined {
   return pongs.find(({ refusal }) => refusal !== undefined)?.refusal
+}
+
+/**
+ * A reply carries the wake-ups of the instance that sent the batch. When one is lost for good, this has all waiters ask
+ * the store, as soon as the batch's server answers again. Any sooner, their calls would fail and end their waits.
+ * Its pings also find out when a silent server is back, should nobody else be asking.
+ */
+export function resyncAfterLostReplies (redis: RedisEngine, clock: Clock, wakeups: Wakeups): void {
+  const probed = new Set<Tag>()
+
+  function probe (tag: Tag): void {
+    ping(redis, tag).then(() => {
+      probed.delete(tag)
+      wakeups.resync()
+    }, () => clock.alarm(() => probe(tag)).set(now() + PROBE_AGAIN_MS))
+  }
+
+  redis.onContactLost((tag) => {
+    if (probed.has(tag)) return
+    probed.add(tag)
+    probe(tag)
+  })
 }

@@ -8,9 +8,8 @@ import type { RedisSource } from './connection/source.js'
 import { within } from './connection/time-limit.js'
 import { RedisEngine } from './engine.js'
 import { Instances } from './instances.js'
-import { resyncAfterLostReplies } from './messages/lost-replies.js'
 import { Subscriber } from './messages/subscriber.js'
-import { pingAll, watchServers } from './ping.js'
+import { pingAll, resyncAfterLostReplies, watchServers } from './ping.js'
 
 const NO_WRITES = 'Redis does not answer, or takes no writes.'
 const FULL = 'Redis is full: it has reached its maxmemory, so new locks, claims, windows and turns are refused.'
@@ -65,7 +64,8 @@ export class StoreOnRedis extends Store {
   }
 
   get replicated (): boolean {
-    return this.redis.replicated
+    const { replicas, keyspace } = this.redis
+    return replicas.inUse && keyspace.tags.some((tag) => replicas.mustConfirm(tag))
   }
 
   override beginClosing (): void {

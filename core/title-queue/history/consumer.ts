@@ -4,7 +4,6 @@ import { backOff } from '../../runtime/back-off.js'
 import { yieldToLoop } from '../../runtime/pacing.js'
 import { now } from '../../runtime/time.js'
 import { Wait } from '../../runtime/wait.js'
-import type { Store } from '../../store/store.js'
 import type { Delivery, Progress, StoredEvent } from '../backend.js'
 import type { Dispatcher } from '../dispatcher.js'
 import type { EventHandler } from '../types.js'
@@ -15,19 +14,11 @@ const LONGEST_RETRY_MS = 30_000
 /** Progress is stored once handlers have run for this long, which bounds what is repeated after a crash. */
 const STORE_PROGRESS_MS = 100
 
-export interface ConsumerSettings {
-  queue: string
-  name: string
-  handler: EventHandler
-  /** How often to ask although there is no news, in case that was lost. */
-  pollEvery: number
-}
-
 /** Delivers events to one consumer, for as long as this instance is the leader of that consumer's name. */
 export class Consumption {
-  readonly #store: Store
   readonly #dispatcher: Dispatcher
-  readonly #settings: ConsumerSettings
+  readonly #name: string
+  readonly #handler: EventHandler
   readonly #signal: AbortSignal
   /** What the store has yet to be told. */
   #progress: Progress = {}
@@ -36,30 +27,32 @@ export class Consumption {
   #retryAt = 0
 
   /** `signal` aborts when this instance stops leading. */
-  constructor (store: Store, dispatcher: Dispatcher, settings: ConsumerSettings, signal: AbortSignal) {
-    this.#store = store
+  constructor (dispatcher: Dispatcher, name: string, handler: EventHandler, signal: AbortSignal) {
     this.#dispatcher = dispatcher
-    this.#settings = settings
+    this.#name = name
+    this.#handler = handler
     this.#signal = signal
   }
 
+  /** The consumer asks once in each `ttl` although there is no news, in case that was lost. */
   async run (): Promise<void> {
+    const { store, settings: { ttl } } = this.#dispatcher
     const signal = this.#signal
-    const news = new Wait(this.#store, { signal })
-    const pause = new Wait(this.#store, { signal })
+    const news = new Wait(store, { signal })
+    const pause = new Wait(store, { signal })
     const stopListening = this.#dispatcher.onActivity(() => news.wake())
     try {
       await pause.during(this.#dispatcher.whenStarted)
       for (let outages = 0; !signal.aborted;) {
         const events = await this.#read(EVENTS_PER_PAGE).catch(ignore)
         outages = events === undefined ? outages + 1 : 0
-        if (events === undefined) await pause.sleep(now() + backOff(outages, FIRST_RETRY_MS, this.#settings.pollEvery))
-        else if (events.length === 0) await news.sleep(now() + this.#settings.pollEvery)
+        if (events === undefined) await pause.sleep(now() + backOff(outages, FIRST_RETRY_MS, ttl))
+        else if (events.length === 0) await news.sleep(now() + ttl)
         else if (now() < this.#retryAt) await pause.sleep(this.#retryAt)
         else await this.#deliver(events)
       }
     } catch (error) {
-      if (!signal.aborted && !this.#store.lifecycle.closing) throw error
+      if (!signal.aborted && !store.lifecycle.closing) throw error
     } finally {
       stopListening()
       news.end()
@@ -70,20 +63,20 @@ export class Consumption {
 
   /** Stores the progress, and gives the events that follow. */
   async #read (limit: number): Promise<StoredEvent[]> {
-    const { queue, name } = this.#settings
-    const answer = await this.#dispatcher.backend.consume(name, this.#progress, limit)
+    const { name: queue, store, backend } = this.#dispatcher
+    const answer = await backend.consume(this.#name, this.#progress, limit)
     const { events = [], missed }: Delivery = answer === 'off' ? { missed: 0 } : answer
     this.#progress = {}
     if (missed > 0) {
       const message = 'fastify-coordination: a consumer has missed events that were trimmed from the history'
-      this.#store.log.error({ queue, consumer: name, missed }, message)
+      store.log.error({ queue, consumer: this.#name, missed }, message)
     }
     return events
   }
 
   async #deliver (events: StoredEvent[]): Promise<void> {
-    const { queue, name, handler } = this.#settings
-    const signal = this.#signal
+    const { name: queue, store } = this.#dispatcher
+    const [handler, signal] = [this.#handler, this.#signal]
     const until = now() + STORE_PROGRESS_MS
     for (const event of events) {
       if (signal.aborted || now() > until) break
@@ -91,8 +84,8 @@ export class Consumption {
         await handler(toTurnEvent(event), { signal })
       } catch (err) {
         if (signal.aborted) return
-        const details = { err, queue, consumer: name, eventId: event.id }
-        this.#store.log.error(details, 'fastify-coordination: a consumer failed, and will get the event again')
+        const details = { err, queue, consumer: this.#name, eventId: event.id }
+        store.log.error(details, 'fastify-coordination: a consumer failed, and will get the event again')
         this.#progress.lastError = messageOf(err)
         this.#retryAt = now() + backOff(this.#failures++, FIRST_RETRY_MS, LONGEST_RETRY_MS)
         return

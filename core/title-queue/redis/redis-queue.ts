@@ -227,7 +227,7 @@ export class RedisQueue implements QueueBackend {
   async #read ({ peek, look }: Read, args: Argument[]): Promise<LineSnapshot> {
     if (this.#outagesReported === this.#outages) {
       const snapshot = await this.#redis.call(peek, this.#tag, this.#peekKeys, args).catch(this.#fail)
-      if (snapshot !== false && !(this.#redis.replicated && showsGrant(snapshot))) return snapshot
+      if (snapshot !== false && !(this.#store.replicated && showsGrant(snapshot))) return snapshot
     }
     return this.#edit(look, args)
   }

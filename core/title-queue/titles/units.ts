@@ -14,9 +14,19 @@ const UNITS_PER_CALL = 500
 export type UnitsOption = Map<string, UnitList> | ((titleId: string) => UnitList | undefined)
 
 /** Gives a title's or a unit's name from the options in its stored form. */
-export function toName (item: unknown, option: string): string {
+function toName (item: unknown, option: string): string {
   const name = typeof item === 'string' || Number.isSafeInteger(item) ? tidy(String(item)) : ''
   return keyFault(name) === undefined ? name : refuse(option, 'made of non-empty strings of up to 512 bytes', item)
+}
+
+/** Puts a title from the options into `known`, under its folded form. Gives the title in its stored form. */
+export function addTitle (known: Map<string, string>, item: unknown, option: string): string {
+  const titleId = toName(item, option)
+  if (known.has(foldCase(titleId))) {
+    throw new InvalidOption(`Option "${option}" has ${describe(titleId)} twice, since letter case does not count`)
+  }
+  known.set(foldCase(titleId), titleId)
+  return titleId
 }
 
 export const unitList: Check<UnitList> = (value, option) => {
@@ -47,13 +57,9 @@ export const unitsOption: Check<UnitsOption> = (value, option) => {
     return refuse(option, 'a plain object with the units of each title, or a function', value)
   }
   const lists = new Map<string, UnitList>()
-  const folded = new Set<string>()
+  const known = new Map<string, string>()
   for (const [given, list] of Object.entries(value).filter(([, units]) => units !== undefined)) {
-    const titleId = toName(given, option)
-    if (folded.has(foldCase(titleId))) {
-      throw new InvalidOption(`Option "${option}" has ${describe(titleId)} twice, since letter case does not count`)
-    }
-    folded.add(foldCase(titleId))
+    const titleId = addTitle(known, given, option)
     lists.set(titleId, listOrOff(list, `${option}.${titleId}`))
   }
   return lists

@@ -2,7 +2,6 @@ import { Closing } from '../../common/errors.js'
 import { onAbort, unlessAborted } from '../../common/promises.js'
 import { now } from '../../runtime/time.js'
 import { Wait } from '../../runtime/wait.js'
-import type { Store } from '../../store/store.js'
 import type { TurnName } from '../backend.js'
 import type { Dispatcher } from '../dispatcher.js'
 import type { WaitSettings } from '../options.js'
@@ -10,11 +9,9 @@ import { hasChanged, isInLine, statusOf, type TurnSnapshot } from '../status.js'
 import type { TurnStatus } from '../types.js'
 
 /** Gives the turn once it is out of the line, or as it is when the wait is over or the app closes. */
-export async function longPoll (
-  store: Store, dispatcher: Dispatcher, name: TurnName, settings: WaitSettings
-): Promise<TurnSnapshot> {
+export async function longPoll (dispatcher: Dispatcher, name: TurnName, settings: WaitSettings): Promise<TurnSnapshot> {
   const until = now() + settings.wait
-  const wait = new Wait(store, { signal: settings.signal, resource: 'title' })
+  const wait = new Wait(dispatcher.store, { signal: settings.signal, resource: 'title' })
   const watcher = dispatcher.watchers.add(name, 'position', (snapshot) => {
     if (!isInLine(snapshot)) wait.wake()
   })
@@ -35,8 +32,9 @@ export async function longPoll (
 
 /** Yields the status now and after each change, until the turn has ended or the app closes. */
 export async function* statuses (
-  store: Store, dispatcher: Dispatcher, name: TurnName, taskEstimate: number, signal: AbortSignal | undefined
+  dispatcher: Dispatcher, name: TurnName, signal: AbortSignal | undefined
 ): AsyncGenerator<TurnStatus> {
+  const { store, settings: { taskEstimate } } = dispatcher
   signal?.throwIfAborted()
   const wait = new Wait(store, { signal, resource: 'title' })
   const watcher = dispatcher.watchers.add(name, 'position', () => wait.wake())

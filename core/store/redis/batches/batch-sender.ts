@@ -127,7 +127,7 @@ export class BatchSender {
       number: receipt?.number ?? '0',
       deadline: this.#deadlineInRedis(flight),
       receiptLife: String(receiptLife),
-      channels: channels.forBatch(batch.tag),
+      channels: channels.prefixOf(batch.tag),
       sender: this.#runtime.instance,
       full: (primary !== undefined && eviction.countsAsFull(primary)) || undefined
     })

@@ -1,6 +1,6 @@
 import { Command, type Redis } from 'ioredis'
 import { InvalidOption } from '../../../common/errors.js'
-import { readServerInfo, type ServerInfo } from '../durability/server-info.js'
+import { readServerInfo, type ServerInfo } from '../durability/primaries.js'
 import type { RedisEngine } from '../engine.js'
 import { withoutSecrets } from '../errors.js'
 import type { Tag } from '../keyspace.js'

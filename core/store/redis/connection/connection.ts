@@ -10,6 +10,8 @@ import { within } from './time-limit.js'
 
 /** How long a spare client may take to connect before the next may be tried. */
 const SPARE_TIMEOUT_MS = 5000
+/** A connection that is back sooner than this has only delayed its calls. */
+const OUTAGE_MS = 1000
 
 /**
  * The client through which the suite reaches Redis. It hides who opened the client, and whether it is a Cluster.
@@ -26,7 +28,6 @@ export class Connection {
   readonly keyPrefix: string
   readonly database: number
   readonly #main: Redis | Cluster
-  readonly #outages = new OutageCounter()
   /** The commands that wait for a reply on the app's client. */
   readonly #unanswered = new Set<Command>()
   readonly #readyListeners: (() => void)[] = []
@@ -34,6 +35,8 @@ export class Connection {
   /** A spare client that is still connecting. */
   #candidate: Redis | undefined
   #lastError: Error | undefined
+  #pastOutages = 0
+  #downSince = Infinity
   #writesThisTick = 0
   #closed = false
 
@@ -54,12 +57,12 @@ export class Connection {
 
   /** How often the connection has been down for more than a moment, including now. */
   get outages (): number {
-    return this.#outages.count
+    return this.#pastOutages + Number(this.isDownFor(OUTAGE_MS))
   }
 
   /** Whether the connection is down, and has been for more than `ms`. */
   isDownFor (ms: number): boolean {
-    return this.#outages.isDownFor(ms)
+    return this.#downSince !== Infinity && now() - this.#downSince > ms
   }
 
   /** Where Redis is, without credentials. */
@@ -118,7 +121,7 @@ export class Connection {
       if (message.includes('CROSSSLOT')) this.oneTagPerScript = true
       const sameSocket = stream === (this.client as Partial<Redis>).stream
       // The primary has been demoted, and its address may lead to the new one by now.
-      if (message.includes('READONLY') && sameSocket) this.#replace(true)
+      if (message.includes('READONLY') && sameSocket) this.reset({ demoted: true })
       throw error
     } finally {
       this.#unanswered.delete(command)
@@ -152,9 +155,14 @@ export class Connection {
     return primary?.stream ?? primary ?? this.client
   }
 
-  /** Replaces a silent socket, failing what is unanswered on it. A Cluster looks up its nodes again. */
-  reset (): void {
-    this.#replace(false)
+  /** Replaces a silent or demoted socket, failing what is unanswered on it. A Cluster looks up its nodes again. */
+  reset ({ demoted = false } = {}): void {
+    const client = this.#main
+    if (this.#closed) return
+    if (isCluster(client)) client.refreshSlotsCache()
+    else if (this.owned) (client as Partial<Redis>).stream?.destroy()
+    else if (this.#spare !== undefined) this.#dropSpare(this.#spare)
+    else if (this.#candidate === undefined && client.status === 'ready') void this.#trySpare(client, demoted)
   }
 
   close (): void {
@@ -163,15 +171,6 @@ export class Connection {
     client.off('close', this.#onMainChange).off('ready', this.#onMainChange)
     for (const spare of [this.#spare, this.#candidate]) if (spare !== undefined) destroy(spare)
     if (this.owned && !isCluster(client)) destroy(client)
-  }
-
-  #replace (demoted: boolean): void {
-    const client = this.#main
-    if (this.#closed) return
-    if (isCluster(client)) client.refreshSlotsCache()
-    else if (this.owned) (client as Partial<Redis>).stream?.destroy()
-    else if (this.#spare !== undefined) this.#dropSpare(this.#spare)
-    else if (this.#candidate === undefined && client.status === 'ready') void this.#trySpare(client, demoted)
   }
 
   /** If the app's client has reconnected or broken its silence by the time that the spare is ready, it is kept. */
@@ -201,9 +200,10 @@ export class Connection {
   }
 
   #onChange (): void {
-    if (this.client.status !== 'ready') return this.#outages.onDown()
+    if (this.client.status !== 'ready') return void (this.#downSince = Math.min(this.#downSince, now()))
     this.#lastError = undefined
-    this.#outages.onUp()
+    this.#pastOutages = this.outages
+    this.#downSince = Infinity
     for (const listener of this.#readyListeners) listener()
   }
 
@@ -219,33 +219,5 @@ export class Connection {
     const { stream } = client
     stream.cork()
     process.nextTick(() => stream.uncork())
-  }
-}
-
-/** A connection that is back sooner than this has only delayed its calls. */
-const OUTAGE_MS = 1000
-
-/** Counts how often a connection has been down for more than a moment. */
-class OutageCounter {
-  #past = 0
-  #downSince = Infinity
-
-  /** The number of outages, including one that is still going on. */
-  get count (): number {
-    return this.#past + Number(this.isDownFor(OUTAGE_MS))
-  }
-
-  /** Whether the connection is down, and has been for more than `ms`. */
-  isDownFor (ms: number): boolean {
-    return this.#downSince !== Infinity && now() - this.#downSince > ms
-  }
-
-  onDown (): void {
-    this.#downSince = Math.min(this.#downSince, now())
-  }
-
-  onUp (): void {
-    this.#past = this.count
-    this.#downSince = Infinity
   }
 }

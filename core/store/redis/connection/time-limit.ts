@@ -13,6 +13,8 @@ const LONGEST_TICK_MS = 250
  */
 export class TimeLimit {
   readonly #controller = new AbortController()
+  /** Aborts when the time has run out, or at `end`. */
+  readonly signal = this.#controller.signal
   readonly #ticks: NodeJS.Timeout
 
   constructor (ms: number) {
@@ -24,11 +26,6 @@ export class TimeLimit {
       last = time
       if (left <= 0) void nextPass().then(() => this.end(new Error(`no answer within ${ms} ms`)))
     }, TICK_MS).unref()
-  }
-
-  /** Aborts when the time has run out, or at `end`. */
-  get signal (): AbortSignal {
-    return this.#controller.signal
   }
 
   end (reason?: Error): void {

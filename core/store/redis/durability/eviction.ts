@@ -3,8 +3,7 @@ import { ignore } from '../../../common/promises.js'
 import type { Alarm } from '../../../runtime/clock.js'
 import type { Runtime } from '../../../runtime/runtime.js'
 import { now } from '../../../runtime/time.js'
-import { type Primaries, type Primary, READ_EVERY_MS } from './primaries.js'
-import type { ServerInfo } from './server-info.js'
+import { type Primaries, type Primary, READ_EVERY_MS, type ServerInfo } from './primaries.js'
 
 const REPORT_FOR_MS = 24 * 3_600_000
 

@@ -1,7 +1,6 @@
 import type { Logger } from '../../../common/logger.js'
 import { now } from '../../../runtime/time.js'
-import type { Primary } from './primaries.js'
-import type { ServerInfo } from './server-info.js'
+import type { Primary, ServerInfo } from './primaries.js'
 
 /** Decides, under `replicas: 'auto'`, whether the calls to one primary wait for a replica. */
 export class ReplicaWatch {

@@ -8,9 +8,8 @@ import type { Receipt } from '../batches/receipts.js'
 import type { Connection } from '../connection/connection.js'
 import { classify, withoutSecrets } from '../errors.js'
 import type { Tag } from '../keyspace.js'
-import type { Primaries, Primary } from './primaries.js'
+import type { Primaries, Primary, ServerInfo } from './primaries.js'
 import { ReplicaWatch } from './replica-watch.js'
-import type { ServerInfo } from './server-info.js'
 import { TOUCH, type Verdict, WaitConnection } from './wait-connection.js'
 
 /** How many replicas must confirm a write. `'auto'` is one, for as long as one keeps up. */

@@ -15,22 +15,18 @@ export class Channels {
     this.#database = database
   }
 
-  /** What lua/messages.lua is told in a batch of this tag. */
-  forBatch (tag: Tag): string {
-    return this.#prefixOf(tag)
+  /** What the names of the tag's channels start with. Each batch tells lua/messages.lua this. */
+  prefixOf (tag: Tag): string {
+    return this.perTag ? `${tag.prefix}${this.#database}:` : this.#shared
   }
 
   /** The channels that `instance` listens on, in groups that can each be subscribed to with one command. */
   of (instance: string, tags: readonly Tag[]): string[][] {
-    const prefixes = new Set(tags.map((tag) => this.#prefixOf(tag)))
+    const prefixes = new Set(tags.map((tag) => this.prefixOf(tag)))
     return Array.from(prefixes, (prefix) => [prefix + instance, prefix + EVERYONE])
   }
 
   isForEveryone (channel: string): boolean {
     return channel.endsWith(`:${EVERYONE}`)
-  }
-
-  #prefixOf (tag: Tag): string {
-    return this.perTag ? `${tag.prefix}${this.#database}:` : this.#shared
   }
 }
