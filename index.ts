@@ -90,7 +90,7 @@ export type {
 export { dedupePlugin } from './plugins/dedupe/index.js'
 export type { Dedupe, DedupeGuardOptions, DedupeOptions } from './plugins/dedupe/types.js'
 
-export type { AdminAction, AdminChange } from './routes/admin/actions.js'
+export type { AdminAction, AdminChange } from './routes/admin/access.js'
 export { adminRoutes } from './routes/admin/admin-routes.js'
 export {
   AdminChangeResponseSchema, AdminForgetBodySchema, AdminInstancesResponseSchema, AdminLocksQuerySchema,

@@ -1,10 +1,9 @@
-import type { FastifyInstance, FastifyPluginAsync, FastifyRequest } from 'fastify'
-import fp from 'fastify-plugin'
+import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { describe } from '../../core/common/errors.js'
 import type { Queue } from '../../core/title-queue/queue.js'
 import { storeOf } from '../../plugins/store.js'
 import { httpError } from '../shared/refusals.js'
-import { CHANGES } from './actions.js'
+import { CHANGES } from './access.js'
 import {
   AdminInstancesResponseSchema, AdminOverviewResponseSchema, AdminSessionResponseSchema
 } from './api/console-schemas.js'
@@ -13,8 +12,8 @@ import { readOverview } from './api/overview.js'
 import { addQueueRoutes } from './api/queue-routes.js'
 import { addSteeringRoutes } from './api/steering-routes.js'
 import { pageFor } from './document.js'
-import { type AdminRoutesOptions, readAdminOptions, withoutTrailingSlash } from './options.js'
-import { Admin } from './scope.js'
+import { type AdminRoutesOptions, readAdminOptions } from './options.js'
+import { Admin, adminPlugin } from './scope.js'
 
 const QUEUE_PATH = '/api/queues/:queue'
 
@@ -67,12 +66,5 @@ async function serveConsole (scope: FastifyInstance, options: AdminRoutesOptions
   }, {}), async () => readOverview(store, queues))
 }
 
-async function addAdminRoutes (app: FastifyInstance, options: AdminRoutesOptions): Promise<void> {
-  await app.register(serveConsole, withoutTrailingSlash(options))
-}
-
 /** Serves one console for locks, requests, quotas and titles: a page at `GET /`, and its routes under `/api`. */
-export const adminRoutes: FastifyPluginAsync<AdminRoutesOptions> = fp(addAdminRoutes, {
-  name: 'fastify-coordination-admin-routes',
-  fastify: '5.x'
-})
+export const adminRoutes = adminPlugin('fastify-coordination-admin-routes', serveConsole)

@@ -6,8 +6,8 @@ import { readPluginOptions } from '../../plugins/options.js'
 import { behind, type TitleQueue } from '../../plugins/title-queue.js'
 import { MISPLACED_HOOKS } from '../shared/isolation.js'
 import { checkQueue, defaultQueue } from '../shared/queue.js'
-import type { Authorize } from './access.js'
-import type { AdminChange } from './actions.js'
+import type { AdminChange, Authorize } from './access.js'
+import type { AdminSettings } from './scope.js'
 
 export interface AdminRoutesOptions {
   /** Whether the request may do `action`. Any answer but `true` is a 403. Required. */
@@ -22,22 +22,14 @@ export interface AdminRoutesOptions {
   openapi?: boolean | undefined
 }
 
-export interface TitleAdminRoutesOptions {
+export interface TitleAdminRoutesOptions extends Pick<AdminRoutesOptions, 'prefix' | 'openapi'> {
   /** Whether the request is an operator's. Any answer but `true` is a 403. Required. */
   authorize: (request: FastifyRequest) => boolean | Promise<boolean>
-  /** This is put before each route's path. Default: none. */
-  prefix?: string
   /** The queue to serve. Default: `app.titleQueue`. */
   queue?: TitleQueue | undefined
-  /** Whether @fastify/swagger lists the routes, which shows them to every reader of the document. Default: `false`. */
-  openapi?: boolean | undefined
 }
 
-type ConsoleSettings = Pick<AdminRoutesOptions, 'authorize'> & {
-  queues: readonly Queue[]
-  onAction: AdminRoutesOptions['onAction']
-  openapi: boolean
-}
+type ConsoleSettings = Pick<AdminSettings, 'authorize' | 'onAction' | 'openapi'> & { queues: readonly Queue[] }
 type QueueSettings = Pick<TitleAdminRoutesOptions, 'authorize'> & { queue: Queue, openapi: boolean }
 
 const consoleChecks: Checks<ConsoleSettings> = {
@@ -68,9 +60,4 @@ export function readAdminOptions (app: FastifyInstance, options: AdminRoutesOpti
 export function readTitleAdminOptions (app: FastifyInstance, options: TitleAdminRoutesOptions): QueueSettings {
   needAuthorize('titleAdminRoutes', options)
   return readPluginOptions(options, queueChecks, { ...defaultQueue(app), openapi: false }, MISPLACED_HOOKS)
-}
-
-/** Fastify serves `/` both with and without a trailing slash only if the prefix does not end in one. */
-export function withoutTrailingSlash<Options extends { prefix?: string }> (options: Options): Options {
-  return { ...options, prefix: options.prefix?.replace(/\/$/, '') }
 }

@@ -1,20 +1,19 @@
 import type { TypeBoxTypeProvider } from '@fastify/type-provider-typebox'
 import { type TSchema, Type } from '@sinclair/typebox'
 import type {
-  FastifyBaseLogger, FastifyInstance, FastifyRequest, RawReplyDefaultExpression, RawRequestDefaultExpression,
-  RawServerDefault
+  FastifyBaseLogger, FastifyInstance, FastifyPluginAsync, FastifyRequest, RawReplyDefaultExpression,
+  RawRequestDefaultExpression, RawServerDefault
 } from 'fastify'
+import fp from 'fastify-plugin'
 import { StoreUnavailable } from '../../core/common/errors.js'
 import type { Store } from '../../core/store/store.js'
 import type { Queue } from '../../core/title-queue/queue.js'
 import { EVENT_STREAM_ROUTE, eventStream } from '../shared/event-stream.js'
-import { hangUpSignal } from '../shared/hang-up.js'
-import { addResponseHeaders } from '../shared/headers.js'
-import type { InputCheck } from '../shared/ignored-input.js'
+import type { InputCheck } from '../shared/input.js'
 import { isolateRoutes } from '../shared/isolation.js'
 import { asBadRequest, refusalSchemas } from '../shared/refusals.js'
-import { actionOf, type Authorize, needs, restrictAccess } from './access.js'
-import type { AdminAction, AdminChange } from './actions.js'
+import { hangUpSignal } from '../shared/time-limits.js'
+import { actionOf, type AdminAction, type AdminChange, type Authorize, needs, restrictAccess } from './access.js'
 import { watchChanges } from './changes.js'
 import { pageHeaders } from './document.js'
 
@@ -50,6 +49,8 @@ interface Operation<Answer extends TSchema> {
   answer: Answer
   /** What further status codes mean. */
   refusals?: Record<number, string>
+  /** How long the route may hold its response open on purpose, in milliseconds. */
+  waitsFor?: number
 }
 
 type Input = { querystring?: TSchema, params?: TSchema, body?: TSchema }
@@ -73,7 +74,6 @@ export class Admin {
 
   static async open (scope: FastifyInstance, settings: AdminSettings): Promise<Admin> {
     const isolate = await isolateRoutes(scope)
-    addResponseHeaders(scope)
     restrictAccess(scope, settings.authorize)
     return new Admin(scope, isolate, settings)
   }
@@ -88,7 +88,13 @@ export class Admin {
   route<Answer extends TSchema, Given extends Input> (
     action: AdminAction, operation: Operation<Answer>, input: Given, ...checks: InputCheck[]
   ): RouteOptions<Answer, Given> {
-    return this.#options(action, operation, input, checks, 0)
+    const { id, answer, refusals, waitsFor, ...words } = operation
+    const { openapi, tag, suffix } = this.#settings
+    const meanings = { ...ANY, ...Object.keys(input).length > 0 && INPUT, ...action !== 'read' && CHANGE, ...refusals }
+    const response = { 200: answer, ...refusalSchemas(meanings) }
+    const schema = { operationId: id + suffix, ...words, tags: [tag], hide: !openapi, ...input, response }
+    const options = this.#isolate({ schema, config: {} }, { waitsFor })
+    return Object.assign(options, { attachValidation: true as const, preValidation: needs(action, checks) })
   }
 
   /** Awaits a change. Logs it and tells `onAction`, unless its result says that there was nothing to change. */
@@ -112,23 +118,11 @@ export class Admin {
   /** Adds the stream on which the page hears that one of the `queues` has changed, and that the server is there. */
   addEvents (path: string, id: string, store: Store, queues: readonly Queue[]): void {
     const answer = textResponse('text/event-stream', 'Server-sent events: one now, and one after changes.')
-    const options = this.#options('read', { id, summary: 'Hear when a queue changes', answer }, {}, [], Infinity)
+    const options = this.route('read', { id, summary: 'Hear when a queue changes', answer, waitsFor: Infinity }, {})
     this.app.get(path, { ...options, ...EVENT_STREAM_ROUTE }, async (_request, reply) => {
       const changes = watchChanges(store, queues, hangUpSignal(reply))
       return eventStream(reply, changes, { store, heartbeat: HEARTBEAT_MS, toPayload: (event) => event })
     })
-  }
-
-  #options<Answer extends TSchema, Given extends Input> (
-    action: AdminAction, operation: Operation<Answer>, input: Given, checks: InputCheck[], waitsFor: number
-  ): RouteOptions<Answer, Given> {
-    const { id, answer, refusals, ...words } = operation
-    const { openapi, tag, suffix } = this.#settings
-    const meanings = { ...ANY, ...Object.keys(input).length > 0 && INPUT, ...action !== 'read' && CHANGE, ...refusals }
-    const response = { 200: answer, ...refusalSchemas(meanings) }
-    const schema = { operationId: id + suffix, ...words, tags: [tag], hide: !openapi, ...input, response }
-    const options = this.#isolate({ schema, config: {} }, { waitsFor })
-    return Object.assign(options, { attachValidation: true as const, preValidation: needs(action, checks) })
   }
 
   /** A failure of `onAction` cannot take the change back. */
@@ -141,4 +135,14 @@ export class Admin {
       request.log.error({ err }, 'fastify-coordination: onAction failed')
     }
   }
+}
+
+/** Makes the plugin that runs `serve` in a scope of its own. */
+export function adminPlugin<Options extends { prefix?: string }> (
+  name: string, serve: FastifyPluginAsync<Options>
+): FastifyPluginAsync<Options> {
+  return fp(async (app: FastifyInstance, options: Options) => {
+    // Fastify serves `/` both with and without a trailing slash only if the prefix does not end in one.
+    await app.register(serve, { ...options, prefix: options.prefix?.replace(/\/$/, '') })
+  }, { name, fastify: '5.x' })
 }

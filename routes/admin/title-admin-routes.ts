@@ -1,14 +1,13 @@
-import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
-import fp from 'fastify-plugin'
-import { refuseIgnoredInput } from '../shared/ignored-input.js'
+import type { FastifyInstance } from 'fastify'
+import { refuseIgnoredInput } from '../shared/input.js'
 import { operationSuffix } from '../shared/queue.js'
 import { addQueueRoutes, UNKNOWN_TITLE } from './api/queue-routes.js'
 import * as schemas from './api/schemas.js'
 import { addSteeringRoutes } from './api/steering-routes.js'
-import { titleDetails } from './api/title-listing.js'
+import { withLine } from './api/title-listing.js'
 import { pageFor } from './document.js'
-import { readTitleAdminOptions, type TitleAdminRoutesOptions, withoutTrailingSlash } from './options.js'
-import { Admin } from './scope.js'
+import { readTitleAdminOptions, type TitleAdminRoutesOptions } from './options.js'
+import { Admin, adminPlugin } from './scope.js'
 
 async function serveQueue (scope: FastifyInstance, options: TitleAdminRoutesOptions): Promise<void> {
   const { authorize, openapi, queue } = readTitleAdminOptions(scope, options)
@@ -31,16 +30,9 @@ async function serveQueue (scope: FastifyInstance, options: TitleAdminRoutesOpti
   }, {
     params: schemas.AdminTitleParamsSchema, querystring: schemas.AdminTitleQuerySchema
   }, refuseIgnoredInput(['userId'])), async ({ params, query: { offset, limit } }) => {
-    return titleDetails(queue.controls, params.titleId, { offset, limit })
+    return withLine(queue.controls, await queue.controls.summary(params.titleId), { offset, limit })
   })
 }
 
-async function addTitleAdminRoutes (app: FastifyInstance, options: TitleAdminRoutesOptions): Promise<void> {
-  await app.register(serveQueue, withoutTrailingSlash(options))
-}
-
 /** Serves one title queue to its operators: a live page at `GET /`, and routes to look at it and steer it. */
-export const titleAdminRoutes: FastifyPluginAsync<TitleAdminRoutesOptions> = fp(addTitleAdminRoutes, {
-  name: 'fastify-coordination-title-admin-routes',
-  fastify: '5.x'
-})
+export const titleAdminRoutes = adminPlugin('fastify-coordination-title-admin-routes', serveQueue)

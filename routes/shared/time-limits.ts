@@ -3,6 +3,7 @@ import { LONGEST_TIMER } from '../../core/common/durations.js'
 import type { Clock } from '../../core/runtime/clock.js'
 import { now } from '../../core/runtime/time.js'
 import { onClose } from '../../plugins/guard/connection.js'
+import { httpError } from './refusals.js'
 
 /** A stream or long poll ends after 24 days, since `handlerTimeout` cannot be much longer, nor be turned off. */
 export const LONGEST_RESPONSE_MS = 24 * 24 * 60 * 60 * 1000
@@ -44,4 +45,13 @@ export function preventIdleTimeout (reply: FastifyReply, clock: Clock): void {
   }
   restart()
   onClose(reply, () => alarm.clear())
+}
+
+/** Aborts when the client leaves before its answer. The reason is a 4xx, so that Fastify does not log it as a fault. */
+export function hangUpSignal (reply: FastifyReply): AbortSignal {
+  const controller = new AbortController()
+  onClose(reply, () => {
+    if (!reply.raw.writableEnded) controller.abort(httpError(499, 'The client closed the connection.'))
+  })
+  return controller.signal
 }

@@ -4,9 +4,8 @@ import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { type Duration, duration } from '../../core/common/durations.js'
 import { InvalidOption } from '../../core/common/errors.js'
 import type { Key } from '../../core/common/keys.js'
-import { boolean, callback, type Check, type Checks, isRecord, refuse } from '../../core/common/options.js'
+import { boolean, callback, type Check, isRecord, refuse } from '../../core/common/options.js'
 import { queueChecks } from '../../core/title-queue/options.js'
-import type { Queue } from '../../core/title-queue/queue.js'
 import { type Misplaced, misplacedAll, readPluginOptions } from '../../plugins/options.js'
 import type { TitleQueue } from '../../plugins/title-queue.js'
 import { MISPLACED_HOOKS } from '../shared/isolation.js'
@@ -45,18 +44,7 @@ export interface TitleRoutesOptions {
   rateLimit?: Omit<RateLimitPluginOptions, 'global'> | false | undefined
 }
 
-export interface TitleRoutesSettings {
-  queue: Queue
-  user: UserCallback | 'trusted'
-  turnIds: boolean
-  priority: PriorityCallback | undefined
-  data: TSchema | undefined
-  showHolder: boolean
-  pollInterval: number
-  maxWait: number
-  heartbeat: number
-  rateLimit: RateLimitPluginOptions | false
-}
+export type TitleRoutesSettings = { [Name in keyof typeof checks]: ReturnType<typeof checks[Name]> }
 
 const checkUser: Check<UserCallback | 'trusted'> = (value, name) => {
   if (value === undefined) {
@@ -68,18 +56,21 @@ const checkUser: Check<UserCallback | 'trusted'> = (value, name) => {
   return value as UserCallback | 'trusted'
 }
 
+const checkData: Check<TSchema | undefined> = (value, name) =>
+  isRecord(value) ? value as TSchema : refuse(name, 'a TypeBox schema', value)
+
 const misplaced: Misplaced = {
   ...misplacedAll(Object.keys(queueChecks), () => 'belongs to the queue, and not to its routes.'),
   ...MISPLACED_HOOKS,
   authorize: 'would protect nothing here. Let "user" give nothing, or throw, for a caller who has no access.'
 }
 
-const checks: Checks<TitleRoutesSettings> = {
+const checks = {
   queue: checkQueue,
   user: checkUser,
   turnIds: boolean,
-  priority: callback<PriorityCallback>(),
-  data: (value, name) => isRecord(value) ? value as TSchema : refuse(name, 'a TypeBox schema', value),
+  priority: callback() as Check<PriorityCallback | undefined>,
+  data: checkData,
   showHolder: boolean,
   pollInterval: duration(),
   maxWait: duration({ zero: true }),

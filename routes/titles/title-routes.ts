@@ -5,21 +5,24 @@ import fp from 'fastify-plugin'
 import { duration } from '../../core/common/durations.js'
 import { describe } from '../../core/common/errors.js'
 import { isRecord } from '../../core/common/options.js'
-import type { TitleData, TurnId, TurnStatus } from '../../core/title-queue/types.js'
+import type { TitleData, TurnId, TurnReleaseResult, TurnStatus } from '../../core/title-queue/types.js'
 import { EVENT_STREAM_ROUTE, eventStream } from '../shared/event-stream.js'
-import { hangUpSignal } from '../shared/hang-up.js'
-import { addResponseHeaders } from '../shared/headers.js'
-import { refuseIgnoredInput } from '../shared/ignored-input.js'
-import { checkTurnInput, inputOf, refuseMisspeltTurnId } from '../shared/input.js'
+import { checkTurnInput, inputOf, refuseIgnoredInput, refuseMisspeltTurnId } from '../shared/input.js'
 import { isolateRoutes } from '../shared/isolation.js'
 import { httpError } from '../shared/refusals.js'
-import { LONGEST_RESPONSE_MS, preventIdleTimeout } from '../shared/time-limits.js'
-import { readRouteOptions, type TitleRoutesOptions } from './options.js'
+import { hangUpSignal, LONGEST_RESPONSE_MS, preventIdleTimeout } from '../shared/time-limits.js'
+import { readRouteOptions, type TitleRoutesOptions, type TitleRoutesSettings } from './options.js'
 import { RateLimit } from './rate-limit.js'
-import { abortResponse, checkResponse, requestResponse, visibleStatus } from './responses.js'
 import { RouteSchemas } from './route-schemas.js'
 import * as schemas from './schemas.js'
 import { authenticatedUser, userFromInput } from './user.js'
+
+type RequestResponse = Static<typeof schemas.RequestTitleResponseSchema>
+type CheckResponse = Static<typeof schemas.CheckAccessResponseSchema>
+type AbortResponse = Static<typeof schemas.AbortTitleResponseSchema>
+
+/** With this floor, a client that obeys `pollAfterMs` uses at most half of the default rate limit. */
+const SHORTEST_POLL_MS = 1000
 
 /** What a caller might send with a request for a title, and expect to matter. */
 const NOT_FOR_CALLERS = ['hold', 'maxHold', 'idleTimeout', 'unit', 'units', 'wait']
@@ -45,7 +48,6 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
   const app = scope.withTypeProvider<TypeBoxTypeProvider>()
 
   const route = await isolateRoutes(scope)
-  addResponseHeaders(scope)
   app.addHook('preValidation', async (request) => {
     if (!turnIds && [inputOf(request), request.query].some((part) => isRecord(part) && part.turnId !== undefined)) {
       throw httpError(400, 'turnId is not accepted here, since these routes do not have the option turnIds')
@@ -164,6 +166,37 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
       return status
     }, () => true))
   }
+}
+
+/** Gives a status as its user may see it, which is without the holder's ID unless `showHolder` is on. */
+function visibleStatus (turn: TurnStatus, { showHolder }: TitleRoutesSettings): TurnStatus {
+  return turn.status === 'waiting' && !showHolder ? { ...turn, currentHolder: null } : turn
+}
+
+function requestResponse (turn: TurnStatus, settings: TitleRoutesSettings): RequestResponse {
+  const outcome = turn.status === 'none' ? 'was queued, and its turn has ended' : 'has been queued'
+  const message = `Your request for title ${turn.titleId} ${outcome}.`
+  return { status: 'queued', message, turn: visibleStatus(turn, settings) }
+}
+
+/** A user whose grant is near is told to poll sooner, since the hold runs whether they know of it or not. */
+function checkResponse (status: TurnStatus, settings: TitleRoutesSettings): CheckResponse {
+  const turn = visibleStatus(status, settings)
+  if (turn.status !== 'waiting') return turn
+  return { ...turn, pollAfterMs: Math.min(settings.pollInterval, Math.max(turn.estimatedWaitMs, SHORTEST_POLL_MS)) }
+}
+
+function abortResponse (
+  status: TurnReleaseResult, { titleId, turnId }: { titleId: string, turnId: string | undefined }, fence?: number
+): AbortResponse {
+  const messages = {
+    released: `You have released title ${titleId}.`,
+    cancelled: `Your request for title ${titleId} has been cancelled.`,
+    none: fence === undefined
+      ? `You have nothing to abort for title ${titleId}.`
+      : `You have no hold of title ${titleId} with fence ${fence}. Leave the fence out to end any turn.`
+  }
+  return { status, titleId, turnId, message: messages[status] }
 }
 
 /**

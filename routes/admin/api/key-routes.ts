@@ -3,12 +3,10 @@ import { toKey } from '../../../core/common/keys.js'
 import type { Dedupe, DedupeEntry } from '../../../core/dedupe/types.js'
 import type { Locks } from '../../../core/locks/types.js'
 import type { Quotas } from '../../../core/quotas/types.js'
-import { type InputCheck, refuseIgnoredInput } from '../../shared/ignored-input.js'
-import { inputOf } from '../../shared/input.js'
+import { type InputCheck, inputOf, onlyMembers, refuseIgnoredInput } from '../../shared/input.js'
 import { asBadRequest, httpError } from '../../shared/refusals.js'
 import type { Admin } from '../scope.js'
 import * as schemas from './console-schemas.js'
-import { onlyMembers } from './pause-input.js'
 
 /** This comes before validation, which would turn `null` into `''` and drop nothing that it does not know. */
 function checkBody (keys: string[], ...others: string[]): InputCheck {

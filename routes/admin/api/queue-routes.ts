@@ -1,6 +1,6 @@
 import type { FastifyRequest } from 'fastify'
 import type { Queue } from '../../../core/title-queue/queue.js'
-import { refuseIgnoredInput } from '../../shared/ignored-input.js'
+import { refuseIgnoredInput } from '../../shared/input.js'
 import { asBadRequest } from '../../shared/refusals.js'
 import type { Admin } from '../scope.js'
 import * as schemas from './schemas.js'

@@ -1,13 +1,29 @@
 import type { FastifyRequest } from 'fastify'
+import { describe } from '../../../core/common/errors.js'
 import { toId } from '../../../core/title-queue/input/ids.js'
 import type { ResumeOptions } from '../../../core/title-queue/types.js'
-import { type InputCheck, refuseIgnoredInput } from '../../shared/ignored-input.js'
-import { checkTurnInput, refuseMisspeltTurnId } from '../../shared/input.js'
+import {
+  checkTurnInput, type InputCheck, onlyMembers, refuseIgnoredInput, refuseMisspeltTurnId
+} from '../../shared/input.js'
+import { queryInUrl } from '../../shared/parsers.js'
 import { httpError } from '../../shared/refusals.js'
 import type { Admin } from '../scope.js'
-import { checkPauseInput, onlyMembers } from './pause-input.js'
 import { type QueueOf, UNKNOWN_TITLE as refusals } from './queue-routes.js'
 import * as schemas from './schemas.js'
+
+const TARGETS = ['titleId', 'unit']
+
+/** A query can also carry the app's credentials under any name, so only names for a part of the queue are refused. */
+const PART_OF_QUEUE = /^((title|unit|queue|turn)(s|[_-]?(id|name)s?)?|(user[_-]?)?ids?|fence)(\[.*)?$/i
+
+/** Refuses a pause or resume that would act on more than its sender may have meant. */
+const checkPause: InputCheck = async (request) => {
+  const body = onlyMembers(request, [...TARGETS, 'reason'])
+  const inQuery = Object.keys(queryInUrl(request)).find((name) => PART_OF_QUEUE.test(name))
+  if (inQuery !== undefined) throw httpError(400, `${describe(inQuery)} is not accepted in the query.`)
+  for (const name of TARGETS) if (name in body) body[name] = toId(body[name], name)
+  if (body.reason === null) delete body.reason
+}
 
 /** This comes before validation, which would turn `null` into 0 or `''`, and one unit into a list. */
 const checkConfiguration: InputCheck = async (request) => {
@@ -26,7 +42,6 @@ export function addSteeringRoutes (admin: Admin, path: string, queueOf: QueueOf)
     refuseMisspeltTurnId(request)
     checkTurnInput(request, { userOptional: false })
   }
-  const checkPause: InputCheck = async (request) => checkPauseInput(request)
   const change = <T>(request: FastifyRequest, target: object, call: Promise<T>): Promise<T> =>
     admin.change(request, { queue: queueOf(request).name, ...target }, call)
 

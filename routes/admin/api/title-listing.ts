@@ -40,13 +40,9 @@ export async function titlesPage (controls: Controls, query: TitlesQuery): Promi
   return { ...pause, totals, tasks, matches: matches.length, titles: await Promise.all(page) }
 }
 
-export async function titleDetails (
-  controls: Controls, titleId: string, page: TitleLineOptions
+export async function withLine (
+  controls: Controls, title: TitleSummary, page: TitleLineOptions
 ): Promise<TitleDetails> {
-  return withLine(controls, await controls.summary(titleId), page)
-}
-
-async function withLine (controls: Controls, title: TitleSummary, page: TitleLineOptions): Promise<TitleDetails> {
   if (title.waiting === 0 || page.limit === 0) return { ...title, line: [] }
   const line = await controls.line(title.titleId, page).catch((error: unknown) => {
     // An instance with other options can queue a title that this one does not know, which must not hide the rest.
