@@ -14,7 +14,7 @@ const LONGEST_TICK_MS = 250
 export class TimeLimit {
   readonly #controller = new AbortController()
   /** Aborts when the time has run out, or at `end`. */
-  readonly signal = this.#controller.signal
+  readonly signal: AbortSignal = this.#controller.signal
   readonly #ticks: NodeJS.Timeout
 
   constructor (ms: number) {
