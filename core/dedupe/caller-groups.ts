@@ -6,7 +6,7 @@ import type { Logger } from '../common/logger.js'
 import { ignore, onAbort } from '../common/promises.js'
 import { telemetry } from '../common/telemetry.js'
 import { closingError } from '../runtime/lifecycle.js'
-import { safetyMargin } from '../runtime/renewal.js'
+import { cameTooLate } from '../runtime/renewal.js'
 import { now } from '../runtime/time.js'
 import { Wait } from '../runtime/wait.js'
 import type { Store } from '../store/store.js'
@@ -181,7 +181,7 @@ export class CallerGroups {
   /** Hands the claim to `leader`. Gives false if it has left, or if the claim is too old to trust. */
   #grant (group: Group, leader: Caller, token: string, askedAt: number): boolean {
     const { settings, fingerprint, log = this.#store.log } = leader.attempt
-    if (now() - askedAt >= settings.ttl - safetyMargin(settings.ttl)) {
+    if (cameTooLate(askedAt, settings.ttl)) {
       const message = `The store took longer than the ttl of ${settings.ttl} ms to confirm a claim`
       fail(leader, retryAfter(RETRY_AFTER_MS, new StoreUnavailable(message)))
     }

@@ -222,6 +222,7 @@ export class Claim implements Renewable {
       // Sending `keep` a second time could undo a `forget`.
       const keep = this.#unreported !== undefined || this.#freed ? this.#keep ?? false : false
       const report: Report = { outcome: false, keep, ended: this.#state === 'ended', linger: 2 * this.settings.ttl }
+      // The outcome of a freed ID is sent only if the store answers that someone waits for it.
       if (encode !== undefined) report.outcome = this.#freed ? ONLY_IF_AWAITED : encode()
       try {
         const awaited = await backend.report(this.#key, this.#token, report)

@@ -63,7 +63,10 @@ export function wasCutShort (ending: Ending): boolean {
   return (ending.callerLeft === true && isFailure(ending)) || ending.error instanceof Closing
 }
 
-/** How long the ID stays taken if work that has not called `commit()` fails, times out or dies. */
+/**
+ * How long the ID stays taken if work that has not called `commit()` fails, times out or dies. The claim is stored with
+ * this time, which is why `commit: 'start'` needs no call of its own.
+ */
 export function keepAfterFailure ({ keep, rerun, commit }: WorkSettings): number {
   return rerun || commit === 'manual' ? 0 : keep
 }

@@ -62,7 +62,8 @@ export class RedisLocks implements LockBackend {
   }
 
   acquire (key: string, ticket: Ticket, { permits, ttl }: TicketTerms, maxWaiters: number): Promise<TicketState> {
-    const args = [ticket, permits === 1 && String(ttl), maxWaiters]
+    const exclusiveTtl = permits === 1 && String(ttl)
+    const args = [ticket, exclusiveTtl, maxWaiters]
     return this.#redis.callOn(this.#acquire, this.#space, key, args, () => releaseOf(ticket), ttl).then(readTicketState)
   }
 

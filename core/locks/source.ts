@@ -5,7 +5,7 @@ import { Copies } from '../lease/copies.js'
 import type { Granted, HeldLease } from '../lease/lease.js'
 import { Leases } from '../lease/leases.js'
 import type { LeaseSource } from '../lease/taker.js'
-import { safetyMargin } from '../runtime/renewal.js'
+import { cameTooLate } from '../runtime/renewal.js'
 import { now } from '../runtime/time.js'
 import type { Store } from '../store/store.js'
 import { type HandOff, type LockBackend, REVOKED, type TicketState } from './backend.js'
@@ -85,6 +85,7 @@ class LockWaiter extends Waiter<Granted | null> {
     if (reply.state === 'waits') return { action: 'waitBehind', blockedMs: reply.blockedMs }
     // The store has dropped the ticket, as it does when this process was frozen for a whole `ttl`.
     if (!joining) return ASK
+    // The join was refused, because the caller would not wait or else because the line is full.
     if (!this.#mayWait) return NOT_GRANTED
     throw retryAfter(1000, new TooManyWaiters('The lock has too many waiters', aboutKey(this.key)))
   }
@@ -124,7 +125,7 @@ class LockWaiter extends Waiter<Granted | null> {
   /** A grant that arrives too late to be trusted gets one more chance, since a poll starts its `ttl` afresh. */
   #checkGrant (fence: number): Next<Granted | null> {
     const { ttl } = this
-    if (now() - this.askedAt < ttl - safetyMargin(ttl)) return this.#granted(fence, this.askedAt)
+    if (!cameTooLate(this.askedAt, ttl)) return this.#granted(fence, this.askedAt)
     if (this.#hadLateGrant) {
       throw retryAfter(1000, new StoreUnavailable(`The store took longer to confirm a lease than its ttl of ${ttl} ms`))
     }

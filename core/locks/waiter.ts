@@ -86,13 +86,7 @@ export abstract class Waiter<Result> implements PlaceHolder {
           next = ASK
         } else {
           places.keep(this, this.askedAt, next.blockedMs)
-          let resyncs: number, wakeUp: unknown
-          // A resync wakes every waiter, but `Places` then asks for them all together, so this one sleeps on.
-          do {
-            resyncs = places.resyncs
-            wakeUp = await this.#sleep(this.deadline)
-          } while (resyncs !== places.resyncs && wakeUp !== ABSENT && !isHandOff(wakeUp) && now() < this.deadline)
-          next = this.onWakeUp(isHandOff(wakeUp) ? wakeUp : undefined)
+          next = this.onWakeUp(await this.#sleepBehindOthers())
         }
       }
       return next.result
@@ -126,6 +120,21 @@ export abstract class Waiter<Result> implements PlaceHolder {
     this.room.places.forget(this)
     this.ticket = makeTicket(this.room.store.newToken(), terms)
     this.#wait?.listen(topicOf(this.ticket))
+  }
+
+  /**
+   * Sleeps until a hand-off, the deadline, or a reason to ask: a message that says so, or a sign of life that did not
+   * find the ticket. A resync after lost messages wakes every waiter too, and shows only in the count of `Places`. This
+   * waiter then sleeps on, since `Places` asks for them all together.
+   */
+  async #sleepBehindOthers (): Promise<HandOff | undefined> {
+    const { places } = this.room
+    for (;;) {
+      const { resyncs } = places
+      const wakeUp = await this.#sleep(this.deadline)
+      if (isHandOff(wakeUp)) return wakeUp
+      if (resyncs === places.resyncs || wakeUp === ABSENT || now() >= this.deadline) return undefined
+    }
   }
 
   #sleep (until: number): Promise<unknown> {

@@ -5,7 +5,7 @@ import type { HeldLease } from '../lease/lease.js'
 import { Leases } from '../lease/leases.js'
 import type { LeaseSettings } from '../lease/options.js'
 import type { LeaseSource } from '../lease/taker.js'
-import { safetyMargin } from '../runtime/renewal.js'
+import { cameTooLate, safetyMargin } from '../runtime/renewal.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { now } from '../runtime/time.js'
 import { Wait } from '../runtime/wait.js'
@@ -97,7 +97,7 @@ export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
 
       // The servers' clocks may run faster than this one.
       const since = askedAt - safetyMargin(ttl)
-      if (now() - since >= ttl - safetyMargin(ttl)) {
+      if (cameTooLate(since, ttl)) {
         const message = `The servers took longer to grant a lease than its ttl of ${ttl} ms`
         throw retryAfter(1000, new StoreUnavailable(message))
       }

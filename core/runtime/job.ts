@@ -11,7 +11,8 @@ export class Job<Result = void> {
   readonly #work: () => Promise<Result>
   readonly #pacer: Pacer | undefined
   readonly #alarm: Alarm
-  #state: 'idle' | 'running' | 'stopped' = 'idle'
+  /** A job is also `busy` while its run rests or waits for the pacer. */
+  #state: 'idle' | 'busy' | 'stopped' = 'idle'
   #dueAt = Infinity
   #restUntil = -Infinity
   /** The result of the next run, if someone waits for it. */
@@ -49,6 +50,7 @@ export class Job<Result = void> {
     this.#restUntil = time
   }
 
+  /** Plans no further run. It is only for a job that is driven by `runBy`, since a later `run` would never settle. */
   stop (): void {
     this.#state = 'stopped'
     this.#alarm.clear()
@@ -57,7 +59,7 @@ export class Job<Result = void> {
   #plan (): void {
     if (this.#state !== 'idle') return
     if (this.#next === undefined) return void this.#alarm.set(Math.max(this.#dueAt, this.#restUntil))
-    this.#state = 'running'
+    this.#state = 'busy'
     this.#alarm.clear()
     void this.#runtime.background.run(() => this.#rest().then(() => this.#start()))
   }
@@ -71,7 +73,7 @@ export class Job<Result = void> {
   }
 
   #start (): void {
-    if (this.#state === 'idle') this.#state = 'running'
+    if (this.#state === 'idle') this.#state = 'busy'
     void (this.#pacer?.run(() => this.#perform()) ?? this.#perform())
   }
 
@@ -79,7 +81,7 @@ export class Job<Result = void> {
     const next = this.#next
     this.#next = undefined
     this.#dueAt = Infinity
-    await this.#work().then(next?.resolve, next?.reject ?? ignore)
+    await new Promise<Result>((resolve) => resolve(this.#work())).then(next?.resolve, next?.reject ?? ignore)
     if (this.#state === 'stopped') return
     this.#state = 'idle'
     this.#plan()

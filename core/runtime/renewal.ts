@@ -34,6 +34,11 @@ export function safetyMargin (ttl: number): number {
   return Math.min(ttl / 10, 10 + ttl / 100)
 }
 
+/** Whether a grant whose `ttl` counts from `since` is already too old to be trusted. */
+export function cameTooLate (since: number, ttl: number): boolean {
+  return now() - since >= ttl - safetyMargin(ttl)
+}
+
 /** When to renew: at most a third of `ttl` after `since`, and rounded down so that many renewals share a batch. */
 export function renewalTime (since: number, ttl: number): number {
   const step = ttl / 9

@@ -351,7 +351,7 @@ export interface OutcomeDetails {
    * This is set if the task was aborted and may not have stopped. The outcome is then sent again once it has stopped.
    * If a unit or a cleanup depends on that, the first outcome only ends a failed turn that has no attempt left.
    */
-  runsOn?: boolean | undefined
+  stillRunning?: boolean | undefined
 }
 
 /** memory/stages.ts explains them. */

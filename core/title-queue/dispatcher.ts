@@ -34,7 +34,7 @@ export class Dispatcher implements Observer {
   readonly units: ListedUnits
   readonly watchers: Watchers
   /** Runs go on through this pacer when their wait is over, which can happen to a crowd at once. */
-  readonly departures = new Pacer()
+  readonly exitPacer = new Pacer()
   /** Callers' operations start through this pacer, which keeps them in order while a crowd is let in. */
   readonly #arrivals: Pacer
   readonly #storedOptions: StoredOptions

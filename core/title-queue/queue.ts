@@ -51,6 +51,7 @@ export class Queue {
       const name = this.#dispatcher.nameOf(turn, IGNORED.request, options)
       const given = readOptions(options, requestChecks, { idleTimeout: this.settings.idleTimeout, priority: 0 })
       const terms = { data: encodeData(turn.data), idleTimeout: given.idleTimeout, priority: given.priority }
+      // The reply's news starts the turn's task, through `Dispatcher.onNews`.
       return this.#statusOf(name, await this.#dispatcher.call(() => this.#join(name, terms, false), true))
     },
 

@@ -119,9 +119,9 @@ export class TurnRun implements Interruptible, Renewable {
 
   /** One abort, time-out or closing can end the waits of a whole crowd, and in memory each grant leads to the next. */
   #pace (): Promise<void> {
-    const { departures } = this.#dispatcher
-    const { busy } = departures
-    const left = departures.run(async () => {})
+    const { exitPacer } = this.#dispatcher
+    const { busy } = exitPacer
+    const left = exitPacer.run(async () => {})
     return busy ? this.#store.lifecycle.during(left) : left
   }
 

@@ -141,7 +141,7 @@ export class TaskRunner {
     if (!signal.aborted) return this.#finish(assignment, task, outcome, { why })
 
     // The store may wait until the task has really stopped. A task that loses its slot first is then left to lapse.
-    const reporting = this.#report(task, slot.fence, outcome, { why, runsOn: true })
+    const reporting = this.#report(task, slot.fence, outcome, { why, stillRunning: true })
     const [settled] = await Promise.all([this.#keepSlotUntilSettled(slot, work), reporting])
     if (settled) await this.#finish(assignment, task, outcome, { why })
     assignment.task = undefined

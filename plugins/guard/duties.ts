@@ -7,6 +7,8 @@ import type { WorkWatch } from './work.js'
 /**
  * What one guard does at the end of a request. Each duty is called once. The response's last byte waits for a duty
  * that returns a promise, and for no other. A duty that fails is logged.
+ *
+ * A response gets here from the last `onSend` hook in hooks.ts, through `Sender.finish` and `GuardedRequest.#finish`.
  */
 export interface Duties {
   /** Every hook has let the request pass, and the handler is about to start. It must not throw. */

@@ -30,7 +30,7 @@ export class GuardedRequest {
   /** The `onSend` hooks hand the response to this. */
   readonly sender: Sender
   readonly #reply: FastifyReply
-  readonly #response: ReplyWatch
+  readonly #watch: ReplyWatch
   readonly #work: WorkWatch
   readonly #duties: DutyRunner
   /** The guards that the request has reached. */
@@ -47,17 +47,17 @@ export class GuardedRequest {
 
   constructor (reply: FastifyReply) {
     this.#reply = reply
-    this.#response = new ReplyWatch(reply, {
+    this.#watch = new ReplyWatch(reply, {
       onAwait: () => this.#work.noteReplyAwaited(),
       onLateSend: () => this.#work.check()
     })
-    this.#work = new WorkWatch(reply, this.#response, () => this.#finishIfNoResponseWillCome())
+    this.#work = new WorkWatch(reply, this.#watch, () => this.#finishIfNoResponseWillCome())
     this.#duties = new DutyRunner(reply, this.#work, () => this.#endWork())
-    this.sender = new Sender(reply, this.#response, this.#work, this.#duties, {
+    this.sender = new Sender(reply, this.#watch, this.#work, this.#duties, {
       onFinal: (recording, flush) => this.#finish(recording, flush),
       onBroken: () => this.#onStreamBroken()
     })
-    this.#response.onClose(() => this.#onClose())
+    this.#watch.onClose(() => this.#onClose())
   }
 
   /**
@@ -65,7 +65,7 @@ export class GuardedRequest {
    */
   get signal (): AbortSignal {
     this.#hangUp ??= new AbortController()
-    if (this.#response.gone) this.#hangUp.abort()
+    if (this.#watch.gone) this.#hangUp.abort()
     return this.#hangUp.signal
   }
 
@@ -86,35 +86,35 @@ export class GuardedRequest {
 
   /** Whether the response was made from an error, whatever status the error handler gave it. */
   get threw (): boolean {
-    return this.#response.threw
+    return this.#watch.threw
   }
 
   /** The error that the response was made from. */
   get error (): unknown {
-    return this.#response.error
+    return this.#watch.error
   }
 
   /** Whether the client hung up before it had the whole response. */
   get clientLeft (): boolean {
-    return this.#streamBroke?.afterHangUp ?? (this.#response.gone && !this.#reply.raw.writableEnded)
+    return this.#streamBroke?.afterHangUp ?? (this.#watch.gone && !this.#reply.raw.writableEnded)
   }
 
   /** Registers what a guard does at the end. Call it as soon as there is something to give back. */
   add (duties: Duties): void {
-    this.#response.notesHeaders ||= duties.recordUpTo !== undefined
-    if (!this.#response.decided) this.#duties.add(duties)
+    this.#watch.notesHeaders ||= duties.recordUpTo !== undefined
+    if (!this.#watch.decided) this.#duties.add(duties)
     // Something else, such as a handler time-out, answered while the guard was at the store.
     else this.#duties.finishLate(duties)
   }
 
   /** Answers with `response` in the handler's place. Hooks that have shaped it once do not do so again. */
   replay (response: RecordedResponse): void {
-    if (!this.#response.sendCalled) this.sender.replay(response)
+    if (!this.#watch.sendCalled) this.sender.replay(response)
   }
 
   /** `createGuard` calls this before a guard. It gives `false` if the guard has nothing to do. */
   enterGuard (guard: object, tracker: WorkTracker): boolean {
-    if (this.#response.decided) return false
+    if (this.#watch.decided) return false
     // `reply.callNotFound()` runs the instance's hooks once more, and a request must not wait for itself.
     if (this.#guards.includes(guard) && this.#reply.request.is404) return false
     this.#guards.push(guard)
@@ -131,7 +131,7 @@ export class GuardedRequest {
    * answered or its client left while the guard waited.
    */
   leaveGuard (): boolean {
-    const { sendCalled, decided } = this.#response
+    const { sendCalled, decided } = this.#watch
     const left = this.#hangUp?.signal.aborted === true
     this.#inGuard = false
     this.#hangUp = undefined
@@ -147,42 +147,42 @@ export class GuardedRequest {
 
   /** The `preSerialization` hook calls this. */
   noteHeaders (): void {
-    this.#response.noteHeaders()
+    this.#watch.noteHeaders()
   }
 
   /** The lifecycle calls this at `closeTimeout`. */
   interrupt (reason: CoordinationError): void {
     this.#duties.interrupt(reason)
-    if (this.#response.closed) return
+    if (this.#watch.closed) return
     const cutOff = setTimeout(() => this.#reply.raw.destroy(), INTERRUPT_GRACE_MS)
-    this.#response.onClose(() => clearTimeout(cutOff))
+    this.#watch.onClose(() => clearTimeout(cutOff))
   }
 
   /** Fastify now either sends an error response, which then counts, or closes the connection. */
   #onStreamBroken (): void {
-    this.#response.decided = false
-    this.#streamBroke = { afterHangUp: this.#response.gone }
+    this.#watch.decided = false
+    this.#streamBroke = { afterHangUp: this.#watch.gone }
     this.#finishIfNoResponseWillCome()
   }
 
   #onClose (): void {
     if (this.#inGuard) this.#hangUp?.abort()
     this.sender.onClose()
-    if (this.#finished && this.#work.running) this.#response.declareSent()
+    if (this.#finished && this.#work.running) this.#watch.declareSent()
     this.#finishIfNoResponseWillCome()
-    if (!this.#response.decided) this.#response.onBypass(() => this.#finishIfNoResponseWillCome())
+    if (!this.#watch.decided) this.#watch.onBypass(() => this.#finishIfNoResponseWillCome())
   }
 
   /** Nothing reaches `onSend` if the connection has closed on a broken stream, or on a response that bypassed it. */
   #finishIfNoResponseWillCome (): void {
-    if (!this.#response.closed || this.#response.decided) return
+    if (!this.#watch.closed || this.#watch.decided) return
     if (this.#streamBroke !== undefined) this.#finish('broken', ignore)
-    else if (this.#response.begun) this.#finish('bypassed', ignore)
+    else if (this.#watch.begun) this.#finish('bypassed', ignore)
   }
 
   /** `flush` lets the rest of the response go. */
   #finish (recording: Recording, flush: () => void): void {
-    this.#response.decided = true
+    this.#watch.decided = true
     this.#finished = true
     this.sender.stopUnsent()
     if (this.#work.running) this.#outlastResponse()
@@ -191,8 +191,8 @@ export class GuardedRequest {
 
   /** Sees to it that work which is still running can end, and that a `send` which never comes is not waited for. */
   #outlastResponse (): void {
-    if (this.#duties.awaitsWork || this.#response.closed) this.#response.declareSent()
-    if (!this.#response.timedOut) return
+    if (this.#duties.awaitsWork || this.#watch.closed) this.#watch.declareSent()
+    if (!this.#watch.timedOut) return
     const patience = Math.min(this.#duties.patience, LONGEST_TIMER)
     this.#patienceTimer = setTimeout(() => this.#work.giveUp(), patience).unref()
   }

@@ -30,7 +30,7 @@ const NOT_FOR_CALLERS = ['hold', 'maxHold', 'idleTimeout', 'unit', 'units', 'wai
 const checkWait = duration({ zero: true })
 
 /** Converts the `wait` of a query to milliseconds. */
-export function parseWait (wait: string | undefined): number {
+function parseWait (wait: string | undefined): number {
   try {
     return wait === undefined ? 0 : checkWait(wait, '?wait')
   } catch {

@@ -51,7 +51,7 @@ t.test('a call with a short ttl does not end the wait of the others, not even in
   const { primary, replica, link } = await startDistantPair(t)
   const { app, problems } = await startWatchedApp(t, { redis: primary.url })
   const copy = replica.client()
-  link.delay(600)
+  link.delay(400)
   const [short, long] = await Promise.all([
     app.locks.run('short', ({ signal }) => signal.aborted, { ttl: 800 }),
     app.locks.run('long', () => copy.keys('*:lock:long'))

@@ -31,10 +31,10 @@ end
 
 -- Call this for a waiter that has someone new to watch. A waiter shows a sign of life every third of its ttl, so it is
 -- woken only if the watched one lapses before the next is due. The two expiries are looked up unless they are given.
-local function wakeIfPollIsLate(key, ticket, waiterExpiry, watchedExpiry)
+local function wakeIfLapseComesFirst(key, ticket, waiterExpiry, watchedExpiry)
   local _, ttl = termsOf(ticket)
-  local nextPoll = (waiterExpiry or valueOf(key, WAITER_EXPIRY, ticket)) - ttl * 2 / 3
-  if (watchedExpiry or blockedUntil(key, ticket)) < nextPoll then wakeWaiter(ticket) end
+  local nextSignOfLife = (waiterExpiry or valueOf(key, WAITER_EXPIRY, ticket)) - ttl * 2 / 3
+  if (watchedExpiry or blockedUntil(key, ticket)) < nextSignOfLife then wakeWaiter(ticket) end
 end
 
 -- Makes a waiter a holder, and gives when its hold lapses. `caller` is the waiter whose call this is, if any, and
@@ -79,7 +79,7 @@ local function admit(key, caller, afterRelease)
     if not finished then
       wakeWaiter(first)
     elseif afterRelease or admitted > 0 then
-      wakeIfPollIsLate(key, first)
+      wakeIfLapseComesFirst(key, first)
     end
   end
   return finished
@@ -107,7 +107,7 @@ local function handToNext(key, ticket)
 
   removeTicket(key, ticket)
   local expiry = grant(key, first, firstExpiry, nil, true)
-  if second then wakeIfPollIsLate(key, second, secondExpiry, expiry) end
+  if second then wakeIfLapseComesFirst(key, second, secondExpiry, expiry) end
   expireWithLast(key, expiry)
   return true
 end

@@ -104,7 +104,7 @@ local function wakeThoseBehind(key, places)
     if place > reached then
       local placeBehind, behind = lowest(key, WAITER_PLACE, place)
       if not behind then return end
-      wakeIfPollIsLate(key, behind)
+      wakeIfLapseComesFirst(key, behind)
       reached = placeBehind
     end
   end

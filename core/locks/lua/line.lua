@@ -59,7 +59,7 @@ function ops.leave(key, ticket)
   if removeTicket(key, ticket) > 0 then admit(key, nil, true) end
   if place then
     local _, behind = lowest(key, WAITER_PLACE, place)
-    if behind then wakeIfPollIsLate(key, behind) end
+    if behind then wakeIfLapseComesFirst(key, behind) end
   end
   return held
 end

@@ -70,10 +70,10 @@ function succeed (edit: Edit, task: Turn): void {
 }
 
 export function finish (edit: Edit, name: TurnName, fence: number, outcome: TaskOutcome, given: OutcomeDetails): void {
-  const { why = '', runsOn = false } = given
+  const { why = '', stillRunning = false } = given
   const task = runningTask(edit, name, fence)
   if (task === undefined) return
-  if (runsOn && mustSettle(edit, task)) {
+  if (stillRunning && mustSettle(edit, task)) {
     if (outcome === 'failed' && task.stage === 'preparing' && !hasAttemptsLeft(task)) failTurn(edit, task, why, false)
   } else if (task.stage === 'settling') {
     if (outcome === 'unstarted' && task.attempt === 1) endCleanup(edit, task)

@@ -92,7 +92,7 @@ export const operations = {
   updateTitles: edit<undefined>('updateTitles', 'promised', always),
   declare: edit<Declared>('declare', 'promised'),
   tick: edit<undefined>('tick', 'promised'),
-  keepPlaces: edit<undefined>('tick', 'renewal'),
+  startGrace: edit<undefined>('tick', 'renewal'),
   revokeGrace: edit<undefined>('revokeGrace', 'promised'),
   list: edit<Listing & { more?: true }>('list', 'new', ({ titles = [] }) => titles.some(showsHolder)),
   summary: edit<{ now: number, title: ListedTitle }>('summary', 'new', ({ title }) => showsHolder(title)),

@@ -150,8 +150,8 @@ export class RedisQueue implements QueueBackend {
   }
 
   finish (task: TurnName, fence: number, outcome: TaskOutcome, details: OutcomeDetails = {}): Promise<unknown> {
-    const { why = '', runsOn = false } = details
-    return this.#edit(ops.finish, [task.titleId, task.who, fence, outcome, why, runsOn])
+    const { why = '', stillRunning = false } = details
+    return this.#edit(ops.finish, [task.titleId, task.who, fence, outcome, why, stillRunning])
   }
 
   setPaused ({ titleId, unit }: PauseTarget, reason: string | false): Promise<'unknown-unit' | undefined> {
@@ -235,7 +235,7 @@ export class RedisQueue implements QueueBackend {
   /** One call covers all refused checks, and the rest after it makes later ones share the next. */
   async #startGrace (): Promise<void> {
     this.#graceAfterRefusals.restUntil(now() + Math.min(RENEW_GRACE_MS, (this.#observer.idleTimeout || Infinity) / 3))
-    await this.#send(ops.keepPlaces, [], undefined, 'overload').catch(ignore)
+    await this.#send(ops.startGrace, [], undefined, 'overload').catch(ignore)
   }
 
   /** If this call is lost the grace stands, which errs on the side of the users. */

@@ -62,7 +62,7 @@ function callsOf (kind: Kind) {
     calls(kind === 'plain' ? 4 : 8, 'finish', {
       pick: fc.nat(1),
       outcome: fc.constantFrom('done', 'done', 'done', 'failed', 'failed', 'lost', 'unstarted'),
-      runsOn: fc.constantFrom(false, false, false, true)
+      stillRunning: fc.constantFrom(false, false, false, true)
     }),
     calls(4, 'look', { titleId, whos: fc.subarray(whos, { minLength: 1 }) }),
     calls(1, ['check', 'keepHold'], { name }),

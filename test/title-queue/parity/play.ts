@@ -186,9 +186,9 @@ export class Play {
       case 'finish': {
         const index = call.pick % this.#tasks.length
         const { task, fence } = this.#tasks[index]
-        const { outcome, runsOn } = call
-        if (!runsOn) this.#audit.onFinish(this.#tasks.splice(index, 1)[0].task, outcome)
-        return queue.finish(task, fence, outcome, { why: 'broken', runsOn })
+        const { outcome, stillRunning } = call
+        if (!stillRunning) this.#audit.onFinish(this.#tasks.splice(index, 1)[0].task, outcome)
+        return queue.finish(task, fence, outcome, { why: 'broken', stillRunning })
       }
     }
   }

@@ -69,10 +69,10 @@ local function succeed(queue, task)
   grant(queue, task)
 end
 
-ops.finish = edit(function(queue, title, who, fence, outcome, why, runsOn)
+ops.finish = edit(function(queue, title, who, fence, outcome, why, stillRunning)
   local task = runningTask(queue, title, who, fence)
   if not task then return end
-  if runsOn and mustSettle(queue, task) then
+  if stillRunning and mustSettle(queue, task) then
     local isLast = outcome == 'failed' and task.stage == PREPARING and not hasAttemptsLeft(task)
     if isLast then failTurn(queue, task, why, false) end
   elseif task.stage == SETTLING then
