@@ -225,8 +225,8 @@ export class Claim implements Renewable {
       // The outcome of a freed ID is sent only if the store answers that someone waits for it.
       if (encode !== undefined) report.outcome = this.#freed ? ONLY_IF_AWAITED : encode()
       try {
-        const awaited = await backend.report(this.#key, this.#token, report)
-        if (awaited && encode !== undefined) {
+        const mustResend = await backend.report(this.#key, this.#token, report)
+        if (mustResend && encode !== undefined) {
           await backend.report(this.#key, this.#token, { ...report, outcome: encode() })
         }
       } catch (err) {

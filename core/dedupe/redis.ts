@@ -66,6 +66,7 @@ export class RedisDedupe implements DedupeBackend {
     const olderKey = olderKeyOf(key)
     const tag = this.#redis.keyspace.tagOf(olderKey)
     const entry = keyIn(tag, SPACE, key)
+    // Usually this is `claim.fresh`. The other forms are for a caller who has waited, or a route with constraints.
     const { fresh, skippable, afterWait } = olderRecord === undefined ? claim : claimOrOlder
     const operation = awaitedToken !== undefined ? afterWait : request.skippable ? skippable : fresh
     const older = olderRecord === undefined ? [] : [keyIn(tag, SPACE, olderKey)]

@@ -133,7 +133,8 @@ export abstract class Waiter<Result> implements PlaceHolder {
       const { resyncs } = places
       const wakeUp = await this.#sleep(this.deadline)
       if (isHandOff(wakeUp)) return wakeUp
-      if (resyncs === places.resyncs || wakeUp === ABSENT || now() >= this.deadline) return undefined
+      const onlyResync = resyncs !== places.resyncs && wakeUp !== ABSENT
+      if (!onlyResync || now() >= this.deadline) return undefined
     }
   }
 

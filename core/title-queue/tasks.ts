@@ -138,6 +138,7 @@ export class TaskRunner {
     timeout.clear()
     const outcome = isLost(assignment) ? 'lost' : why === undefined ? 'done' : 'failed'
     recordTask?.(outcome)
+    // Reporting a `prepare` as done grants the title, and starts the hold.
     if (!signal.aborted) return this.#finish(assignment, task, outcome, { why })
 
     // The store may wait until the task has really stopped. A task that loses its slot first is then left to lapse.

@@ -30,6 +30,10 @@ interface Draft {
 /** With these statuses a hook answers the headers of one request, as it will do again for each duplicate. */
 const NEGOTIATED = new Set([206, 304, 406])
 
+/** The two points among the `onSend` hooks at which a response can be recorded, as values of its `afterHooks`. */
+const AT_OWN_HOOK = undefined
+const AFTER_LAST_HOOK = true
+
 /**
  * Follows a response through the `onSend` hooks, and records it for the guards that want it.
  *
@@ -96,7 +100,7 @@ export class Sender {
 
   /** The suite's own `onSend` hook calls this. It gives the payload to go on with. */
   draft (sent: unknown): unknown {
-    return this.#watch.decided ? sent : this.#takeDraft(this.#undoHooks(sent, undefined), undefined).payload
+    return this.#watch.decided ? sent : this.#takeDraft(this.#restoreIfReplay(sent, AT_OWN_HOOK), AT_OWN_HOOK).payload
   }
 
   /**
@@ -109,11 +113,11 @@ export class Sender {
     // A second response must not overtake the one that counts.
     if (this.#watch.decided) return reply.sent ? undefined : done(null, sent)
 
-    let payload = this.#undoHooks(sent, true)
+    let payload = this.#restoreIfReplay(sent, AFTER_LAST_HOOK)
     let draft = this.#draft
     if (isWebResponse(payload)) reply.code(payload.status)
     if (draft === undefined || (reply.statusCode !== draft.statusCode && !NEGOTIATED.has(reply.statusCode))) {
-      draft = this.#takeDraft(payload, true)
+      draft = this.#takeDraft(payload, AFTER_LAST_HOOK)
       payload = draft.payload
     }
     const { recording, relay } = draft
@@ -146,7 +150,7 @@ export class Sender {
   }
 
   /** Gives a replay the body that it had when it was recorded, if it was recorded at this point among the hooks. */
-  #undoHooks (sent: unknown, afterHooks: true | undefined): unknown {
+  #restoreIfReplay (sent: unknown, afterHooks: true | undefined): unknown {
     if (this.#replayed === undefined || this.#replayed.afterHooks !== afterHooks) return sent
     return finishReplay(this.#reply, this.#replayed, sent, this.#watch.headersBeforeHooks ?? {})
   }
@@ -246,7 +250,7 @@ export class Sender {
       const isWhole = (typeof body === 'string' || Buffer.isBuffer(body))
         && Buffer.byteLength(body) === Number(reply.getHeader('content-length'))
       if (this.#watch.decided || reply.sent || !isWhole) return end.apply(raw, args)
-      const recording = this.#record(body, true)
+      const recording = this.#record(body, AFTER_LAST_HOOK)
       // Over HTTP/2, a head that has been written lists its status as a header.
       if (typeof recording !== 'string') delete recording.headers[':status']
       this.#hold(recording, body, () => end.apply(raw, args))

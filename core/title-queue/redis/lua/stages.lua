@@ -1,4 +1,6 @@
 -- The stages of a turn, and of the cleanup that may follow it. memory/stages.ts has the same table, and explains it.
+-- A seat is one place in a title's capacity, which a turn has from being ready until it and its cleanup have ended.
+-- A slot is something else: one of the queue's `concurrency` permits to run a task.
 
 local WAITING, READY, PREPARING, GRANTED, SETTLING, DIRTY, CLEANING, STUCK = 0, 1, 2, 3, 4, 5, 6, 7
 
