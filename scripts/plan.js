@@ -25,6 +25,15 @@ const SLOW = [
   ...ALONE
 ]
 
+/** These take the longest of `npm test`, mostly by waiting. One that started late would leave the cores idle. */
+const FIRST = [
+  'test/title-queue/faults.test.ts',
+  'test/store/flow.test.ts',
+  'test/store/replicas-auto.test.ts',
+  'test/examples/memory.test.ts',
+  'test/examples/two-instances.test.ts'
+]
+
 /** These load TypeScript by its path as they run, so tsx runs them in place of their compiled form. */
 const FROM_SOURCE = ['test/ecosystem/habits.test.ts']
 
@@ -90,8 +99,9 @@ export function plan (paths = [], backends) {
   const slow = paths.length > 0 ? [] : [...new Set([...testsIn(SLOW), ...files.filter(opensBrowser)])]
   const among = (list) => testsIn(list).filter((file) => files.includes(file))
   const firstRun = (file) => runOf(file, backends ?? QUICK_BACKENDS)
-  // Long files tend to take long, and one that started last would leave the other cores idle.
-  const quick = files.filter((file) => !slow.includes(file)).sort((a, b) => sourceOf(b).length - sourceOf(a).length)
+  // Among the rest, long files tend to take long.
+  const weight = (file) => FIRST.includes(file) ? Number.MAX_SAFE_INTEGER : sourceOf(file).length
+  const quick = files.filter((file) => !slow.includes(file)).sort((a, b) => weight(b) - weight(a))
   return {
     quick: quick.map(firstRun),
     rest: [

@@ -39,7 +39,7 @@ async function execute ({ name, node, flags, file, fromSource, env }) {
   const program = fromSource ? ['--import', 'tsx', file] : ['--enable-source-maps', compiled(file)]
   const child = spawn(node, [...flags, ...program], {
     cwd: root,
-    env: { TAP_TIMEOUT: '300', ...process.env, ...env },
+    env: { TAP_TIMEOUT: '300', COMPILED: fromSource ? '' : compiled(''), ...process.env, ...env },
     stdio: ['ignore', 'pipe', 'inherit'],
     timeout: PROCESS_LIMIT_MS,
     killSignal: 'SIGKILL'

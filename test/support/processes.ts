@@ -1,4 +1,6 @@
 import { type ChildProcess, fork, type Serializable } from 'node:child_process'
+import { join } from 'node:path'
+import { fileURLToPath } from 'node:url'
 import type { Test } from 'tap'
 import { end, endWithThisProcess } from './children.js'
 import { until } from './until.js'
@@ -6,7 +8,16 @@ import { until } from './until.js'
 export { listen } from './listen.js'
 export { until } from './until.js'
 
+const ROOT = fileURLToPath(new URL('../..', import.meta.url))
 const BOOT_LIMIT_MS = 60_000
+
+/** `npm test` has compiled the sources, which saves each process seconds. An empty `COMPILED` in `env` declines that. */
+function compiledForm (file: string | URL, env: Record<string, string>): string {
+  const path = file instanceof URL ? fileURLToPath(file) : file
+  const folder = env.COMPILED ?? process.env.COMPILED
+  if (!folder || !path.startsWith(ROOT) || !path.endsWith('.ts')) return path
+  return join(folder, path.slice(ROOT.length).replace(/ts$/, 'js'))
+}
 
 /** An app that runs as a child process. */
 export class AppProcess {
@@ -17,8 +28,9 @@ export class AppProcess {
   output = ''
 
   constructor (file: string | URL, env: Record<string, string>) {
-    this.child = fork(file, {
-      execArgv: String(file).endsWith('.mjs') ? [] : ['--import', import.meta.resolve('tsx')],
+    const program = compiledForm(file, env)
+    this.child = fork(program, {
+      execArgv: program.endsWith('.ts') ? ['--import', import.meta.resolve('tsx')] : [],
       // An app must reach no Redis but the test's.
       env: { ...process.env, REDIS_URL: undefined, PORT: '0', ...env },
       stdio: ['ignore', 'pipe', 'pipe', 'ipc']

@@ -1,5 +1,4 @@
 import type { RedisOptions } from 'ioredis'
-import { generate } from 'selfsigned'
 import { HOST, type RedisServer, startRedis } from './redis.js'
 
 export const RESTRICTED = { db: 5, keyPrefix: 'tenant:' }
@@ -14,6 +13,8 @@ export const RELEASED_COMMANDS = `
 
 /** A server with a second port, for TLS, whose certificate is signed by itself. */
 export async function startWithTls (): Promise<{ server: RedisServer, tlsPort: number, ca: string }> {
+  // Loading this takes a tenth of a second, which every test file would otherwise pay.
+  const { generate } = await import('selfsigned')
   const pems = await generate([{ name: 'commonName', value: HOST }], {
     algorithm: 'sha256',
     extensions: [{ name: 'basicConstraints', cA: true }, { name: 'subjectAltName', altNames: [{ type: 7, ip: HOST }] }]
