@@ -21,17 +21,22 @@ const SLOW = [
   'test/store/replicas-failover.test.ts',
   'test/store/sentinel.test.ts',
   'test/routes/neighbours.test.ts',
+  // Floods of calls.
+  'test/store/flow.test.ts',
+  'test/title-queue/crowds.test.ts',
+  'test/title-queue/overload.test.ts',
+  'test/title-queue/scale.test.ts',
+  'test/locks/crowds.test.ts',
+  'test/dedupe/scale.test.ts',
+  // Several processes that run in real time.
+  'test/title-queue/faults.test.ts',
+  'test/title-queue/timelines.test.ts',
+  'test/examples/lock-family.test.ts',
+  'test/examples/titles.test.ts',
+  'test/examples/two-instances.test.ts',
+  'test/examples/worker.test.ts',
   'test/types',
   ...ALONE
-]
-
-/** These take the longest of `npm test`, mostly by waiting. One that started late would leave the cores idle. */
-const FIRST = [
-  'test/title-queue/faults.test.ts',
-  'test/store/flow.test.ts',
-  'test/store/replicas-auto.test.ts',
-  'test/examples/memory.test.ts',
-  'test/examples/two-instances.test.ts'
 ]
 
 /** These load TypeScript by its path as they run, so tsx runs them in place of their compiled form. */
@@ -99,9 +104,8 @@ export function plan (paths = [], backends) {
   const slow = paths.length > 0 ? [] : [...new Set([...testsIn(SLOW), ...files.filter(opensBrowser)])]
   const among = (list) => testsIn(list).filter((file) => files.includes(file))
   const firstRun = (file) => runOf(file, backends ?? QUICK_BACKENDS)
-  // Among the rest, long files tend to take long.
-  const weight = (file) => FIRST.includes(file) ? Number.MAX_SAFE_INTEGER : sourceOf(file).length
-  const quick = files.filter((file) => !slow.includes(file)).sort((a, b) => weight(b) - weight(a))
+  // Long files tend to take long, and one that started last would leave the other cores idle.
+  const quick = files.filter((file) => !slow.includes(file)).sort((a, b) => sourceOf(b).length - sourceOf(a).length)
   return {
     quick: quick.map(firstRun),
     rest: [

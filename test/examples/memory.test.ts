@@ -5,7 +5,7 @@ import { startExample } from './support.js'
 tap.setTimeout(180_000)
 
 tap.test('the example app in memory', { timeout: 180_000 }, async (t) => {
-  // This is the one test that runs the example from its source, as `npm start` does.
+  // This test runs the example from its source, as `npm start` does.
   const app = await startExample(t, { COMPILED: '' })
   testScenarios(t, app, app)
 })

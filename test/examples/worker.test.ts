@@ -37,7 +37,8 @@ const tasksOf = ({ output }: AppProcess) => output.match(/^Applying .*$/gm) ?? [
 tap.test('a worker runs the tasks of the example app in another process', { timeout }, async (t) => {
   const redis = await startRedis()
   t.teardown(redis.stop)
-  const env = { REDIS_URL: redis.url, TASK_MS: '1000' }
+  // The lists of modules are compared with the paths of the sources.
+  const env = { REDIS_URL: redis.url, TASK_MS: '1000', COMPILED: '' }
   const [appModules, workerModules] = [recordModules(t), recordModules(t)]
   const app = await startExample(t, { ...env, ...appModules.env, PREPARE: 'remote' })
   const request = (userId: string, titleId: string) => post(app, '/request-title', { userId, titleId })
