@@ -7,7 +7,7 @@ import typescript from 'typescript-eslint'
 const FEATURES = ['locks', 'dedupe', 'quotas', 'title-queue', 'redlock']
 
 /** The parts of core/ from the bottom up. Each imports only those before it. */
-const LAYERS = [['common'], ['runtime'], ['store'], ['lease'], FEATURES]
+const LAYERS = [['common'], ['runtime'], ['postgres'], ['store'], ['lease'], FEATURES]
 
 const FASTIFY = { regex: '^(fastify|fastify-plugin|@fastify/(?!error$).*)$', message: 'core/ has no Fastify in it.' }
 const HTTP = { regex: '^(node:)?http[2s]?$', message: 'core/ knows nothing of HTTP.' }
@@ -59,7 +59,7 @@ export default defineConfig(
     }
   },
   {
-    files: ['index.ts', '{core,plugins,routes,client,examples}/**/*.ts'],
+    files: ['index.ts', '{core,plugins,routes,client,postgres,examples}/**/*.ts'],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
       '@typescript-eslint/explicit-module-boundary-types': 'error',

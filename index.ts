@@ -60,6 +60,7 @@ const coordination: FastifyPluginAsync<CoordinationOptions> = fp(addSuite, {
 
 export default coordination
 
+export type { PostgresOptions, Queryable } from './core/common/database.js'
 export type { Duration } from './core/common/durations.js'
 export { type CoordinationError, errorCodes } from './core/common/errors.js'
 export type { Key } from './core/common/keys.js'

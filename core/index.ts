@@ -17,6 +17,7 @@ import { readLeaseOptions, redlockChecks, redlockDefaults } from './redlock/opti
 import { connectQuorum } from './redlock/servers.js'
 import type { Redlock, RedlockOptions } from './redlock/types.js'
 import { Runtime } from './runtime/runtime.js'
+import { openDatabase } from './store/database.js'
 import { assertOneStore, storeChecks, storeDefaults, type StoreOptions } from './store/options.js'
 import type { Coordination } from './store/store.js'
 import { queueChecks } from './title-queue/options.js'
@@ -76,6 +77,7 @@ export async function createCoordination (options: CoordinationOptions): Promise
 
   detectTelemetry()
   const { store, backends } = await openStore(settings.log, settings)
+  await openDatabase(store, settings)
   try {
     const queues = new TitleQueues(store, backends)
     const { locks, defaults } = createLocks(store, backends.locks('lock'), 'lock', settings.locks)
@@ -102,8 +104,9 @@ export async function createCoordination (options: CoordinationOptions): Promise
 export async function createRedlock (options: RedlockOptions & LogOption): Promise<Redlock & Closable> {
   const settings = readOptions(options, { ...redlockChecks, log: logger }, { ...redlockDefaults, log: consoleLogger })
   detectTelemetry()
-  const runtime = new Runtime(settings.log, settings.closeTimeout)
+  const runtime = new Runtime(settings.log, settings)
   const { quorum } = await connectQuorum(runtime, settings)
+  await openDatabase(runtime, settings)
   return { ...createTaker(quorum, readLeaseOptions(settings)), ...closable(runtime) }
 }
 
@@ -113,6 +116,7 @@ function closable (runtime: Runtime): Closable {
   return { close, [Symbol.asyncDispose]: close }
 }
 
+export type { PostgresOptions, Queryable } from './common/database.js'
 export type { Duration } from './common/durations.js'
 export { type CoordinationError, errorCodes } from './common/errors.js'
 export type { Key } from './common/keys.js'

@@ -7,6 +7,7 @@ import type { Coordination } from '../core/store/store.js'
 import { installGuardHooks } from './guard/index.js'
 import { bootLimitOf, closeWithApp, watchForTelemetry } from './lifecycle.js'
 import { type Misplaced, readPluginOptions } from './options.js'
+import { addDatabase } from './postgres.js'
 import { defaultSource, registerClients } from './redis.js'
 
 declare module 'fastify' {
@@ -17,9 +18,13 @@ declare module 'fastify' {
 
 const stores = new WeakMap<Coordination, OpenStore>()
 
+export function findStore (app: FastifyInstance): OpenStore | undefined {
+  return stores.get(app.coordination)
+}
+
 /** Gives the store in `app`'s scope. If there is none, the error names `pluginName` as the one that needs it. */
 export function storeOf (app: FastifyInstance, pluginName: string): OpenStore {
-  const open = stores.get(app.coordination)
+  const open = findStore(app)
   if (open !== undefined) return open
   throw new InvalidOption(`${pluginName} needs the store. Put \`await app.register(storePlugin, { redis })\` or the `
     + 'default plugin before it, in the same scope or an outer one.')
@@ -38,11 +43,13 @@ async function addStore (app: FastifyInstance, options: StoreOptions): Promise<v
   }
   if (settings.store === undefined) settings.redis ??= defaultSource(app, options)
 
+  const startedAt = performance.now()
   watchForTelemetry(app)
   const open = await openStore(app.log, settings, bootLimitOf(app))
   const { store } = open
   closeWithApp(app, store)
   await registerClients(app, open.connections)
+  await addDatabase(app, store, settings, startedAt)
 
   const coordination: Coordination = {
     kind: store.kind, health: () => store.health(), instances: () => store.instances()

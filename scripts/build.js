@@ -75,6 +75,7 @@ execFileSync(process.execPath, [tsc, '-p', 'tsconfig.build.json', '--declaration
 await writeEntry('index', { banner: DISPOSABLE, forRequire: asExportedPlugin })
 await writeEntry('core/index', { banner: DISPOSABLE })
 await writeEntry('client/index')
+await writeEntry('postgres/index')
 copyFileSync(join(declarations, 'core/title-queue/title-data.d.ts'), join(dist, TITLE_DATA.replace('.cjs', '.d.cts')))
 chmodSync(join(dist, 'client/command/main.js'), 0o755)
 rmSync(declarations, { recursive: true })

@@ -1,4 +1,4 @@
-import { InvalidOption, LockLost, retryAfter, StoreUnavailable, Timeout, TooLarge } from '../common/errors.js'
+import { LockLost, StoreUnavailable, Timeout, TooLarge } from '../common/errors.js'
 import type { Logger } from '../common/logger.js'
 import { telemetry } from '../common/telemetry.js'
 import { type Loss, type Prolonged, type Renewable, Renewal } from '../runtime/renewal.js'
@@ -8,7 +8,6 @@ import type { WorkSettings } from './options.js'
 import {
   type Ending, keepAfter, keepAfterFailure, type Outcome, OutcomeKind, TOO_LARGE_FOR_STORE, wasCutShort
 } from './outcomes.js'
-import type { DedupeWork } from './types.js'
 
 /** When a caller that was refused is told to try again. */
 export const RETRY_AFTER_MS = 1000
@@ -241,46 +240,5 @@ export class Claim implements Renewable {
       this.#unreported = undefined
       if (report.ended) this.#renewal.stop()
     }, reportRetryTime(this.settings))
-  }
-}
-
-/** What the user's code sees of a claim. Under `skipOnError` there may be none, and nothing aborts the signal. */
-export class Work implements DedupeWork {
-  readonly id: string
-  readonly #claim: Claim | undefined
-  readonly #signalSource: { readonly signal: AbortSignal }
-  readonly #keeps: boolean
-  /** The work of an earlier guard of the same request, which one `commit()` covers too. */
-  readonly #outer: Work | undefined
-
-  constructor (id: string, claim: Claim | undefined, keep: number, outer?: Work) {
-    this.id = id
-    this.#claim = claim
-    this.#signalSource = claim ?? new AbortController()
-    this.#keeps = keep > 0
-    this.#outer = outer
-  }
-
-  /** The signal is made when it is first read. */
-  get signal (): AbortSignal {
-    return this.#signalSource.signal
-  }
-
-  /** This is a getter so that it can be destructured, and costs nothing when it is not used. */
-  get commit (): () => Promise<void> {
-    return async () => {
-      const claims = this.#claimsThatKeep()
-      if (claims.length === 0) throw new InvalidOption('commit() needs option "keep", which is how long a commit lasts')
-      if (!claims.every((claim) => claim !== undefined)) {
-        const error = new StoreUnavailable('This work runs without a claim on its ID, so it cannot commit')
-        throw retryAfter(RETRY_AFTER_MS, error)
-      }
-      await Claim.commit(claims)
-    }
-  }
-
-  #claimsThatKeep (): (Claim | undefined)[] {
-    const outer = this.#outer === undefined ? [] : this.#outer.#claimsThatKeep()
-    return this.#keeps ? [...outer, this.#claim] : outer
   }
 }

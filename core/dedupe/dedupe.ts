@@ -5,13 +5,14 @@ import { telemetry } from '../common/telemetry.js'
 import type { Store } from '../store/store.js'
 import type { DedupeBackend } from './backend.js'
 import { type Attempt, CallerGroups } from './caller-groups.js'
-import { type Claim, Work } from './claim.js'
+import type { Claim } from './claim.js'
 import { type FindConstraints, keyOf } from './keys.js'
 import { createOperations } from './operations.js'
 import { readWorkOptions, runChecks, type RunSettings, type WorkSettings } from './options.js'
 import { isOutcome, type Outcome } from './outcomes.js'
 import type { Dedupe, DedupeRunOptions, DedupeWork } from './types.js'
 import { errorEnding, valueEnding, valueOf } from './values.js'
+import { Work } from './work.js'
 
 /**
  * Runs the work for an ID once. `run` and the guards both call `begin`, do the work if that gives them a `Claim`, and
@@ -64,10 +65,11 @@ export class Deduplicator {
     lifecycle.beginWork(running)
     try {
       const share = settings.onDuplicate === 'share'
-      const answer = await this.begin(keyOf(name), { settings, share, fingerprint: '', signal: settings.signal })
+      const key = keyOf(name)
+      const answer = await this.begin(key, { settings, share, fingerprint: '', signal: settings.signal })
       if (isOutcome(answer)) return valueOf(answer) as T
       claim = answer
-      const value = await fn(new Work(name, claim, settings.keep))
+      const value = await fn(new Work(this.store, { id: name, name: key, fingerprint: '', settings }, claim))
       await claim?.settle(valueEnding(value, settings.maxBytes), true)
       return value
     } catch (error) {

@@ -23,6 +23,11 @@ function partsOf (fingerprint: string): string[] {
   return fingerprint.slice(fingerprint.startsWith(OF_DEFAULT_ROUTE) ? 1 : 0).split(',')
 }
 
+/** The part that tells the most. Where no record is from an older release, comparing this is enough. */
+export function strictPartOf (fingerprint: string): string {
+  return partsOf(fingerprint).at(-1) ?? ''
+}
+
 /** Whether a caller with `fingerprint` may be the one that left `stored`. An empty digest matches any other. */
 export function mayBeSame (fingerprint: string, stored: string): boolean {
   if (fingerprint === stored) return true

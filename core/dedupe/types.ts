@@ -1,3 +1,4 @@
+import type { Queryable } from '../common/database.js'
 import type { Duration } from '../common/durations.js'
 import type { Key } from '../common/keys.js'
 import type { Page, PageOptions } from '../store/pages.js'
@@ -13,6 +14,16 @@ export interface DedupeWork {
    * however this run ends. Rejects with `LOCK_LOST` if the claim is gone, so only one run gets past it. Safe to repeat.
    */
   readonly commit: () => Promise<void>
+  /**
+   * A UUID to send as an outside service's idempotency key. It depends only on the namespace, the route with its
+   * constraints, the scope and the ID, and reveals none of them.
+   */
+  readonly key: string
+  /**
+   * Runs `fn` and records its value in the PostgreSQL transaction `tx`, so that both commit or neither does. If this
+   * step of this ID has committed before, it gives the recorded value and does not call `fn`.
+   */
+  readonly step: <T>(tx: Queryable, name: string, fn: () => T | PromiseLike<T>) => Promise<T>
 }
 
 /** What guards and `run` have in common. */

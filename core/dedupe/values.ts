@@ -38,8 +38,12 @@ function fieldsOf ({ name, message, code, statusCode }: ErrorFields): ErrorField
   return { name, message, ...code !== undefined && { code }, ...statusCode !== undefined && { statusCode } }
 }
 
+export function encodeValue (value: unknown, maxBytes: number): Outcome {
+  return encode(OutcomeKind.value, value, maxBytes)
+}
+
 export function valueEnding (value: unknown, maxBytes: number): Ending {
-  return { encode: () => encode(OutcomeKind.value, value, maxBytes), failed: false, statusCode: undefined }
+  return { encode: () => encodeValue(value, maxBytes), failed: false, statusCode: undefined }
 }
 
 export function errorEnding (error: unknown, maxBytes: number, callerLeft: boolean): Ending {

@@ -1,9 +1,11 @@
+import type { Queryable } from '../common/database.js'
 import type { Duration } from '../common/durations.js'
 import type { Key } from '../common/keys.js'
 import type { Logger } from '../common/logger.js'
 import { onAbort } from '../common/promises.js'
 import { checkedController } from '../common/signals.js'
 import type { Held, HeldLease } from './lease.js'
+import { protect } from './protection.js'
 import type { Lease, LeaseMap, LeaseSet } from './types.js'
 import { LeaseSetView } from './views.js'
 
@@ -44,6 +46,10 @@ export class HeldLeaseSet implements LeaseSet, Held<LeaseSet> {
 
   async extend (ttl?: Duration): Promise<void> {
     await Promise.all(this.#members.map((lease) => lease.extend(ttl)))
+  }
+
+  protect (tx: Queryable): Promise<void> {
+    return protect(this.#members, tx)
   }
 
   async release (): Promise<boolean> {

@@ -1,3 +1,4 @@
+import type { Queryable } from '../common/database.js'
 import type { Duration } from '../common/durations.js'
 import { aboutKey, LockLost } from '../common/errors.js'
 import type { Logger } from '../common/logger.js'
@@ -9,6 +10,7 @@ import { now } from '../runtime/time.js'
 import type { LeaseBackend, Ticket } from './backend.js'
 import { toHandle } from './handle.js'
 import { leaseChecks } from './options.js'
+import { protect, type Protectable } from './protection.js'
 import type { Lease } from './types.js'
 import { LeaseView } from './views.js'
 
@@ -41,6 +43,8 @@ export interface Granted {
   since: number
   /** Whether the lease came from a handle, so that another copy may exist. */
   restored: boolean
+  /** Whether the lease was asked for with one permit. */
+  exclusive: boolean
 }
 
 /** Whatever keeps track of a lease from its grant to its end. */
@@ -57,9 +61,10 @@ export interface LeaseRegistry {
 }
 
 /** A lease from its grant to its end. Its `Renewal` keeps it alive and notices when it is lost. */
-export class HeldLease implements Lease, Held<Lease>, Renewable {
+export class HeldLease implements Lease, Held<Lease>, Renewable, Protectable {
   readonly key: string
   readonly fence: number
+  readonly exclusive: boolean
   readonly view: Lease
   /** Records how long the lease was held. It is unset without telemetry. */
   readonly recordHold: (() => void) | undefined
@@ -77,9 +82,11 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
   #log: Logger
   #released = false
 
-  constructor (leases: LeaseRegistry, { key, ticket, fence, since, restored }: Granted, settings: RenewalSettings) {
+  constructor (leases: LeaseRegistry, granted: Granted, settings: RenewalSettings) {
+    const { key, ticket, fence, since, restored, exclusive } = granted
     this.key = key
     this.fence = fence
+    this.exclusive = exclusive
     this.view = new LeaseView(this)
     this.recordHold = telemetry?.holding(leases.resource)
     this.#leases = leases
@@ -112,10 +119,26 @@ export class HeldLease implements Lease, Held<Lease>, Renewable {
     return this.#settings.renew
   }
 
+  get ttl (): number {
+    return this.#settings.ttl
+  }
+
+  get grantedBy (): LeaseRegistry {
+    return this.#leases
+  }
+
   async extend (ttl?: Duration): Promise<void> {
     const ms = ttl === undefined ? this.#settings.ttl : leaseChecks.ttl(ttl, 'ttl')
-    if (await this.#renewal.extend(ms)) return
+    if (!await this.#renewal.extend(ms)) this.assertHeld()
+  }
+
+  assertHeld (): void {
+    if (this.#renewal.active) return
     throw this.loss instanceof LockLost ? this.loss : this.#lost(this.loss?.message ?? 'it was released')
+  }
+
+  protect (tx: Queryable): Promise<void> {
+    return protect([this], tx)
   }
 
   release (): Promise<boolean> {

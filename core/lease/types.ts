@@ -1,3 +1,4 @@
+import type { Queryable } from '../common/database.js'
 import type { Duration } from '../common/durations.js'
 import type { Key } from '../common/keys.js'
 
@@ -18,6 +19,11 @@ export interface Lease extends AsyncDisposable {
   readonly handle: string
   /** Makes the lease last at least `ttl` from now, or rejects with `LOCK_LOST`. Default: the lease's own `ttl`. */
   extend (ttl?: Duration): Promise<void>
+  /**
+   * Call it first in a PostgreSQL transaction. A later holder's `protect` then waits until `tx` has ended. Rejects with
+   * `LOCK_LOST` if a later holder got there first, or if the lease is over. The lease must be exclusive.
+   */
+  protect (tx: Queryable): Promise<void>
   /** Gives the key back, and resolves with `false` if it was no longer held. It is safe to call again. */
   release (): Promise<boolean>
 }
@@ -36,6 +42,8 @@ export interface LeaseSet extends AsyncDisposable {
   readonly signal: AbortSignal
   /** Makes each lease last at least `ttl` from now, or rejects with `LOCK_LOST`. Default: the leases' own `ttl`. */
   extend (ttl?: Duration): Promise<void>
+  /** Protects `tx` with all the leases at once, as a single lease's `protect` does. */
+  protect (tx: Queryable): Promise<void>
   /** Gives every key back, and resolves with `false` if any was no longer held. */
   release (): Promise<boolean>
 }

@@ -1,3 +1,4 @@
+import type { Queryable } from '../common/database.js'
 import type { Duration } from '../common/durations.js'
 import type { Lease, LeaseMap, LeaseSet } from './types.js'
 
@@ -16,6 +17,10 @@ class View {
 
   extend (ttl?: Duration): Promise<void> {
     return this.#held.extend(ttl)
+  }
+
+  protect (tx: Queryable): Promise<void> {
+    return this.#held.protect(tx)
   }
 
   release (): Promise<boolean> {

@@ -46,9 +46,9 @@ export function createLocks (
       const found = await backend.find(named.key, named.ticket)
       if (found === undefined) return null
       const { fence, remainingMs } = found
-      const { ttl } = termsOf(named.ticket)
+      const { ttl, permits } = termsOf(named.ticket)
       const since = askedAt + remainingMs - ttl
-      const granted = { ...named, fence, since, restored: true }
+      const granted = { ...named, fence, since, restored: true, exclusive: permits === 1 }
       return source.leases.open(granted, { ttl, renew: false, maxHold: Infinity }).view
     },
 

@@ -134,7 +134,9 @@ class LockWaiter extends Waiter<Granted | null> {
   }
 
   #granted (fence: number, since: number): Next<Granted> {
-    return { action: 'finish', result: { key: this.key, ticket: this.ticket, fence, since, restored: false } }
+    const { key, ticket } = this
+    const exclusive = this.#settings.permits === 1
+    return { action: 'finish', result: { key, ticket, fence, since, restored: false, exclusive } }
   }
 
   get #mayWait (): boolean {

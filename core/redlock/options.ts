@@ -2,8 +2,9 @@ import { type Check, type Checks, readOptions, refuse } from '../common/options.
 import { leaseChecks, leaseDefaults, type LeaseSettings } from '../lease/options.js'
 import { storeChecks, storeDefaults, type StoreSettings } from '../store/options.js'
 import { type RedisSource, redisSource } from '../store/redis/connection/source.js'
+import type { SharedOption } from './types.js'
 
-type ConnectionSettings = Pick<StoreSettings, 'namespace' | 'storeTimeout' | 'closeTimeout' | 'allowEviction'>
+type ConnectionSettings = Pick<StoreSettings, SharedOption>
 
 export interface RedlockSettings extends ConnectionSettings, Omit<LeaseSettings, 'signal'> {
   servers: RedisSource[]

@@ -101,7 +101,7 @@ export class Quorum implements LeaseSource<LeaseSettings>, LeaseBackend {
         const message = `The servers took longer to grant a lease than its ttl of ${ttl} ms`
         throw retryAfter(1000, new StoreUnavailable(message))
       }
-      lease = this.#leases.open({ key, ticket, fence, since, restored: false }, settings)
+      lease = this.#leases.open({ key, ticket, fence, since, restored: false, exclusive: true }, settings)
       return lease
     } finally {
       if (lease === null) this.#takeBack(key, ticket, ttl, votes)

@@ -98,14 +98,14 @@ export class Renewal {
 
   /** Prolongs the subject now. Gives `false` if it is lost or stopped, and rejects if the store does not answer. */
   async extend (ttl: number): Promise<boolean> {
-    if (!this.#active) return false
+    if (!this.active) return false
     const since = now()
     return this.#onProlonged(await this.#subject.prolong(ttl, this.#trustedUntil - since), since, ttl)
   }
 
   #onProlonged (held: boolean, since: number, ttl: number): boolean {
     if (!held) this.lose('gone')
-    if (!this.#active) return false
+    if (!this.active) return false
     this.#lapsesAt = Math.max(this.#lapsesAt, since + ttl)
     this.#trustedUntil = Math.max(this.#trustedUntil, since + ttl - safetyMargin(ttl))
     this.#schedule()
@@ -160,7 +160,8 @@ export class Renewal {
     return this.#controller
   }
 
-  get #active (): boolean {
+  /** Whether the subject is neither lost nor given up. */
+  get active (): boolean {
     return this.reason === undefined && !this.#stopped
   }
 
@@ -169,7 +170,7 @@ export class Renewal {
   }
 
   #tick (): void {
-    if (!this.#active) return
+    if (!this.active) return
     const { ttl } = this.#settings
     const since = now()
     const again = (at: number): void => {

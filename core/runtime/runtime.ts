@@ -1,3 +1,5 @@
+import type { Database } from '../common/database.js'
+import { InvalidOption } from '../common/errors.js'
 import type { Logger } from '../common/logger.js'
 import { nextPass } from '../common/promises.js'
 import { randomToken } from '../common/tokens.js'
@@ -10,10 +12,16 @@ import { Wakeups } from './wakeups.js'
 /** An instance's ID has this many characters, which is how Lua finds it at the start of a token. */
 export const INSTANCE_LENGTH = 10
 
+export interface RuntimeSettings {
+  namespace: string
+  closeTimeout: number
+}
+
 /** What one instance has whatever its store: an ID, a log, timers, wake-ups and an orderly end. */
 export class Runtime {
   /** Names this instance in the store, for wake-ups. */
   readonly instance = randomToken().slice(0, INSTANCE_LENGTH)
+  readonly namespaceName: string
   readonly log: Logger
   readonly clock: Clock
   readonly background: Background
@@ -21,10 +29,15 @@ export class Runtime {
   readonly lifecycle: Lifecycle
   /** What is closed last, such as connections. */
   readonly closables: { close (): void }[] = []
+  /** The app's PostgreSQL, once the boot has opened it. */
+  database: Database | undefined
+  /** Finds another instance whose database this one uses. It is asked late, since that one may boot later. */
+  sharesDatabaseOf: (() => Runtime | undefined) | undefined
   readonly #cleanUps: CleanUps
 
-  constructor (log: Logger, closeTimeout: number) {
+  constructor (log: Logger, { namespace, closeTimeout }: RuntimeSettings) {
     const onError = (err: unknown): void => log.error({ err }, 'fastify-coordination: a background step failed')
+    this.namespaceName = namespace
     this.log = log
     this.clock = new Clock(onError)
     this.background = this.clock.background
@@ -36,6 +49,14 @@ export class Runtime {
   /** An unguessable token that starts with this instance's ID. */
   newToken (): string {
     return this.instance + randomToken()
+  }
+
+  /** Gives the database, or throws the error that tells the caller of `method` what is missing. */
+  databaseFor (method: string): Database {
+    const { database } = this.sharesDatabaseOf?.() ?? this
+    if (database !== undefined) return database
+    throw new InvalidOption(`${method}() needs option "postgres", as in \`postgres: { db: pool }\`. Without a "db", it `
+      + 'works once @fastify/postgres has been registered before the suite, or else once the app is ready.')
   }
 
   /**

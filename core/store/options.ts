@@ -1,3 +1,4 @@
+import { type PostgresOptions, type PostgresSettings, postgresSettings } from '../common/database.js'
 import { type Duration, duration } from '../common/durations.js'
 import { InvalidOption } from '../common/errors.js'
 import { boolean, type Check, type Checks, label, refuse } from '../common/options.js'
@@ -16,6 +17,8 @@ export interface StoreOptions {
   redis?: RedisSource | false | undefined
   /** In place of `redis`: a store from `createMemoryStore`, on which several apps act as instances. Default: none. */
   store?: MemoryStore | undefined
+  /** The app's own PostgreSQL, in which `step` and `protect` keep their records. Default: none. */
+  postgres?: PostgresOptions | undefined
   /** Separates apps that share a store. Default: `'coord'`. */
   namespace?: string | undefined
   /** How long one store operation may go unanswered before `STORE_UNAVAILABLE`. Default: 5 s. */
@@ -40,6 +43,7 @@ export interface StoreOptions {
 export interface StoreSettings extends Omit<EngineSettings, 'counter'>, InstanceSettings {
   redis: RedisSource | false | undefined
   store: MemoryStore | undefined
+  postgres: PostgresSettings | undefined
 }
 
 /** A namespace cannot have braces, since they would choose the Cluster slot. */
@@ -56,6 +60,7 @@ const replicas: Check<ReplicasSetting> = (value, name) => {
 export const storeChecks: Checks<StoreSettings> = {
   redis: (value, name) => value === false ? false : redisSource(value, name),
   store: memoryStore,
+  postgres: postgresSettings,
   namespace,
   storeTimeout: duration(),
   closeTimeout: duration({ zero: true }),
@@ -67,6 +72,7 @@ export const storeChecks: Checks<StoreSettings> = {
 export const storeDefaults: StoreSettings = {
   redis: undefined,
   store: undefined,
+  postgres: undefined,
   namespace: 'coord',
   storeTimeout: 5000,
   closeTimeout: 10_000,

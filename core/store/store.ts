@@ -1,7 +1,7 @@
 import { hostname } from 'node:os'
 import type { Logger } from '../common/logger.js'
 import version from '../common/version.generated.js'
-import { Runtime } from '../runtime/runtime.js'
+import { Runtime, type RuntimeSettings } from '../runtime/runtime.js'
 import { now } from '../runtime/time.js'
 
 export interface Health {
@@ -28,8 +28,7 @@ export interface Instance {
 
 export type Identity = Omit<Instance, 'seenAt'>
 
-export interface InstanceSettings {
-  closeTimeout: number
+export interface InstanceSettings extends RuntimeSettings {
   instanceName?: string | undefined
 }
 
@@ -52,8 +51,9 @@ export abstract class Store extends Runtime implements Coordination {
   /** Each gives the problems of one feature, for `health()`. A check that fails adds none. */
   readonly healthChecks: (() => Promise<string[]>)[] = []
 
-  constructor (log: Logger, { closeTimeout, instanceName: name = `${hostname()}:${process.pid}` }: InstanceSettings) {
-    super(log, closeTimeout)
+  constructor (log: Logger, settings: InstanceSettings) {
+    super(log, settings)
+    const { instanceName: name = `${hostname()}:${process.pid}` } = settings
     this.identity = { id: this.instance, name, version, startedAt: Date.now() }
   }
 
@@ -64,7 +64,8 @@ export abstract class Store extends Runtime implements Coordination {
 
   async health (): Promise<Health> {
     const start = now()
-    const checks = Promise.all(this.healthChecks.map((check) => check().catch(() => [])))
+    const ofFeatures = this.healthChecks.map((check) => check().catch(() => []))
+    const checks = Promise.all([...ofFeatures, this.database?.problems() ?? []])
     const ok = !this.lifecycle.closed && await this.ping().then(() => true, () => false)
     const latencyMs = Math.round((now() - start) * 100) / 100
     return { ok, latencyMs, problems: [...this.problems(), ...(await checks).flat()] }

@@ -2,11 +2,12 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { type CoordinationError, Duplicate, IdRequired, InvalidOption } from '../../core/common/errors.js'
 import { toKey } from '../../core/common/keys.js'
 import { type Attempt, idReused } from '../../core/dedupe/caller-groups.js'
-import { type Claim, Work } from '../../core/dedupe/claim.js'
+import type { Claim } from '../../core/dedupe/claim.js'
 import type { Deduplicator } from '../../core/dedupe/dedupe.js'
 import { OF_DEFAULT_ROUTE } from '../../core/dedupe/fingerprints.js'
 import { keyAfter, keyOfGuard } from '../../core/dedupe/keys.js'
 import { type Ending, errorFor, HEADERS_DIFFER, isOutcome } from '../../core/dedupe/outcomes.js'
+import { Work } from '../../core/dedupe/work.js'
 import { now } from '../../core/runtime/time.js'
 import type { Store } from '../../core/store/store.js'
 import { createGuard, type Guard, type GuardedRequest, type Duties } from '../guard/index.js'
@@ -69,7 +70,8 @@ export function dedupeGuard (
     const findingTenant = routes.tenantOf(request, route, config)
     const tenant = findingTenant && await findingTenant
     const mark = tenant !== undefined && tenant.constraints === undefined ? OF_DEFAULT_ROUTE : ''
-    let key = keyOfGuard(route, scope, id, tenant?.constraints)
+    const name = keyOfGuard(route, scope, id, tenant?.constraints)
+    let key = name
     const claims = request[kClaims] ??= { keys: [] }
     while (claims.keys.includes(key)) key = keyAfter(key)
     claims.keys.push(key)
@@ -84,7 +86,7 @@ export function dedupeGuard (
         const answer = await deduplicator.begin(key, attempt)
         if (!isOutcome(answer)) {
           // This request does the work: the handler runs, and its response settles the claim.
-          claims.work = new Work(id, answer, attempt.settings.keep, claims.work)
+          claims.work = new Work(store, { id, name, fingerprint, settings: attempt.settings }, answer, claims.work)
           if (answer === undefined) return
           const source = { request, headersBefore: reply.getHeaders(), maxBytes: settings.maxBytes, isPublic, upload }
           return guarded.add(new ClaimDuties(store, answer, source, reply, guarded))

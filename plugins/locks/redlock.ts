@@ -9,7 +9,9 @@ import { Runtime } from '../../core/runtime/runtime.js'
 import { installGuardHooks } from '../guard/index.js'
 import { bootLimitOf, closeWithApp, watchForTelemetry } from '../lifecycle.js'
 import { readPluginOptions } from '../options.js'
+import { addDatabase } from '../postgres.js'
 import { registerClients } from '../redis.js'
+import { findStore } from '../store.js'
 import { decorateLeases, guardDefaults, type LeaseGuards, leaseGuards } from './guard.js'
 
 /** Exclusive leases that a majority of independent servers hold. Waiters are not ordered. */
@@ -29,11 +31,14 @@ async function addRedlock (app: FastifyInstance, options: RedlockOptions): Promi
     maxHold: options.maxHold === undefined ? guardDefaults.maxHold : settings.maxHold
   }
 
+  const startedAt = performance.now()
   watchForTelemetry(app)
-  const runtime = new Runtime(app.log, settings.closeTimeout)
+  const runtime = new Runtime(app.log, settings)
   closeWithApp(app, runtime)
   const { quorum, connections } = await connectQuorum(runtime, settings, bootLimitOf(app))
   await registerClients(app, connections)
+  await addDatabase(app, runtime, settings, startedAt)
+  if (settings.postgres === undefined) runtime.sharesDatabaseOf = () => findStore(app)?.store
 
   installGuardHooks(app)
   decorateLeases(app)
@@ -44,7 +49,7 @@ async function addRedlock (app: FastifyInstance, options: RedlockOptions): Promi
   })
 }
 
-/** Adds `app.redlock`. It needs no other plugin. */
+/** Adds `app.redlock`. It needs no other plugin. Without a `postgres` of its own, it uses the store's. */
 export const redlockPlugin: FastifyPluginAsync<RedlockOptions> = fp(addRedlock, {
   name: 'fastify-coordination-redlock',
   fastify: '5.x'

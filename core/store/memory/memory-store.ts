@@ -52,7 +52,7 @@ export class StoreInMemory extends Store {
   readonly namespace: Namespace
 
   /** Without a `store` to share, the instance has one of its own, which ends with it. */
-  constructor (log: Logger, settings: InstanceSettings & { namespace: string, store?: MemoryStore | undefined }) {
+  constructor (log: Logger, settings: InstanceSettings & { store?: MemoryStore | undefined }) {
     super(log, settings)
     const { namespace: name, store: shared } = settings
     const { clock, heapLimit, namespaces } = (shared && contentsOf.get(shared)) ?? emptyContents()
