@@ -2,12 +2,6 @@
 import type { FastifyRedis } from '@fastify/redis'
 import type { FastifyInstance } from 'fastify'
 
-export interface Row {
-  id: string
-  fence: number
-  value?: number
-}
-
 /**
  * Both calls refuse a fence that is lower than one already seen. A read records its fence too, since a stale write
  * could otherwise land after the next holder's read.
@@ -15,8 +9,7 @@ export interface Row {
 export interface Counters {
   /** Gives 0 for a counter that has never been written. */
   read (id: string, fence: number): Promise<number>
-  /** Writes all the rows or none, as a transaction would. */
-  write (...rows: Required<Row>[]): Promise<unknown>
+  write (id: string, fence: number, value: number): Promise<unknown>
 }
 
 const STALE = 'A later holder of the lock has used this counter'
@@ -26,35 +19,28 @@ export function counters (app: FastifyInstance, table: string): Counters {
 }
 
 export function memoryCounters (): Counters {
-  const fences = new Map<string, number>()
-  const values = new Map<string, number>()
-  async function access (...rows: Row[]): Promise<void> {
-    if (rows.some(({ id, fence }) => fence < (fences.get(id) ?? 0))) throw new Error(STALE)
-    for (const { id, fence, value } of rows) {
-      fences.set(id, fence)
-      if (value !== undefined) values.set(id, value)
-    }
+  const rows = new Map<string, { fence: number, value: number }>()
+  async function access (id: string, fence: number, value?: number): Promise<number> {
+    const row = rows.get(id) ?? { fence, value: 0 }
+    if (fence < row.fence) throw new Error(STALE)
+    rows.set(id, { fence, value: value ?? row.value })
+    return row.value
   }
-  return { read: (id, fence) => access({ id, fence }).then(() => values.get(id) ?? 0), write: access }
+  return { read: access, write: access }
 }
 
-// ARGV has a fence and a value for each key. The value of a read is empty.
+// ARGV has the fence and the value. The value of a read is empty.
 const ACCESS = `
-  for i, key in ipairs(KEYS) do
-    local highest = tonumber(redis.call('HGET', key, 'fence') or 0)
-    if tonumber(ARGV[2 * i - 1]) < highest then return redis.error_reply('${STALE}') end
+  if tonumber(ARGV[1]) < tonumber(redis.call('HGET', KEYS[1], 'fence') or 0) then
+    return redis.error_reply('${STALE}')
   end
-  for i, key in ipairs(KEYS) do
-    redis.call('HSET', key, 'fence', ARGV[2 * i - 1])
-    if ARGV[2 * i] ~= '' then redis.call('HSET', key, 'value', ARGV[2 * i]) end
-  end
+  redis.call('HSET', KEYS[1], 'fence', ARGV[1])
+  if ARGV[2] ~= '' then redis.call('HSET', KEYS[1], 'value', ARGV[2]) end
   return redis.call('HGET', KEYS[1], 'value') or 0`
 
 export function redisCounters (redis: Pick<FastifyRedis, 'eval'>, table: string): Counters {
-  async function access (...rows: Row[]): Promise<number> {
-    const keys = rows.map(({ id }) => `example:${table}:${id}`)
-    const args = rows.flatMap(({ fence, value }) => [fence, value ?? ''])
-    return Number(await redis.eval(ACCESS, keys.length, ...keys, ...args))
+  async function access (id: string, fence: number, value?: number): Promise<number> {
+    return Number(await redis.eval(ACCESS, 1, `example:${table}:${id}`, fence, value ?? ''))
   }
-  return { read: (id, fence) => access({ id, fence }), write: access }
+  return { read: access, write: access }
 }

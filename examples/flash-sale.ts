@@ -12,7 +12,7 @@ export async function flashSale (app: FastifyInstance): Promise<void> {
     const left = await app.locks.run(`stock:${sku}`, async ({ fence }) => {
       const sold = await sales.read(sku, fence)
       if (sold >= ITEMS) return null
-      await sales.write({ id: sku, fence, value: sold + 1 })
+      await sales.write(sku, fence, sold + 1)
       return ITEMS - sold - 1
     })
 

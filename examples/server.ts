@@ -3,6 +3,7 @@ import fastifyRedis from '@fastify/redis'
 import closeWithGrace from 'close-with-grace'
 import Fastify from 'fastify'
 import coordination, { titleRoutes } from 'fastify-coordination'
+import { openDatabase } from './database.js'
 import { deviceLab } from './device-lab.js'
 import { duplicates } from './duplicates.js'
 import { flashSale } from './flash-sale.js'
@@ -22,22 +23,24 @@ import { thingsToTry } from './things-to-try.js'
 import { titleBot } from './title-bot.js'
 import { titleQueue } from './titles.js'
 import { tokenBudget } from './token-budget.js'
-import { transfer } from './transfer.js'
+import { wallet } from './wallet.js'
 import { webhook } from './webhook.js'
 
-const { HOST, PORT, REDIS_URL, JOB_INTERVAL_MS, PREPARE, WEBHOOK_URL } = process.env
+const { HOST, PORT, REDIS_URL, DATABASE_URL, JOB_INTERVAL_MS, PREPARE, WEBHOOK_URL } = process.env
 
 const app = Fastify({ logger: { level: 'warn' } })
 closeWithGrace({ delay: 15_000, logger: app.log }, () => app.close())
 
 if (PREPARE === 'remote' && !REDIS_URL) throw new Error('PREPARE=remote needs the REDIS_URL that the worker uses')
 
+const db = await openDatabase(app, DATABASE_URL)
 await app.register(coordination, {
   redis: REDIS_URL || false,
+  postgres: { db },
   // With PREPARE=remote this process runs no task of the title queue, and leaves them all to worker.ts.
   titleQueue: PREPARE === 'remote' ? { ...titleQueue, prepare: 'remote' } : titleQueue
 })
-// The flash sale and the accounts keep their data here, where a real app would have its database.
+// The flash sale keeps its counters here, to show a fence that is checked without PostgreSQL.
 if (REDIS_URL) await app.register(fastifyRedis, { url: REDIS_URL })
 
 // The OpenAPI plugin sees only the routes that are added after it.
@@ -49,6 +52,7 @@ await app.register(deviceLab)
 await app.register(titleBot, WEBHOOK_URL ? { webhookUrl: WEBHOOK_URL } : {})
 await app.register(playground)
 await app.register(duplicates)
+await app.register(wallet, { db })
 await app.register(payment)
 await app.register(webhook)
 await app.register(manualLock)
@@ -57,7 +61,6 @@ await app.register(plans)
 await app.register(tokenBudget)
 await app.register(pacing)
 await app.register(flashSale)
-await app.register(transfer)
 await app.register(pool)
 await app.register(readersAndWriter)
 await app.register(leader)
@@ -65,3 +68,6 @@ await app.register(scheduledJob, { intervalMs: Number(JOB_INTERVAL_MS || 60_000)
 
 const url = await app.listen({ host: HOST || '127.0.0.1', port: Number(PORT || 3000) })
 console.log(thingsToTry(url, app.coordination.kind))
+if (REDIS_URL && !DATABASE_URL) {
+  console.log('Each instance has its own wallet, in PGlite. Set DATABASE_URL to share one PostgreSQL between them.')
+}

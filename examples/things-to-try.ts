@@ -23,7 +23,13 @@ Send one request twice at once. The duplicate is refused, or shares the answer:
   curl '${url}/process?id=1' & curl '${url}/process?id=1'; wait
   curl '${url}/process-shared?id=1' & curl '${url}/process-shared?id=1'; wait
 
-Pay, or deliver a webhook. Repeat either, and the first answer comes back without the work:
+Fill a wallet, send some of it on and buy an image. Each happens once, however often you repeat its line:
+  ${post('/wallet/ada/top-up', { cents: 500 })} -H 'idempotency-key: top-up-1'
+  ${post('/wallet/ada/transfer', { to: 'bob', cents: 30 })} -H 'idempotency-key: transfer-1'
+  curl -X POST ${url}/wallet/ada/images -H 'idempotency-key: image-1'
+  curl ${url}/wallet/ada
+
+Pay without a database, or deliver a webhook. Repeat either, and the first answer comes back without the work:
   ${post('/pay/ada', { cents: 500 })} -H 'idempotency-key: order-1'
   ${post('/webhook', { eventId: 'event-1' })}
 
@@ -37,8 +43,7 @@ Run into a plan's burst, break off a streamed answer and see what it cost, pace 
   curl -N -m 0.5 -X POST ${url}/chat/ada; curl ${url}/chat/ada/usage
   for i in $(seq 12); do curl -X POST ${url}/sms & done; wait
 
-Lock two accounts, share a pool of three, read beside a writer, see who leads:
-  curl -X POST ${url}/transfer/ada/bob/30
+Share a pool of three, read beside a writer, see who leads:
   for i in 1 2 3 4 5; do curl -X POST ${url}/render & done; wait
   curl ${url}/catalogue & curl ${url}/catalogue & curl -X PUT ${url}/catalogue; wait
   curl ${url}/leader
