@@ -7,8 +7,10 @@ import { transform } from 'esbuild'
 const root = join(import.meta.dirname, '..')
 const read = (path) => readFileSync(join(root, path), 'utf8')
 
-const FOLDERS = ['client', 'core', 'examples', 'plugins', 'routes', 'test']
-const EXPORTS = { '.': './index.js', './core': './core/index.js', './client': './client/index.js' }
+const FOLDERS = ['client', 'core', 'examples', 'plugins', 'postgres', 'routes', 'test']
+const EXPORTS = {
+  '.': './index.js', './core': './core/index.js', './client': './client/index.js', './postgres': './postgres/index.js'
+}
 
 /** `import.meta` still describes the source, so a test finds the files beside it. */
 async function compileFile (path, target) {

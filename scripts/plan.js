@@ -9,12 +9,13 @@ export const QUICK_BACKENDS = ['memory', 'redis']
 export const OTHER_BACKENDS = ['cluster', 'endpoint', 'serverless', 'sentinel', 'restricted']
 
 /** These measure time under load, so nothing else runs beside them. */
-const ALONE = ['test/faults/short-run.test.ts', 'test/payments']
+const ALONE = ['test/faults/short-run.test.ts', 'test/payments', 'test/wallet']
 
 /** These are left to `npm run test:all`, as is every file that opens a browser. They start in this order. */
 const SLOW = [
   'test/package/git-url.test.ts',
   'test/package/install.test.ts',
+  'test/postgres/adapters.test.ts',
   'test/store/leftovers.test.ts',
   'test/store/memory-heap.test.ts',
   'test/store/replicas.test.ts',
@@ -66,6 +67,7 @@ export function testsIn (paths) {
 
 const sourceOf = (file) => readFileSync(join(root, file), 'utf8')
 const opensBrowser = (file) => /^import .*\/support\/browser\.js'/m.test(sourceOf(file))
+const needsPgBouncer = (file) => sourceOf(file).includes('startPgBouncer')
 /** A file says this in its first line. `eachBackend` refuses to run in one that does not. */
 export const usesEachBackend = (file) => sourceOf(file).startsWith('// backends: all\n')
 
@@ -79,6 +81,7 @@ export function runOf (file, backends, { variant, env, flags = [], newestNode = 
     fromSource: FROM_SOURCE.includes(file) || !file.startsWith('test/'),
     newestNode,
     browser: opensBrowser(file),
+    pgBouncer: needsPgBouncer(file),
     alone: testsIn(ALONE).includes(file)
   }
 }

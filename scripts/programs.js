@@ -1,9 +1,10 @@
 // Finds the programs that the tests start, and installs them where that takes no password.
 import { spawnSync } from 'node:child_process'
-import { accessSync, constants } from 'node:fs'
+import { accessSync, constants, existsSync, readdirSync } from 'node:fs'
 import { delimiter, join, resolve } from 'node:path'
 
 const REDIS_FOLDER = join(import.meta.dirname, '..', '.tools', 'redis')
+const POSTGRES_FOLDER = join(import.meta.dirname, '..', '.tools', 'postgres')
 const NODE_FOLDER = join(import.meta.dirname, '..', '.tools', 'newest-node')
 
 const conda = (folder, name) => ['micromamba', 'mamba', 'conda'].map((tool) => ({
@@ -34,6 +35,43 @@ export const REDIS = {
     'sudo dnf install redis               (Fedora)',
     'brew install redis                   (macOS)',
     'conda install -c conda-forge redis-server'
+  ]
+}
+
+/** Debian keeps each version's programs in a folder of its own, which is not on the `PATH`. */
+const DEBIAN_POSTGRES = '/usr/lib/postgresql'
+const postgresInstallers = [
+  conda(POSTGRES_FOLDER, 'postgresql'),
+  [apt('postgresql'), dnf('postgresql-server'), apk('postgresql'), brew('postgresql')]
+]
+
+export const POSTGRES = {
+  name: 'PostgreSQL',
+  variable: 'POSTGRES',
+  get candidates () {
+    const versions = existsSync(DEBIAN_POSTGRES) ? readdirSync(DEBIAN_POSTGRES).sort((a, b) => b - a) : []
+    const folders = [...versions.map((version) => join(DEBIAN_POSTGRES, version)), POSTGRES_FOLDER]
+    return ['postgres', ...folders.map((folder) => join(folder, 'bin', 'postgres'))]
+  },
+  // Under root the tests run PostgreSQL as another user, who may not be able to read this folder.
+  installers: (process.getuid?.() === 0 ? postgresInstallers.toReversed() : postgresInstallers).flat(),
+  byHand: [
+    'sudo apt-get install postgresql      (Debian, Ubuntu)',
+    'sudo dnf install postgresql-server   (Fedora)',
+    'brew install postgresql              (macOS)',
+    'conda install -c conda-forge postgresql'
+  ]
+}
+
+export const PGBOUNCER = {
+  name: 'PgBouncer',
+  variable: 'PGBOUNCER',
+  candidates: ['pgbouncer', '/usr/sbin/pgbouncer'],
+  installers: [apt('pgbouncer'), dnf('pgbouncer'), apk('pgbouncer'), brew('pgbouncer')],
+  byHand: [
+    'sudo apt-get install pgbouncer       (Debian, Ubuntu)',
+    'sudo dnf install pgbouncer           (Fedora)',
+    'brew install pgbouncer               (macOS)'
   ]
 }
 

@@ -6,7 +6,7 @@ import { availableParallelism } from 'node:os'
 import { parseArgs } from 'node:util'
 import { compile } from './compile.js'
 import { plan, root } from './plan.js'
-import { CHROMIUM, findOrInstall, NEWEST_NODE, provide, REDIS } from './programs.js'
+import { CHROMIUM, findOrInstall, NEWEST_NODE, PGBOUNCER, POSTGRES, provide, REDIS } from './programs.js'
 import { report } from './report.js'
 
 /** A file has its own time limit. This one ends a process that is stuck, or stays open after its tests. */
@@ -26,9 +26,10 @@ function chooseRuns () {
 
 /** Gives each run its Node, and names the other programs in the environment. */
 function withPrograms (runs) {
-  for (const program of runs.some((run) => run.browser) ? [REDIS, CHROMIUM] : [REDIS]) {
-    process.env[program.variable] = provide(program)
-  }
+  const programs = [REDIS, POSTGRES]
+  if (runs.some((run) => run.browser)) programs.push(CHROMIUM)
+  if (runs.some((run) => run.pgBouncer)) programs.push(PGBOUNCER)
+  for (const program of programs) process.env[program.variable] = provide(program)
   const newest = runs.some((run) => run.newestNode) && findOrInstall(NEWEST_NODE)
   if (newest === undefined) console.log(`Leaving out the newest Node. Install conda, or set ${NEWEST_NODE.variable}.`)
   return runs.map((run) => ({ ...run, node: run.newestNode ? newest : process.execPath })).filter((run) => run.node)

@@ -10,14 +10,6 @@ const apps = await Promise.all([0, 1, 2].map(() => startExample(t, { REDIS_URL: 
 const hasLed = (app) => app.output.includes(`Process ${app.child.pid} leads`)
 const times = (count, call) => Promise.all(Array.from({ length: count }, (_, i) => call(apps[i % 3], i)))
 
-t.test('opposite transfers neither deadlock nor lose money', async (t) => {
-  const answers = await times(100, (app, i) => post(app, i % 2 === 0 ? '/transfer/ada/bob/2' : '/transfer/bob/ada/1'))
-  t.ok(answers.every(({ status }) => status === 200))
-  t.match(await post(apps[0], '/transfer/ada/ada/50'), { body: { balance: 50 } })
-  t.match(await post(apps[0], '/transfer/bob/ada/151'), { status: 402 })
-  t.match(await post(apps[0], '/transfer/bob/ada/150'), { body: { balance: 0 } })
-})
-
 t.test('the pool runs three renders at once', async (t) => {
   const answers = await times(9, (app) => post(app, '/render'))
   t.equal(Math.max(...answers.map(({ body }) => body.running)), 3)

@@ -7,6 +7,34 @@ export function testScenarios (t: Test, a: AppProcess, b: AppProcess): void {
   const either = (index: number): AppProcess => index % 2 === 0 ? a : b
   const printed = (pattern: RegExp): string[] => [...new Set([a, b])].flatMap((app) => app.output.match(pattern) ?? [])
 
+  const inWallet = (index: number, path: string, key: string, body = {}) =>
+    post(either(index), `/wallet/${path}`, body, { 'idempotency-key': key })
+  const balanceOf = async (user: string) => (await get(b, `/wallet/${user}`)).body.balance
+
+  t.test('a wallet is topped up once for each key, and spends no more than it has', async (t) => {
+    const topUps = await Promise.all([0, 1, 2].map((index) => inWallet(index, 'cy/top-up', 'one', { cents: 60 })))
+    t.has(topUps, Array(3).fill({ status: 201, body: { chargeId: topUps[0].body.chargeId, balance: 60 } }))
+    t.same(printed(/The provider charges .*/g), ['The provider charges a card 60 cents'])
+    const images = await Promise.all([0, 1, 2, 3].map((index) => inWallet(index, 'cy/images', `image ${index}`)))
+    t.same([tally(images.map(({ status }) => status)), await balanceOf('cy')], [{ 200: 2, 402: 2 }, 10])
+    await inWallet(0, 'cy/top-up', 'two', { cents: 50 })
+    for (const index of [0, 1, 2, 3]) t.has(await inWallet(index, 'cy/images', `image ${index}`), { status: 200 })
+    t.equal(await balanceOf('cy'), 10)
+  })
+
+  t.test('opposite transfers neither deadlock nor lose money', async (t) => {
+    for (const user of ['ada', 'bob']) await inWallet(0, `${user}/top-up`, 'opening', { cents: 200 })
+    const transfer = (index: number, from: string, to: string, cents: number) =>
+      inWallet(index >> 1, `${from}/transfer`, `transfer ${index}`, { to, cents })
+    const answers = await Promise.all(Array.from({ length: 100 }, (_, index) => {
+      return index % 2 === 0 ? transfer(index, 'ada', 'bob', 3) : transfer(index, 'bob', 'ada', 2)
+    }))
+    t.same(tally(answers.map(({ status }) => status)), { 200: 100 })
+    t.has(await transfer(100, 'ada', 'ada', 50), { body: { balance: 150 } })
+    t.has(await transfer(101, 'bob', 'ada', 251), { status: 402 })
+    t.same([await balanceOf('ada'), await balanceOf('bob')], [150, 250])
+  })
+
   t.test('a title is prepared once, held by one user, and then passed on', async (t) => {
     const ada = { userId: 'ada', titleId: 'A' }
     t.match(await post(a, '/request-title', ada), {

@@ -1,4 +1,5 @@
-import type { Test } from 'tap'
+import tap, { type Test } from 'tap'
+import { startPostgres } from '../support/postgres.js'
 import { type AppProcess, startProcess } from '../support/processes.js'
 
 export interface Answer {
@@ -6,11 +7,15 @@ export interface Answer {
   body: Record<string, unknown>
 }
 
-/** Runs what `npm start` runs. */
-export function startExample (t: Test, env: Record<string, string> = {}): Promise<AppProcess> {
+let database: ReturnType<typeof startPostgres> | undefined
+tap.teardown(async () => (await database)?.stop())
+
+/** Runs what `npm start` runs. By default a file's apps share one PostgreSQL, since PGlite is slow to start. */
+export async function startExample (t: Test, env: Record<string, string> = {}): Promise<AppProcess> {
   return startProcess(t, new URL('../../examples/server.ts', import.meta.url), {
     HOST: '127.0.0.1',
     JOB_INTERVAL_MS: '300',
+    DATABASE_URL: env.DATABASE_URL ?? (await (database ??= startPostgres())).url,
     ...env
   })
 }

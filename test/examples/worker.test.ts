@@ -72,7 +72,11 @@ tap.test('a worker runs the tasks of the example app in another process', { time
   }
   t.strictSame(loaded.filter(isFastify), [], 'the worker loads neither Fastify nor a Fastify plugin')
 
+  const ofPostgres = (urls: string[]) => urls.filter((url) => url.includes('/core/postgres/'))
+  t.strictSame(ofPostgres(loaded), [], 'without the option, it loads none of the code for PostgreSQL')
+
   await app.stop()
+  t.ok(ofPostgres(appModules.urls()).length > 0, 'the same check finds that code in the app')
   const found = appModules.urls().filter(isFastify)
   for (const part of ['/fastify/fastify.js', '/fastify-plugin/', '/@fastify/redis/', '/plugins/store.ts']) {
     t.ok(found.some((url) => url.includes(part)), `the same check finds ${part} in the app`)

@@ -1,5 +1,6 @@
 import tap from 'tap'
 import * as client from '../../client/index.js'
+import * as postgres from '../../postgres/index.js'
 import * as core from '../../core/index.js'
 import * as suite from '../../index.js'
 import { startApp } from '../support/apps.js'
@@ -8,6 +9,7 @@ const names = (value: object) => Object.keys(value).sort().join(' ')
 const list = (text: string) => text.trim().split(/\s+/).sort().join(' ')
 
 tap.test('the entry points export exactly the public names', async (t) => {
+  t.equal(names(postgres), 'fromDrizzle fromKnex fromKysely fromPostgresJs fromPrisma schemaSql')
   t.equal(names(client), 'TitleClientError createTitleClient')
   t.equal(names(core), list('createCoordination createMemoryStore createRedlock errorCodes'))
   t.equal(

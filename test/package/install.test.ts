@@ -22,7 +22,7 @@ tap.test('the tarball holds the code, the entry points\' types, the docs, the ex
     .trim()
     .split('\n')
     .map((path) => path.replace('package/', ''))
-  const entries = ['dist/client/index', 'dist/core/index', 'dist/index'].flatMap((entry) =>
+  const entries = ['dist/client/index', 'dist/core/index', 'dist/index', 'dist/postgres/index'].flatMap((entry) =>
     ['cjs', 'd.cts', 'd.ts', 'js'].map((extension) => `${entry}.${extension}`)
   )
   const isModule = (path: string) =>

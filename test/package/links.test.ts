@@ -8,7 +8,7 @@ import { type Page, proseOf, readPage, root } from '../docs/pages.js'
 const LINK = /\]\(([^)\s]+)[^)]*\)|^\[[^\]]+\]: +(\S+)|\b(?:src|href)="([^"]+)"/gm
 
 /** A source file that a page names as code, since the package does not have it to link to. */
-const SOURCE_PATH = /`((?:core|plugins|routes|client|test|bench|scripts)\/[\w./-]+\.(?:ts|js|lua))`/g
+const SOURCE_PATH = /`((?:core|plugins|postgres|routes|client|test|bench|scripts)\/[\w./-]+\.(?:ts|js|lua))`/g
 
 // Older versions of npm run `prepare` in spite of --ignore-scripts, and its output must stay out of the JSON.
 const report = execFileSync('npm', ['pack', '--dry-run', '--ignore-scripts', '--foreground-scripts=false', '--json'], {

@@ -14,7 +14,7 @@ tap.test('the lock file matches package.json and names no registry', async (t) =
 })
 
 tap.test('users install exactly the packages that the source imports', async (t) => {
-  const sources = ['core', 'plugins', 'routes', 'client']
+  const sources = ['core', 'plugins', 'routes', 'client', 'postgres']
     .flatMap((folder) =>
       readdirSync(join(root, folder), { recursive: true, encoding: 'utf8' }).map((path) => join(folder, path))
     )

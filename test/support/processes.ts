@@ -11,7 +11,7 @@ export { until } from './until.js'
 const ROOT = fileURLToPath(new URL('../..', import.meta.url))
 const BOOT_LIMIT_MS = 60_000
 
-/** `npm test` has compiled the sources, which saves each process seconds. An empty `COMPILED` in `env` declines that. */
+/** `npm test` has compiled the sources, which saves each process seconds. An empty `env.COMPILED` declines that. */
 function compiledForm (file: string | URL, env: Record<string, string>): string {
   const path = file instanceof URL ? fileURLToPath(file) : file
   const folder = env.COMPILED ?? process.env.COMPILED
@@ -31,8 +31,8 @@ export class AppProcess {
     const program = compiledForm(file, env)
     this.child = fork(program, {
       execArgv: program.endsWith('.ts') ? ['--import', import.meta.resolve('tsx')] : [],
-      // An app must reach no Redis but the test's.
-      env: { ...process.env, REDIS_URL: undefined, PORT: '0', ...env },
+      // An app must reach no Redis and no database but the test's.
+      env: { ...process.env, REDIS_URL: undefined, DATABASE_URL: undefined, PORT: '0', ...env },
       stdio: ['ignore', 'pipe', 'pipe', 'ipc']
     })
     endWithThisProcess(this.child)

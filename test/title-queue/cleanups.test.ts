@@ -5,8 +5,6 @@ import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
 import { briefs, ended, granted, lab, requestAll, Tasks, turn, unitStates } from './support.js'
 
-const TWO_TITLES = { A: ['p1'], B: ['q1'] }
-
 eachBackend((t, backend) => {
   t.test('a seat stays taken until the cleanup after its hold has succeeded', async (t) => {
     const { queue, other, cleanups } = await lab(t, backend)
@@ -38,7 +36,8 @@ eachBackend((t, backend) => {
   })
 
   t.test('a cleanup waits until an aborted prepare has really stopped', async (t) => {
-    const { queue, other, tasks, cleanups } = await lab(t, backend, { units: TWO_TITLES, prepares: true, concurrency: 3 })
+    const options = { units: { A: ['p1'], B: ['q1'] }, prepares: true, concurrency: 3 }
+    const { queue, other, tasks, cleanups } = await lab(t, backend, options)
     await requestAll(queue, 'u1', 'u2')
     const task = await tasks.next()
     await other.release(turn('u1'))
