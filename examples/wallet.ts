@@ -31,10 +31,10 @@ export async function wallet (app: FastifyInstance, { db }: { db: Database }): P
     const { step, key } = workOf(request)
     const { cents } = request.body
     // If this instance dies anywhere here, a retry goes on after the last step that has committed.
-    const chargeId = await db.transact((tx) => step(tx, 'charge', () => chargeCard(cents, { idempotencyKey: key })))
-    const balance = await db.transact((tx) => step(tx, 'credit', () => add(tx, userOf(request).id, cents)))
+    const charge = await db.transact((tx) => step(tx, 'charge', () => chargeCard(cents, { idempotencyKey: key })))
+    const balance = await db.transact((tx) => step(tx, 'credit', () => add(tx, userOf(request).id, charge.cents)))
     reply.code(201)
-    return { chargeId, balance }
+    return { chargeId: charge.id, balance }
   })
 
   app.post<RouteOf<typeof transfer>>('/wallet/:userId/transfer', { schema: transfer, preHandler }, async (request) => {

@@ -14,7 +14,8 @@ export interface Identity {
   id: string
   /** The route, the scope and the ID, as `keyOf` joins them. */
   name: string
-  fingerprint: string
+  /** This is unset if it leaves out a body that is streamed, and so cannot tell two requests apart. */
+  fingerprint: string | undefined
   settings: WorkSettings
 }
 
@@ -45,9 +46,8 @@ export class Work implements DedupeWork {
     return this.#signalSource.signal
   }
 
-  /** A later guard that keeps nothing often has a wider ID, such as an account's, which must not name one payment. */
   get key (): string {
-    const work = this.#thoseThatKeep().at(-1) ?? this
+    const work = this.#owner() ?? this
     return rowId('work', work.#store.namespaceName, work.#identity.name)
   }
 
@@ -71,14 +71,17 @@ export class Work implements DedupeWork {
     // PostgreSQL's text cannot hold a NUL.
     if (label(name, 'name').includes('\0')) refuse('name', 'a string without a NUL character', name)
     assertFunction(fn)
-    const keeping = this.#thoseThatKeep()
-    const work = keeping.at(-1)
+    const work = this.#owner()
     if (work === undefined) throw new InvalidOption('step() needs option "keep", which is how long a step is recorded')
-    if (keeping.some((one) => keepAfterFailure(one.#identity.settings) > 0)) {
+    if (this.#thoseThatKeep().some((one) => keepAfterFailure(one.#identity.settings) > 0)) {
       throw new InvalidOption('step() needs `commit: \'manual\'` or `rerun: true`. Without either, a failure is kept, '
         + 'and no retry would reach the step.')
     }
     const { fingerprint, settings: { keep, ttl, maxBytes } } = work.#identity
+    if (fingerprint === undefined) {
+      throw new InvalidOption('step() cannot tell one streamed upload from another. Give the guard a "fingerprint", '
+        + 'such as a function that gives the header with the upload\'s digest.')
+    }
     const request = { id: work.key, name, fingerprint: strictPartOf(fingerprint), keep, wait: ttl }
 
     let value: T | undefined
@@ -89,6 +92,18 @@ export class Work implements DedupeWork {
         + 'data, such as the rows of a query and not its whole result.')
     })
     return (recorded === undefined ? value : valueOf(recorded)) as T
+  }
+
+  /**
+   * The work that `key` and `step` belong to, which is the one that is kept longest. Another guard often has a wider
+   * ID, such as an account's, which must not come to name one payment.
+   */
+  #owner (): Work | undefined {
+    const keepOf = (work: Work): number => work.#identity.settings.keep
+    const [owner, ...others] = this.#thoseThatKeep().sort((a, b) => keepOf(b) - keepOf(a))
+    if (owner === undefined || others.every((other) => other.#identity.name === owner.#identity.name)) return owner
+    throw new InvalidOption('Two guards of this route keep different IDs, so `key` and step() could belong to either. '
+      + 'Give "keep" only to the guard whose ID names the work.')
   }
 
   /** This work and that of the request's earlier guards, as far as they have `keep`, in the guards' order. */

@@ -1,12 +1,10 @@
 import type { Database, PostgresSettings, StepRequest } from '../common/database.js'
-import { LONGEST_TIMER } from '../common/durations.js'
 import { InvalidOption, messageOf } from '../common/errors.js'
-import { unlessAborted } from '../common/promises.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { type Names, namesIn } from './schema.js'
-import { busy, Session, unavailable } from './session.js'
+import { busy, Session, within } from './session.js'
 import { assertOpen, runStep } from './steps.js'
-import { checkTables, createTables, Sweeper } from './upkeep.js'
+import { checkTables, createTables, QUERY_LIMIT_MS, Sweeper } from './upkeep.js'
 
 /** One instance's access to the suite's tables. */
 export class Postgres implements Database {
@@ -54,12 +52,16 @@ export class Postgres implements Database {
       `{${fences.map(({ id }) => id).join()}}`, `{${fences.map(({ fence }) => fence).join()}}`, wait
     )
     if (answer === 'busy') throw busy(wait)
+    if (answer === 'in-step') {
+      throw new InvalidOption('Call protect() before a step and not inside it, since a step that fails would undo it.')
+    }
     return answer === 'clear'
   }
 
   async problems (): Promise<string[]> {
     try {
-      this.#checking ??= checkTables(this.#db, this.#names).finally(() => { this.#checking = undefined })
+      this.#checking ??= within(QUERY_LIMIT_MS, checkTables(this.#db, this.#names))
+        .finally(() => { this.#checking = undefined })
       await within(this.#timeout, this.#checking)
     } catch (error) {
       return [withCause(error)]
@@ -72,13 +74,6 @@ export class Postgres implements Database {
     if (migrate) await createTables(this.#db, this.#names)
     await checkTables(this.#db, this.#names)
   }
-}
-
-function within (ms: number, work: Promise<void>): Promise<void> {
-  const signal = AbortSignal.timeout(Math.min(Math.ceil(ms), LONGEST_TIMER))
-  return unlessAborted(work, signal).catch((error: unknown) => {
-    throw error === signal.reason ? unavailable(`PostgreSQL gave no answer within ${Math.ceil(ms)} ms`) : error
-  })
 }
 
 /** The error's message with the driver's, as a text for operators. */

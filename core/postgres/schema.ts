@@ -83,17 +83,19 @@ DECLARE
   deadline timestamptz := ${inMs('wait_ms')};
   left_ms bigint;
   bound text;
+  inserted boolean;
   step record;
 BEGIN
   IF running <> '' THEN RETURN 'overlaps ' || running; END IF;
   -- The ID gets 1% more than keep, so that the end of a quick step need not change the index on expires_at.
   ${waitingAtMost(`INSERT INTO ${ids} AS known VALUES (work_id, NULL, ${inMs('keep_ms * 1.01')})
       ON CONFLICT (id) DO UPDATE
-      SET fingerprint = CASE WHEN known.expires_at > clock_timestamp() THEN known.fingerprint END
-      RETURNING fingerprint INTO bound;`)}
+      SET fingerprint = CASE WHEN known.expires_at > statement_timestamp() THEN known.fingerprint END
+      RETURNING fingerprint, xmax = 0 INTO bound, inserted;`)}
 
   IF bound IS NULL THEN
-    DELETE FROM ${steps} WHERE id = work_id;
+    -- A new ID reads no steps, since under SERIALIZABLE that would make it conflict with other IDs.
+    IF NOT inserted THEN DELETE FROM ${steps} WHERE id = work_id; END IF;
   ELSIF bound <> given_fingerprint AND bound <> '' AND given_fingerprint <> '' THEN
     RETURN 'reused';
   ELSE
@@ -123,7 +125,8 @@ BEGIN
   RETURN 'done';
 END $$;
 
--- Takes the locks' rows in one order for everyone, and keeps each for a day. Answers 'clear', 'disputed' or 'busy'.
+-- Takes the locks' rows in one order for everyone, and keeps each for a day.
+-- Answers 'clear', 'disputed', 'in-step' or 'busy'.
 CREATE OR REPLACE FUNCTION ${protect} (lock_ids uuid[], lock_fences bigint[], wait_ms bigint)
 RETURNS text LANGUAGE plpgsql SET lock_timeout = 0 AS $$
 DECLARE
@@ -131,6 +134,7 @@ DECLARE
   left_ms bigint;
   any_disputed boolean;
 BEGIN
+  IF current_setting('${RUNNING_STEP}', true) <> '' THEN RETURN 'in-step'; END IF;
   ${waitingAtMost(`WITH taken AS (
         INSERT INTO ${fences} AS known
         SELECT id, fence, false, clock_timestamp() + interval '24 hours'

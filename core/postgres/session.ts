@@ -1,6 +1,8 @@
 import { isQueryable, type Queryable, QUERYABLE } from '../common/database.js'
+import { LONGEST_TIMER } from '../common/durations.js'
 import { InvalidOption, LockBusy, retryAfter, StoreUnavailable } from '../common/errors.js'
 import { isRecord } from '../common/options.js'
+import { unlessAborted } from '../common/promises.js'
 
 export const MISSING = 'The suite\'s tables are missing from PostgreSQL. Boot with `migrate: true`, or run the SQL of '
   + 'schemaSql() from "fastify-coordination/postgres". Check option "schema" too.'
@@ -21,7 +23,7 @@ const MISTAKES: Record<string, string> = {
 }
 
 /** How the libraries refuse a transaction of theirs that has ended. They do so without asking PostgreSQL. */
-const ENDED = /transaction.*\b(closed|complete|committed|rolled back)/is
+const ENDED = /transaction.*\b(closed|complete|committed|ended|rolled back)/is
 
 /** Sends the suite's statements through a pool or a transaction of the app, and gives errors that name their cause. */
 export class Session {
@@ -54,10 +56,29 @@ export function unavailable (message: string, cause?: unknown): Error {
   return retryAfter(1000, new StoreUnavailable(message, { cause }))
 }
 
+/** Whether `error` is that of a statement of the suite which came after one that failed. */
+export function failedEarlier (error: unknown): boolean {
+  return error instanceof InvalidOption && unwrap(error).state === '25P02'
+}
+
+/** Settles as `work` does, or rejects once PostgreSQL has had `ms` for it. */
+export function within<T> (ms: number, work: Promise<T>): Promise<T> {
+  const signal = AbortSignal.timeout(Math.min(Math.ceil(ms), LONGEST_TIMER))
+  return unlessAborted(work, signal).catch((error: unknown) => {
+    throw error === signal.reason ? unavailable(`PostgreSQL gave no answer within ${Math.ceil(ms)} ms`) : error
+  })
+}
+
+/** Drizzle's error shows the statement's parameters, and a step's value must reach neither a log nor a client. */
+function withoutParameters (error: unknown): unknown {
+  if (!(error instanceof Error && 'params' in error && error.cause instanceof Error)) return error
+  return Object.assign(error, { params: [], message: error.cause.message, stack: error.cause.stack })
+}
+
 function explain (error: unknown): unknown {
   const { state, cause } = unwrap(error)
   // After a serialization failure or a deadlock the app retries its transaction, and it knows them by their own form.
-  if (state.startsWith('40')) return error
+  if (state.startsWith('40')) return withoutParameters(error)
   const mistake = MISTAKES[state] ?? (state === '' && ENDED.test(String(cause)) ? NOT_OPEN : undefined)
   if (mistake !== undefined) return new InvalidOption(mistake, { cause })
   if (state === '25006') return unavailable(READ_ONLY, cause)

@@ -3,7 +3,7 @@ import { Job } from '../runtime/job.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { now } from '../runtime/time.js'
 import { creationSql, type Names } from './schema.js'
-import { MISSING, NO_RIGHTS, READ_ONLY, type Session, unavailable } from './session.js'
+import { MISSING, NO_RIGHTS, READ_ONLY, type Session, unavailable, within } from './session.js'
 
 /** A sweep deletes this many rows of a table in one statement, so that it holds few locks, and only briefly. */
 const BATCH = 500
@@ -12,6 +12,8 @@ const REST_MS = 2000
 /** An instance looks this often for rows that others have left behind. */
 const LONGEST_PAUSE_MS = 3_600_000
 const PAUSE_AFTER_FAILURE_MS = 30_000
+/** The suite gives up on a query of its own after this long, since a half-open connection may never answer. */
+export const QUERY_LIMIT_MS = 30_000
 
 /** Throws an error that names the cause, unless the tables are there and the role can write to them. */
 export async function checkTables (db: Session, names: Names): Promise<void> {
@@ -77,7 +79,8 @@ export class Sweeper {
     const { lifecycle, log } = this.#runtime
     if (lifecycle.closing) return
     try {
-      const dueInMs = Math.min(await this.#sweepTable(this.#names.ids), await this.#sweepTable(this.#names.fences))
+      const sweep = (table: string): Promise<number> => within(QUERY_LIMIT_MS, this.#sweepTable(table))
+      const dueInMs = Math.min(await sweep(this.#names.ids), await sweep(this.#names.fences))
       this.failure = undefined
       if (dueInMs > 0) this.#job.restUntil(now() + REST_MS)
       this.dueIn(dueInMs)

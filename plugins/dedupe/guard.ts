@@ -86,7 +86,8 @@ export function dedupeGuard (
         const answer = await deduplicator.begin(key, attempt)
         if (!isOutcome(answer)) {
           // This request does the work: the handler runs, and its response settles the claim.
-          claims.work = new Work(store, { id, name, fingerprint, settings: attempt.settings }, answer, claims.work)
+          const identity = { id, name, fingerprint: upload ? undefined : fingerprint, settings: attempt.settings }
+          claims.work = new Work(store, identity, answer, claims.work)
           if (answer === undefined) return
           const source = { request, headersBefore: reply.getHeaders(), maxBytes: settings.maxBytes, isPublic, upload }
           return guarded.add(new ClaimDuties(store, answer, source, reply, guarded))

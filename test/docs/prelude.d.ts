@@ -1,4 +1,5 @@
 // What the samples take for granted: an app, and the reader's own code.
+import '@fastify/postgres'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 
 declare module 'fastify' {
@@ -46,8 +47,9 @@ declare global {
   // The recipes.
   const billing: {
     cardOf (userId: string): Promise<string>
-    charge (card: string, cents: number, options: { idempotencyKey: string }): Promise<object>
+    charge (card: string, cents: number, options: { idempotencyKey: string }): Promise<{ id: string, cents: number }>
   }
+  const images: { draw (prompt: unknown, options: { idempotencyKey: string }): Promise<string> }
   const model: {
     answer (prompt: unknown, options: { maxTokens: number, onText?: (text: string) => void }):
     Promise<{ text: string, tokens: number }>
@@ -60,7 +62,7 @@ declare global {
     write (sku: string, count: number, fence: number): Promise<void>
   }
   function verifySignature (request: FastifyRequest): Promise<void>
-  function applyEvent (event: { id: string }, signal: AbortSignal | undefined): Promise<void>
+  function applyEvent (tx: import('pg').PoolClient, event: { id: string }): Promise<void>
   function accountOf (request: FastifyRequest): { id: string, plan: 'free' | 'pro', subscribedAt: Date }
   function sendInvoices (dueBy: Date, signal: AbortSignal): Promise<void>
 }

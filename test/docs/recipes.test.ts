@@ -8,7 +8,7 @@ import { code, startApp } from '../support/apps.js'
 import { listen } from '../support/listen.js'
 import { until } from '../support/until.js'
 import { readPage, samplesOf } from './pages.js'
-import { runSample } from './run-sample.js'
+import { authenticate, post, runSample, statusesOf, times } from './run-sample.js'
 
 /** Runs a recipe's one sample on two apps with one store. Gives each app with what the sample exports there. */
 async function startRecipe (t: Test, name: string, standIns: object, options = {}) {
@@ -24,96 +24,6 @@ async function startRecipe (t: Test, name: string, standIns: object, options = {
   }
   return [await start(), await start()]
 }
-
-async function authenticate (request) {
-  request.user = { id: request.headers['x-user'] }
-}
-
-const post = ({ app }, url, payload, headers) => app.inject({ method: 'POST', url, payload, headers })
-const statusesOf = (responses) => responses.map(({ statusCode }) => statusCode)
-const times = (count, make) => Array.from({ length: count }, (_, index) => make(index))
-
-t.test('payments', async (t) => {
-  const charges = []
-  const provider = deferred<void>()
-  let arrived = 0
-  let failing: 'lookup' | 'charge' | undefined
-  const [a, b] = await startRecipe(t, 'payments', {
-    authenticate: (request) => authenticate(request).then(() => void arrived++),
-    billing: {
-      async cardOf (userId) {
-        if (failing === 'lookup') throw new Error('The database is away')
-        return `card of ${userId}`
-      },
-      async charge (card, cents, { idempotencyKey }) {
-        const charge = charges.push([card, cents, idempotencyKey])
-        await provider.promise
-        if (failing === 'charge') throw new Error('The provider timed out')
-        return { charge }
-      }
-    }
-  })
-  const pay = (on, key, user = 'ada', cents = 500) =>
-    post(on, '/pay', { cents }, { 'x-user': user, ...key && { 'idempotency-key': key } })
-
-  t.equal((await pay(a, 'flag', 'ada', true)).statusCode, 400)
-  arrived = 0
-  const retries = Promise.all([a, b, a, b].map((on) => pay(on, 'one')))
-  await until(() => arrived === 4 && charges.length > 0)
-  provider.resolve()
-  const answers = [...await retries, await pay(b, 'one')].map((response) => response.json())
-  t.strictSame(answers, times(5, () => ({ charge: 1 })), 'concurrent and later retries get the first answer')
-  await pay(b, 'one', 'bo')
-  t.strictSame(
-    charges.splice(0),
-    [['card of ada', 500, 'ada:one'], ['card of bo', 500, 'bo:one']],
-    'each user is charged once, under a provider key of their own'
-  )
-  t.same(statusesOf([await pay(a, undefined), await pay(b, 'one', 'ada', 900)]), [400, 422], 'no key; a reused key')
-
-  for (const [step, retried] of [['lookup', 200], ['charge', 500]] as const) {
-    failing = step
-    const first = await pay(a, step)
-    failing = undefined
-    t.same(statusesOf([first, await pay(b, step)]), [500, retried], `the retry of a failed ${step} gets ${retried}`)
-    t.equal(charges.splice(0).length, 1, 'and the provider is called once')
-  }
-})
-
-t.test('webhooks', async (t) => {
-  const runs = []
-  const work = deferred<void>()
-  let verified = 0
-  const [a, b] = await startRecipe(t, 'webhooks', {
-    async verifySignature ({ headers }) {
-      if (headers.signature !== 'good') throw Object.assign(new Error('Bad signature'), { statusCode: 400 })
-      verified++
-    },
-    async applyEvent ({ id, fails }) {
-      runs.push(id)
-      await work.promise
-      if (fails) throw Object.assign(new Error('No such order yet'), { statusCode: fails })
-    }
-  })
-  const deliver = (on, event, signature = 'good') => post(on, '/webhook', event, { signature })
-
-  t.equal((await deliver(a, { id: 'e1' }, 'bad')).statusCode, 400, 'a bad signature is refused')
-  let acknowledged = 0
-  const deliveries = Promise.all(
-    [a, b, a, b].map((on, attempt) => deliver(on, { id: 'e1', attempt }).finally(() => acknowledged++))
-  )
-  await until(() => verified === 4 && runs.length > 0)
-  t.equal(acknowledged, 0, 'nothing is acknowledged before the work is done')
-  work.resolve()
-  t.same(statusesOf([...await deliveries, await deliver(b, { id: 'e1' })]), times(5, () => 200))
-  t.same(runs.splice(0), ['e1'], 'deliveries that differ are handled once')
-  t.equal((await deliver(b, { id: 'e1' }, 'bad')).statusCode, 400, 'a bad signature gets no kept answer')
-
-  const answers = []
-  for (const [on, fails] of [[a, 500], [b, 404], [a], [b]]) answers.push(await deliver(on, { id: 'e2', fails }))
-  t.same(statusesOf(answers), [500, 404, 200, 200])
-  t.same(runs, ['e2', 'e2', 'e2'], 'an event runs again after each throw, and not after its success')
-})
 
 t.test('plans, streamed', async (t) => {
   const subscribedAt = new Date(Date.now() - 86_400_000)

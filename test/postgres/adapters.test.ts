@@ -53,7 +53,7 @@ for (const [name, connect] of Object.entries(connectors)) {
         await t.rejects(first.step(tx, 'b', mustNotRun), invalid(/already succeeded/))
       })
       await t.rejects(inTransaction((tx) => first.step(tx, 'c', () => write(tx, 'rolled back')).then(mustNotRun)))
-      for (const tx of [postgres.db, ended]) await t.rejects(first.step(tx, 'c', mustNotRun), notOpen)
+      for (const tx of [ended, postgres.db]) await t.rejects(first.step(tx, 'c', mustNotRun), notOpen)
       t.same(await effects(), [winner, 'b'])
 
       const conflict = await inTransaction(async (tx) => {
@@ -62,6 +62,7 @@ for (const [name, connect] of Object.entries(connectors)) {
         await inTransaction((other) => first.step(other, 'd', () => 1))
         await rivals[0].step(tx, 'd', mustNotRun)
       }).catch((error) => error)
+      t.notMatch(`${conflict.stack} ${JSON.stringify(conflict)}`, first.key, 'no parameter is shown')
       t.ok(library.isConflict(conflict), 'a serialization failure keeps the library\'s own form', { conflict })
 
       const suite = await createCoordination({ redis: false, postgres })

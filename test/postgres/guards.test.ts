@@ -5,7 +5,7 @@ import tap from 'tap'
 import coordination from '../../index.js'
 import { code, startApp } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
-import { mustNotRun, onPostgres, STEPPED } from './support.js'
+import { invalid, mustNotRun, onPostgres, STEPPED } from './support.js'
 
 const database = await onPostgres()
 const scope = (request) => request.headers['x-user'] ?? 'ada'
@@ -78,18 +78,23 @@ tap.test('key tells apart namespaces, routes, constraints, scopes and IDs, and n
   ])
 })
 
-tap.test('behind a second guard that keeps nothing, key and step are still those of the payment', async (t) => {
+tap.test('key and step are those of the guard that keeps, and are refused where they could be another\'s', async (t) => {
   const { postgres, inTransaction, write, effects } = await database(t)
   const app = await startApp(t, { redis: false, postgres }, (app) => {
     const oneAtATime = app.dedupe.reject({ id: scope })
     const handler = ({ dedupe }) => inTransaction((tx) => dedupe.step(tx, 'pay', () => write(tx, dedupe.key)))
     app.post('/pay', { preHandler: [app.dedupe.idempotent({ scope, commit: 'manual' }), oneAtATime] }, handler)
+    const debounce = app.dedupe.reject({ id: scope, scope, ...STEPPED })
+    app.post('/two', { preHandler: [app.dedupe.idempotent({ scope, commit: 'manual' }), debounce] }, handler)
+    app.addContentTypeParser('image/png', (_request, stream, done) => done(null, stream))
     const keepsFailures = app.dedupe.idempotent({ scope })
     app.post('/start', { preHandler: [keepsFailures, app.dedupe.share({ scope, ...STEPPED })] }, handler)
   })
   for (const key of ['first', 'second']) await post(app, {}, { 'idempotency-key': key })
   t.equal(new Set(await effects()).size, 2)
-  t.has((await post(app, {}, {}, '/start')).json(), code('INVALID_OPTION'))
+  t.match((await post(app, {}, {}, '/start')).json(), invalid(/'manual'/))
+  t.match((await post(app, {}, {}, '/two')).json(), invalid(/keep different IDs/))
+  t.match((await post(app, 'bytes', { 'content-type': 'image/png' })).json(), invalid(/streamed upload/))
 })
 
 for (const order of ['before', 'after']) {

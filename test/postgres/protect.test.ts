@@ -6,7 +6,7 @@ import coordination, { redlockPlugin } from '../../index.js'
 import { code } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
 import { ask, startRedis } from '../support/redis.js'
-import { invalid, onPostgres } from './support.js'
+import { invalid, onPostgres, STEPPED } from './support.js'
 
 const database = await onPostgres()
 
@@ -62,6 +62,8 @@ eachBackend((t, backend) => {
     const protect = (lease) => inTransaction((tx) => lease.protect(tx))
     const lease = await a.locks.acquire('k')
     for (const copy of [lease, await b.locks.restore(lease.handle), lease]) await t.resolves(protect(copy))
+    const inStep = ({ step }) => inTransaction((tx) => step(tx, 'a', () => lease.protect(tx)))
+    await t.rejects(a.dedupe.run('id', inStep, STEPPED), invalid(/before a step/))
     await t.rejects(lease.protect(pool), invalid(/need an open transaction/))
     for (const options of [{ permits: 2 }, { shared: true }]) {
       const shared = await a.locks.acquire('many', options)

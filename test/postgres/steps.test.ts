@@ -84,7 +84,7 @@ t.test('a step that fails is undone and not recorded, even if the app catches th
   const failures = [
     [() => Promise.reject(new Error('declined')), { message: 'declined' }],
     [(tx) => tx.query('SELECT 1 / 0'), { code: '22012' }],
-    [(tx) => tx.query('SELECT 1 / 0').catch(() => 'swallowed'), invalid(/already failed/)],
+    [(tx) => tx.query('SELECT 1 / 0').catch(() => 'swallowed'), invalid(/"a" is undone.*went on/)],
     [(tx) => tx.query('SELECT 1'), invalid(/cannot be copied.*rows of a query/)],
     [() => 'x'.repeat(200), invalid(/larger than maxBytes/)]
   ]
@@ -124,16 +124,41 @@ t.test('a step inside another is refused, also for another ID', async (t) => {
   t.same(await effects(), ['effect'])
 })
 
-t.test('steps under Promise.all are refused, and the first writes nothing after the rollback', async (t) => {
-  const { postgres, inTransaction, write, effects } = await database(t)
-  const { step } = await workFor(t, postgres)
-  const written = deferred()
-  await t.rejects(inTransaction((tx) => Promise.all([
-    step(tx, 'a', () => sleep(50).then(() => write(tx)).finally(written.resolve)),
-    step(tx, 'b', mustNotRun)
-  ])), invalid(/"b" began while/))
-  await written.promise
-  t.same(await effects(), [])
+for (const when of ['at once', 'later']) {
+  t.test(`a step that starts ${when} beside another is refused, and nothing outlasts the rollback`, async (t) => {
+    const { postgres, inTransaction, write, effects } = await database(t)
+    const { step } = await workFor(t, postgres, 'id', { ttl: 20 })
+    const [began, written] = [deferred(), deferred()]
+    await t.rejects(inTransaction((tx) => Promise.all([
+      step(tx, 'a', () => sleep(100, began.resolve()).then(() => write(tx)).finally(written.resolve)),
+      when === 'later' ? began.promise.then(() => step(tx, 'b', mustNotRun)) : step(tx, 'b', mustNotRun)
+    ])), invalid(/"b" began while/))
+    await written.promise
+    t.same(await effects(), [])
+  })
+}
+
+t.test('the first steps of unrelated IDs do not conflict under SERIALIZABLE', async (t) => {
+  const { postgres, inTransaction } = await database(t)
+  const began = [deferred(), deferred()]
+  await t.resolves(Promise.all(began.map(async ({ resolve }, id) => {
+    const { step } = await workFor(t, postgres, id)
+    const meet = () => Promise.all([resolve(), ...began.map(({ promise }) => promise)])
+    return inTransaction((tx) => step(tx, 'a', meet), 'BEGIN ISOLATION LEVEL SERIALIZABLE')
+  })))
+})
+
+t.test('a rival that came while a step was current gets its value, however late the COMMIT is', async (t) => {
+  const { postgres, inTransaction, leaveOpen, blocked } = await database(t)
+  const { step } = await workFor(t, postgres, 'id', { keep: 200 })
+  let rival
+  const end = await leaveOpen((tx) => step(tx, 'a', async () => {
+    rival = inTransaction((other) => step(other, 'a', mustNotRun))
+    return blocked()
+  }))
+  await sleep(250)
+  await end()
+  t.equal(await rival, true)
 })
 
 t.test('a step whose transaction ends under it is not recorded', async (t) => {
