@@ -18,7 +18,18 @@ import { Worker } from './support/worker.js'
 const PLAN = { warmUp: 3000, ms: 1000, rounds: 9, restarts: 2 }
 const CONNECTIONS = 32
 
-const { values: { write = false } } = parseArgs({ options: { write: { type: 'boolean' } } })
+const ROWS: Record<string, () => Promise<Line | Line[]>> = {
+  fresh: () => besideHandWritten('top-ups a second, fresh keys', fresh, 0.65),
+  replays: () => besideHandWritten('top-ups a second, replays', repeated, 1.5),
+  many: withManySteps,
+  growth
+}
+
+const options = { only: { type: 'string' }, write: { type: 'boolean' } } as const
+const { values: { only, write = false } } = parseArgs({ options })
+const rows = Object.entries(ROWS).filter(([name]) => only?.split(',').includes(name) ?? true)
+if (rows.length === 0) throw new Error(`The rows are ${Object.keys(ROWS).join(', ')}.`)
+if (write && only !== undefined) throw new Error('--write needs a full run, without --only.')
 process.env.REDIS_SERVER = provide(REDIS)
 const [redis, postgres] = await Promise.all([startRedis(), startPostgres({ durable: true })])
 const db = openPool(postgres.url)
@@ -110,12 +121,8 @@ try {
   await db.query(`CREATE TABLE wallets (id int PRIMARY KEY, cents bigint);
     INSERT INTO wallets SELECT generate_series(0, ${USERS}), 0;
     CREATE TABLE requests (user_id int, key text, fingerprint text, response jsonb, PRIMARY KEY (user_id, key))`)
-  const lines = [
-    await besideHandWritten('top-ups a second, fresh keys', fresh, 0.65),
-    await besideHandWritten('top-ups a second, replays', repeated, 1.5),
-    await withManySteps(),
-    ...await growth()
-  ]
+  const lines: Line[] = []
+  for (const [, run] of rows) lines.push(...[await run()].flat())
   const { rows: [{ server_version: version }] } = await db.query('SHOW server_version')
   const machine = `${await describeMachine(bench.client)}, PostgreSQL ${version.split(' ')[0]}`
   console.log(`${report(lines)}\n\n${machine}`)

@@ -2,7 +2,8 @@
 // instances of this release must be able to go on calling these functions.
 //
 // Each operation is a function, for three reasons. It takes one round trip. Its plans are cached without a named
-// statement, which a pooler would break. And PostgreSQL restores `lock_timeout` when the function returns.
+// statement, which a pooler would break. And PostgreSQL restores `lock_timeout` when the function returns. The
+// functions assign the result of `set_config` to a variable, since PERFORM would cost them a whole query.
 
 /** The qualified names of the suite's tables and functions in `schema`, so that `search_path` never matters. */
 export function namesIn (schema: string): Names {
@@ -20,7 +21,7 @@ export function namesIn (schema: string): Names {
 
 export type Names = Record<'schema' | 'ids' | 'steps' | 'fences' | 'beginStep' | 'finishStep' | 'protect', string>
 
-/** A setting that lasts until the transaction ends. It holds the token of the step that is running. */
+/** A setting that lasts until the transaction ends. It holds the token of the running step, or '-' after one has run. */
 export const RUNNING_STEP = 'coordination.running_step'
 
 const inMs = (amount: string): string => `clock_timestamp() + ${amount} * interval '1 ms'`
@@ -30,8 +31,8 @@ const inMs = (amount: string): string => `clock_timestamp() + ${amount} * interv
  * `lock_timeout` to each lock by itself, and a row can take two in turn. So a try gets half of the time that is left.
  */
 const waitingAtMost = (statement: string): string => `LOOP
-    left_ms := 1000 * extract(epoch FROM deadline - clock_timestamp());
-    PERFORM set_config('lock_timeout', least(greatest(left_ms / 2, 1), 2147483647)::text, true);
+    left_ms := 1000 * date_part('epoch', deadline - clock_timestamp());
+    setting := set_config('lock_timeout', least(greatest(left_ms / 2, 1), 2147483647)::text, true);
     BEGIN
       ${statement}
       EXIT;
@@ -42,15 +43,18 @@ const waitingAtMost = (statement: string): string => `LOOP
 
 /** The statements that create whatever is missing. They are safe to run again. */
 export function creationSql ({ schema, ids, steps, fences, beginStep, finishStep, protect }: Names): string {
+  // An ID gets 1% more than keep, so that the end of a quick step need not write its row again.
+  const expiry = inMs('(keep_ms + keep_ms / 100)')
+  const prolong = `UPDATE ${ids} SET expires_at = greatest(expires_at, ${expiry}) WHERE id = work_id`
   return `-- CREATE SCHEMA IF NOT EXISTS would need a right on the database even if the schema is there.
 DO $$ BEGIN
   IF to_regnamespace('${schema}') IS NULL THEN CREATE SCHEMA ${schema}; END IF;
 END $$;
 
--- One row for each ID. Rivals wait for this row. The fingerprint is null until a step has been recorded.
+-- One row for each ID. Rivals wait for this row. The fingerprint binds only once the ID has a step.
 CREATE TABLE IF NOT EXISTS ${ids} (
   id uuid PRIMARY KEY,
-  fingerprint text,
+  fingerprint text NOT NULL,
   expires_at timestamptz NOT NULL
 );
 CREATE INDEX IF NOT EXISTS coordination_ids_expiry ON ${ids} (expires_at);
@@ -74,7 +78,8 @@ CREATE TABLE IF NOT EXISTS ${fences} (
 );
 CREATE INDEX IF NOT EXISTS coordination_fences_expiry ON ${fences} (expires_at);
 
--- Takes the ID's row. Answers 'run', 'recorded <value>', 'overlaps <token>', 'repeated', 'reused' or 'busy'.
+-- Takes the ID's row.
+-- Answers 'run first', 'run next', 'recorded <value>', 'overlaps <token>', 'repeated', 'reused' or 'busy'.
 CREATE OR REPLACE FUNCTION ${beginStep} (
   work_id uuid, step_name text, given_fingerprint text, keep_ms bigint, wait_ms bigint, token text
 ) RETURNS text LANGUAGE plpgsql SET lock_timeout = 0 AS $$
@@ -82,46 +87,46 @@ DECLARE
   running text := current_setting('${RUNNING_STEP}', true);
   deadline timestamptz := ${inMs('wait_ms')};
   left_ms bigint;
-  bound text;
-  inserted boolean;
+  setting text;
+  known record;
   step record;
 BEGIN
-  IF running <> '' THEN RETURN 'overlaps ' || running; END IF;
-  -- The ID gets 1% more than keep, so that the end of a quick step need not change the index on expires_at.
-  ${waitingAtMost(`INSERT INTO ${ids} AS known VALUES (work_id, NULL, ${inMs('keep_ms * 1.01')})
-      ON CONFLICT (id) DO UPDATE
-      SET fingerprint = CASE WHEN known.expires_at > statement_timestamp() THEN known.fingerprint END
-      RETURNING fingerprint, xmax = 0 INTO bound, inserted;`)}
+  IF length(running) > 1 THEN RETURN 'overlaps ' || running; END IF;
+  ${waitingAtMost(`INSERT INTO ${ids} AS old VALUES (work_id, given_fingerprint, ${expiry})
+      ON CONFLICT (id) DO UPDATE SET fingerprint = old.fingerprint
+      RETURNING fingerprint, expires_at, xmax = 0 AS is_new INTO known;`)}
 
-  IF bound IS NULL THEN
-    -- A new ID reads no steps, since under SERIALIZABLE that would make it conflict with other IDs.
-    IF NOT inserted THEN DELETE FROM ${steps} WHERE id = work_id; END IF;
-  ELSIF bound <> given_fingerprint AND bound <> '' AND given_fingerprint <> '' THEN
-    RETURN 'reused';
-  ELSE
+  -- A new ID reads no steps, since under SERIALIZABLE that would make it conflict with other IDs.
+  IF NOT known.is_new THEN
+    IF known.expires_at <= statement_timestamp() THEN DELETE FROM ${steps} WHERE id = work_id; END IF;
+    IF NOT EXISTS (SELECT FROM ${steps} WHERE id = work_id) THEN
+      UPDATE ${ids} SET fingerprint = given_fingerprint WHERE id = work_id;
+    ELSIF known.fingerprint <> given_fingerprint AND known.fingerprint <> '' AND given_fingerprint <> '' THEN
+      RETURN 'reused';
+    END IF;
+    ${prolong};
     SELECT value, used_by INTO step FROM ${steps} WHERE id = work_id AND name = step_name;
     IF step.used_by = txid_current() THEN RETURN 'repeated'; END IF;
     IF FOUND THEN
       UPDATE ${steps} SET used_by = txid_current() WHERE id = work_id AND name = step_name;
-      UPDATE ${ids} SET expires_at = greatest(expires_at, ${inMs('keep_ms')}) WHERE id = work_id;
       RETURN 'recorded ' || step.value;
     END IF;
   END IF;
-  PERFORM set_config('${RUNNING_STEP}', token, true);
-  RETURN 'run';
+  setting := set_config('${RUNNING_STEP}', token, true);
+  RETURN CASE WHEN running = '-' THEN 'run next' ELSE 'run first' END;
 END $$;
 
--- Records the running step, and binds the ID to its fingerprint. Answers 'done', or 'ended' if the transaction has.
+-- Records the running step. Answers 'done', or 'ended' if the transaction has.
 CREATE OR REPLACE FUNCTION ${finishStep} (
-  work_id uuid, step_name text, given_fingerprint text, keep_ms bigint, step_value text, token text
+  work_id uuid, step_name text, keep_ms bigint, step_value text, token text
 ) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  setting text;
 BEGIN
   IF current_setting('${RUNNING_STEP}', true) IS DISTINCT FROM token THEN RETURN 'ended'; END IF;
-  UPDATE ${ids}
-  SET fingerprint = coalesce(fingerprint, given_fingerprint), expires_at = greatest(expires_at, ${inMs('keep_ms')})
-  WHERE id = work_id;
+  IF clock_timestamp() > now() + keep_ms / 100 * interval '1 ms' THEN ${prolong}; END IF;
   INSERT INTO ${steps} VALUES (work_id, step_name, step_value, clock_timestamp(), txid_current());
-  PERFORM set_config('${RUNNING_STEP}', '', true);
+  setting := set_config('${RUNNING_STEP}', '-', true);
   RETURN 'done';
 END $$;
 
@@ -132,9 +137,10 @@ RETURNS text LANGUAGE plpgsql SET lock_timeout = 0 AS $$
 DECLARE
   deadline timestamptz := ${inMs('wait_ms')};
   left_ms bigint;
+  setting text;
   any_disputed boolean;
 BEGIN
-  IF current_setting('${RUNNING_STEP}', true) <> '' THEN RETURN 'in-step'; END IF;
+  IF length(current_setting('${RUNNING_STEP}', true)) > 1 THEN RETURN 'in-step'; END IF;
   ${waitingAtMost(`WITH taken AS (
         INSERT INTO ${fences} AS known
         SELECT id, fence, false, clock_timestamp() + interval '24 hours'

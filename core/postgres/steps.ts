@@ -26,12 +26,11 @@ export async function runStep (
   const token = randomToken()
   const { promise: ended, resolve: end } = deferred()
   const outer = enclosing.getStore() ?? []
-  const call = (procedure: string, argument: string | number): Promise<string> =>
-    tx.ask(`SELECT ${procedure}($1, $2, $3, $4, $5, $6) AS answer`, id, name, fingerprint, keep, argument, token)
 
   endOf.set(token, ended)
   try {
-    const [answer = '', detail = ''] = (await call(names.beginStep, wait)).split(' ')
+    const begin = `SELECT ${names.beginStep}($1, $2, $3, $4, $5, $6) AS answer`
+    const [answer = '', detail = ''] = (await tx.ask(begin, id, name, fingerprint, keep, wait, token)).split(' ')
     if (answer === 'recorded') {
       await assertOpen(tx, names)
       return detail
@@ -48,14 +47,17 @@ export async function runStep (
     await tx.ask(savepoint)
     let result: string
     try {
-      result = await call(names.finishStep, await enclosing.run([...outer, token], run))
+      const value = await enclosing.run([...outer, token], run)
+      result = await tx.ask(`SELECT ${names.finishStep}($1, $2, $3, $4, $5) AS answer`, id, name, keep, value, token)
     } catch (error) {
       // If this fails too, the transaction is lost, and nothing of it can commit.
       await undo(tx, savepoint).catch(ignore)
       throw failedEarlier(error) ? refusal('swallowed', request) : error
     }
     if (result !== 'done') throw refusal(result, request)
-    await tx.ask(`RELEASE ${savepoint}`)
+    // The end of the transaction releases its first step's savepoint, which saves the usual case a round trip. Later
+    // ones must not pile up, since each holds a lock.
+    if (detail !== 'first') await tx.ask(`RELEASE ${savepoint}`)
     return undefined
   } finally {
     endOf.delete(token)
@@ -71,7 +73,7 @@ export async function assertOpen (tx: Session, { ids }: Names): Promise<void> {
 async function undo (tx: Session, savepoint: string): Promise<void> {
   await tx.ask(`ROLLBACK TO ${savepoint}`)
   await tx.ask(`RELEASE ${savepoint}`)
-  await tx.ask(`SELECT set_config('${RUNNING_STEP}', '', true) AS answer`)
+  await tx.ask(`SELECT set_config('${RUNNING_STEP}', '-', true) AS answer`)
 }
 
 function refusal (answer: string, { name, wait }: StepRequest): Error {

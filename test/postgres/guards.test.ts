@@ -78,7 +78,7 @@ tap.test('key tells apart namespaces, routes, constraints, scopes and IDs, and n
   ])
 })
 
-tap.test('key and step are those of the guard that keeps, and are refused where they could be another\'s', async (t) => {
+tap.test('key and step are those of the guard that keeps, and are refused where that is unclear', async (t) => {
   const { postgres, inTransaction, write, effects } = await database(t)
   const app = await startApp(t, { redis: false, postgres }, (app) => {
     const oneAtATime = app.dedupe.reject({ id: scope })
