@@ -7,6 +7,7 @@ interface Node<Item> {
 }
 
 type Tree<Item> = Node<Item> | undefined
+type Compare<Item> = (a: Item, b: Item) => number
 
 const sizeOf = <Item>(tree: Tree<Item>): number => tree?.size ?? 0
 
@@ -25,17 +26,27 @@ function join<Item> (left: Tree<Item>, right: Tree<Item>): Tree<Item> {
   return resized(right)
 }
 
-/** The first `count` items, and the rest. */
-function split<Item> (tree: Tree<Item>, count: number): [Tree<Item>, Tree<Item>] {
-  if (tree === undefined) return [undefined, undefined]
-  if (count <= sizeOf(tree.left)) {
-    const [first, rest] = split(tree.left, count)
-    tree.left = rest
-    return [first, resized(tree)]
-  }
-  const [first, rest] = split(tree.right, count - sizeOf(tree.left) - 1)
-  tree.right = first
-  return [resized(tree), rest]
+/** Puts `fresh` among the leaves, and then rotates it up past the nodes of a lower priority. */
+function insert<Item> (tree: Tree<Item>, fresh: Node<Item>, compare: Compare<Item>): Node<Item> {
+  if (tree === undefined) return fresh
+  const follows = compare(fresh.item, tree.item) > 0
+  const child = insert(follows ? tree.right : tree.left, fresh, compare)
+  if (follows) tree.right = child
+  else tree.left = child
+  tree.size++
+  if (child.priority <= tree.priority) return tree
+  if (follows) [tree.right, child.left] = [child.left, tree]
+  else [tree.left, child.right] = [child.right, tree]
+  resized(tree)
+  return resized(child)
+}
+
+function remove<Item> (tree: Tree<Item>, item: Item, compare: Compare<Item>): Tree<Item> {
+  if (tree === undefined) return undefined
+  if (tree.item === item) return join(tree.left, tree.right)
+  if (compare(item, tree.item) > 0) tree.right = remove(tree.right, item, compare)
+  else tree.left = remove(tree.left, item, compare)
+  return resized(tree)
 }
 
 /**
@@ -43,10 +54,10 @@ function split<Item> (tree: Tree<Item>, count: number): [Tree<Item>, Tree<Item>]
  * No two items may compare as equal, and an item's order must not change while it is in here.
  */
 export class Ranking<Item> {
-  readonly #compare: (a: Item, b: Item) => number
+  readonly #compare: Compare<Item>
   #root: Tree<Item>
 
-  constructor (compare: (a: Item, b: Item) => number) {
+  constructor (compare: Compare<Item>) {
     this.#compare = compare
   }
 
@@ -55,16 +66,12 @@ export class Ranking<Item> {
   }
 
   add (item: Item): void {
-    const [before, after] = split(this.#root, this.rankOf(item))
     const node = { item, priority: Math.random(), size: 1, left: undefined, right: undefined }
-    this.#root = join(join(before, node), after)
+    this.#root = insert(this.#root, node, this.#compare)
   }
 
   delete (item: Item): void {
-    const rank = this.rankOf(item)
-    if (this.at(rank) !== item) return
-    const [before, rest] = split(this.#root, rank)
-    this.#root = join(before, split(rest, 1)[1])
+    this.#root = remove(this.#root, item, this.#compare)
   }
 
   /** How many items come before `item`. */

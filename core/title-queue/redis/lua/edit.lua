@@ -133,7 +133,9 @@ local function edit(body)
       state = stateKey, turns = turns, lines = lines, idle = idle, ready = ready, reasons = reasons, records = records,
       deadlines = deadlines, stalled = stalled, data = data, endings = endings, backlogs = backlogs, events = events
     }
-    local state, news, changes = loadState(stateKey), { from = sender }, wantsChanges and {}
+    -- The news starts with room for its fields, since a table that grows is slow.
+    local news = { from = sender, at = digits(micros), waiting = 0, startable = false, dueIn = nil }
+    local state, changes = loadState(stateKey), wantsChanges and {}
     local queue = {
       keys = keys, state = state, titles = {}, news = news, changes = changes, movedTitles = {},
       admissionsLeft = 2 * SWEEP_LIMIT
@@ -147,7 +149,6 @@ local function edit(body)
     if type(result) == 'function' then result = result() end
     saveState(keys, state, news.changed)
 
-    news.at = digits(micros)
     news.dueIn = state.due and math.max(0, state.due - now)
     news.waiting = state.waiting
     news.startable = state.ready > 0 and not state.paused

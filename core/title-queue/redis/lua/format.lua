@@ -188,8 +188,8 @@ end
 -- first, after which Redis lets a script write.
 local function restartIdleTime(keys, turn)
   local member, timeout = idleMemberOf(turn)
-  if member and type(redis.pcall('ZADD', keys.idle, now + timeout, member)) == 'table' then
+  if member and type(redis.pcall('ZADD', keys.idle, digits(now + timeout), member)) == 'table' then
     call('ZREM', keys.idle, member)
-    call('ZADD', keys.idle, now + timeout, member)
+    call('ZADD', keys.idle, digits(now + timeout), member)
   end
 end

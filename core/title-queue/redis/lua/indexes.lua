@@ -49,7 +49,7 @@ local function addTurn(queue, turn)
   call('ZADD', keys.turns, '0', turn.record)
   call('ZADD', keys.lines, '0', entryOf(turn))
   if stage.wantsSlot then call('ZADD', keys.ready, stage.isCleanup and turn.order - 2 ^ 53 or turn.order, turn.name) end
-  if stage.lapses then call('ZADD', keys.deadlines, turn.deadline, turn.name) end
+  if stage.lapses then call('ZADD', keys.deadlines, digits(turn.deadline), turn.name) end
   local idleMember = not isPlainWaiter(turn) and idleMemberOf(turn)
   if idleMember then call('HSET', keys.records, 'i' .. idleMember, turn.who) end
   countTurn(queue, turn, 1)

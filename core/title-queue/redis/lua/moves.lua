@@ -113,13 +113,13 @@ end
 
 -- Each call forgets up to two old entries, and the keys expire with the last one, so no timer is needed.
 local function remember(queue, name, word, ms)
-  local keys = queue.keys
-  for _, old in ipairs(call('ZRANGEBYSCORE', keys.endings, '-inf', now, 'LIMIT', '0', '2')) do
+  local keys, ends = queue.keys, digits(now + ms)
+  for _, old in ipairs(call('ZRANGEBYSCORE', keys.endings, '-inf', digits(now), 'LIMIT', '0', '2')) do
     call('ZREM', keys.endings, old)
     call('HDEL', keys.reasons, old)
   end
-  call('HSET', keys.reasons, name, word .. ' ' .. digits(now + ms))
-  call('ZADD', keys.endings, now + ms, name)
+  call('HSET', keys.reasons, name, word .. ' ' .. ends)
+  call('ZADD', keys.endings, ends, name)
   if queue.state.rules.cooldown and call('PTTL', keys.endings) > ms then return end
   call('PEXPIRE', keys.reasons, ms)
   call('PEXPIRE', keys.endings, ms)

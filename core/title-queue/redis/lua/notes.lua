@@ -6,7 +6,7 @@
 
 -- Creates the list if need be, since cjson would encode an empty one as an object.
 local function append(list, item)
-  list = list or {}
+  if not list then return { item } end
   list[#list + 1] = item
   return list
 end

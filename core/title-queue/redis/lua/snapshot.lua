@@ -3,7 +3,8 @@
 -- include ./format.lua
 -- include ./stages.lua
 
-local SEATS_SHOWN = 16
+-- One more seat is read than is shown. That number is text, since Redis is slow to print a number.
+local SEATS_SHOWN, SEATS_READ = 16, '17'
 
 -- Adds the fields of `TaskProgress` to `view`.
 local function withProgress(keys, turn, view)
@@ -33,7 +34,7 @@ end
 
 local function titleStateOf(queue, title)
   local keys, state = queue.keys, queue.state
-  local entries = firstEntries(keys, title, SEATS, WAITERS, SEATS_SHOWN + 1)
+  local entries = firstEntries(keys, title, SEATS, WAITERS, SEATS_READ)
   local shown = {
     now = now, version = state.version, reorderings = state.reorderings, seated = #entries, admitted = 0,
     capacity = capacityOf(settingsOf(queue, title))
@@ -75,8 +76,8 @@ local function holdViewOf(keys, turn)
 end
 
 -- Any look keeps a waiting turn from going idle, but only one `byUser` does so for a holder.
-local function viewOf(keys, title, who, byUser)
-  local turn = find(keys, title, who)
+local function viewOf(keys, title, who, byUser, known)
+  local turn = known or find(keys, title, who)
   if not turn then
     local reason, keptUntil = recall(keys, nameOf(title, who))
     return { stage = 'none', reason = reason or 'not-requested', endedAt = reason and keptUntil - REMEMBER_MS }

@@ -10,9 +10,10 @@
 -- include ./edit.lua
 -- include ./titles.lua
 
-local function lineSnapshotOf(queue, title, whos, byUser)
+-- `known` is the one turn that is asked for, if the caller has it as it is stored.
+local function lineSnapshotOf(queue, title, whos, byUser, known)
   local views = {}
-  for i, who in ipairs(whos) do views[i] = viewOf(queue.keys, title, who, byUser) end
+  for i, who in ipairs(whos) do views[i] = viewOf(queue.keys, title, who, byUser, known) end
   return { title = titleStateOf(queue, title), turns = views }
 end
 
@@ -84,12 +85,14 @@ ops.request = edit(function(queue, title, who, data, hold, stretch, capacity, id
     if not takesTurns(queue, title, allowed, units) then return { refused = 'unknown-title' } end
     local refusal = refusalOf(queue, title, who, maxWaiters, maxPerUser)
     if refusal then return refusal end
-    enqueue(queue, {
+    turn = {
       title = title, who = who, stage = WAITING, hold = hold, stretch = stretch, capacity = capacity,
       idleTimeout = idleTimeout, needsTask = needsTask, requests = 1, priority = priority ~= 0 and priority or nil
-    }, data)
+    }
+    enqueue(queue, turn, data)
   end
-  return function() return lineSnapshotOf(queue, title, { who }, true) end
+  -- If nothing has moved, the turn is as it was written here, and need not be read again.
+  return function() return lineSnapshotOf(queue, title, { who }, true, not queue.news.moved and turn) end
 end)
 
 -- Takes back one request whose caller was told that it failed. The turn stays if another request stands behind it.
