@@ -19,6 +19,7 @@ const SLOW = [
   'test/store/leftovers.test.ts',
   'test/store/memory-heap.test.ts',
   'test/store/replicas.test.ts',
+  'test/store/replicas-auto.test.ts',
   'test/store/replicas-failover.test.ts',
   'test/store/sentinel.test.ts',
   'test/routes/neighbours.test.ts',
@@ -39,6 +40,9 @@ const SLOW = [
   'test/types',
   ...ALONE
 ]
+
+/** These are short files that take long, so they start first. */
+const FIRST = ['test/examples/memory.test.ts', 'test/store/exit.test.ts']
 
 /** These load TypeScript by its path as they run, so tsx runs them in place of their compiled form. */
 const FROM_SOURCE = ['test/ecosystem/habits.test.ts']
@@ -108,7 +112,8 @@ export function plan (paths = [], backends) {
   const among = (list) => testsIn(list).filter((file) => files.includes(file))
   const firstRun = (file) => runOf(file, backends ?? QUICK_BACKENDS)
   // Long files tend to take long, and one that started last would leave the other cores idle.
-  const quick = files.filter((file) => !slow.includes(file)).sort((a, b) => sourceOf(b).length - sourceOf(a).length)
+  const weight = (file) => FIRST.includes(file) ? Number.MAX_SAFE_INTEGER : sourceOf(file).length
+  const quick = files.filter((file) => !slow.includes(file)).sort((a, b) => weight(b) - weight(a))
   return {
     quick: quick.map(firstRun),
     rest: [

@@ -21,7 +21,7 @@ export function namesIn (schema: string): Names {
 
 export type Names = Record<'schema' | 'ids' | 'steps' | 'fences' | 'beginStep' | 'finishStep' | 'protect', string>
 
-/** A setting that lasts until the transaction ends. It holds the token of the running step, or '-' after one has run. */
+/** A setting that lasts until the transaction ends. It holds the running step's token, or '-' after one has run. */
 export const RUNNING_STEP = 'coordination.running_step'
 
 const inMs = (amount: string): string => `clock_timestamp() + ${amount} * interval '1 ms'`

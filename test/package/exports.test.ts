@@ -71,10 +71,10 @@ tap.test('leases and work have exactly their public members, however they were c
     await app.locks.tryAcquire('e'),
     await app.locks.run('f', (own) => own)
   ]) {
-    has(one, 'key fence signal expiresAt handle extend release')
+    has(one, 'key fence signal expiresAt handle protect extend release')
   }
-  has(set, 'leases signal extend release')
-  await app.dedupe.run('id', (work) => has(work, 'id signal commit'))
+  has(set, 'leases signal protect extend release')
+  await app.dedupe.run('id', (work) => has(work, 'id signal commit key step'))
 })
 
 tap.test('the helpers have exactly their public members', async (t) => {
