@@ -3,7 +3,7 @@ import { InvalidOption, messageOf } from '../common/errors.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { type Names, namesIn } from './schema.js'
 import { busy, Session, within } from './session.js'
-import { assertOpen, runStep } from './steps.js'
+import { assertOpen, runStep, waitForStep } from './steps.js'
 import { checkTables, createTables, QUERY_LIMIT_MS, Sweeper } from './upkeep.js'
 
 /** One instance's access to the suite's tables. */
@@ -52,8 +52,9 @@ export class Postgres implements Database {
       `{${fences.map(({ id }) => id).join()}}`, `{${fences.map(({ fence }) => fence).join()}}`, wait
     )
     if (answer === 'busy') throw busy(wait)
-    if (answer === 'in-step') {
-      throw new InvalidOption('Call protect() before a step and not inside it, since a step that fails would undo it.')
+    if (answer.startsWith('overlaps ')) {
+      await waitForStep(answer.slice('overlaps '.length))
+      throw new InvalidOption('Call protect() before a step, and await it. A step that fails would undo it.')
     }
     return answer === 'clear'
   }

@@ -131,16 +131,17 @@ BEGIN
 END $$;
 
 -- Takes the locks' rows in one order for everyone, and keeps each for a day.
--- Answers 'clear', 'disputed', 'in-step' or 'busy'.
+-- Answers 'clear', 'disputed', 'overlaps <token>' or 'busy'.
 CREATE OR REPLACE FUNCTION ${protect} (lock_ids uuid[], lock_fences bigint[], wait_ms bigint)
 RETURNS text LANGUAGE plpgsql SET lock_timeout = 0 AS $$
 DECLARE
+  running text := current_setting('${RUNNING_STEP}', true);
   deadline timestamptz := ${inMs('wait_ms')};
   left_ms bigint;
   setting text;
   any_disputed boolean;
 BEGIN
-  IF length(current_setting('${RUNNING_STEP}', true)) > 1 THEN RETURN 'in-step'; END IF;
+  IF length(running) > 1 THEN RETURN 'overlaps ' || running; END IF;
   ${waitingAtMost(`WITH taken AS (
         INSERT INTO ${fences} AS known
         SELECT id, fence, false, clock_timestamp() + interval '24 hours'

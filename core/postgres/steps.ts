@@ -25,7 +25,6 @@ export async function runStep (
   const { id, name, fingerprint, keep, wait } = request
   const token = randomToken()
   const { promise: ended, resolve: end } = deferred()
-  const outer = enclosing.getStore() ?? []
 
   endOf.set(token, ended)
   try {
@@ -35,10 +34,7 @@ export async function runStep (
       await assertOpen(tx, names)
       return detail
     }
-    // The app answers a refusal with a ROLLBACK, and what the other step wrote after that would be outside any
-    // transaction. So the refusal waits for that step, unless this call is part of it.
-    const other = answer === 'overlaps' && !outer.includes(detail) ? endOf.get(detail) : undefined
-    if (other !== undefined) await within(LONGEST_OVERLAP_MS, other).catch(ignore)
+    if (answer === 'overlaps') await waitForStep(detail)
     if (answer !== 'run') throw refusal(answer, request)
 
     // If the app lets its connection go too early, the next transaction there must not take this savepoint for its own.
@@ -47,7 +43,7 @@ export async function runStep (
     await tx.ask(savepoint)
     let result: string
     try {
-      const value = await enclosing.run([...outer, token], run)
+      const value = await enclosing.run([...enclosing.getStore() ?? [], token], run)
       result = await tx.ask(`SELECT ${names.finishStep}($1, $2, $3, $4, $5) AS answer`, id, name, keep, value, token)
     } catch (error) {
       // If this fails too, the transaction is lost, and nothing of it can commit.
@@ -63,6 +59,15 @@ export async function runStep (
     endOf.delete(token)
     end()
   }
+}
+
+/**
+ * Call this before you refuse a call that has met a running step. The app answers a refusal with a ROLLBACK, and what
+ * the step wrote after that would be outside any transaction. A call that is part of the step cannot wait for it.
+ */
+export async function waitForStep (token: string): Promise<void> {
+  const ended = enclosing.getStore()?.includes(token) === true ? undefined : endOf.get(token)
+  if (ended !== undefined) await within(LONGEST_OVERLAP_MS, ended).catch(ignore)
 }
 
 /** Throws `INVALID_OPTION` unless `tx` is an open transaction. The lock is the one that any read takes. */

@@ -1,4 +1,5 @@
 // backends: all
+import { setTimeout as sleep } from 'node:timers/promises'
 import Fastify from 'fastify'
 import tap from 'tap'
 import { createCoordination, createRedlock } from '../../core/index.js'
@@ -73,6 +74,17 @@ eachBackend((t, backend) => {
     }
     await t.rejects((await backend.app(t)).locks.run('k', protect), invalid(/protect\(\) needs option "postgres"/))
   })
+})
+
+tap.test('protect beside a step is refused, and nothing of the step outlasts the rollback', async (t) => {
+  const { postgres, inTransaction, write, effects } = await database(t)
+  const { locks, dedupe, close } = await createCoordination({ redis: false, postgres })
+  t.teardown(close)
+  let writing
+  await t.rejects(locks.run('k', (lease) => dedupe.run('id', ({ step }) => inTransaction((tx) => Promise.all([
+    step(tx, 'a', () => writing = sleep(100).then(() => write(tx))), lease.protect(tx)
+  ])), STEPPED)), invalid(/before a step/))
+  t.same([await writing, await effects()], ['effect', []])
 })
 
 async function startServer (t) {
