@@ -86,7 +86,13 @@ export abstract class Waiter<Result> implements PlaceHolder {
           next = ASK
         } else {
           places.keep(this, this.askedAt, next.blockedMs)
-          next = this.onWakeUp(await this.#sleepBehindOthers())
+          // An async method for this loop would add an eighth to the memory of every waiter.
+          let resyncs: number, wakeUp: unknown
+          do {
+            resyncs = places.resyncs
+            wakeUp = await this.#sleep(this.deadline)
+          } while (this.#wasOnlyResync(resyncs, wakeUp))
+          next = this.onWakeUp(isHandOff(wakeUp) ? wakeUp : undefined)
         }
       }
       return next.result
@@ -123,19 +129,12 @@ export abstract class Waiter<Result> implements PlaceHolder {
   }
 
   /**
-   * Sleeps until a hand-off, the deadline, or a reason to ask: a message that says so, or a sign of life that did not
-   * find the ticket. A resync after lost messages wakes every waiter too, and shows only in the count of `Places`. This
-   * waiter then sleeps on, since `Places` asks for them all together.
+   * Whether a sleep has ended only through a resync after lost messages, which shows in the count of `Places`. The
+   * waiter then sleeps on, since `Places` asks for all waiters together.
    */
-  async #sleepBehindOthers (): Promise<HandOff | undefined> {
-    const { places } = this.room
-    for (;;) {
-      const { resyncs } = places
-      const wakeUp = await this.#sleep(this.deadline)
-      if (isHandOff(wakeUp)) return wakeUp
-      const onlyResync = resyncs !== places.resyncs && wakeUp !== ABSENT
-      if (!onlyResync || now() >= this.deadline) return undefined
-    }
+  #wasOnlyResync (resyncsBefore: number, wakeUp: unknown): boolean {
+    const hasOwnReason = isHandOff(wakeUp) || wakeUp === ABSENT || now() >= this.deadline
+    return resyncsBefore !== this.room.places.resyncs && !hasOwnReason
   }
 
   #sleep (until: number): Promise<unknown> {
