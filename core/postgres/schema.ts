@@ -27,14 +27,26 @@ export const RUNNING_STEP = 'coordination.running_step'
 const inMs = (amount: string): string => `clock_timestamp() + ${amount} * interval '1 ms'`
 
 /**
- * Runs `statement`, and returns 'busy' from the function if it has waited `wait_ms` for a row. PostgreSQL applies
- * `lock_timeout` to each lock by itself, and a row can take two in turn. So a try gets half of the time that is left.
+ * Starts a function that takes rows with `statement`, and has these `variables` of its own. The function answers
+ * 'overlaps <token>' if a step is running, and 'busy' once it has waited `wait_ms` for a row.
+ *
+ * PostgreSQL applies `lock_timeout` to each lock by itself, and a row can take two in turn. So a try gets half of the
+ * time that is left.
  */
-const waitingAtMost = (statement: string): string => `LOOP
+const takingRows = (variables: string, statement: string): string => `LANGUAGE plpgsql SET lock_timeout = 0 AS $$
+DECLARE
+  running text := current_setting('${RUNNING_STEP}', true);
+  deadline timestamptz := ${inMs('wait_ms')};
+  left_ms bigint;
+  setting text;
+  ${variables}
+BEGIN
+  IF length(running) > 1 THEN RETURN 'overlaps ' || running; END IF;
+  LOOP
     left_ms := 1000 * date_part('epoch', deadline - clock_timestamp());
     setting := set_config('lock_timeout', least(greatest(left_ms / 2, 1), 2147483647)::text, true);
     BEGIN
-      ${statement}
+      ${statement.trim()}
       EXIT;
     EXCEPTION WHEN lock_not_available THEN
       IF left_ms < 10 THEN RETURN 'busy'; END IF;
@@ -82,17 +94,8 @@ CREATE INDEX IF NOT EXISTS coordination_fences_expiry ON ${fences} (expires_at);
 -- Answers 'run first', 'run next', 'recorded <value>', 'overlaps <token>', 'repeated', 'reused' or 'busy'.
 CREATE OR REPLACE FUNCTION ${beginStep} (
   work_id uuid, step_name text, given_fingerprint text, keep_ms bigint, wait_ms bigint, token text
-) RETURNS text LANGUAGE plpgsql SET lock_timeout = 0 AS $$
-DECLARE
-  running text := current_setting('${RUNNING_STEP}', true);
-  deadline timestamptz := ${inMs('wait_ms')};
-  left_ms bigint;
-  setting text;
-  known record;
-  step record;
-BEGIN
-  IF length(running) > 1 THEN RETURN 'overlaps ' || running; END IF;
-  ${waitingAtMost(`INSERT INTO ${ids} AS old VALUES (work_id, given_fingerprint, ${expiry})
+) RETURNS text ${takingRows('known record; step record;', `
+      INSERT INTO ${ids} AS old VALUES (work_id, given_fingerprint, ${expiry})
       ON CONFLICT (id) DO UPDATE SET fingerprint = old.fingerprint
       RETURNING fingerprint, expires_at, xmax = 0 AS is_new INTO known;`)}
 
@@ -133,16 +136,8 @@ END $$;
 -- Takes the locks' rows in one order for everyone, and keeps each for a day.
 -- Answers 'clear', 'disputed', 'overlaps <token>' or 'busy'.
 CREATE OR REPLACE FUNCTION ${protect} (lock_ids uuid[], lock_fences bigint[], wait_ms bigint)
-RETURNS text LANGUAGE plpgsql SET lock_timeout = 0 AS $$
-DECLARE
-  running text := current_setting('${RUNNING_STEP}', true);
-  deadline timestamptz := ${inMs('wait_ms')};
-  left_ms bigint;
-  setting text;
-  any_disputed boolean;
-BEGIN
-  IF length(running) > 1 THEN RETURN 'overlaps ' || running; END IF;
-  ${waitingAtMost(`WITH taken AS (
+RETURNS text ${takingRows('any_disputed boolean;', `
+      WITH taken AS (
         INSERT INTO ${fences} AS known
         SELECT id, fence, false, clock_timestamp() + interval '24 hours'
         FROM unnest(lock_ids, lock_fences) AS given (id, fence) ORDER BY id
