@@ -1,4 +1,5 @@
 import { type ChildProcess, spawn } from 'node:child_process'
+import { randomInt } from 'node:crypto'
 import { once } from 'node:events'
 
 const WATCHDOG = 'read -r _ || { kill -KILL "$1"; [ -z "$2" ] || rm -rf "$2"; }'
@@ -25,4 +26,18 @@ export async function end (child: ChildProcess, signal: NodeJS.Signals): Promise
   child.kill(signal)
   child.kill('SIGCONT')
   await exited
+}
+
+/** Starts a server on a random port from `lowest` to below `highest`, and tries others while they are taken. */
+export async function onFreePort (
+  lowest: number, highest: number, start: (port: number) => Promise<ChildProcess>
+): Promise<{ child: ChildProcess, port: number }> {
+  for (let triesLeft = 20; ; triesLeft--) {
+    const port = randomInt(lowest, highest)
+    try {
+      return { child: await start(port), port }
+    } catch (error) {
+      if (triesLeft === 0 || !/already in use/i.test(String(error))) throw error
+    }
+  }
 }

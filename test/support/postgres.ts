@@ -1,5 +1,4 @@
 import { type ChildProcess, execFile, spawn } from 'node:child_process'
-import { randomInt } from 'node:crypto'
 import { chown, mkdtemp, realpath, rm, writeFile } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
@@ -7,11 +6,14 @@ import { promisify } from 'node:util'
 import pg from 'pg'
 import { ignore } from '../../core/common/promises.js'
 import { PGBOUNCER, POSTGRES, provide } from '../../scripts/programs.js'
-import { end, endWithThisProcess } from './children.js'
+import { end, endWithThisProcess, onFreePort } from './children.js'
 import { HOST } from './redis.js'
 
 /** Neither PostgreSQL nor PgBouncer runs as root, so root runs them as nobody. */
 const USER = process.getuid?.() === 0 ? { uid: 65_534, gid: 65_534 } : undefined
+
+/** These ports lie below the range of outgoing connections, so that none of those can take one during a restart. */
+const PORTS = [10_000, 12_000] as const
 
 export const urlOf = (port: number, user = 'postgres'): string => `postgres://${user}@${HOST}:${port}/postgres`
 
@@ -24,7 +26,7 @@ export async function startPostgres ({ durable = false } = {}) {
   const launchOn = (port: number) => launch(program, [
     '-D', folder, '-h', HOST, '-p', String(port), '-k', '', '-c', `fsync=${durable}`, '-c', 'max_connections=200'
   ], folder, /ready to accept connections/)
-  const first = await onFreePort(launchOn)
+  const first = await onFreePort(...PORTS, launchOn)
   const { port } = first
   let { child } = first
   // SIGQUIT ends every process of the server without a checkpoint, so the next start recovers as after a crash.
@@ -49,7 +51,7 @@ export async function startPostgres ({ durable = false } = {}) {
 export async function startPgBouncer (server: { port: number }) {
   const program = provide(PGBOUNCER)
   const folder = await makeFolder()
-  const { child, port } = await onFreePort(async (port) => {
+  const { child, port } = await onFreePort(...PORTS, async (port) => {
     await writeFile(join(folder, 'pgbouncer.ini'), [
       '[databases]', `postgres = host=${HOST} port=${server.port} user=postgres`,
       '[pgbouncer]', `listen_addr = ${HOST}`, `listen_port = ${port}`, 'unix_socket_dir =', 'auth_type = any',
@@ -85,18 +87,6 @@ async function makeFolder (): Promise<string> {
   const folder = await mkdtemp(join(tmpdir(), 'coordination-postgres-'))
   if (USER !== undefined) await chown(folder, USER.uid, USER.gid)
   return folder
-}
-
-async function onFreePort (start: (port: number) => Promise<ChildProcess>) {
-  for (let triesLeft = 20; ; triesLeft--) {
-    // These ports lie below the range of outgoing connections, so that none of those can take one during a restart.
-    const port = randomInt(10_000, 12_000)
-    try {
-      return { child: await start(port), port }
-    } catch (error) {
-      if (triesLeft === 0 || !/already in use/i.test(String(error))) throw error
-    }
-  }
 }
 
 function launch (program: string, args: string[], folder: string, ready: RegExp): Promise<ChildProcess> {

@@ -1,13 +1,18 @@
 import { type ChildProcess, spawn } from 'node:child_process'
-import { randomInt } from 'node:crypto'
 import { mkdtemp, rm, writeFile } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { Redis, type RedisOptions } from 'ioredis'
 import { ignore } from '../../core/common/promises.js'
-import { end, endWithThisProcess } from './children.js'
+import { end, endWithThisProcess, onFreePort } from './children.js'
 
 export const HOST = '127.0.0.1'
+
+/**
+ * These ports and a Cluster's bus ports, 10,000 higher, lie below the range of outgoing connections, so that none of
+ * those can take one during a restart.
+ */
+const PORTS = [12_000, 22_000] as const
 
 /** A real server in a temporary folder. It keeps nothing on disk unless its arguments say so. */
 export interface RedisServer {
@@ -40,7 +45,7 @@ export async function startRedis (
   const folder = await mkdtemp(join(tmpdir(), 'coordination-redis-'))
   for (const [name, text] of Object.entries({ 'redis.conf': '', ...files })) await writeFile(join(folder, name), text)
   const removeFolder = (): Promise<void> => rm(folder, { recursive: true, force: true })
-  const first = await launchOnFreePort(folder, extraArgs).catch(async (error: unknown) => {
+  const first = await onFreePort(...PORTS, (port) => launch(folder, port, extraArgs)).catch(async (error: unknown) => {
     await removeFolder()
     throw error
   })
@@ -75,22 +80,6 @@ export async function startRedis (
 export async function ask (server: RedisServer, command: string, ...args: (string | number)[]) {
   const client = server.client({ protocol: 2, enableReadyCheck: false })
   return client.call(command, ...args).finally(() => client.disconnect())
-}
-
-async function launchOnFreePort (
-  folder: string,
-  extraArgs: ServerArguments
-): Promise<{ child: ChildProcess, port: number }> {
-  for (let triesLeft = 20; ; triesLeft--) {
-    // This port and a Cluster's bus port, 10,000 higher, lie below the range of outgoing connections, so that none of
-    // those can take them during a restart.
-    const port = randomInt(12_000, 22_000)
-    try {
-      return { child: await launch(folder, port, extraArgs), port }
-    } catch (error) {
-      if (triesLeft === 0 || !/already in use/i.test(String(error))) throw error
-    }
-  }
 }
 
 function launch (folder: string, port: number, extraArgs: ServerArguments): Promise<ChildProcess> {
