@@ -105,6 +105,10 @@ export function retryAfter (ms: number, error: CoordinationError): CoordinationE
   return error
 }
 
+export function idReused (): Error {
+  return new IdReused('This ID was already used for a different request')
+}
+
 /** Gives the text that operators are shown for an error that the app's code threw. It is short enough to be stored. */
 export function messageOf (error: unknown): string {
   const message = error instanceof Error ? String(error.message || error.name) : typeof error === 'string' ? error : ''

@@ -1,6 +1,6 @@
 import type { AsyncResource } from 'node:async_hooks'
 import {
-  copyError, Duplicate, IdReused, OutcomeUnknown, retryAfter, StoreUnavailable, Timeout, TooManyWaiters
+  copyError, Duplicate, idReused, OutcomeUnknown, retryAfter, StoreUnavailable, Timeout, TooManyWaiters
 } from '../common/errors.js'
 import type { Logger } from '../common/logger.js'
 import { ignore, onAbort } from '../common/promises.js'
@@ -318,10 +318,6 @@ function matches ({ attempt }: Caller, fingerprint: string): boolean {
 
 function canShare (caller: Caller, fingerprint: string): boolean {
   return caller.attempt.share && matches(caller, fingerprint)
-}
-
-export function idReused (): Error {
-  return new IdReused('This ID was already used for a different request')
 }
 
 function answer (caller: Caller, claimOrOutcome: Claim | Outcome): void {

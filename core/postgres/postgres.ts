@@ -2,7 +2,7 @@ import type { Database, PostgresSettings, StepRequest } from '../common/database
 import { InvalidOption, messageOf } from '../common/errors.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { type Names, namesIn } from './schema.js'
-import { busy, Session, within } from './session.js'
+import { answeredWithin, busy, Session } from './session.js'
 import { assertOpen, runStep, waitForStep } from './steps.js'
 import { checkTables, createTables, QUERY_LIMIT_MS, Sweeper } from './upkeep.js'
 
@@ -24,7 +24,7 @@ export class Postgres implements Database {
         + 'has registered @fastify/postgres without a name can leave it out.')
     }
     const postgres = new Postgres(runtime, new Session(settings.db), namesIn(settings.schema), timeout)
-    await within(bootLimit, postgres.#prepare(settings.migrate)).catch((error: Error) => {
+    await answeredWithin(bootLimit, postgres.#prepare(settings.migrate)).catch((error: Error) => {
       // Whoever reads why a boot has stopped may see nothing but the message.
       throw Object.assign(error, { message: withCause(error) })
     })
@@ -61,9 +61,9 @@ export class Postgres implements Database {
 
   async problems (): Promise<string[]> {
     try {
-      this.#checking ??= within(QUERY_LIMIT_MS, checkTables(this.#db, this.#names))
+      this.#checking ??= answeredWithin(QUERY_LIMIT_MS, checkTables(this.#db, this.#names))
         .finally(() => { this.#checking = undefined })
-      await within(this.#timeout, this.#checking)
+      await answeredWithin(this.#timeout, this.#checking)
     } catch (error) {
       return [withCause(error)]
     }

@@ -1,8 +1,7 @@
 import { isQueryable, type Queryable, QUERYABLE } from '../common/database.js'
-import { LONGEST_TIMER } from '../common/durations.js'
 import { InvalidOption, LockBusy, retryAfter, StoreUnavailable } from '../common/errors.js'
 import { isRecord } from '../common/options.js'
-import { unlessAborted } from '../common/promises.js'
+import { within } from '../runtime/time-limit.js'
 
 export const MISSING = 'The suite\'s tables are missing from PostgreSQL. Boot with `migrate: true`, or run the SQL of '
   + 'schemaSql() from "fastify-coordination/postgres". Check option "schema" too.'
@@ -62,11 +61,8 @@ export function failedEarlier (error: unknown): boolean {
 }
 
 /** Settles as `work` does, or rejects once PostgreSQL has had `ms` for it. */
-export function within<T> (ms: number, work: Promise<T>): Promise<T> {
-  const signal = AbortSignal.timeout(Math.min(Math.ceil(ms), LONGEST_TIMER))
-  return unlessAborted(work, signal).catch((error: unknown) => {
-    throw error === signal.reason ? unavailable(`PostgreSQL gave no answer within ${Math.ceil(ms)} ms`) : error
-  })
+export function answeredWithin<T> (ms: number, work: Promise<T>): Promise<T> {
+  return within(ms, work, () => unavailable(`PostgreSQL gave no answer within ${Math.ceil(ms)} ms`))
 }
 
 /** Drizzle's error shows the statement's parameters, and a step's value must reach neither a log nor a client. */

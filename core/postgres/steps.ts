@@ -1,10 +1,11 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import type { StepRequest } from '../common/database.js'
-import { describe, IdReused, InvalidOption } from '../common/errors.js'
+import { describe, idReused, InvalidOption } from '../common/errors.js'
 import { deferred, ignore } from '../common/promises.js'
 import { randomToken } from '../common/tokens.js'
+import { within } from '../runtime/time-limit.js'
 import { type Names, RUNNING_STEP } from './schema.js'
-import { busy, failedEarlier, type Session, within } from './session.js'
+import { busy, failedEarlier, type Session } from './session.js'
 
 /** A callback can lose its async context, and its step would then wait for good for the step that it is inside. */
 const LONGEST_OVERLAP_MS = 300_000
@@ -87,7 +88,7 @@ function refusal (answer: string, { name, wait }: StepRequest): Error {
     case 'busy':
       return busy(wait)
     case 'reused':
-      return new IdReused('This ID was already used for a different request')
+      return idReused()
     case 'overlaps':
       return new InvalidOption(`${step} began while another step of its transaction was running. Await each step `
         + 'before the next, and do not call one inside another.')

@@ -3,7 +3,7 @@ import { Job } from '../runtime/job.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { now } from '../runtime/time.js'
 import { creationSql, type Names } from './schema.js'
-import { MISSING, NO_RIGHTS, READ_ONLY, type Session, unavailable, within } from './session.js'
+import { answeredWithin, MISSING, NO_RIGHTS, READ_ONLY, type Session, unavailable } from './session.js'
 
 /** A sweep deletes this many rows of a table in one statement, so that it holds few locks, and only briefly. */
 const BATCH = 500
@@ -79,7 +79,7 @@ export class Sweeper {
     const { lifecycle, log } = this.#runtime
     if (lifecycle.closing) return
     try {
-      const sweep = (table: string): Promise<number> => within(QUERY_LIMIT_MS, this.#sweepTable(table))
+      const sweep = (table: string): Promise<number> => answeredWithin(QUERY_LIMIT_MS, this.#sweepTable(table))
       const dueInMs = Math.min(await sweep(this.#names.ids), await sweep(this.#names.fences))
       this.failure = undefined
       if (dueInMs > 0) this.#job.restUntil(now() + REST_MS)

@@ -1,10 +1,10 @@
 import type { Redis } from 'ioredis'
 import { StoreUnavailable } from '../../common/errors.js'
 import { now } from '../../runtime/time.js'
+import { within } from '../../runtime/time-limit.js'
 import { badCursor, fromCursor, type Page, type Search, toCursor } from '../pages.js'
 import { RedactedCommand } from './batches/script-call.js'
 import type { Connection } from './connection/connection.js'
-import { within } from './connection/time-limit.js'
 import { unavailable, withoutSecrets } from './errors.js'
 import type { Keyspace } from './keyspace.js'
 

@@ -1,5 +1,6 @@
 import { Command, type Redis } from 'ioredis'
 import { InvalidOption } from '../../../common/errors.js'
+import { within } from '../../../runtime/time-limit.js'
 import { readServerInfo, type ServerInfo } from '../durability/primaries.js'
 import type { RedisEngine } from '../engine.js'
 import { withoutSecrets } from '../errors.js'
@@ -9,7 +10,6 @@ import { pingAll, refusalIn } from '../ping.js'
 import { connectSideClient, createSideClient, databaseOf, destroy, isCluster } from './clients.js'
 import type { Connection } from './connection.js'
 import { isPermanent, Unusable } from './obstacles.js'
-import { within } from './time-limit.js'
 
 // What a server can do is found out by trying, since services of one name differ by plan, setting and version.
 

@@ -2,11 +2,11 @@ import slotOf from 'cluster-key-slot'
 import type { Cluster, Command, Redis } from 'ioredis'
 import { ignore, onAbort } from '../../../common/promises.js'
 import { now } from '../../../runtime/time.js'
+import { within } from '../../../runtime/time-limit.js'
 import type { ScriptCall } from '../batches/script-call.js'
 import { withoutSecrets } from '../errors.js'
 import { addressOf, connectSideClient, createClient, createSideClient, destroy, isCluster } from './clients.js'
 import { isClient, type RedisSource } from './source.js'
-import { within } from './time-limit.js'
 
 /** How long a spare client may take to connect before the next may be tried. */
 const SPARE_TIMEOUT_MS = 5000

@@ -1,8 +1,8 @@
 import type { Redis } from 'ioredis'
 import { now } from '../../../runtime/time.js'
+import { within } from '../../../runtime/time-limit.js'
 import type { Receipt } from '../batches/receipts.js'
 import { connectSideClient, createSideClient, destroy } from '../connection/clients.js'
-import { within } from '../connection/time-limit.js'
 import lua from '../lua.generated.js'
 
 export const TOUCH = lua.touch.join('\n')
