@@ -1,6 +1,7 @@
-import { DateTime, FixedOffsetZone, IANAZone, type Zone } from 'luxon'
+import { DateTime } from 'luxon'
 import { refuse } from '../common/options.js'
 import { RecentMap } from '../common/recent-map.js'
+import { DAY, TimeZone } from './time-zone.js'
 
 export type Period = 'hour' | 'day' | 'week' | 'month' | 'year'
 
@@ -8,7 +9,7 @@ export type Period = 'hour' | 'day' | 'week' | 'month' | 'year'
 export type Boundaries = readonly [start: number, end: number, nextEnd: number]
 
 const HOUR = 3_600_000
-const USUAL_LENGTH = { day: 24 * HOUR, week: 168 * HOUR, month: 730.5 * HOUR, year: 8766 * HOUR }
+const USUAL_LENGTH = { day: DAY, week: 7 * DAY, month: 730.5 * HOUR, year: 8766 * HOUR }
 
 /** A Monday that starts a year, and so starts a period of every kind. */
 const NO_ANCHOR = '2024-01-01'
@@ -16,21 +17,15 @@ const NO_ANCHOR = '2024-01-01'
 /** A whole date comes first, since a time alone would mean another moment each day. SQL has a space for the T. */
 const ISO_DATE = /^(\d{4}-\d\d-\d\d)(?:[T ](.{2,40}))?$/i
 
-/**
- * Node takes many abbreviations for a zone that their writer did not mean: BST is Bangladesh, and EST is Panama, which
- * has no summer time. So of the names with three or four letters, only those pass that can mean nothing else.
- */
-const ABBREVIATION = /^(?!(uct|cet|eet|met|wet|hst|prc|roc|rok|cuba|eire|iran|zulu)$)[a-z]{3,4}$/
-
-/** Calendars are cached, since time zones are slow to compute with and an app can have a billing date for each user. */
-const calendars = new RecentMap<Calendar>(10_000)
+/** An app can have a billing date for each user. The calendars of this many take about 30 MB. */
+const calendars = new RecentMap<Calendar>(100_000)
 
 /** Periods in a time zone that count from an anchor. */
 export class Calendar {
   readonly period: Period
-  readonly #zone: Zone
-  /** What the zone's clocks showed at the anchor. It is kept in UTC, where every date and time exists once. */
-  readonly #anchor: DateTime
+  readonly #zone: TimeZone
+  /** What the zone's clocks showed at the anchor, as a wall time. */
+  readonly #anchor: number
   #latest: Boundaries | undefined
 
   /** Checks the options, whose names start with `path`. */
@@ -38,14 +33,14 @@ export class Calendar {
     const key = JSON.stringify([period, timeZone, anchor instanceof Date ? [String(anchor.getTime())] : anchor])
     let calendar = calendars.get(key)
     if (calendar === undefined) {
-      const zone = zoneNamed(timeZone, `${path}timeZone`)
+      const zone = TimeZone.named(timeZone, `${path}timeZone`)
       calendar = new Calendar(period, zone, wallTimeOf(anchor ?? NO_ANCHOR, zone, `${path}anchor`))
       calendars.set(key, calendar)
     }
     return calendar
   }
 
-  private constructor (period: Period, zone: Zone, anchor: DateTime) {
+  private constructor (period: Period, zone: TimeZone, anchor: number) {
     this.period = period
     this.#zone = zone
     this.#anchor = anchor
@@ -66,46 +61,42 @@ export class Calendar {
   }
 
   #datesAround (time: number, period: Exclude<Period, 'hour'>): Boundaries {
-    let count = Math.floor((time - this.#anchor.toMillis()) / USUAL_LENGTH[period])
+    let count = Math.floor((time - this.#anchor) / USUAL_LENGTH[period])
     let [start, end] = [this.#startOf(count), this.#startOf(count + 1)]
     while (start > time) [start, end] = [this.#startOf(--count), start]
     while (end <= time) [start, end] = [end, this.#startOf(++count + 1)]
     return [start, end, this.#startOf(count + 2)]
   }
 
-  /**
-   * The start is counted from the anchor each time, so that a short month does not shorten those after it. A time that
-   * the clocks skip moves forward, and one that they repeat counts the first time.
-   */
+  /** The start is counted from the anchor each time, so that a short month does not shorten those after it. */
   #startOf (count: number): number {
-    const start = this.#anchor.plus({ [this.period]: count }).setZone(this.#zone, { keepLocalTime: true })
-    return Math.min(...start.getPossibleOffsets().map((moment) => moment.toMillis()))
+    const { period } = this
+    if (period === 'month' || period === 'year') {
+      return this.#zone.momentOf(addMonths(this.#anchor, period === 'year' ? 12 * count : count))
+    }
+    return this.#zone.momentOf(this.#anchor + count * (period === 'hour' ? HOUR : USUAL_LENGTH[period]))
   }
 }
 
-function zoneNamed (given: string, option: string): Zone {
-  const name = given.trim().toLowerCase()
-  if (/^(etc\/)?(utc|gmt)$/.test(name)) return FixedOffsetZone.utcInstance
-  if (ABBREVIATION.test(name)) {
-    refuse(option, 'a place such as "Europe/London", since an abbreviation can stand for several time zones', given)
-  }
-  // luxon keeps every zone that it has been asked to create, valid or not.
-  return IANAZone.isValidZone(name) ? IANAZone.create(name) : refuse(option, 'a time zone such as "Asia/Tokyo"', given)
+/** A month that lacks the day of `wallTime` gives its last. */
+function addMonths (wallTime: number, months: number): number {
+  const date = new Date(wallTime)
+  const day = date.getUTCDate()
+  date.setUTCMonth(date.getUTCMonth() + months + 1, 0)
+  return date.setUTCDate(Math.min(day, date.getUTCDate()))
 }
 
-function wallTimeOf (anchor: Date | string, zone: Zone, option: string): DateTime {
-  const wallTime = anchor instanceof Date ? onClocksOf(zone, DateTime.fromJSDate(anchor)) : parse(anchor, zone)
-  if (wallTime?.isValid === true && wallTime.year >= 0 && wallTime.year <= 9999) return wallTime
+function wallTimeOf (anchor: Date | string, zone: TimeZone, option: string): number {
+  const wallTime = anchor instanceof Date ? zone.wallTimeAt(anchor.getTime()) : parse(anchor, zone)
+  const year = new Date(wallTime).getUTCFullYear()
+  if (year >= 0 && year <= 9999) return wallTime
   return refuse(option, 'a valid Date, or a date such as "2026-01-31" or "2026-01-31T09:30:00Z"', String(anchor))
 }
 
-function parse (text: string, zone: Zone): DateTime | undefined {
+/** Gives `NaN` for text that is no date. */
+function parse (text: string, zone: TimeZone): number {
   const [, date, time = '00:00'] = ISO_DATE.exec(text.trim()) ?? []
-  if (date === undefined) return undefined
-  const parsed = DateTime.fromISO(`${date}T${time.toUpperCase().replace(/ (?=[Z+-])/, '')}`, { zone: 'utc' })
-  return /[z+[-]/i.test(time) ? onClocksOf(zone, parsed) : parsed
-}
-
-function onClocksOf (zone: Zone, moment: DateTime): DateTime {
-  return moment.setZone(zone).setZone('utc', { keepLocalTime: true })
+  if (date === undefined) return NaN
+  const parsed = DateTime.fromISO(`${date}T${time.toUpperCase().replace(/ (?=[Z+-])/, '')}`, { zone: 'utc' }).toMillis()
+  return /[z+[-]/i.test(time) ? zone.wallTimeAt(parsed) : parsed
 }
