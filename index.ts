@@ -80,8 +80,9 @@ export type { RedlockOptions } from './core/redlock/types.js'
 export { type Redlock, redlockPlugin } from './plugins/locks/redlock.js'
 
 export type {
-  QuotaLimit, QuotaOptions, QuotaResult, QuotaState, QuotaTakeOptions, QuotaUsage
+  QuotaBlockOptions, QuotaDecision, QuotaLimit, QuotaOptions, QuotaResult, QuotaState, QuotaTakeOptions, QuotaUsage
 } from './core/quotas/types.js'
+export { clientAddress, type ClientAddressOptions } from './plugins/client-address.js'
 export type { QuotaGuardOptions, QuotaLimitsGuardOptions } from './plugins/quotas/options.js'
 export { quotaPlugin, type Quotas } from './plugins/quotas/index.js'
 

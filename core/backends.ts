@@ -5,10 +5,14 @@ import { RedisDedupe } from './dedupe/redis.js'
 import type { LockBackend } from './locks/backend.js'
 import { MemoryLocks } from './locks/memory.js'
 import { RedisLocks } from './locks/redis.js'
+import type { LocalQuotas } from './quotas/backend.js'
+import { QuotaLines } from './quotas/lines.js'
 import { MemoryQuotas } from './quotas/memory.js'
 import type { QuotaBackends } from './quotas/meter.js'
 import { RedisQuotas } from './quotas/redis.js'
+import { HeapLimit } from './store/memory/heap-limit.js'
 import { StoreInMemory } from './store/memory/memory-store.js'
+import { Namespace } from './store/memory/namespace.js'
 import type { StoreSettings } from './store/options.js'
 import type { Connection } from './store/redis/connection/connection.js'
 import { StoreOnRedis } from './store/redis/redis-store.js'
@@ -23,7 +27,9 @@ import { RedisQueue } from './title-queue/redis/redis-queue.js'
 export interface Backends {
   locks (space: 'lock' | 'slot' | 'consumer'): LockBackend
   dedupe (): DedupeBackend
-  quotas (space: 'quota' | 'rate'): QuotaBackends
+  quotas (space: 'quota' | 'observed' | 'rate'): QuotaBackends
+  /** New quotas in memory that only this instance sees, whatever the store. Their user must bound their size. */
+  localQuotas (): QuotaBackends<LocalQuotas>
   titleQueue (name: string, observer: Observer): QueueBackend
 }
 
@@ -38,6 +44,7 @@ export interface OpenStore {
 export async function openStore (log: Logger, settings: StoreSettings, bootLimit = Infinity): Promise<OpenStore> {
   const { redis } = settings
   if (!redis) return inMemory(new StoreInMemory(log, settings))
+  if (settings.connect === 'background') return onRedis(StoreOnRedis.connectLater(log, redis, settings))
   return onRedis(await StoreOnRedis.connect(log, redis, { ...settings, bootLimit }))
 }
 
@@ -49,17 +56,28 @@ function lockRules (space: string): { needsRoom: boolean } {
   return { needsRoom: space !== 'slot' && space !== 'consumer' }
 }
 
+/** A quota asks for room itself when a caller begins to wait, so that a full store still moves one between lines. */
+function quotasIn (namespace: Namespace, space: string): QuotaBackends<LocalQuotas> {
+  const line = (name: string): MemoryLocks =>
+    namespace.table(`${space}-${name}`, () => new MemoryLocks(namespace, { needsRoom: false }))
+  const [lines, standby] = [line('line'), line('standby')]
+  const budgets = namespace.table(space, () => new MemoryQuotas(namespace, new QuotaLines(lines, standby)))
+  return { budgets, lines, standby }
+}
+
+function localQuotas (store: Store): QuotaBackends<LocalQuotas> {
+  const namespace = new Namespace(store.clock, new HeapLimit(Infinity))
+  namespace.instances.set(store.instance, store)
+  return quotasIn(namespace, 'local')
+}
+
 function inMemory (store: StoreInMemory): OpenStore {
   const { namespace } = store
-  const locks = (space: string): MemoryLocks =>
-    namespace.table(space, () => new MemoryLocks(namespace, lockRules(space)))
   const backends: Backends = {
-    locks,
+    locks: (space) => namespace.table(space, () => new MemoryLocks(namespace, lockRules(space))),
     dedupe: () => new MemoryDedupe(namespace),
-    quotas (space) {
-      const lines = locks(`${space}-line`)
-      return { budgets: namespace.table(space, () => new MemoryQuotas(namespace, lines)), lines }
-    },
+    quotas: (space) => quotasIn(namespace, space),
+    localQuotas: () => localQuotas(store),
     titleQueue: (name, observer) => new MemoryQueue(store, name, observer)
   }
   return { store, backends, connections: [] }
@@ -70,7 +88,12 @@ function onRedis (store: StoreOnRedis): OpenStore {
   const backends: Backends = {
     locks: (space) => new RedisLocks(redis, space, lockRules(space)),
     dedupe: () => new RedisDedupe(redis),
-    quotas: (space) => ({ budgets: new RedisQuotas(redis, space), lines: new RedisLocks(redis, `${space}-line`) }),
+    quotas: (space) => ({
+      budgets: new RedisQuotas(redis, space),
+      lines: new RedisLocks(redis, `${space}-line`),
+      standby: new RedisLocks(redis, `${space}-standby`)
+    }),
+    localQuotas: () => localQuotas(store),
     titleQueue: (name, observer) => new RedisQueue(store, redis, name, observer)
   }
   return { store, backends, connections: [redis.connection] }

@@ -10,7 +10,7 @@ import { createTaker } from './lease/taker.js'
 import { createLocks } from './locks/locks.js'
 import { lockPluginChecks } from './locks/options.js'
 import type { LockPluginOptions, Locks } from './locks/types.js'
-import { Meter } from './quotas/meter.js'
+import { Meters } from './quotas/meters.js'
 import { createQuotas } from './quotas/quotas.js'
 import type { Quotas } from './quotas/types.js'
 import { readLeaseOptions, redlockChecks, redlockDefaults } from './redlock/options.js'
@@ -84,7 +84,7 @@ export async function createCoordination (options: CoordinationOptions): Promise
     const suite: Suite = {
       locks,
       dedupe: new Deduplicator(store, backends.dedupe(), settings.dedupe).createHelper(),
-      quotas: createQuotas(new Meter(store, backends.quotas('quota'), () => defaults)),
+      quotas: createQuotas(new Meters(store, backends, 'quota', () => defaults)),
       titleQueue: queues.create(DEFAULT_QUEUE, settings.titleQueue).face,
       createTitleQueue: (name, given) => queues.create(name, given).face,
       kind: store.kind,
@@ -128,7 +128,8 @@ export type {
 export type { Lease, LeaseMap, LeaseOptions, LeaseSet } from './lease/types.js'
 export type { Leadership, LockHolder, LockOptions, LockPluginOptions, Locks, LockState } from './locks/types.js'
 export type {
-  QuotaLimit, QuotaOptions, QuotaResult, Quotas, QuotaState, QuotaTakeOptions, QuotaUsage
+  QuotaBlockOptions, QuotaDecision, QuotaLimit, QuotaOptions, QuotaResult, Quotas, QuotaState, QuotaTakeOptions,
+  QuotaUsage
 } from './quotas/types.js'
 export type { Redlock, RedlockOptions } from './redlock/types.js'
 export { createMemoryStore, type MemoryStore } from './store/memory/memory-store.js'

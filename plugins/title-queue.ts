@@ -8,7 +8,7 @@ import { queueChecks } from '../core/title-queue/options.js'
 import type { Queue } from '../core/title-queue/queue.js'
 import { DEFAULT_QUEUE, TitleQueues } from '../core/title-queue/queues.js'
 import type { TitleQueue as CoreTitleQueue, TitleQueueOptions, TurnRelease } from '../core/title-queue/types.js'
-import { createGuard, type Guard, type GuardRequest } from './guard/index.js'
+import { createGuard, type Guard, type GuardDescription, type GuardRequest, UNAVAILABLE } from './guard/index.js'
 import { knownOptions } from './options.js'
 import { storeOf } from './store.js'
 
@@ -50,10 +50,19 @@ export function behind (face: unknown): Behind {
   return found ?? refuse('queue', 'app.titleQueue or a queue from app.createTitleQueue', face)
 }
 
+const GUARD_DESCRIPTION: GuardDescription = {
+  refusals: [
+    { status: 403, code: 'NOT_HOLDER', meaning: 'The caller does not hold the title.' },
+    { status: 404, code: 'UNKNOWN_TITLE', meaning: 'There is no such title.' },
+    UNAVAILABLE.store
+  ]
+}
+
 /** The guard only checks the hold and does not keep it, so the hold may end while the handler runs. */
 function titleGuard<Route extends RouteGenericInterface> (queue: Queue, options: TitleGuardOptions<Route>): Guard {
   const { turn } = readOptions(options, { turn: callback<TitleGuardOptions<Route>['turn']>() }, {})
-  return createGuard<Route>(queue.store.lifecycle, async (request) => queue.assertHolder(await turn(request)))
+  const admit = async (request: GuardRequest<Route>): Promise<void> => queue.assertHolder(await turn(request))
+  return createGuard<Route>(queue.store.lifecycle, admit, GUARD_DESCRIPTION)
 }
 
 async function addTitleQueue (app: FastifyInstance, options: TitleQueueOptions): Promise<void> {

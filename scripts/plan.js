@@ -30,6 +30,8 @@ const SLOW = [
   'test/title-queue/scale.test.ts',
   'test/locks/crowds.test.ts',
   'test/dedupe/scale.test.ts',
+  'test/dedupe/shares.test.ts',
+  'test/quotas/fallback.test.ts',
   // Several processes that run in real time.
   'test/title-queue/faults.test.ts',
   'test/title-queue/timelines.test.ts',

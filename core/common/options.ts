@@ -92,6 +92,12 @@ export function integer ({ min = 1, max = Number.MAX_SAFE_INTEGER, infinite = fa
   }
 }
 
+/** The HTTP status of a refusal. */
+export const errorStatus = integer({ min: 400, max: 599 })
+
+/** Waiters with a higher priority are served first. */
+export const priority = integer({ min: -1000, max: 1000 })
+
 export function oneOf<const T> (...choices: T[]): Check<T> {
   const expected = choices.map(describe).join(' or ')
   return (value, name) => choices.find((choice) => choice === value) ?? refuse(name, expected, value)

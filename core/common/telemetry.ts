@@ -35,6 +35,8 @@ class Telemetry {
   readonly #losses
   readonly #attempts
   readonly #refusals
+  readonly #blocks
+  readonly #fallbacks
   readonly #lineLength
   readonly #taskTime
   readonly #storeErrors
@@ -43,7 +45,7 @@ class Telemetry {
     this.#tracer = tracer
     this.#waitTime = meter.createHistogram('coordination.wait.duration', {
       ...SECONDS,
-      description: 'From asking for a lock or a title to the answer.'
+      description: 'From asking for a lock, a title or a use that may wait, to the answer.'
     })
     this.#waiters = meter.createUpDownCounter('coordination.wait.active', {
       unit: '{wait}',
@@ -64,6 +66,14 @@ class Telemetry {
     this.#refusals = meter.createCounter('coordination.quota.refusals', {
       unit: '{refusal}',
       description: 'Uses that a quota did not allow.'
+    })
+    this.#blocks = meter.createCounter('coordination.quota.blocks', {
+      unit: '{block}',
+      description: 'Blocks that were started on a key.'
+    })
+    this.#fallbacks = meter.createCounter('coordination.quota.fallbacks', {
+      unit: '{use}',
+      description: 'Uses that this instance decided alone.'
     })
     this.#lineLength = meter.createGauge('coordination.line.length', {
       unit: '{turn}',
@@ -147,8 +157,16 @@ class Telemetry {
     this.#losses.add(1, { 'coordination.resource': resource, 'coordination.loss.reason': reason })
   }
 
-  quotaRefused (): void {
-    this.#refusals.add(1)
+  quotaRefused (cause: string, observed: boolean): void {
+    this.#refusals.add(1, { 'coordination.refusal.cause': cause, 'coordination.quota.observed': observed })
+  }
+
+  quotaBlocked (by: 'block' | 'blockFor', observed: boolean): void {
+    this.#blocks.add(1, { 'coordination.block.cause': by, 'coordination.quota.observed': observed })
+  }
+
+  decidedAlone (outcome: 'allowed' | 'refused' | 'untracked', observed: boolean): void {
+    this.#fallbacks.add(1, { 'coordination.outcome': outcome, 'coordination.quota.observed': observed })
   }
 
   lineLength (queue: string, turns: number): void {

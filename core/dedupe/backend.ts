@@ -1,5 +1,6 @@
 import type { Prolonged } from '../runtime/renewal.js'
 import type { Page, Search } from '../store/pages.js'
+import type { Room } from '../store/store.js'
 import type { Outcome } from './outcomes.js'
 
 /**
@@ -21,6 +22,8 @@ export interface ClaimRequest {
   awaitedToken: string | undefined
   /** The caller would sooner go on without a claim than wait for a store that has gone silent. */
   skippable: boolean
+  /** Whose load the claim is. */
+  party: string
   /** This is set only on a path that has routes with constraints. */
   olderRecord: OlderRecord | undefined
 }
@@ -111,6 +114,10 @@ export interface DedupeBackend {
    * from now.
    */
   resolve (key: string, token: string, outcome: Outcome): Promise<boolean>
+  /** The room of the server that has the key, as far as it is known. */
+  roomFor (key: string): Room | undefined
+  /** Brings what `roomFor` gives up to date. A backend lacks this if that is always exact. */
+  measureRoom? (key: string): Promise<unknown>
 }
 
 /** The topic on which the waiters of a claim are woken. */

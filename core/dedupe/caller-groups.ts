@@ -2,7 +2,6 @@ import type { AsyncResource } from 'node:async_hooks'
 import {
   copyError, Duplicate, idReused, OutcomeUnknown, retryAfter, StoreUnavailable, Timeout, TooManyWaiters
 } from '../common/errors.js'
-import type { Logger } from '../common/logger.js'
 import { ignore, onAbort } from '../common/promises.js'
 import { telemetry } from '../common/telemetry.js'
 import { closingError } from '../runtime/lifecycle.js'
@@ -11,14 +10,13 @@ import { now } from '../runtime/time.js'
 import { Wait } from '../runtime/wait.js'
 import type { Store } from '../store/store.js'
 import { type ClaimRequest, type DedupeBackend, type OlderRecord, type RunningWork, topicOf } from './backend.js'
-import { Claim, type ClaimContext, type Decision, giveBack, RETRY_AFTER_MS } from './claim.js'
+import { Claim, type Claimant, type ClaimContext, type Decision, giveBack, RETRY_AFTER_MS } from './claim.js'
 import { mayBeSame } from './fingerprints.js'
-import type { WorkSettings } from './options.js'
 import { keepAfterFailure, type Outcome, OutcomeKind } from './outcomes.js'
+import { Shares } from './shares.js'
 
 /** What one request or `run` asks for. */
-export interface Attempt {
-  settings: WorkSettings
+export interface Attempt extends Claimant {
   /** Whether the caller waits for the outcome of work in flight. If not, it gets `DUPLICATE`. */
   share: boolean
   fingerprint: string
@@ -32,8 +30,6 @@ export interface Attempt {
    * demand.
    */
   client?: { readonly signal: AbortSignal }
-  /** Default: the app's logger. */
-  log?: Logger
 }
 
 /** An attempt that has no answer yet. */
@@ -98,7 +94,8 @@ export class CallerGroups {
   constructor (store: Store, backend: DedupeBackend) {
     this.#store = store
     this.#backend = backend
-    this.#claimContext = { store, backend, onDecided: (key, decision) => this.#onDecided(key, decision) }
+    const shares = new Shares(backend)
+    this.#claimContext = { store, backend, shares, onDecided: (key, decision) => this.#onDecided(key, decision) }
   }
 
   /** Resolves with the claim on `key`, or with the outcome of the work that had it. */
@@ -178,16 +175,18 @@ export class CallerGroups {
     this.#groups.delete(group.key)
   }
 
-  /** Hands the claim to `leader`. Gives false if it has left, or if the claim is too old to trust. */
+  /** Hands the claim to `leader`. Gives false if it has left or has no room, or if the claim is too old to trust. */
   #grant (group: Group, leader: Caller, token: string, askedAt: number): boolean {
-    const { settings, fingerprint, log = this.#store.log } = leader.attempt
+    const { settings, fingerprint, party } = leader.attempt
+    const refusal = settings.keep > 0 ? this.#claimContext.shares.refusalOf(party, group.key) : undefined
+    if (refusal !== undefined) fail(leader, refusal)
     if (cameTooLate(askedAt, settings.ttl)) {
       const message = `The store took longer than the ttl of ${settings.ttl} ms to confirm a claim`
       fail(leader, retryAfter(RETRY_AFTER_MS, new StoreUnavailable(message)))
     }
     if (leader.group === undefined) return false
     group.state = { name: 'runningHere', fingerprint }
-    answer(leader, new Claim(this.#claimContext, group.key, token, settings, askedAt, log))
+    answer(leader, new Claim(this.#claimContext, group.key, token, leader.attempt, askedAt))
     for (const caller of group.asking) this.#waitOrRefuse(group, caller, fingerprint)
     return true
   }
@@ -272,7 +271,7 @@ function otherWorkOf ({ state }: Group): RunningElsewhere | undefined {
 }
 
 function claimRequest (group: Group, leader: Caller, token: string): ClaimRequest {
-  const { fingerprint, settings, olderRecord } = leader.attempt
+  const { fingerprint, settings, olderRecord, party } = leader.attempt
   let watch = group.waiting.size > 0
   let skippable = group.waiting.size === 0
   for (const { attempt } of group.asking) {
@@ -281,7 +280,7 @@ function claimRequest (group: Group, leader: Caller, token: string): ClaimReques
   }
   const awaitedToken = otherWorkOf(group)?.work.token
   const keep = keepAfterFailure(settings)
-  return { token, fingerprint, ttl: settings.ttl, keep, watch, awaitedToken, skippable, olderRecord }
+  return { token, fingerprint, ttl: settings.ttl, keep, watch, awaitedToken, skippable, olderRecord, party }
 }
 
 /** Makes a group that sleeps look at its callers again. */

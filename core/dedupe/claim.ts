@@ -6,8 +6,9 @@ import type { Store } from '../store/store.js'
 import { type DedupeBackend, NEVER_STARTED, ONLY_IF_AWAITED, type Report, reportRetryTime } from './backend.js'
 import type { WorkSettings } from './options.js'
 import {
-  type Ending, keepAfter, keepAfterFailure, type Outcome, OutcomeKind, TOO_LARGE_FOR_STORE, wasCutShort
+  type Ending, keepAfter, keepAfterFailure, NO_ROOM, type Outcome, OutcomeKind, TOO_LARGE_FOR_STORE, wasCutShort
 } from './outcomes.js'
+import type { Shares } from './shares.js'
 
 /** When a caller that was refused is told to try again. */
 export const RETRY_AFTER_MS = 1000
@@ -24,8 +25,18 @@ export interface Decision {
 export interface ClaimContext {
   readonly store: Store
   readonly backend: DedupeBackend
+  readonly shares: Shares
   /** Each claim calls this once. */
   onDecided (key: string, decision: Decision): void
+}
+
+/** Who has claimed, and on which terms. */
+export interface Claimant {
+  readonly settings: WorkSettings
+  /** Whose share of the store the work uses, in words that suit the log. */
+  readonly party: string
+  /** Default: the app's logger. */
+  readonly log?: Logger
 }
 
 /** Frees an ID that was claimed with `token` for work that will not start. Resolves after the first try. */
@@ -49,6 +60,7 @@ export class Claim implements Renewable {
   readonly #context: ClaimContext
   readonly #key: string
   readonly #token: string
+  readonly #party: string
   readonly #renewal: Renewal
   #state: ClaimState = 'open'
   /** How long the ID stays taken after the work. Unset while the claim is open. */
@@ -60,7 +72,9 @@ export class Claim implements Renewable {
   #announced = false
 
   /** `since` is a moment of `now()` from before the claim was asked for. */
-  constructor (context: ClaimContext, key: string, token: string, settings: WorkSettings, since: number, log: Logger) {
+  constructor (context: ClaimContext, key: string, token: string, claimant: Claimant, since: number) {
+    const { settings, party, log = context.store.log } = claimant
+    this.#party = party
     this.settings = settings
     this.log = log
     this.#context = context
@@ -107,9 +121,9 @@ export class Claim implements Renewable {
     const next = ended ? 'ended' : 'decided'
     // Duplicates should not fail because one caller or one instance left, so one of them takes over if it may.
     if (keep === 0 && wasCutShort(ending)) return this.#decide(next, 0, undefined)
-    const fate = keep === 0 ? 'freed' : this.#committed ? 'committed' : 'kept'
+    if (keep > 0) return this.#keepOutcome(next, keep, ending.encode(this.#committed ? 'committed' : 'kept'))
     let outcome: Outcome | undefined
-    return this.#decide(next, keep, () => outcome ??= ending.encode(fate))
+    return this.#decide(next, 0, () => outcome ??= ending.encode('freed'))
   }
 
   /** Ends the claim. If it was neither settled nor committed, the work counts as never begun. Never rejects. */
@@ -182,6 +196,18 @@ export class Claim implements Renewable {
     const keep = this.#committed ? this.settings.keep : keepAfterFailure(this.settings)
     const tellsWaiters = keep === 0 && this.settings.commit === undefined
     return this.#decide('ended', keep, tellsWaiters ? () => OutcomeKind.timedOut : undefined)
+  }
+
+  /** If the party has no room for its outcome, the ID stays taken all the same. */
+  #keepOutcome (next: 'decided' | 'ended', keep: number, outcome: Outcome): Promise<void> {
+    const { shares } = this.#context
+    if (!shares.admit(this.#party, this.#key, outcome.length, keep)) {
+      this.log.warn(`fastify-coordination: the store is nearly full, so an outcome of ${this.#party} is not kept`)
+      return this.#decide(next, keep, () => NO_ROOM)
+    }
+    const stored = this.#decide(next, keep, () => outcome)
+    shares.watchLanding(this.#key, outcome.length, stored)
+    return stored
   }
 
   /** Without an outcome, waiters ask again: one takes over if the ID is free, or else they get `OUTCOME_UNKNOWN`. */

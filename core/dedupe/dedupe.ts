@@ -66,7 +66,8 @@ export class Deduplicator {
     try {
       const share = settings.onDuplicate === 'share'
       const key = keyOf(name)
-      const answer = await this.begin(key, { settings, share, fingerprint: '', signal: settings.signal })
+      const attempt = { settings, share, fingerprint: '', party: 'dedupe.run', signal: settings.signal }
+      const answer = await this.begin(key, attempt)
       if (isOutcome(answer)) return valueOf(answer) as T
       claim = answer
       const value = await fn(new Work(this.store, { id: name, name: key, fingerprint: '', settings }, claim))

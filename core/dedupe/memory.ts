@@ -5,6 +5,7 @@ import type { Namespace } from '../store/memory/namespace.js'
 import { scanKeys } from '../store/memory/scan.js'
 import { bytesOf, ownCopy } from '../store/memory/strings.js'
 import type { Page, Search } from '../store/pages.js'
+import type { Room } from '../store/store.js'
 import {
   type ClaimRequest, type ClaimResult, type DedupeBackend, ONLY_IF_AWAITED, type Report, type Standing, topicOf
 } from './backend.js'
@@ -134,6 +135,10 @@ export class MemoryDedupe implements DedupeBackend {
     if (entry === undefined || !isUnknown(entry)) return false
     this.#save(key, { ...entry, token, until: now(), waiters: [], outcome: ownCopy(outcome) })
     return true
+  }
+
+  roomFor (): Room | undefined {
+    return this.#namespace.heapLimit.room
   }
 
   /** Gives the ID's entry that names no tenant, unless the tenant has an entry of its own. */

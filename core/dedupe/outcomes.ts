@@ -44,6 +44,7 @@ export function unreplayable (reason: string): Outcome {
 
 export const TOO_LARGE = unreplayable('is larger than maxBytes')
 export const TOO_LARGE_FOR_STORE = unreplayable('is larger than the store takes')
+export const NO_ROOM = unreplayable('is larger than the store had room for')
 export const HEADERS_DIFFER = unreplayable('answers other request headers, such as another Accept or If-Match')
 export const UNREADABLE = unreplayable('is in a form that this instance cannot read')
 

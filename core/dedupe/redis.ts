@@ -2,9 +2,11 @@ import { StoreUnavailable } from '../common/errors.js'
 import { now } from '../runtime/time.js'
 import type { Page, Search } from '../store/pages.js'
 import type { UndoCall } from '../store/redis/call.js'
+import type { Primary } from '../store/redis/durability/primaries.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { keyIn, type Tag } from '../store/redis/keyspace.js'
 import { type Argument, type Operation, rarely, Script } from '../store/redis/script.js'
+import type { Room } from '../store/store.js'
 import {
   type ClaimRequest, type ClaimResult, type DedupeBackend, NEVER_STARTED, type Report, reportRetryTime,
   type Standing
@@ -80,7 +82,7 @@ export class RedisDedupe implements DedupeBackend {
     for (;;) {
       const args = [request.token, request.fingerprint, String(ttl + keep), String(keep), request.watch]
       if (olderRecord !== undefined) args.unshift(olderRecord === 'own')
-      const reply = await this.#redis.call(operation, tag, [...shared, ...older, entry], args, undo, ttl)
+      const reply = await this.#redis.call(operation, tag, [...shared, ...older, entry], args, undo, ttl, request.party)
       if (reply === true) return { state: 'claimed' }
       if (reply[0] === 'running') {
         const [state, token, fingerprint, msLeft] = reply
@@ -136,6 +138,19 @@ export class RedisDedupe implements DedupeBackend {
 
   resolve (key: string, token: string, outcome: string): Promise<boolean> {
     return this.#callOn(resolve, key, [token, outcome])
+  }
+
+  roomFor (key: string): Room | undefined {
+    return this.#primaryOf(key)?.info?.room
+  }
+
+  async measureRoom (key: string): Promise<unknown> {
+    return this.#primaryOf(key)?.read()
+  }
+
+  /** Only on a Cluster does the primary depend on the key, which takes time to hash. */
+  #primaryOf (key: string): Primary | undefined {
+    return this.#redis.primaries.of(this.#tagOf(this.#redis.connection.isCluster ? key : ''))
   }
 
   /** A key has the tag of the same key without constraints, so that one call can look at both. */

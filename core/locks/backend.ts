@@ -7,6 +7,12 @@ import type { TicketTerms } from './ticket.js'
 export const MAX_KEPT = 200
 export const MAX_WITHDRAWN = 50
 
+/** The terms on which a ticket joins a line. */
+export interface LineTerms extends TicketTerms {
+  /** The ticket passes the waiters of a lower priority. Default: 0. */
+  priority?: number
+}
+
 /** Where a ticket stands. */
 export type TicketState
   /** The ticket holds the lock under this fence, for its whole `ttl`. */
@@ -60,21 +66,38 @@ export const REVOKED = 'lock:revoked'
 
 /** What a `ServiceWaiter` tells the store each time that it asks to be served. */
 export interface LineRequest {
+  /** The ticket permits nobody, so it never holds the lock. */
   readonly ticket: Ticket
   readonly ttl: number
+  /** The most waiters that may be ahead of the ticket when it joins. */
   readonly maxWaiters: number
   /** Whether an earlier call has put the ticket in line. If it has been dropped since, it joins again. */
   readonly joined: boolean
-  /** The wait is over, so the ticket leaves the line whatever the answer. */
-  readonly isLast: boolean
+  /** What is left of the caller's wait. At 0 the ticket leaves the line, whatever the answer. */
+  readonly timeLeft: number
+}
+
+/** Where a `ServiceWaiter` stands. One that is `ready` has nobody to wait for, and asks again when it may be served. */
+export type Place = Exclude<TicketState, { state: 'holds' }> | { state: 'ready' }
+
+/** A waiter in memory, as another feature's backend sees it. */
+export interface InLine {
+  readonly ticket: Ticket
+  readonly priority: number
 }
 
 /** What another feature's memory backend needs in order to serve a line in one step. */
 export interface LinesInMemory extends LockBackend {
   /** The first in line, if anyone waits. */
-  holderOf (key: string): Ticket | undefined
-  /** Has the first in line ask again. */
-  wakeHolder (key: string): void
+  firstIn (key: string): InLine | undefined
+  /** Up to `most` of the waiters, of those who have waited longest. */
+  someIn (key: string, most: number): InLine[]
+  /** Keeps the ticket's place, or else has it join. Gives `false` if the line is full. */
+  stay (key: string, request: LineRequest, priority: number): boolean
+  /** Takes a ticket out, and gives whether it was in line. */
+  leave (key: string, ticket: Ticket): boolean
+  /** Has a waiter ask again. */
+  wake (ticket: Ticket): void
 }
 
 /**
@@ -83,10 +106,10 @@ export interface LinesInMemory extends LockBackend {
  */
 export interface LockBackend extends LeaseBackend {
   /**
-   * Joins the line, and takes the lock if the ticket may have it now. Otherwise the ticket stays in line only if the
-   * waiters, counting it, are within `maxWaiters`.
+   * Joins the line, and takes the lock if the ticket may have it now. Otherwise the ticket stays in line only if it
+   * and the waiters ahead of it are within `maxWaiters`.
    */
-  acquire (key: string, ticket: Ticket, terms: TicketTerms, maxWaiters: number): Promise<TicketState>
+  acquire (key: string, ticket: Ticket, terms: LineTerms, maxWaiters: number): Promise<TicketState>
   /** Keeps a waiter's place and moves the line. If the ticket holds the lock by now, its `ttl` starts afresh. */
   poll (key: string, ticket: Ticket): Promise<TicketState>
   /** Moves the line, and keeps the places of waiters that have this `ttl`. It prolongs no lease. */

@@ -3,6 +3,8 @@ import type { Ticket } from '../lease/backend.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { type LockBackend, MAX_WITHDRAWN } from './backend.js'
 
+export type Exit = Pick<LockBackend, 'withdraw'>
+
 /** Tickets of one key that leave in one call. */
 interface Party {
   readonly tickets: Ticket[]
@@ -15,13 +17,13 @@ interface Party {
 /** Takes the tickets of callers who gave up out of the store, in the background. */
 export class Departures {
   readonly #runtime: Runtime
-  readonly #backend: LockBackend
+  readonly #backend: Exit
   /** For each key, the party that still takes tickets. */
   readonly #gathering = new Map<string, Party>()
   /** For each key, this resolves once the callers who gave up during a call are out of the way. */
   readonly #leaving = new Map<string, Promise<void>>()
 
-  constructor (runtime: Runtime, backend: LockBackend) {
+  constructor (runtime: Runtime, backend: Exit) {
     this.#runtime = runtime
     this.#backend = backend
   }

@@ -18,6 +18,7 @@ import { isTicket, termsOf } from './ticket.js'
 import type { Leadership, LockOptions, LockPluginOptions, Locks } from './types.js'
 
 export { type LineSettings, ServiceWaiter } from './service-waiter.js'
+export { termsOf } from './ticket.js'
 export { WaitingRoom } from './waiter.js'
 
 const LONGEST_PAUSE_MS = 1000

@@ -9,11 +9,11 @@ import { scanKeys } from '../store/memory/scan.js'
 import { ownCopy } from '../store/memory/strings.js'
 import type { Page, Search } from '../store/pages.js'
 import {
-  type Holder, type Holding, type Inspection, type KeptPlaces, type LinesInMemory, NOT_IN_LINE, REVOKED,
-  type TicketState
+  type Holder, type Holding, type InLine, type Inspection, type KeptPlaces, type LineRequest, type LinesInMemory,
+  type LineTerms, NOT_IN_LINE, REVOKED, type TicketState
 } from './backend.js'
 import { type Entry, Roster } from './roster.js'
-import { isPlaceholder, placeholderOf, type TicketTerms, topicOf } from './ticket.js'
+import { isPlaceholder, placeholderOf, topicOf } from './ticket.js'
 
 /** After this many hand-offs in one pass of the event loop, the rest wait for the next. */
 const HAND_OFFS_PER_PASS = 250
@@ -26,7 +26,10 @@ interface Lock {
   readonly nextLapse: Alarm
 }
 
-const LOCK_BYTES = 1650
+const LOCK_BYTES = 1670
+
+/** One step of priority outweighs this many arrivals. */
+const ARRIVALS_PER_PRIORITY = 4e12
 
 /** Keeps locks in this process. Unlike Redis it has timers, so it moves a line itself when someone lapses. */
 export class MemoryLocks implements LinesInMemory, Table {
@@ -51,13 +54,10 @@ export class MemoryLocks implements LinesInMemory, Table {
     return this.#locks.keys()
   }
 
-  async acquire (key: string, ticket: Ticket, terms: TicketTerms, maxWaiters: number): Promise<TicketState> {
+  async acquire (key: string, ticket: Ticket, terms: LineTerms, maxWaiters: number): Promise<TicketState> {
     if (this.#needsRoom) this.#namespace.heapLimit.needRoom()
-    const { permits, ttl } = terms
     return this.#change(key, (lock, time) => {
-      lock.line.add({ ticket, permits, ttl, fence: 0, expiresAt: time + ttl }, this.#arrivals++)
-      this.#admit(lock, time, ticket)
-      if (lock.line.size > maxWaiters) lock.line.delete(ticket)
+      this.#join(lock, time, ticket, terms, maxWaiters)
       return stateOf(lock, ticket)
     })
   }
@@ -111,7 +111,7 @@ export class MemoryLocks implements LinesInMemory, Table {
   async inspect (key: string, most?: number): Promise<Inspection> {
     const toHolder = ({ ticket, fence, expiresAt }: Entry): Holder => ({ ticket, fence, expiresAt: toEpoch(expiresAt) })
     return this.#change(key, ({ holders, line }) => {
-      return { waiting: line.size, holding: holders.size, holders: holders.entries().slice(0, most).map(toHolder) }
+      return { waiting: line.size, holding: holders.size, holders: holders.entries(most).map(toHolder) }
     })
   }
 
@@ -132,29 +132,61 @@ export class MemoryLocks implements LinesInMemory, Table {
     })
   }
 
-  holderOf (key: string): Ticket | undefined {
-    if (this.#locks.get(key) === undefined) return undefined
-    this.#change(key, ignore)
-    return this.#locks.get(key)?.holders.first?.ticket
+  firstIn (key: string): InLine | undefined {
+    return this.#locks.get(key) && this.#change(key, ({ line }) => line.first)
   }
 
-  wakeHolder (key: string): void {
-    const holder = this.holderOf(key)
-    if (holder !== undefined) this.#wake(holder)
+  someIn (key: string, most: number): InLine[] {
+    return this.#locks.get(key)?.line.entries(most) ?? []
   }
 
-  /** Drops those who have lapsed, runs `step` and moves the line. A lock that nobody holds then is forgotten. */
-  #change<T> (key: string, step: (lock: Lock, time: number) => T): T {
+  stay (key: string, { ticket, ttl, maxWaiters }: LineRequest, priority: number): boolean {
+    return this.#change(key, (lock, time) => {
+      if (lock.line.prolong(ticket, time + ttl)) return true
+      this.#join(lock, time, ticket, { permits: 0, ttl, owner: undefined, priority }, maxWaiters + 1)
+      return lock.line.get(ticket) !== undefined
+    }, ticket)
+  }
+
+  leave (key: string, ticket: Ticket): boolean {
+    return this.#locks.get(key) !== undefined && this.#change(key, ({ line }) => line.delete(ticket))
+  }
+
+  /** A chain of hand-offs needs no I/O, so without a pause it would keep timers and requests waiting until its end. */
+  wake (ticket: Ticket): void {
+    const wake = (): void => this.#namespace.wake(ticket, topicOf(ticket))
+    this.#pass ??= { handOffs: 0, ended: nextPass().then(() => { this.#pass = undefined }) }
+    if (++this.#pass.handOffs <= HAND_OFFS_PER_PASS) wake()
+    else void this.#pass.ended.then(wake)
+  }
+
+  /**
+   * Drops those who have lapsed, runs `step` and moves the line. A waiter that permits nobody is woken when it becomes
+   * the first, unless it is the `caller`. A lock that is empty then is forgotten.
+   */
+  #change<T> (key: string, step: (lock: Lock, time: number) => T, caller?: Ticket): T {
     const time = memoryTime()
     const lock = this.#locks.get(key) ?? this.#newLock(ownCopy(key))
-    lock.holders.dropLapsed(time, this.#isWaiting)
-    lock.line.dropLapsed(time, this.#isWaiting)
+    const { holders, line } = lock
+    const firstBefore = line.first
+    holders.dropLapsed(time, this.#isWaiting)
+    line.dropLapsed(time, this.#isWaiting)
     const result = step(lock, time)
     this.#admit(lock, time)
-    lock.nextLapse.set(Math.min(lock.holders.nextExpiry, lock.line.nextExpiry))
-    if (lock.holders.size === 0) this.#locks.delete(key)
+    const { first } = line
+    if (first?.permits === 0 && first !== firstBefore && first.ticket !== caller) this.wake(first.ticket)
+    lock.nextLapse.set(Math.min(holders.nextExpiry, line.nextExpiry))
+    if (holders.size + line.size === 0) this.#locks.delete(key)
     else this.#locks.set(lock.key, lock)
     return result
+  }
+
+  #join (lock: Lock, time: number, ticket: Ticket, terms: LineTerms, maxWaiters: number): void {
+    const { permits, ttl, priority = 0 } = terms
+    const rank = this.#arrivals++ - priority * ARRIVALS_PER_PRIORITY
+    lock.line.add({ ticket, permits, ttl, priority, fence: 0, expiresAt: time + ttl }, rank)
+    this.#admit(lock, time, ticket)
+    if (lock.line.size > maxWaiters && lock.line.countFrom(priority) > maxWaiters) lock.line.delete(ticket)
   }
 
   /** A caller that still waits has not died, even if it could not poll, as during a long step of faked timers. */
@@ -174,16 +206,8 @@ export class MemoryLocks implements LinesInMemory, Table {
       // would have lasted.
       const expiresAt = first.ticket === caller ? time + first.ttl : first.expiresAt
       holders.add({ ...first, fence: this.#namespace.nextFence(), expiresAt }, first.permits)
-      if (first.ticket !== caller) this.#wake(first.ticket)
+      if (first.ticket !== caller) this.wake(first.ticket)
     }
-  }
-
-  /** A chain of hand-offs needs no I/O, so without a pause it would keep timers and requests waiting until its end. */
-  #wake (ticket: Ticket): void {
-    const wake = (): void => this.#namespace.wake(ticket, topicOf(ticket))
-    this.#pass ??= { handOffs: 0, ended: nextPass().then(() => { this.#pass = undefined }) }
-    if (++this.#pass.handOffs <= HAND_OFFS_PER_PASS) wake()
-    else void this.#pass.ended.then(wake)
   }
 }
 

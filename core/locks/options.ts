@@ -1,11 +1,12 @@
 import { InvalidOption } from '../common/errors.js'
-import { boolean, type Checks, integer, isRecord, label, readOptions } from '../common/options.js'
+import { boolean, type Checks, integer, isRecord, label, priority, readOptions } from '../common/options.js'
 import { leaseChecks, leaseDefaults, type LeaseSettings } from '../lease/options.js'
 import type { TicketTerms } from './ticket.js'
 
 export interface LockSettings extends LeaseSettings, TicketTerms {
   shared: boolean
   maxWaiters: number
+  priority: number
 }
 
 const anyCount = integer({ min: 0, infinite: true })
@@ -15,6 +16,7 @@ const lockChecks: Checks<LockSettings> = {
   permits: integer({ infinite: true }),
   shared: boolean,
   maxWaiters: (value, name) => Math.min(anyCount(value, name), Number.MAX_SAFE_INTEGER),
+  priority,
   owner: label
 }
 
@@ -28,6 +30,7 @@ export const lockDefaults: LockSettings = {
   permits: 1,
   shared: false,
   maxWaiters: 10_000,
+  priority: 0,
   owner: undefined
 }
 

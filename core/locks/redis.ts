@@ -2,15 +2,15 @@ import type { Ticket } from '../lease/backend.js'
 import type { Page, Search } from '../store/pages.js'
 import type { UndoCall } from '../store/redis/call.js'
 import type { RedisEngine } from '../store/redis/engine.js'
-import { type Operation, rarely, Script } from '../store/redis/script.js'
+import { rarely, Script } from '../store/redis/script.js'
 import {
-  type Holding, type Inspection, type KeptPlaces, type LockBackend, NOT_IN_LINE, type TicketState
+  type Holding, type Inspection, type KeptPlaces, type LineTerms, type LockBackend, NOT_IN_LINE, type TicketState
 } from './backend.js'
 import lua from './lua.generated.js'
-import { termsOf, type TicketTerms } from './ticket.js'
+import { termsOf } from './ticket.js'
 
 /** A script says where a ticket stands with its fence, with the time for which it is blocked, or with `false`. */
-export type TicketReply = string | number | false
+type TicketReply = string | number | false
 type InspectReply = [waiting: number, holding: number, ...holders: [Ticket, fence: string, expiresAt: number][]]
 
 // Redis defines every function of a script anew on each call. Leaving out those of a contended lock until they are
@@ -23,6 +23,9 @@ const acquire = script.operation<TicketReply>('acquire', {
   fenced: true,
   durable: isGrant,
   shortcut: ([ticket, ttl, maxWaiters]) => ttl ? [String(ticket), String(ttl), String(maxWaiters)] : undefined
+})
+const acquireWithPriority = script.operation<TicketReply>('acquireWithPriority', {
+  priority: 'new', fenced: true, durable: isGrant
 })
 const acquirePromised = script.operation<TicketReply>('acquireEvenIfFull', { fenced: true, durable: isGrant })
 const poll = script.operation<TicketReply>('poll', { priority: 'renewal', fenced: true, durable: isGrant })
@@ -38,7 +41,7 @@ const holds = script.operation<[string, number] | false>('find', { idempotent: t
 const inspect = script.operation<InspectReply>('inspect', { priority: 'new', idempotent: true })
 const revoke = script.operation<boolean>('revoke', { durable: Boolean })
 
-export function readTicketState (reply: TicketReply): TicketState {
+function readTicketState (reply: TicketReply): TicketState {
   if (typeof reply === 'string') return { state: 'holds', fence: Number(reply) }
   return reply === false ? NOT_IN_LINE : { state: 'waits', blockedMs: reply }
 }
@@ -52,19 +55,21 @@ function releaseOf (ticket: Ticket): UndoCall {
 export class RedisLocks implements LockBackend {
   readonly #redis: RedisEngine
   readonly #space: string
-  readonly #acquire: Operation<TicketReply>
+  readonly #needsRoom: boolean
 
   /** Unless a lock `needsRoom`, it is granted by a Redis that is full or overloaded too. */
   constructor (redis: RedisEngine, space: string, { needsRoom } = { needsRoom: true }) {
-    this.#acquire = needsRoom ? acquire : acquirePromised
+    this.#needsRoom = needsRoom
     this.#redis = redis
     this.#space = space
   }
 
-  acquire (key: string, ticket: Ticket, { permits, ttl }: TicketTerms, maxWaiters: number): Promise<TicketState> {
-    const exclusiveTtl = permits === 1 && String(ttl)
-    const args = [ticket, exclusiveTtl, maxWaiters]
-    return this.#redis.callOn(this.#acquire, this.#space, key, args, () => releaseOf(ticket), ttl).then(readTicketState)
+  acquire (key: string, ticket: Ticket, terms: LineTerms, maxWaiters: number): Promise<TicketState> {
+    const { permits, ttl, priority = 0 } = terms
+    const args = [ticket, permits === 1 && String(ttl), maxWaiters]
+    if (priority !== 0) args.push(priority)
+    const operation = !this.#needsRoom ? acquirePromised : priority === 0 ? acquire : acquireWithPriority
+    return this.#redis.callOn(operation, this.#space, key, args, () => releaseOf(ticket), ttl).then(readTicketState)
   }
 
   poll (key: string, ticket: Ticket): Promise<TicketState> {

@@ -5,6 +5,7 @@ import type { TicketTerms } from './ticket.js'
 
 export interface Entry extends Omit<TicketTerms, 'owner'> {
   readonly ticket: Ticket
+  readonly priority: number
   /** A waiter's fence is 0. */
   readonly fence: number
   expiresAt: number
@@ -14,11 +15,11 @@ interface HeapNode extends Ranked {
   readonly entry: Entry
 }
 
-const ENTRY_BYTES = 420
+const ENTRY_BYTES = 428
 
 /**
  * The holders or the waiters of a lock in memory, indexed by ticket, by expiry and by rank. A holder's rank is its
- * permits, and a waiter's is its order of arrival.
+ * permits, and a waiter's follows from its priority and its arrival.
  */
 export class Roster {
   /** An estimate of the heap that the roster's entries take. */
@@ -26,6 +27,8 @@ export class Roster {
   readonly #nodes = new Map<Ticket, { byRank: HeapNode, byExpiry: HeapNode, bytes: number }>()
   readonly #byRank = new Heap<HeapNode>()
   readonly #byExpiry = new Heap<HeapNode>()
+  /** How many entries have each priority other than 0. This is unset until one has. */
+  #counts: Map<number, number> | undefined
 
   get size (): number {
     return this.#nodes.size
@@ -44,8 +47,24 @@ export class Roster {
     return this.#nodes.get(ticket)?.byRank.entry
   }
 
-  entries (): Entry[] {
-    return Array.from(this.#nodes.values(), ({ byRank }) => byRank.entry)
+  /** Gives up to `most` entries, in the order in which they were added. */
+  entries (most = Infinity): Entry[] {
+    const entries: Entry[] = []
+    for (const { byRank } of this.#nodes.values()) {
+      if (entries.length >= most) break
+      entries.push(byRank.entry)
+    }
+    return entries
+  }
+
+  /** Counts the entries that have `priority` or a higher one. */
+  countFrom (priority: number): number {
+    let [count, usual] = [0, this.size]
+    for (const [other, entries] of this.#counts ?? []) {
+      usual -= entries
+      if (other >= priority) count += entries
+    }
+    return priority <= 0 ? count + usual : count
   }
 
   add (entry: Entry, rank: number): void {
@@ -56,6 +75,7 @@ export class Roster {
     }
     this.#nodes.set(entry.ticket, nodes)
     this.bytes += nodes.bytes
+    this.#count(entry, 1)
     this.#byRank.add(nodes.byRank)
     this.#byExpiry.add(nodes.byExpiry)
   }
@@ -76,6 +96,7 @@ export class Roster {
     this.#byRank.remove(nodes.byRank)
     this.#byExpiry.remove(nodes.byExpiry)
     this.bytes -= nodes.bytes
+    this.#count(nodes.byRank.entry, -1)
     return this.#nodes.delete(ticket)
   }
 
@@ -86,5 +107,13 @@ export class Roster {
       if (isAlive(ticket)) this.prolong(ticket, time + ttl)
       else this.delete(ticket)
     }
+  }
+
+  #count ({ priority }: Entry, change: number): void {
+    if (priority === 0) return
+    this.#counts ??= new Map()
+    const count = (this.#counts.get(priority) ?? 0) + change
+    if (count === 0) this.#counts.delete(priority)
+    else this.#counts.set(priority, count)
   }
 }

@@ -1,8 +1,8 @@
-// Lets another feature's callers wait in the line of a lock, and so in arrival order across instances. The first in
-// line holds the lock, but gets no lease. The store itself checks who holds when it serves a caller.
+// Lets another feature's callers wait in the line of a lock, and so by priority and arrival across instances. Nobody
+// ever holds that lock. The store itself checks who is first when it serves a caller.
 import { aboutKey, hadNoEffect, retryAfter, TooManyWaiters } from '../common/errors.js'
 import { now } from '../runtime/time.js'
-import type { LineRequest, TicketState } from './backend.js'
+import type { LineRequest, Place } from './backend.js'
 import { ASK, type Next, Waiter, type WaitingRoom } from './waiter.js'
 
 export interface LineSettings {
@@ -10,18 +10,19 @@ export interface LineSettings {
   maxWaiters: number
 }
 
-type Terms = LineSettings & { wait: number, signal: AbortSignal | undefined }
+/** The ticket's `owner` is for the service to fill in. */
+type Terms = LineSettings & { owner: string, wait: number, signal: AbortSignal | undefined }
 
 interface Answer {
   /** Where the caller stands. It is unset once the caller is out of the line, served or not. */
-  readonly place: TicketState | undefined
+  readonly place: Place | undefined
 }
 
 /** What the callers of a line wait for. */
 export interface Service<Result extends Answer> {
   /** Serves the caller if nobody is ahead of it, and otherwise has it join or keep its place, all at once. */
   ask (request: LineRequest): Promise<Result>
-  /** How long the first in line has to wait before it can be served. */
+  /** How long a caller who is `ready` has to wait before it can be served. */
   delayOf (result: Result): number
   /** Undoes the last answer of a caller who gave up before it came. It must not reject. */
   giveBack (result: Result): Promise<void>
@@ -35,7 +36,7 @@ export class ServiceWaiter<Result extends Answer> extends Waiter<Result> {
   #joined = false
 
   constructor (room: WaitingRoom, key: string, terms: Terms, service: Service<Result>) {
-    super(room, key, { ...terms, permits: 1, owner: undefined })
+    super(room, key, { ...terms, permits: 0 })
     this.#service = service
     this.#maxWaiters = terms.maxWaiters
   }
@@ -53,14 +54,14 @@ export class ServiceWaiter<Result extends Answer> extends Waiter<Result> {
   protected async ask (): Promise<Next<Result>> {
     const { ticket, ttl, askedAt, deadline } = this
     const joined = this.#joined = this.#lastCall !== undefined
-    const isLast = joined && askedAt >= deadline
-    this.#lastCall = this.#service.ask({ ticket, ttl, maxWaiters: this.#maxWaiters, joined, isLast })
+    const timeLeft = Math.min(Math.max(0, Math.ceil(deadline - askedAt)), Number.MAX_SAFE_INTEGER)
+    this.#lastCall = this.#service.ask({ ticket, ttl, maxWaiters: this.#maxWaiters, joined, timeLeft })
     const result = await this.unlessInterrupted(this.#lastCall)
     const { place } = result
     if (place === undefined) return { action: 'finish', result }
     if (place.state === 'absent') throw retryAfter(1000, new TooManyWaiters('The line is full', aboutKey(this.key)))
     if (place.state === 'waits') return { action: 'waitBehind', blockedMs: place.blockedMs }
-    // Asking again is also what renews the hold on the first place.
+    // Asking again is also what keeps its place.
     const until = Math.min(now() + this.#service.delayOf(result), askedAt + ttl / 3, deadline)
     return { action: 'waitInFront', until }
   }

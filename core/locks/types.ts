@@ -8,8 +8,10 @@ export interface LockOptions extends LeaseOptions {
   permits?: number | undefined
   /** A reader: short for `permits: Infinity`. Default: `false`. */
   shared?: boolean | undefined
-  /** The most waiters of the key, across instances, before `TOO_MANY_WAITERS`. Default: 10,000. */
+  /** The most waiters of this priority or a higher one, across instances. Default: 10,000. */
   maxWaiters?: number | undefined
+  /** From -1,000 to 1,000. The caller passes the waiters of a lower priority. Default: 0. */
+  priority?: number | undefined
   /** A label that `inspect` shows. Default: none. */
   owner?: string | undefined
 }
@@ -44,7 +46,7 @@ export interface Leadership {
   stop (): Promise<void>
 }
 
-/** Mutexes, semaphores and read/write locks, served in arrival order across instances. */
+/** Mutexes, semaphores and read/write locks, served by priority and then arrival, across instances. */
 export interface Locks extends LeaseTaker<LockOptions> {
   /**
    * Gives the lease with this handle, in any request or instance, or `null` if it has ended. This copy of the lease is

@@ -6,7 +6,7 @@ import { now } from '../runtime/time.js'
 import { Wait } from '../runtime/wait.js'
 import type { Store } from '../store/store.js'
 import type { HandOff, LockBackend } from './backend.js'
-import { Departures } from './departures.js'
+import { Departures, type Exit } from './departures.js'
 import { type Group, type PlaceHolder, Places } from './places.js'
 import { makeTicket, type TicketTerms, topicOf } from './ticket.js'
 
@@ -18,12 +18,13 @@ export class WaitingRoom {
   readonly places: Places
   readonly departures: Departures
 
-  constructor (store: Store, backend: LockBackend, resource: Resource) {
+  /** Callers who give up are taken out through `exit`. */
+  constructor (store: Store, backend: LockBackend, resource: Resource, exit: Exit = backend) {
     this.store = store
     this.backend = backend
     this.resource = resource
     this.places = new Places(store, backend)
-    this.departures = new Departures(store, backend)
+    this.departures = new Departures(store, exit)
   }
 }
 
@@ -33,7 +34,7 @@ export type Next<Result>
     | { action: 'ask' }
     /** The waiter is behind others. The line can move without a release in `blockedMs`. */
     | { action: 'waitBehind', blockedMs: number }
-    /** The waiter is first in line, but can be served only at `until`. */
+    /** The waiter has nobody to wait for, but can be served only at `until`. */
     | { action: 'waitInFront', until: number }
 
 export const ASK = { action: 'ask' } as const

@@ -1,5 +1,5 @@
 import { aboutKey, InvalidOption } from '../common/errors.js'
-import type { LineRequest, TicketState } from '../locks/backend.js'
+import type { LineRequest, Place } from '../locks/backend.js'
 import type { Page, Search } from '../store/pages.js'
 import type { Calendar } from './calendar.js'
 
@@ -49,7 +49,13 @@ export interface Verdict {
   /** One reading for each limit, in their order. */
   readonly readings: readonly Reading[]
   /** Where a caller who goes on waiting stands in the key's line. */
-  readonly place: TicketState | undefined
+  readonly place: Place | undefined
+  /** When the key's block ends, in epoch milliseconds. This is unset if the key is not blocked. */
+  readonly blockedUntil: number | undefined
+  /** Whether this call's `blockFor` has started that block. */
+  readonly startedBlock?: boolean
+  /** Whether this instance has decided alone, under `fallback`. */
+  readonly local?: boolean
 }
 
 /** One use of a key. */
@@ -57,7 +63,14 @@ export interface Use {
   readonly limits: readonly Limit[]
   /** The caller would sooner go uncounted than wait for a store that has gone silent. */
   readonly skippable: boolean
+  /** The use passes the waiters of a lower priority. Default: 0. */
+  readonly priority?: number
+  /** For how long a final refusal by a limit blocks the key. Default: 0. */
+  readonly blockFor?: number
 }
+
+/** When a block ends: after a time, or at a moment in epoch milliseconds. */
+export type BlockEnd = { readonly for: number } | { readonly until: number }
 
 /** A correction of what one limit has counted. */
 export interface Change {
@@ -87,11 +100,24 @@ export interface OpenWindow {
   readonly endsAt: number
 }
 
-/** The atomic operations of a quota. */
+/** What the store has for a key. */
+export interface Standing {
+  readonly windows: OpenWindow[]
+  readonly blockedUntil: number | undefined
+}
+
+/**
+ * The atomic operations of a quota.
+ *
+ * A key has two lines. The waiters for whom time alone will make room within their wait are in the first, and hold up
+ * the uses of their priority or a lower one. The others are on standby, where they hold up nobody. A waiter also goes
+ * on standby if the limit that refuses it has been raised since it came.
+ */
 export interface QuotaBackend {
   /**
-   * Counts the cost of every limit if each has room and nobody waits ahead, and otherwise counts nothing. With a
-   * `request`, in the same step, a caller who is refused joins the key's line and one who is done leaves it.
+   * Counts the cost of every limit if each has room, the key is not blocked and no waiter holds the use up. Otherwise
+   * it counts nothing. With a `request`, in the same step, a caller who is refused joins one of the key's lines, and
+   * one who is done leaves it. The ticket's owner is what `describeNeed` gives.
    */
   take (key: string, use: Use, request?: LineRequest): Promise<Verdict>
   /**
@@ -100,15 +126,45 @@ export interface QuotaBackend {
    * `MAX_BUDGETS`. It needs no room in the store, since the take has asked for that.
    */
   settle (key: string, changes: readonly Change[]): Promise<Changed>
+  /** As `settle`, for what was decided without the store. It is new work, which a store may refuse. */
+  record (key: string, changes: readonly Change[]): Promise<Changed>
+  /** Makes the key's block last at least until `end`. Gives when the block ends, or `end` if that has passed. */
+  block (key: string, end: BlockEnd): Promise<{ until: number, started: boolean }>
+  /** Ends the key's block, and gives whether it had one. */
+  unblock (key: string): Promise<boolean>
   /** Reads the limits' budgets, and changes nothing. */
   peek (key: string, limits: readonly Limit[]): Promise<Verdict>
-  /** Gives the open windows of a key, and changes nothing. */
-  inspect (key: string): Promise<OpenWindow[]>
-  /** Closes every window of the key, and gives whether it had one. */
+  /** Reads all that a key has, and changes nothing. */
+  inspect (key: string): Promise<Standing>
+  /** Closes every window of the key and ends its block. Gives whether it had either. */
   reset (key: string): Promise<boolean>
   /** Gives a page that has each key once. */
   list<Item extends { key: string }> (search: Search<Item>): Promise<Page<Item>>
+  /** Stands for the server that has the key. The keys of one server go silent together. */
+  serverOf (key: string): object
 }
+
+/** Quotas in memory that only this instance sees, in which a fallback counts. */
+export interface LocalQuotas extends QuotaBackend {
+  /** Counts `amount` as if it had been used at `time`, on the scale of `now()`. */
+  countAt (key: string, limit: Limit, amount: number, time: number): void
+  /** What a window has counted, which is 0 once it has closed. */
+  usedIn (key: string, windowId: string): number
+  /** When nothing of the key counts any more, on the scale of `now()`. */
+  expiryOf (key: string): number
+}
+
+/** What a waiter needs: the sum of its costs, and the capacity under which it waits in each budget. */
+export type Need = [cost: number, capacities: Record<string, number>]
+
+/** A waiter's ticket carries its need, so that the store can judge it while it sleeps. */
+export function describeNeed (limits: readonly Limit[]): string {
+  const capacities = Object.fromEntries(limits.map(({ budget, capacity }) => [budget, capacity]))
+  return JSON.stringify([limits.reduce((sum, { cost }) => sum + cost, 0), capacities] satisfies Need)
+}
+
+/** A key's block is kept among its windows, under this name. No budget can have it. */
+export const BLOCK = 'block'
 
 /**
  * A budget is named `<algorithm> <timing> <name>`. A calendar's timing is `<period>@`, to which the store adds the time

@@ -4,15 +4,18 @@ import type { LockBackend } from '../locks/backend.js'
 import { type LineSettings, ServiceWaiter, WaitingRoom } from '../locks/locks.js'
 import { now } from '../runtime/time.js'
 import type { Store } from '../store/store.js'
-import type { QuotaBackend, Use, Verdict } from './backend.js'
-import { canEverFit, longestDelay } from './readings.js'
+import {
+  type BlockEnd, type Change, type Changed, describeNeed, type QuotaBackend, type Use, type Verdict
+} from './backend.js'
+import { blockLeftOf, canEverFit, causeOfRefusal, longestDelay } from './readings.js'
 import { Refusals } from './refusals.js'
 import { Settlement } from './settlement.js'
 
-/** A quota's operations, and those of the locks that are its lines. */
-export interface QuotaBackends {
-  budgets: QuotaBackend
+/** A quota's operations, and those of the locks that are its two lines. */
+export interface QuotaBackends<Budgets extends QuotaBackend = QuotaBackend> {
+  budgets: Budgets
   lines: LockBackend
+  standby: LockBackend
 }
 
 /** A use, and how its caller wants it decided. */
@@ -21,21 +24,40 @@ export interface Take extends Use {
   readonly signal: AbortSignal | undefined
   /** For how long a refusal may be repeated without asking the store. */
   readonly cacheRefusals: number
+  /** Gets each call that is made to the store for this use. */
+  readonly onAsk?: (asking: Promise<Verdict>) => void
 }
 
-/** Decides and settles uses. Both the helper and the guard are built on it. */
-export class Meter {
+/** What decides and settles uses. Both the helper and the guard are built on it. */
+export interface Counter {
+  take (key: string, take: Take): Verdict | Promise<Verdict>
+  /** Gives the `Settlement` that corrects the cost of `taken`. A use must have only one. */
+  settlementOf (key: string, taken: Verdict): Settlement
+}
+
+export interface MeterSettings {
+  lineSettings: () => LineSettings
+  /** Whether the budgets are those of guards that only observe. */
+  observed: boolean
+}
+
+/** Decides and settles uses in one backend. */
+export class Meter implements Counter {
+  /** Hears of each block that this instance comes across. A block that has been lifted has no end. */
+  onBlock: (key: string, leftMs: number | undefined) => void = ignore
   readonly #store: Store
   readonly #backend: QuotaBackend
   readonly #room: WaitingRoom
-  readonly #lineSettings: () => LineSettings
+  readonly #settings: MeterSettings
   readonly #refusals = new Refusals()
 
-  constructor (store: Store, { budgets, lines }: QuotaBackends, lineSettings: () => LineSettings) {
+  constructor (store: Store, { budgets, lines, standby }: QuotaBackends, settings: MeterSettings) {
     this.#store = store
     this.#backend = budgets
-    this.#room = new WaitingRoom(store, lines, 'quota')
-    this.#lineSettings = lineSettings
+    this.#room = new WaitingRoom(store, lines, 'quota', {
+      withdraw: (key, tickets) => Promise.all([lines.withdraw(key, tickets), standby.withdraw(key, tickets)])
+    })
+    this.#settings = settings
   }
 
   /** Counts the use if it fits, at once or within its `wait`. */
@@ -43,20 +65,24 @@ export class Meter {
     const { limits, wait, signal, cacheRefusals } = take
     this.#store.lifecycle.assertUsable()
     signal?.throwIfAborted()
-    const repeated = cacheRefusals > 0 ? this.#refusals.repeat(key, limits, cacheRefusals, wait) : undefined
+    const repeated = cacheRefusals > 0 ? this.#refusals.repeat(key, take, cacheRefusals, wait) : undefined
     if (repeated !== undefined) {
-      telemetry?.quotaRefused()
+      telemetry?.quotaRefused(causeOfRefusal(repeated), this.#settings.observed)
       return repeated
     }
-    return wait > 0 && limits.every(canEverFit) ? this.#takeInLine(key, take) : this.#takeNow(key, take)
+    if (wait === 0 || !limits.every(canEverFit)) return this.#takeNow(key, take)
+    const taking = this.#takeInLine(key, take)
+    telemetry?.asking('quota', taking.then(({ allowed }) => allowed || null))
+    return taking
   }
 
-  /** Gives the `Settlement` that corrects the cost of `taken`. A use must have only one. */
   settlementOf (key: string, taken: Verdict): Settlement {
-    return new Settlement(key, taken, this.#store.lifecycle, (changes) => {
-      // Even a call that fails may have counted.
-      return this.#backend.settle(key, changes).finally(() => this.#refusals.forget(key))
-    })
+    return new Settlement(key, taken, this.#store.lifecycle, (changes) => this.settle(key, changes))
+  }
+
+  settle (key: string, changes: readonly Change[]): Promise<Changed> {
+    // Even a call that fails may have counted.
+    return this.#backend.settle(key, changes).finally(() => this.#refusals.forget(key))
   }
 
   /** Gives the backend for a read. Throws `CLOSING` once the app has closed. */
@@ -65,9 +91,24 @@ export class Meter {
     return this.#backend
   }
 
-  async reset (key: string): Promise<boolean> {
+  /** Gives when the key's block ends. This instance knows of the block even if the store cannot be told. */
+  async block (key: string, end: BlockEnd): Promise<number> {
     this.#store.lifecycle.assertUsable()
-    return await this.#backend.reset(key).finally(() => this.#refusals.forget(key))
+    const endsAt = now() + ('for' in end ? end.for : end.until - Date.now())
+    this.onBlock(key, endsAt - now())
+    const { until, started } = await this.#backend.block(key, end).finally(() => this.#refusals.forget(key))
+    // The answer to an earlier take may have said meanwhile that the key has no block.
+    this.onBlock(key, endsAt - now())
+    if (started) telemetry?.quotaBlocked('block', this.#settings.observed)
+    return until
+  }
+
+  /** Ends the key's block. A `reset` closes its windows too. */
+  async lift (how: 'unblock' | 'reset', key: string): Promise<boolean> {
+    this.#store.lifecycle.assertUsable()
+    const found = await this.#backend[how](key).finally(() => this.#refusals.forget(key))
+    this.onBlock(key, undefined)
+    return found
   }
 
   async #takeNow (key: string, take: Take): Promise<Verdict> {
@@ -88,6 +129,7 @@ export class Meter {
 
   #ask (key: string, take: Take): Promise<Verdict> {
     const asking = this.#backend.take(key, take)
+    take.onAsk?.(asking)
     if (take.signal === undefined) return asking
     const { promise, resolve, reject } = deferred<Verdict>()
     const stopWatching = onAbort(take.signal, (reason) => {
@@ -100,11 +142,14 @@ export class Meter {
 
   async #takeInLine (key: string, take: Take): Promise<Verdict> {
     let askedAt = 0
-    const terms = { ...this.#lineSettings(), wait: take.wait, signal: take.signal }
+    const { ttl, maxWaiters } = this.#settings.lineSettings()
+    const terms = { ttl, maxWaiters, owner: describeNeed(take.limits), wait: take.wait, signal: take.signal }
     const waiter = new ServiceWaiter<Verdict>(this.#room, key, terms, {
       ask: (request) => {
         askedAt = now()
-        return this.#backend.take(key, take, request)
+        const asking = this.#backend.take(key, take, request)
+        take.onAsk?.(asking)
+        return asking
       },
       delayOf: longestDelay,
       giveBack: (abandoned) => this.#giveBack(key, abandoned)
@@ -115,7 +160,10 @@ export class Meter {
   }
 
   #onRefusal (key: string, { cacheRefusals }: Take, verdict: Verdict, askedAt: number): void {
-    telemetry?.quotaRefused()
+    const { observed } = this.#settings
+    telemetry?.quotaRefused(causeOfRefusal(verdict), observed)
+    if (verdict.startedBlock === true) telemetry?.quotaBlocked('blockFor', observed)
+    if (verdict.blockedUntil !== undefined) this.onBlock(key, blockLeftOf(verdict))
     if (cacheRefusals > 0) this.#refusals.remember(key, verdict, askedAt)
   }
 

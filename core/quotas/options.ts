@@ -1,10 +1,10 @@
-import { duration } from '../common/durations.js'
+import { duration, LONGEST } from '../common/durations.js'
 import { describe, InvalidOption } from '../common/errors.js'
 import { keyFault } from '../common/keys.js'
 import {
-  abortSignal, type Check, type Checks, integer, isRecord, oneOf, readOptions, refuse
+  abortSignal, type Check, type Checks, integer, isRecord, oneOf, priority, readOptions, refuse
 } from '../common/options.js'
-import { type Algorithm, type Limit, nameBudget } from './backend.js'
+import { type Algorithm, type BlockEnd, type Limit, nameBudget } from './backend.js'
 import { Calendar } from './calendar.js'
 
 const MAX_LIMITS = 16
@@ -12,10 +12,19 @@ const MAX_LIMITS = 16
 /** The members of one limit, as far as they were given. */
 export type LimitSettings = { [Name in keyof typeof limitChecks]: ReturnType<typeof limitChecks[Name]> | undefined }
 
-interface TakeSettings extends LimitSettings {
-  limits: Limit[] | undefined
+/** With no `share`, an instance's share follows from the number of instances. */
+export type FallbackSetting = { share: number | undefined } | false
+
+interface Behaviour {
   wait: number
   signal: AbortSignal | undefined
+  priority: number
+  blockFor: number
+  fallback: FallbackSetting
+}
+
+interface TakeSettings extends LimitSettings, Behaviour {
+  limits: Limit[] | undefined
 }
 
 export const amount = integer({ min: 0 })
@@ -98,10 +107,25 @@ export function assertOnlyNamed (settings: Record<keyof LimitSettings, unknown>)
   throw new InvalidOption(`Option "${stray}" cannot go with "limits", where each limit has its own`)
 }
 
-export const waitCheck = duration({ zero: true, infinite: true })
+const share: Check<number | undefined> = (value, name) =>
+  typeof value === 'number' && value >= 0 && value <= 1 ? value : refuse(name, 'a number from 0 to 1', value)
 
-const takeChecks: Checks<TakeSettings> = { ...limitChecks, limits: namedLimits, wait: waitCheck, signal: abortSignal }
-const takeDefaults: TakeSettings = { ...NO_LIMIT, limits: undefined, wait: 0, signal: undefined }
+const fallback: Check<FallbackSetting> = (value, name) => {
+  if (typeof value === 'boolean') return value && { share: undefined }
+  if (!isRecord(value)) refuse(name, 'true, false or { share }', value)
+  return readOptions(value, { share }, { share: undefined }, `${name}.`)
+}
+
+/** The options that `take` and the guard have in common, apart from the limits. */
+export const behaviourChecks = { wait: duration({ zero: true, infinite: true }), blockFor: duration(), fallback }
+export const behaviourDefaults = { wait: 0, blockFor: 0, fallback: false } as const
+
+const takeChecks: Checks<TakeSettings> = {
+  ...limitChecks, limits: namedLimits, ...behaviourChecks, signal: abortSignal, priority
+}
+const takeDefaults: TakeSettings = {
+  ...NO_LIMIT, limits: undefined, ...behaviourDefaults, signal: undefined, priority: 0
+}
 
 function limitsIn (settings: TakeSettings): Limit[] {
   if (settings.limits === undefined) return [toLimit(settings)]
@@ -109,9 +133,29 @@ function limitsIn (settings: TakeSettings): Limit[] {
   return settings.limits
 }
 
-export function readTakeOptions (options: unknown): { limits: Limit[], wait: number, signal: AbortSignal | undefined } {
+export function readTakeOptions (options: unknown): Behaviour & { limits: Limit[] } {
   const settings = readOptions(options, takeChecks, takeDefaults)
-  return { limits: limitsIn(settings), wait: settings.wait, signal: settings.signal }
+  const { wait, signal, priority, blockFor, fallback } = settings
+  return { limits: limitsIn(settings), wait, signal, priority, blockFor, fallback }
+}
+
+const blockLength = duration({ zero: true })
+
+const blockChecks: Checks<{ for: number | undefined, until: number | undefined }> = {
+  // A length that was computed from a date may have run out by now.
+  for: (value, name) => typeof value === 'number' && value < 0 ? 0 : blockLength(value, name),
+  until (value, name) {
+    const time = value instanceof Date ? value.getTime() : value
+    if (typeof time === 'number' && time <= Date.now() + LONGEST) return Math.max(0, Math.ceil(time))
+    return refuse(name, 'a Date or epoch milliseconds, within 100 years', value instanceof Date ? time : value)
+  }
+}
+
+export function readBlockOptions (options: unknown): BlockEnd {
+  const { for: length, until } = readOptions(options, blockChecks, { for: undefined, until: undefined })
+  if (length !== undefined && until === undefined) return { for: length }
+  if (until !== undefined && length === undefined) return { until }
+  throw new InvalidOption('A block needs exactly one of the options "for" and "until", as in { for: "15m" }')
 }
 
 /** What a `peek` without a timing asks for: the key's one unnamed budget, of this algorithm if one is given. */

@@ -2,34 +2,38 @@ import { InvalidOption } from '../common/errors.js'
 import { toKey } from '../common/keys.js'
 import { readOptions } from '../common/options.js'
 import { type ListOptions, type Page, pageChecks, pageDefaults } from '../store/pages.js'
-import { type OpenWindow, readBudget, type Reading, type Verdict } from './backend.js'
-import type { Meter } from './meter.js'
+import { type OpenWindow, readBudget, type Reading, type Standing, type Verdict } from './backend.js'
+import type { Meters } from './meters.js'
 import {
-  assertWholeRefund, assertWholeReset, readActualCosts, readPeekOptions, readTakeOptions, type UnnamedLimit
+  assertWholeRefund, assertWholeReset, readActualCosts, readBlockOptions, readPeekOptions, readTakeOptions,
+  type UnnamedLimit
 } from './options.js'
 import { delayOf, remainingOf, retryAfterOf, tightestOf } from './readings.js'
 import type { Settlement } from './settlement.js'
-import type { QuotaResult, Quotas, QuotaState, QuotaUsage } from './types.js'
+import type { QuotaDecision, QuotaResult, Quotas, QuotaState, QuotaUsage } from './types.js'
 
 export function toQuotaKey (given: unknown): string {
   return toKey(given, 'The quota key')
 }
 
-export function createQuotas (meter: Meter): Quotas {
+export function createQuotas (meters: Meters): Quotas {
+  const { meter } = meters
   const quotas = {
     async take (given: unknown, options: unknown): Promise<QuotaResult> {
-      const { limits, wait, signal } = readTakeOptions(options)
+      const { limits, wait, signal, priority, blockFor, fallback } = readTakeOptions(options)
       const key = toQuotaKey(given)
-      const verdict = await meter.take(key, { limits, wait, signal, skippable: false, cacheRefusals: 0 })
+      const counter = meters.counterFor(fallback)
+      const take = { limits, wait, signal, priority, blockFor, skippable: false, cacheRefusals: 0 }
+      const verdict = await counter.take(key, take)
       let settlement: Settlement | undefined
       return {
-        ...resultOf(verdict),
+        ...decisionOf(verdict),
         async refund (part?: unknown) {
           assertWholeRefund(part, limits)
-          await (settlement ??= meter.settlementOf(key, verdict)).refund()
+          await (settlement ??= counter.settlementOf(key, verdict)).refund()
         },
         async settle (actual) {
-          settlement ??= meter.settlementOf(key, verdict)
+          settlement ??= counter.settlementOf(key, verdict)
           await settlement.settle(readActualCosts(actual, limits, 'actual', settlement.costs))
         }
       }
@@ -38,17 +42,28 @@ export function createQuotas (meter: Meter): Quotas {
     async peek (given: unknown, options: unknown): Promise<QuotaState> {
       const limits = readPeekOptions(options)
       const key = toQuotaKey(given)
-      if (!Array.isArray(limits)) return unnamedStateOf(key, await meter.reader().inspect(key), limits)
+      if (!Array.isArray(limits)) {
+        const standing = await meter.reader().inspect(key)
+        return withBlock(standing, unnamedStateOf(key, standing.windows, limits))
+      }
       const verdict = await meter.reader().peek(key, limits)
-      return figuresOf(verdict, (reading): QuotaState => {
+      return withBlock(verdict, figuresOf(verdict, (reading): QuotaState => {
         const resetAt = reading.resetInMs === 0 ? null : verdict.time + reading.resetInMs
         return { remaining: remainingOf(reading), used: reading.used, resetAt }
-      })
+      }))
+    },
+
+    async block (key: unknown, options: unknown): Promise<{ until: number }> {
+      return { until: await meter.block(toQuotaKey(key), readBlockOptions(options)) }
+    },
+
+    async unblock (key: unknown): Promise<boolean> {
+      return await meter.lift('unblock', toQuotaKey(key))
     },
 
     async reset (key: unknown, choice?: unknown): Promise<boolean> {
       assertWholeReset(choice)
-      return await meter.reset(toQuotaKey(key))
+      return await meter.lift('reset', toQuotaKey(key))
     },
 
     async list (options: ListOptions | undefined): Promise<Page<QuotaUsage>> {
@@ -76,22 +91,29 @@ function unnamedStateOf (key: string, windows: OpenWindow[], { limit, algorithm 
   return { remaining: limit === 0 ? 0 : Math.max(0, burst - used), used, resetAt: endsAt }
 }
 
-function usageOf (key: string, windows: OpenWindow[]): QuotaUsage | undefined {
+function usageOf (key: string, standing: Standing): QuotaUsage | undefined {
+  const { windows, blockedUntil } = standing
   const limits = windows.sort((a, b) => a.budget < b.budget ? -1 : 1).map(({ budget, used, limit, endsAt }) => {
     return { ...readBudget(budget), used, limit, resetAt: endsAt }
   })
-  return limits.length > 0 ? { key, limits } : undefined
+  return limits.length > 0 || blockedUntil !== undefined ? withBlock(standing, { key, limits }) : undefined
 }
 
-function resultOf (verdict: Verdict): Omit<QuotaResult, 'refund' | 'settle'> {
-  const { allowed, time } = verdict
+function withBlock<Answer> ({ blockedUntil }: Pick<Standing, 'blockedUntil'>, answer: Answer): Answer {
+  return blockedUntil === undefined ? answer : { ...answer, blockedUntil }
+}
+
+export function decisionOf (verdict: Verdict): QuotaDecision {
+  const { allowed, time, blockedUntil, local } = verdict
   const tightest = tightestOf(verdict)
   const refusedBy = !allowed && delayOf(tightest) > 0 ? tightest.limit.name : undefined
   return {
     allowed,
     ...figuresOf(verdict, (reading) => ({ remaining: remainingOf(reading), resetAt: time + reading.resetInMs })),
     retryAfterMs: retryAfterOf(verdict),
-    ...refusedBy !== undefined && { refusedBy }
+    ...refusedBy !== undefined && { refusedBy },
+    ...blockedUntil !== undefined && { blockedUntil },
+    ...local === true && { local }
   }
 }
 

@@ -26,9 +26,22 @@ export function delayOf ({ limit, used, roomInMs }: Reading): number {
   return canEverFit(limit) ? roomInMs : Infinity
 }
 
-/** How long until every limit has room. It is 0 for a use that was refused only because others wait. */
-export function longestDelay ({ allowed, readings }: Verdict): number {
-  return allowed ? 0 : Math.max(...readings.map(delayOf))
+/** How long the key's block still lasts, which is 0 if it has none. */
+export function blockLeftOf ({ blockedUntil, time }: Verdict): number {
+  return blockedUntil === undefined ? 0 : blockedUntil - time
+}
+
+/**
+ * How long until every limit has room and any block is over. It is 0 for a use that was refused only because others
+ * wait.
+ */
+export function longestDelay (verdict: Verdict): number {
+  return verdict.allowed ? 0 : Math.max(blockLeftOf(verdict), ...verdict.readings.map(delayOf))
+}
+
+export function causeOfRefusal (verdict: Verdict): 'block' | 'limit' | 'waiters' {
+  if (verdict.blockedUntil !== undefined && verdict.startedBlock !== true) return 'block'
+  return longestDelay(verdict) > 0 ? 'limit' : 'waiters'
 }
 
 /**

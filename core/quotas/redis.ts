@@ -1,33 +1,39 @@
 import { StoreUnavailable } from '../common/errors.js'
-import type { LineRequest } from '../locks/backend.js'
-// eslint-disable-next-line no-restricted-imports -- This script includes the lock's Lua, and so gets its replies.
-import { readTicketState, type TicketReply } from '../locks/redis.js'
+import type { LineRequest, Place } from '../locks/backend.js'
 import type { Page, Search } from '../store/pages.js'
 import type { Undo } from '../store/redis/call.js'
 import type { RedisEngine } from '../store/redis/engine.js'
 import { keyIn, type Tag } from '../store/redis/keyspace.js'
 import { type Argument, type Operation, rarely, Script } from '../store/redis/script.js'
 import {
-  type Change, type Changed, type Limit, type OpenWindow, type QuotaBackend, type Reading, tooManyBudgets, type Use,
-  type Verdict
+  BLOCK, type BlockEnd, type Change, type Changed, type Limit, type QuotaBackend, type Reading, type Standing,
+  tooManyBudgets, type Use, type Verdict
 } from './backend.js'
 import type { Boundaries, Calendar } from './calendar.js'
 import lua from './lua.generated.js'
 
-/** A verdict as lua/budgets.lua gives it, or why there is none. */
-type Reply = [
-  allowed: boolean | 'time' | 'budgets', time: unknown, place: [TicketReply] | false, ...readings: unknown[]
-]
+/** What few verdicts have. The place of a waiter behind others is its `blockedMs`. */
+interface Remarks {
+  place?: 'ready' | 'absent' | number
+  blockedUntil?: number
+  startedBlock?: true
+}
 
-const script = new Script([lua.budgets, rarely(lua.waiting, lua.inspect)])
+/** A verdict as lua/budgets.lua gives it, or why there is none. */
+type Reply = [allowed: boolean | 'time' | 'budgets', time: unknown, remarks: Remarks | false, ...readings: unknown[]]
+
+const script = new Script([lua.budgets, rarely(lua.waiting, lua.changes, lua.inspect)])
 const counts = { durable: ([allowed]: Reply): boolean => allowed === true, expendable: true }
 
 const take = script.operation<Reply>('take', { priority: 'new', ...counts })
 const takeOrSkip = { ...take, skippable: true }
-const join = script.operation<Reply>('takeOrWait', { priority: 'new', fenced: true, ...counts })
+const join = script.operation<Reply>('takeOrWait', { priority: 'new', ...counts })
 const joinOrSkip = { ...join, skippable: true }
-const askAgain = script.operation<Reply>('takeOrWait', { fenced: true, ...counts })
+const askAgain = script.operation<Reply>('takeOrWait', counts)
 const settle = script.operation<Reply>('settle')
+const record = script.operation<Reply>('record', { priority: 'new', skippable: true })
+const block = script.operation<[until: number, started: boolean]>('block', { durable: () => true })
+const unblock = script.operation<boolean>('unblock')
 const peek = script.operation<Reply>('peek', { priority: 'new', idempotent: true })
 const reset = script.operation<boolean>('reset')
 const inspect = script.operation<[false, ...unknown[][]]>('inspect', { priority: 'new', idempotent: true })
@@ -41,7 +47,7 @@ const ANY_TIME: Boundaries = [0, Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGE
 /** Quotas on Redis, under keys that start with `space`. Its script starts in lua/budgets.lua. */
 export class RedisQuotas implements QuotaBackend {
   readonly #redis: RedisEngine
-  readonly #spaces: { line: string, windows: string, old: string }
+  readonly #spaces: { line: string, windows: string, old: string, standby: string }
   /** How far Redis's clock is ahead of this one, as far as a calendar has had to find out. */
   #skew = 0
   /**
@@ -52,10 +58,10 @@ export class RedisQuotas implements QuotaBackend {
 
   constructor (redis: RedisEngine, space: string) {
     this.#redis = redis
-    this.#spaces = { line: `${space}-line`, windows: `${space}-limits`, old: space }
+    this.#spaces = { line: `${space}-line`, windows: `${space}-limits`, old: space, standby: `${space}-standby` }
   }
 
-  take (key: string, { limits, skippable }: Use, request?: LineRequest): Promise<Verdict> {
+  take (key: string, { limits, skippable, priority = 0, blockFor = 0 }: Use, request?: LineRequest): Promise<Verdict> {
     const undo: Undo<Reply> = (lateReply) => {
       // Only the reply tells whether the use was counted, and in which windows.
       if (lateReply?.[0] !== true) return undefined
@@ -65,39 +71,53 @@ export class RedisQuotas implements QuotaBackend {
       // nothing.
       const refunds = encode(limits.map((limit) => ({ ...limit, cost: -limit.cost })), () => ANY_TIME)
       const args = [refunds, readings.map(({ windowId }) => windowId), readings.map(() => time)]
-      return { operation: settle, args, forMs }
+      return { operation: settle, keys: this.#keysFor(settle, this.#redis.keyspace.tagOf(key), key), args, forMs }
     }
-    if (request === undefined) return this.#call(skippable ? takeOrSkip : take, key, limits, [], toVerdict, undo)
-    const { ticket, ttl, maxWaiters, joined, isLast } = request
-    const operation = joined ? askAgain : skippable ? joinOrSkip : join
-    return this.#call(operation, key, limits, [ticket, String(ttl), maxWaiters, joined, isLast], toVerdict, undo)
+    if (request === undefined) {
+      const terms = priority === 0 && blockFor === 0 ? [] : [priority, blockFor || false]
+      return this.#call(skippable ? takeOrSkip : take, key, limits, terms, toVerdict, undo)
+    }
+    const { ticket, maxWaiters, joined, timeLeft } = request
+    const terms = [priority, blockFor || false, ticket, maxWaiters, joined, timeLeft]
+    return this.#call(joined ? askAgain : skippable ? joinOrSkip : join, key, limits, terms, toVerdict, undo)
   }
 
   settle (key: string, changes: readonly Change[]): Promise<Changed> {
-    const limits = changes.map(({ limit, amount }) => ({ ...limit, cost: amount }))
-    const origins = [changes.map(({ windowId }) => windowId), changes.map(({ usedAt }) => usedAt)]
-    return this.#call(settle, key, limits, origins, toChanged)
+    return this.#change(settle, key, changes)
+  }
+
+  record (key: string, changes: readonly Change[]): Promise<Changed> {
+    return this.#change(record, key, changes)
+  }
+
+  async block (key: string, end: BlockEnd): Promise<{ until: number, started: boolean }> {
+    const [until, started] = await this.#callOn(block, key, 'for' in end ? [end.for, true] : [end.until, false])
+    return { until, started }
+  }
+
+  unblock (key: string): Promise<boolean> {
+    return this.#callOn(unblock, key, [])
   }
 
   peek (key: string, limits: readonly Limit[]): Promise<Verdict> {
     return this.#call(peek, key, limits, [], toVerdict)
   }
 
-  async inspect (key: string): Promise<OpenWindow[]> {
-    const tag = this.#redis.keyspace.tagOf(key)
-    const [, ...found] = await this.#redis.call(inspect, tag, this.#keysOf(tag, key), [])
-    return found.map(([budget, used, limit, burst, endsAt]) => ({
+  async inspect (key: string): Promise<Standing> {
+    const [, ...found] = await this.#callOn(inspect, key, [])
+    const all = found.map(([budget, used, limit, burst, endsAt]) => ({
       budget: String(budget),
       used: Number(used),
       limit: Number(limit) || null,
       burst: Number(burst) || undefined,
       endsAt: Number(endsAt)
     }))
+    const blockedUntil = all.find(({ budget }) => budget === BLOCK)?.endsAt
+    return { windows: all.filter(({ budget }) => budget !== BLOCK), blockedUntil }
   }
 
   reset (key: string): Promise<boolean> {
-    const tag = this.#redis.keyspace.tagOf(key)
-    return this.#redis.call(reset, tag, this.#keysOf(tag, key), [])
+    return this.#callOn(reset, key, [])
   }
 
   async list<Item extends { key: string }> (search: Search<Item>): Promise<Page<Item>> {
@@ -107,12 +127,29 @@ export class RedisQuotas implements QuotaBackend {
     return { ...page, items: [...new Map(page.items.map((item) => [item.key, item])).values()] }
   }
 
+  serverOf (key: string): object {
+    const { connection, keyspace } = this.#redis
+    return (connection.isCluster && connection.clientOf(keyspace.tagOf(key).prefix)) || connection
+  }
+
+  #change (operation: Operation<Reply>, key: string, changes: readonly Change[]): Promise<Changed> {
+    const limits = changes.map(({ limit, amount }) => ({ ...limit, cost: amount }))
+    const origins = [changes.map(({ windowId }) => windowId), changes.map(({ usedAt }) => usedAt)]
+    return this.#call(operation, key, limits, origins, toChanged)
+  }
+
+  #callOn<Answer> (operation: Operation<Answer>, key: string, args: readonly Argument[]): Promise<Answer> {
+    const tag = this.#redis.keyspace.tagOf(key)
+    return this.#redis.call(operation, tag, this.#keysFor(operation, tag, key), args)
+  }
+
+  /** Calls an operation whose first argument is `limits`. */
   async #call<Answer> (
     operation: Operation<Reply>, key: string, limits: readonly Limit[], rest: readonly Argument[],
     decode: (reply: Reply, limits: readonly Limit[]) => Answer, undo?: Undo<Reply>
   ): Promise<Answer> {
     const tag = this.#redis.keyspace.tagOf(key)
-    const keys = this.#keysOf(tag, key)
+    const keys = this.#keysFor(operation, tag, key)
     for (let tries = 0; tries < CALENDAR_TRIES; tries++) {
       const args = [this.#encode(limits), ...rest]
       const reply = await this.#redis.call(operation, tag, keys, args, undo)
@@ -124,9 +161,12 @@ export class RedisQuotas implements QuotaBackend {
     throw new StoreUnavailable('The clock of Redis keeps jumping, so a calendar limit has no period')
   }
 
-  #keysOf (tag: Tag, key: string): string[] {
-    const { line, windows, old } = this.#spaces
-    return [keyIn(tag, line, key), keyIn(tag, windows, key), keyIn(tag, old, key)]
+  /** Each key of a call takes time, so a plain take and the reads go without the standby line. */
+  #keysFor ({ name, idempotent }: Pick<Operation<unknown>, 'name' | 'idempotent'>, tag: Tag, key: string): string[] {
+    const { line, windows, old, standby } = this.#spaces
+    const keys = [keyIn(tag, line, key), keyIn(tag, windows, key), keyIn(tag, old, key)]
+    if (name !== take.name && idempotent !== true) keys.push(keyIn(tag, standby, key))
+    return keys
   }
 
   #encode (limits: readonly Limit[]): string {
@@ -144,7 +184,7 @@ function encode (limits: readonly Limit[], boundariesOf: (calendar: Calendar, co
 }
 
 function toVerdict (reply: Reply, limits: readonly Limit[]): Verdict {
-  const [allowed, , inLine] = reply
+  const [allowed, , remarks] = reply
   const time = Number(reply[1])
   const readings = limits.map((limit, index): Reading => {
     const at = 3 + 4 * index
@@ -152,8 +192,12 @@ function toVerdict (reply: Reply, limits: readonly Limit[]): Verdict {
     const roomInMs = reply[at + 2] === false ? resetInMs : Number(reply[at + 2])
     return { limit, used: Number(reply[at]), resetInMs, roomInMs, windowId: String(reply[at + 3]) }
   })
-  const place = inLine ? readTicketState(inLine[0]) : undefined
-  return { allowed: allowed === true, time, usedAt: time, readings, place }
+  const verdict = { allowed: allowed === true, time, usedAt: time, readings, place: undefined, blockedUntil: undefined }
+  return remarks === false ? verdict : { ...verdict, ...remarks, place: toPlace(remarks.place) }
+}
+
+function toPlace (place: Remarks['place']): Place | undefined {
+  return typeof place === 'number' ? { state: 'waits', blockedMs: place } : place && { state: place }
 }
 
 function toChanged (reply: Reply, limits: readonly Limit[]): Changed {

@@ -1,7 +1,7 @@
 import { RecentMap } from '../common/recent-map.js'
 import { now } from '../runtime/time.js'
-import type { Limit, Verdict } from './backend.js'
-import { longestDelay } from './readings.js'
+import type { Limit, Use, Verdict } from './backend.js'
+import { blockLeftOf, longestDelay } from './readings.js'
 
 /** The refusals of this many keys take about 30 MB. */
 const MOST_KEYS = 50_000
@@ -17,7 +17,8 @@ export class Refusals {
 
   /** The store counts the delay from no earlier than `askedAt`, so a repeat never outlasts the refusal. */
   remember (key: string, verdict: Verdict, askedAt: number): void {
-    const delay = longestDelay(verdict)
+    // Once a block is over, the next refusal may start another.
+    const delay = blockLeftOf(verdict) || longestDelay(verdict)
     // A refusal can reach its caller after a refund or a reset that the store ran later.
     const mayBeOver = askedAt <= (this.#freedAt?.get(key) ?? -Infinity)
     if (delay > 0 && !mayBeOver) this.#latest.set(key, { verdict, askedAt, delay })
@@ -25,13 +26,14 @@ export class Refusals {
 
   /**
    * Gives the key's latest refusal if it was for the same limits, is younger than `maxAge`, and would still stand after
-   * `wait`.
+   * `wait`. A use that would start a block gets none, since only the store can start it.
    */
-  repeat (key: string, limits: readonly Limit[], maxAge: number, wait: number): Verdict | undefined {
+  repeat (key: string, { limits, blockFor }: Use, maxAge: number, wait: number): Verdict | undefined {
     this.#freedAt ??= new RecentMap(MOST_FREED)
     const known = this.#latest.get(key)
     if (known === undefined) return undefined
-    const { verdict: { time, usedAt, readings }, askedAt, delay } = known
+    const { verdict: { time, usedAt, readings, blockedUntil }, askedAt, delay } = known
+    if (blockFor && blockedUntil === undefined) return undefined
     const age = Math.ceil(now() - askedAt)
     if (age >= delay) this.#latest.delete(key)
     if (age >= maxAge || age + wait >= delay || readings.length !== limits.length) return undefined
@@ -39,7 +41,7 @@ export class Refusals {
     const aged = readings.map(({ limit, used, resetInMs, roomInMs, windowId }) => {
       return { limit, used, resetInMs: Math.max(0, resetInMs - age), roomInMs: Math.max(0, roomInMs - age), windowId }
     })
-    return { allowed: false, time: time + age, usedAt: usedAt + age, readings: aged, place: undefined }
+    return { allowed: false, time: time + age, usedAt: usedAt + age, readings: aged, place: undefined, blockedUntil }
   }
 
   /** Call it when the key may have got room back. */

@@ -59,17 +59,33 @@ export type LimitsByName = Record<string, QuotaLimit | undefined>
 
 type QuotaLimits = QuotaLimit | { limits: LimitsByName }
 
-interface Waiting {
+/** What `take` and the guard may have beside their limits. */
+export interface QuotaBehaviour {
   /** How long to wait in line for room. Default: 0. */
   wait?: Duration | undefined
+  /** For how long a final refusal by a limit blocks the key. Default: it does not. */
+  blockFor?: Duration | undefined
+  /**
+   * While the store is down, overloaded or full, this instance decides alone, within its `share` of what is left. That
+   * is from 0 to 1, and by default one over the number of instances. Default: `false`.
+   */
+  fallback?: boolean | { share?: number | undefined } | undefined
+}
+
+interface Waiting extends QuotaBehaviour {
+  /** From -1,000 to 1,000. The use passes the waiters of a lower priority. Default: 0. */
+  priority?: number | undefined
   /** Ends the wait with its reason, at no cost. Default: none. */
   signal?: AbortSignal | undefined
 }
 
 export type QuotaTakeOptions = QuotaLimits & Waiting
 
-/** The answer to a take. With `limits`, `remaining` and `resetAt` are those of the tightest limit. */
-export interface QuotaResult {
+/** How long a key is blocked: for a time from now, or until a moment. A number for `until` is epoch milliseconds. */
+export type QuotaBlockOptions = { for: Duration, until?: undefined } | { until: Date | number, for?: undefined }
+
+/** How a use was decided. With `limits`, `remaining` and `resetAt` are those of the tightest limit. */
+export interface QuotaDecision {
   /** Whether the use fitted in every limit, and so was counted. */
   allowed: boolean
   /** What is left, after this use if it was allowed. */
@@ -82,6 +98,14 @@ export interface QuotaResult {
   refusedBy?: string
   /** Each limit's own figures, if `limits` was given. */
   limits?: Record<string, { remaining: number, resetAt: number }>
+  /** When the key's block ends, in epoch milliseconds. It is there only while the key is blocked. */
+  blockedUntil?: number
+  /** It is there if this instance decided alone, under `fallback`. `remaining` is then what its own share has left. */
+  local?: true
+}
+
+/** The answer to a take. */
+export interface QuotaResult extends QuotaDecision {
   /** Gives this use back to the window that counted it. It does nothing after a `settle` or a `refund`. */
   refund (): Promise<void>
   /**
@@ -100,7 +124,9 @@ export interface QuotaState {
   /** When nothing that is counted now counts any more, in epoch milliseconds; `null` while no window is open. */
   resetAt: number | null
   /** Each limit's own figures, if `limits` was given. */
-  limits?: Record<string, Omit<QuotaState, 'limits'>>
+  limits?: Record<string, Omit<QuotaState, 'limits' | 'blockedUntil'>>
+  /** When the key's block ends, in epoch milliseconds. It is there only while the key is blocked. */
+  blockedUntil?: number
 }
 
 interface NamedResult<Name extends string> extends QuotaResult {
@@ -109,12 +135,14 @@ interface NamedResult<Name extends string> extends QuotaResult {
 }
 
 interface NamedState<Name extends string> extends QuotaState {
-  limits: Record<Name, Omit<QuotaState, 'limits'>>
+  limits: Record<Name, Omit<QuotaState, 'limits' | 'blockedUntil'>>
 }
 
 /** What a key has counted. */
 export interface QuotaUsage {
   key: string
+  /** When the key's block ends, in epoch milliseconds. It is there only while the key is blocked. */
+  blockedUntil?: number
   limits: {
     /** The limit's name, or `null` for a limit that was not given in `limits`. */
     name: string | null
@@ -139,8 +167,12 @@ export interface Quotas {
   peek<Name extends string> (key: Key, options: { limits: Record<Name, QuotaLimit> }): Promise<NamedState<Name>>
   /** What is left, without counting anything. `limit` alone reads the key's one budget that has no name. */
   peek (key: Key, options: QuotaLimits | { limit: number }): Promise<QuotaState>
-  /** Forgets what every limit of the key has counted. Gives `false` if there was nothing. */
+  /** Refuses every use of the key, on all instances, and gives when that ends. It never shortens a block. */
+  block (key: Key, options: QuotaBlockOptions): Promise<{ until: number }>
+  /** Ends the key's block, and leaves its counts. Gives `false` if it had none. */
+  unblock (key: Key): Promise<boolean>
+  /** Forgets what every limit of the key has counted, and ends its block. Gives `false` if there was nothing. */
   reset (key: Key): Promise<boolean>
-  /** A page of the keys that have anything counted, in no set order. It is for operators, and searches the store. */
+  /** A page of the keys that have a count or a block, in no set order. It is for operators, and searches the store. */
   list (options?: ListOptions): Promise<Page<QuotaUsage>>
 }

@@ -1,7 +1,7 @@
 import { type PostgresOptions, type PostgresSettings, postgresSettings } from '../common/database.js'
 import { type Duration, duration } from '../common/durations.js'
 import { InvalidOption } from '../common/errors.js'
-import { boolean, type Check, type Checks, label, refuse } from '../common/options.js'
+import { boolean, type Check, type Checks, label, oneOf, refuse } from '../common/options.js'
 import { type MemoryStore, memoryStore } from './memory/memory-store.js'
 import { type RedisSource, redisSource } from './redis/connection/source.js'
 import type { ReplicasSetting } from './redis/durability/replicas.js'
@@ -19,6 +19,11 @@ export interface StoreOptions {
   store?: MemoryStore | undefined
   /** The app's own PostgreSQL, in which `step` and `protect` keep their records. Default: none. */
   postgres?: PostgresOptions | undefined
+  /**
+   * With `'background'` the boot does not wait for Redis. Calls then fail as in an outage until Redis is there and has
+   * passed the boot's checks. Default: `'boot'`, which stops the boot if Redis cannot be used.
+   */
+  connect?: 'boot' | 'background' | undefined
   /** Separates apps that share a store. Default: `'coord'`. */
   namespace?: string | undefined
   /** How long one store operation may go unanswered before `STORE_UNAVAILABLE`. Default: 5 s. */
@@ -44,6 +49,7 @@ export interface StoreSettings extends Omit<EngineSettings, 'counter'>, Instance
   redis: RedisSource | false | undefined
   store: MemoryStore | undefined
   postgres: PostgresSettings | undefined
+  connect: 'boot' | 'background'
 }
 
 /** A namespace cannot have braces, since they would choose the Cluster slot. */
@@ -61,6 +67,7 @@ export const storeChecks: Checks<StoreSettings> = {
   redis: (value, name) => value === false ? false : redisSource(value, name),
   store: memoryStore,
   postgres: postgresSettings,
+  connect: oneOf('boot', 'background'),
   namespace,
   storeTimeout: duration(),
   closeTimeout: duration({ zero: true }),
@@ -73,6 +80,7 @@ export const storeDefaults: StoreSettings = {
   redis: undefined,
   store: undefined,
   postgres: undefined,
+  connect: 'boot',
   namespace: 'coord',
   storeTimeout: 5000,
   closeTimeout: 10_000,

@@ -26,6 +26,12 @@ export interface Instance {
   seenAt: number
 }
 
+/** How many bytes a store can hold, and how many of them are free. */
+export interface Room {
+  size: number
+  free: number
+}
+
 export type Identity = Omit<Instance, 'seenAt'>
 
 export interface InstanceSettings extends RuntimeSettings {
@@ -47,9 +53,13 @@ export abstract class Store extends Runtime implements Coordination {
   abstract readonly kind: Coordination['kind']
   /** Whether replicas must confirm a grant. One that comes by message is then only a hint to ask for it. */
   abstract readonly replicated: boolean
+  /** How many instances this one last knew to be on the store, itself included. */
+  abstract readonly instanceCount: number
   readonly identity: Identity
   /** Each gives the problems of one feature, for `health()`. A check that fails adds none. */
   readonly healthChecks: (() => Promise<string[]>)[] = []
+  /** While the store is being connected in the background, this resolves once it can be used. */
+  connecting: Promise<void> | undefined
 
   constructor (log: Logger, settings: InstanceSettings) {
     super(log, settings)

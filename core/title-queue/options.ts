@@ -1,6 +1,8 @@
 import { duration } from '../common/durations.js'
 import { describe, InvalidOption } from '../common/errors.js'
-import { abortSignal, callback, type Check, type Checks, integer, readOptions, refuse } from '../common/options.js'
+import {
+  abortSignal, callback, type Check, type Checks, integer, priority, readOptions, refuse
+} from '../common/options.js'
 import type { Rules, UnitList } from './backend.js'
 import { foldCase } from './input/ids.js'
 import { addTitle, listsOf, unitList, unitsOption } from './titles/units.js'
@@ -140,8 +142,6 @@ export interface WaitSettings {
   wait: number
   signal: AbortSignal | undefined
 }
-
-export const priority = integer({ min: -1000, max: 1000 })
 
 export const requestChecks: Checks<{ idleTimeout: number, priority: number }> = {
   idleTimeout: queueChecks.idleTimeout,

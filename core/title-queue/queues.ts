@@ -55,8 +55,9 @@ export class TitleQueues {
     return queue
   }
 
-  /** Has every queue, later ones too, take up its share of the work. */
+  /** Has every queue, later ones too, take up its share of the work. It does not wait for a store that is not there. */
   async start (): Promise<void> {
+    if (this.#store.connecting !== undefined) return void this.#store.connecting.then(() => this.start())
     this.#started = true
     await Promise.all(this.all.map((queue) => queue.start()))
   }

@@ -16,9 +16,10 @@ import { isFirstInScope } from '../scope.js'
 import { compareBy, compareByContent, type Comparison } from './comparison.js'
 import { adaptResponse, type Conditions, digestOf, isConditional, isSafe } from './conditions.js'
 import type { RouteTable } from './constraints.js'
+import { describeGuard, duplicateStatusOf } from './description.js'
 import { idInHeader } from './id-header.js'
 import { assertNotRounded } from './large-numbers.js'
-import { type GuardSettings, IDEMPOTENCY_KEY } from './options.js'
+import type { GuardSettings } from './options.js'
 import { decodeResponse, encodeResponse, type Source } from './responses.js'
 
 const kClaims = Symbol('fastify-coordination.claims')
@@ -44,7 +45,7 @@ export function dedupeGuard (
     throw new InvalidOption('A guard that shares or keeps responses needs option "scope": '
       + 'a function that gives the user, or "public" if anyone may see them')
   }
-  const duplicateStatus = settings.statusCode ?? (idFrom === IDEMPOTENCY_KEY ? 409 : 429)
+  const duplicateStatus = duplicateStatusOf(settings)
   const idName = typeof idFrom === 'string' ? `The ${idFrom} header` : 'The ID'
 
   return createGuard(store.lifecycle, async (request: ClaimingRequest, reply, guarded) => {
@@ -78,8 +79,9 @@ export function dedupeGuard (
 
     const olderRecord = tenant?.olderRecord
     const since = now()
+    const party = isPublic ? `the route ${route}` : `the scope ${scope}`
     let attempt: Attempt = {
-      settings, share, fingerprint: mark + fingerprint, olderRecord, since, client: guarded, log: request.log
+      settings, share, party, fingerprint: mark + fingerprint, olderRecord, since, client: guarded, log: request.log
     }
     try {
       for (;;) {
@@ -111,7 +113,7 @@ export function dedupeGuard (
       if (error instanceof Duplicate) error.statusCode = duplicateStatus
       throw error
     }
-  })
+  }, describeGuard(settings, share))
 }
 
 /**

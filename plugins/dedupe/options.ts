@@ -1,4 +1,4 @@
-import { boolean, callback, type Check, type Checks, integer, refuse } from '../../core/common/options.js'
+import { boolean, callback, type Check, type Checks, errorStatus, refuse } from '../../core/common/options.js'
 import { defaultChecks, workChecks, workDefaults, type WorkSettings } from '../../core/dedupe/options.js'
 import type { GuardRequest } from '../guard/index.js'
 
@@ -32,7 +32,7 @@ export const guardChecks: Checks<GuardSettings> = {
   required: boolean,
   scope: callbackOr('"public"', (value) => value === 'public' ? value : undefined),
   fingerprint: callbackOr('false', (value) => value === false ? value : undefined),
-  statusCode: integer({ min: 400, max: 599 })
+  statusCode: errorStatus
 }
 
 export const pluginChecks: Checks<GuardSettings> = { ...guardChecks, ...defaultChecks }

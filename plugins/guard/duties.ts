@@ -12,7 +12,7 @@ import type { WorkWatch } from './work.js'
  */
 export interface Duties {
   /** Every hook has let the request pass, and the handler is about to start. It must not throw. */
-  onStart? (): void
+  onStart?: (() => void) | undefined
   /** A streamed body has outgrown `recordUpTo`. `onResponse` follows when it ends. It must not throw. */
   onTooLarge? (): void
   /** The response is final, or there will be none. Store outcomes here. The work may still go on. */

@@ -3,6 +3,7 @@ import { isFirstInScope } from '../scope.js'
 import {
   contextOf, notFoundContextOf, type PayloadHook, type RouteContext, runNewestOnRouteFirst
 } from './internals.js'
+import { describeGuardsToSwagger } from './openapi.js'
 import { type GuardedCarrier, kGuarded } from './request.js'
 
 /** Marks the config of a route whose handler `onRoute` has wrapped. */
@@ -25,6 +26,7 @@ export function installGuardHooks (app: FastifyInstance): void {
   runNewestOnRouteFirst(app)
 
   app.addHook('onSend', draftGuardedResponse)
+  describeGuardsToSwagger(app)
 }
 
 /**

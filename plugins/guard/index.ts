@@ -1,9 +1,11 @@
 import type { Static, TSchema } from '@sinclair/typebox'
 import type { FastifyReply, FastifyRequest, RouteGenericInterface } from 'fastify'
 import { isRecord } from '../../core/common/options.js'
+import { descriptions, type GuardDescription } from './description.js'
 import { watchRoute } from './hooks.js'
 import { type GuardedCarrier, GuardedRequest, kGuarded, type WorkTracker } from './request.js'
 
+export { type GuardDescription, type HeaderDescriptions, type Refusal, UNAVAILABLE } from './description.js'
 export { installGuardHooks } from './hooks.js'
 export type { GuardedRequest } from './request.js'
 export type { Duties } from './duties.js'
@@ -48,9 +50,9 @@ function guardedOf (reply: FastifyReply): GuardedRequest {
 
 /** Makes a guard. It takes a callback, since only such a hook can answer a request and be sure nothing else runs. */
 export function createGuard<Route extends RouteGenericInterface = RouteGenericInterface> (
-  work: WorkTracker, admit: Admit<Route>
+  work: WorkTracker, admit: Admit<Route>, description?: GuardDescription
 ): Guard {
-  return function guard (anyRequest, anyReply, done) {
+  const guard: Guard = function guard (anyRequest, anyReply, done) {
     const request = anyRequest as GuardRequest<Route>
     const reply = anyReply as FastifyReply
     const guarded = guardedOf(reply)
@@ -76,4 +78,6 @@ export function createGuard<Route extends RouteGenericInterface = RouteGenericIn
     if (decision instanceof Promise) decision.then(decide, refuse)
     else decide(decision)
   }
+  if (description !== undefined) descriptions.set(guard, description)
+  return guard
 }

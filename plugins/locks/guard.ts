@@ -8,7 +8,7 @@ import type { LeaseSettings } from '../../core/lease/options.js'
 import { type LeaseSource, lockBusy, takeAny } from '../../core/lease/taker.js'
 import type { LeaseMap } from '../../core/lease/types.js'
 import { closingError } from '../../core/runtime/lifecycle.js'
-import { createGuard, type Guard, type GuardRequest } from '../guard/index.js'
+import { createGuard, type Guard, type GuardDescription, type GuardRequest, UNAVAILABLE } from '../guard/index.js'
 import { isFirstInScope } from '../scope.js'
 
 export interface KeyOption<Route extends RouteGenericInterface> {
@@ -81,9 +81,15 @@ export function leaseGuards<Options, Settings extends LeaseSettings> (
         held.logTo(request.log)
         const leases = held instanceof HeldLease ? [held.view] : held.leases.values()
         for (const lease of leases) leasesOf(request).set(lease.key, lease)
-      })
+      }, describeGuard(terms))
     }
   }
+}
+
+function describeGuard ({ settings, busyStatus = 409 }: GuardTerms<LeaseSettings>): GuardDescription {
+  const busy = { status: busyStatus, code: 'LOCK_BUSY', meaning: 'Another request holds the lock.', retry: true }
+  const hasLine = settings.wait > 0 && 'maxWaiters' in settings
+  return { refusals: [busy, UNAVAILABLE.store, ...hasLine ? [UNAVAILABLE.line] : []] }
 }
 
 function either (hangUp: AbortSignal, given: AbortSignal | undefined): AbortSignal {

@@ -1,6 +1,6 @@
 import type { FastifyInstance, FastifyPluginAsync, RouteGenericInterface } from 'fastify'
 import fp from 'fastify-plugin'
-import { Meter } from '../../core/quotas/meter.js'
+import { Meters } from '../../core/quotas/meters.js'
 import { createQuotas } from '../../core/quotas/quotas.js'
 import type { Quotas as CoreQuotas } from '../../core/quotas/types.js'
 import type { Guard } from '../guard/index.js'
@@ -23,8 +23,11 @@ declare module 'fastify' {
 
 async function addQuotas (app: FastifyInstance): Promise<void> {
   const { store, backends } = storeOf(app, 'quotaPlugin')
-  const meter = new Meter(store, backends.quotas('quota'), () => lockDefaultsOf(app))
-  const quotas: Quotas = { ...createQuotas(meter), guard: (given) => quotaGuard(store.lifecycle, meter, given) }
+  const metersIn = (space: 'quota' | 'observed'): Meters =>
+    new Meters(store, backends, space, () => lockDefaultsOf(app))
+  const meters = { enforced: metersIn('quota'), observed: metersIn('observed') }
+  const guard: Quotas['guard'] = (given) => quotaGuard(store.lifecycle, meters, given)
+  const quotas: Quotas = { ...createQuotas(meters.enforced), guard }
   app.decorate('quotas', quotas)
 }
 

@@ -1,24 +1,28 @@
 import type { FastifyReply, RouteGenericInterface } from 'fastify'
 import { type Duration, duration } from '../../core/common/durations.js'
+import { InvalidOption } from '../../core/common/errors.js'
 import type { Key } from '../../core/common/keys.js'
-import { boolean, callback, oneOf, readOptions, valueOrCallback } from '../../core/common/options.js'
+import {
+  boolean, callback, errorStatus, oneOf, priority, readOptions, valueOrCallback
+} from '../../core/common/options.js'
 import { whenKnown } from '../../core/common/promises.js'
 import type { Limit } from '../../core/quotas/backend.js'
 import {
-  amount, assertOnlyNamed, limitChecks, type LimitSettings, namedLimits, NO_LIMIT, toLimit, waitCheck
+  amount, assertOnlyNamed, behaviourChecks, behaviourDefaults, type FallbackSetting, limitChecks, type LimitSettings,
+  namedLimits, NO_LIMIT, toLimit
 } from '../../core/quotas/options.js'
-import type { LimitsByName, QuotaTiming } from '../../core/quotas/types.js'
+import type { LimitsByName, QuotaBehaviour, QuotaDecision, QuotaTiming } from '../../core/quotas/types.js'
 import type { GuardRequest } from '../guard/index.js'
 
 type ForRequest<Route extends RouteGenericInterface, Value> = (request: GuardRequest<Route>) => Value | Promise<Value>
 
 type ActualCost = number | Record<string, number> | undefined
 
-interface Behaviour<Route extends RouteGenericInterface> {
+interface Behaviour<Route extends RouteGenericInterface> extends QuotaBehaviour {
   /** Whose budget the request uses. One key is one budget across all routes and instances. */
   key: ForRequest<Route, Key>
-  /** How long a request waits in line for room. Default: 0. */
-  wait?: Duration | undefined
+  /** From -1,000 to 1,000. The request passes the waiters of a lower priority. Default: 0. */
+  priority?: number | ForRequest<Route, number> | undefined
   /** Whether to give the use back after the handler has run. Default: after a 5xx. */
   refundIf?: ((reply: FastifyReply) => boolean | Promise<boolean>) | undefined
   /** The real cost, once the handler has ended and the response is over. It wins over `refundIf`. Default: none. */
@@ -29,6 +33,12 @@ interface Behaviour<Route extends RouteGenericInterface> {
   cacheRefusals?: Duration | false | undefined
   /** With the store down, let requests through uncounted and log, instead of 503. Default: `false`. */
   skipOnError?: boolean | undefined
+  /** Only counts, in budgets of its own. It refuses nothing, waits for nothing and sets no header. Default: `false`. */
+  observe?: boolean | undefined
+  /** Hears of each request that was refused, or under `observe` would have been. Its errors are logged. */
+  onRefusal?: ((request: GuardRequest<Route>, result: QuotaDecision) => unknown) | undefined
+  /** The status of `QUOTA_EXCEEDED`, such as 402 for a spent allowance. Default: 429. */
+  statusCode?: number | undefined
 }
 
 interface Amounts<Route extends RouteGenericInterface> {
@@ -58,11 +68,17 @@ export interface GuardSettings<Route extends RouteGenericInterface> {
   key: ForRequest<Route, Key>
   limits: ForRequest<Route, readonly Limit[]>
   wait: number
+  blockFor: number
+  fallback: FallbackSetting
+  priority: ForRequest<Route, number> | undefined
   refundIf: NonNullable<Behaviour<Route>['refundIf']>
   actualCost: Behaviour<Route>['actualCost']
   headers: NonNullable<Behaviour<Route>['headers']>
   cacheRefusals: number
   skipOnError: boolean
+  observe: boolean
+  onRefusal: Behaviour<Route>['onRefusal']
+  statusCode: number
 }
 
 type Given<Route extends RouteGenericInterface>
@@ -81,24 +97,36 @@ export function readGuardOptions<Route extends RouteGenericInterface> (options: 
     limit: valueOrCallback(amount),
     cost: valueOrCallback(amount),
     limits: valueOrCallback(namedLimits),
-    wait: waitCheck,
+    ...behaviourChecks,
+    priority: valueOrCallback(priority),
     refundIf: callback(),
     actualCost: callback<NonNullable<Behaviour<Route>['actualCost']>>(),
     headers: oneOf<GuardSettings<Route>['headers']>('x-ratelimit', 'ietf', 'both', false),
     cacheRefusals: (value, name) => value === false ? 0 : cacheDuration(value, name),
-    skipOnError: boolean
+    skipOnError: boolean,
+    observe: boolean,
+    onRefusal: callback<NonNullable<Behaviour<Route>['onRefusal']>>(),
+    statusCode: errorStatus
   }, {
     ...NO_LIMIT,
     limit: undefined,
     cost: undefined,
     limits: undefined,
-    wait: 0,
+    ...behaviourDefaults,
+    priority: undefined,
     refundIf: (reply) => reply.statusCode >= 500,
     actualCost: undefined,
     headers: 'x-ratelimit',
     cacheRefusals: 0,
-    skipOnError: false
+    skipOnError: false,
+    observe: false,
+    onRefusal: undefined,
+    statusCode: 429
   })
+  if (given.fallback !== false && given.skipOnError) {
+    throw new InvalidOption('Option "fallback" cannot go with "skipOnError". While the store is away, the first limits '
+      + 'requests on each instance, and the second lets them all through.')
+  }
   if (given.limits !== undefined) assertOnlyNamed(given)
   return { ...given, limits: given.limits ?? oneLimit(given) }
 }

@@ -1,6 +1,5 @@
 import type { FastifyInstance, RouteOptions } from 'fastify'
-
-type MakeDocument = (...args: unknown[]) => unknown
+import { type SwaggerOwner, swaggerOwnerOf } from '../../plugins/guard/openapi.js'
 
 /** The suite's routes in each app that has `swagger()`, by the scope that @fastify/swagger decorated. */
 const routesByOwner = new WeakMap<object, RouteOptions[]>()
@@ -10,9 +9,8 @@ const routesByOwner = new WeakMap<object, RouteOptions[]>()
  * transform still applies, since apps use one to hide routes or to add their security scheme.
  */
 export function protectSwagger (scope: FastifyInstance, { appReadsJsonSchema }: { appReadsJsonSchema: boolean }): void {
-  let owner: object | null = scope
-  while (owner !== null && !Object.hasOwn(owner, 'swagger')) owner = Object.getPrototypeOf(owner)
-  const routes = owner === null ? [] : routesByOwner.get(owner) ?? retryWithoutTransform(owner)
+  const owner = swaggerOwnerOf(scope)
+  const routes = owner === undefined ? [] : routesByOwner.get(owner) ?? retryWithoutTransform(owner)
 
   scope.addHook('onRoute', (route) => {
     if (appReadsJsonSchema) routes.push(route)
@@ -24,10 +22,9 @@ export function protectSwagger (scope: FastifyInstance, { appReadsJsonSchema }: 
  * Makes `owner.swagger()` try again after a failure, skipping the transform for the routes in the returned list.
  * @fastify/swagger does not expose its transform, so a failure is the only sign that it cannot read those routes.
  */
-function retryWithoutTransform (owner: { swagger?: MakeDocument }): RouteOptions[] {
+function retryWithoutTransform (owner: SwaggerOwner): RouteOptions[] {
   const routes: RouteOptions[] = []
   const makeDocument = owner.swagger
-  if (typeof makeDocument !== 'function') return routes
   routesByOwner.set(owner, routes)
 
   owner.swagger = function (...args) {

@@ -4,7 +4,7 @@ import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { type Duration, duration } from '../../core/common/durations.js'
 import { InvalidOption } from '../../core/common/errors.js'
 import type { Key } from '../../core/common/keys.js'
-import { boolean, callback, type Check, isRecord, refuse } from '../../core/common/options.js'
+import { boolean, callback, type Check, integer, isRecord, refuse } from '../../core/common/options.js'
 import { queueChecks } from '../../core/title-queue/options.js'
 import { type Misplaced, misplacedAll, readPluginOptions } from '../../plugins/options.js'
 import type { TitleQueue } from '../../plugins/title-queue.js'
@@ -40,6 +40,11 @@ export interface TitleRoutesOptions {
   maxWait?: Duration | undefined
   /** How often an idle event stream sends a comment line. Default: 15 s. */
   heartbeat?: Duration | undefined
+  /**
+   * The most event streams and long polls that one user has open on an instance. One turn has 20 at most.
+   * Default: 100; 1,000 with `turnIds`.
+   */
+  maxStreams?: number | undefined
   /** Options of @fastify/rate-limit, or `false`. Default: 120 requests a minute a user; 1,200 with `turnIds`. */
   rateLimit?: Omit<RateLimitPluginOptions, 'global'> | false | undefined
 }
@@ -75,6 +80,7 @@ const checks = {
   pollInterval: duration(),
   maxWait: duration({ zero: true }),
   heartbeat: duration(),
+  maxStreams: integer({ infinite: true }),
   rateLimit: checkRateLimit
 }
 
@@ -88,6 +94,7 @@ export function readRouteOptions (app: FastifyInstance, options: TitleRoutesOpti
     pollInterval: 5000,
     maxWait: 25_000,
     heartbeat: 15_000,
+    maxStreams: options.turnIds === true ? 1000 : 100,
     rateLimit: {}
   }, misplaced)
 }

@@ -1,10 +1,11 @@
-import rateLimit, { normalizeIP, type RateLimitPluginOptions } from '@fastify/rate-limit'
+import rateLimit, { type RateLimitPluginOptions } from '@fastify/rate-limit'
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteOptions } from 'fastify'
 import { StoreUnavailable } from '../../core/common/errors.js'
 import { ignore } from '../../core/common/promises.js'
+import { clientAddress, UNKNOWN_ADDRESS } from '../../plugins/client-address.js'
 import type { TitleRoutesSettings } from './options.js'
 import { requestCounts } from './request-counts.js'
-import type { UserOf } from './user.js'
+import { callerOf, type UserOf } from './user.js'
 
 type Limiter = (request: FastifyRequest, reply: FastifyReply) => Promise<void>
 
@@ -64,26 +65,26 @@ function preHandlersOf (route: RouteOptions): Limiter[] {
 }
 
 function limiterOptions (
-  app: FastifyInstance, { queue, user, turnIds }: TitleRoutesSettings, given: RateLimitPluginOptions, userOf: UserOf
+  app: FastifyInstance, settings: TitleRoutesSettings, given: RateLimitPluginOptions, userOf: UserOf
 ): RateLimitPluginOptions {
-  const { allowList, ipv6Subnet, redis } = given
-  // Without authentication, the address keeps one caller from using up another's budget by naming them.
-  const addressAndUser = async (request: FastifyRequest): Promise<string> =>
-    `${normalizeIP(request.ip ?? '', ipv6Subnet)} ${await userOf(request)}`
-
+  const { queue, turnIds } = settings
+  const { allowList, redis } = given
   const options: RateLimitPluginOptions = {
     // All the turns of a user share one budget.
     max: turnIds ? 1200 : 120,
     timeWindow: 60_000,
     hook: 'preHandler',
-    keyGenerator: user === 'trusted' ? addressAndUser : userOf,
+    keyGenerator: (request) => callerOf(request, settings, userOf),
     store: redis === undefined ? requestCounts(queue, app.prefix) : undefined,
     ...given,
     global: true
   }
   // An allow list usually holds addresses, but the limiter would compare it only with the key, which names the user.
   if (Array.isArray(allowList)) {
-    options.allowList = (request, key) => allowList.includes(key) || allowList.includes(request.ip)
+    const exactly = (request: { ip: string }): string => clientAddress(request, { ipv6Subnet: 128 })
+    const addresses = new Set(allowList.map((entry) => exactly({ ip: String(entry) })))
+    addresses.delete(UNKNOWN_ADDRESS)
+    options.allowList = (request, key) => allowList.includes(key) || addresses.has(exactly(request))
   }
   return options
 }

@@ -1,6 +1,6 @@
 import type { TypeBoxTypeProvider } from '@fastify/type-provider-typebox'
 import { type Static, Type } from '@sinclair/typebox'
-import type { FastifyInstance, FastifyPluginAsync, FastifyRequest } from 'fastify'
+import type { FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify'
 import fp from 'fastify-plugin'
 import { duration } from '../../core/common/durations.js'
 import { describe } from '../../core/common/errors.js'
@@ -11,11 +11,12 @@ import { checkTurnInput, inputOf, refuseIgnoredInput, refuseMisspeltTurnId } fro
 import { isolateRoutes } from '../shared/isolation.js'
 import { httpError } from '../shared/refusals.js'
 import { hangUpSignal, LONGEST_RESPONSE_MS, preventIdleTimeout } from '../shared/time-limits.js'
+import { Followers, tooManyFollowers } from './followers.js'
 import { readRouteOptions, type TitleRoutesOptions, type TitleRoutesSettings } from './options.js'
 import { RateLimit } from './rate-limit.js'
 import { RouteSchemas } from './route-schemas.js'
 import * as schemas from './schemas.js'
-import { authenticatedUser, userFromInput } from './user.js'
+import { authenticatedUser, callerOf, userFromInput } from './user.js'
 
 type RequestResponse = Static<typeof schemas.RequestTitleResponseSchema>
 type CheckResponse = Static<typeof schemas.CheckAccessResponseSchema>
@@ -26,6 +27,8 @@ const SHORTEST_POLL_MS = 1000
 
 /** What a caller might send with a request for a title, and expect to matter. */
 const NOT_FOR_CALLERS = ['hold', 'maxHold', 'idleTimeout', 'unit', 'units', 'wait']
+
+const TOO_MANY_OPEN = { 429: 'Too many requests, or too many streams and long polls at once.' }
 
 const checkWait = duration({ zero: true })
 
@@ -69,6 +72,11 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
     return turnOf(request)
   }
 
+  const followers = new Followers(settings.maxStreams)
+  async function mayFollow (reply: FastifyReply, turn: TurnId): Promise<boolean> {
+    return followers.add(reply, await callerOf(reply.request, settings, userOf), turn)
+  }
+
   /** Gives the turn that a retried request made on its first try, if a kick or a failed task has ended it since. */
   async function endedSinceFirstTry (turn: TurnId, ms: number | undefined): Promise<TurnStatus | undefined> {
     const ended = ms === undefined ? undefined : await queue.endedWithin(turn, ms)
@@ -105,13 +113,16 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
     schema: {
       ...schemaOf.operation('checkAccess', 'Get the status of a turn, or wait for its grant'),
       querystring: schemaOf.input(schemas.CheckAccessQuerySchema.properties),
-      response: { 200: schemas.CheckAccessResponseSchema, ...schemaOf.refusals() }
+      response: { 200: schemas.CheckAccessResponseSchema, ...schemaOf.refusals(TOO_MANY_OPEN) }
     }
   }, { waitsFor: maxWait }), async (request, reply) => {
     const turn = await turnToFollow(request)
     const wait = Math.min(parseWait(request.query.wait), maxWait)
-    if (wait > 0) preventIdleTimeout(reply, store.clock)
-    const status = await face.check(turn, wait > 0 ? { wait, signal: hangUpSignal(reply) } : undefined)
+    const waits = wait > 0 && await mayFollow(reply, turn)
+    if (waits) preventIdleTimeout(reply, store.clock)
+    const status = await face.check(turn, waits ? { wait, signal: hangUpSignal(reply) } : undefined)
+    // Over the cap, a poll still shows that its user is there, and still tells of a grant.
+    if (wait > 0 && !waits && status.status === 'waiting') throw tooManyFollowers(reply)
     return checkResponse(status, settings)
   })
 
@@ -139,11 +150,15 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
           description: 'Server-sent events: the status now and after each change, until the turn has ended.',
           content: { 'text/event-stream': { schema: schemas.TurnStatusSchema } }
         },
-        ...schemaOf.refusals()
+        ...schemaOf.refusals(TOO_MANY_OPEN)
       }
     }
   }, { waitsFor: Infinity }), async (request, reply) => {
     const turn = await turnToFollow(request)
+    if (!await mayFollow(reply, turn)) {
+      await face.check(turn)
+      throw tooManyFollowers(reply)
+    }
     const statuses = face.watch(turn, { signal: hangUpSignal(reply) })
     return eventStream(reply, statuses, { store, heartbeat, toPayload: (status) => visibleStatus(status, settings) })
   })

@@ -1,9 +1,10 @@
 import type { FastifyRequest } from 'fastify'
 import { InvalidOption } from '../../core/common/errors.js'
 import { toId } from '../../core/title-queue/input/ids.js'
+import { clientAddress } from '../../plugins/client-address.js'
 import { inputOf, isBlank } from '../shared/input.js'
 import { httpError } from '../shared/refusals.js'
-import type { UserCallback } from './options.js'
+import type { TitleRoutesSettings, UserCallback } from './options.js'
 
 /** Gives the user for whom a request acts, or refuses the request. Its input must have passed `checkTurnInput`. */
 export type UserOf = (request: FastifyRequest) => string | Promise<string>
@@ -39,4 +40,16 @@ function toUserId (answer: unknown): string {
     const reason = cause instanceof Error ? cause.message : cause
     throw new InvalidOption(`Option "user" must give a user ID: ${reason}`, { cause })
   }
+}
+
+/**
+ * Whose limits a request counts against. Without authentication that includes the address, so that one caller cannot
+ * use up another's by naming them.
+ */
+export async function callerOf (
+  request: FastifyRequest, settings: TitleRoutesSettings, userOf: UserOf
+): Promise<string> {
+  if (settings.user !== 'trusted') return userOf(request)
+  const ipv6Subnet = settings.rateLimit === false ? undefined : settings.rateLimit.ipv6Subnet
+  return `${clientAddress(request, { ipv6Subnet })} ${await userOf(request)}`
 }

@@ -24,6 +24,10 @@ const handle = (at, call, held, rest = {}) => ({ type: 'handle', ...lent, call, 
 const copy = (at) => ({ type: 'copy', ...lent, at })
 const releasing = (at) => ({ type: 'releasing', ...lent, at })
 const use = (at, rest = {}) => ({ type: 'use', key: 'k', limit: 1, askedAt: at, at, ...rest })
+const blocked = { type: 'blocked', key: 'k', askedAt: 1, at: 2, until: 100 }
+const tried = (at, allowed, remaining) => ({ type: 'tried', key: 'k', allowed, remaining, askedAt: at, at })
+const served = (asked, at, priority) =>
+  ({ type: 'served', key: 'k', priority, askedAt: asked, at, epoch: { asked, queued: asked + 1, served: at } })
 const recovery = (resumedAt, oneLine) => ({ type: 'recovery', fault: 0, workload: 'w', at: 0, resumedAt, oneLine })
 const used = (at, turn) => ({ type: 'used', unit: 'p', turn, askedAt: at, at })
 const cleaned = (askedAt, at) => ({ type: 'cleaned', unit: 'p', askedAt, at })
@@ -54,6 +58,9 @@ const forgeries = [
   ['handles', [hold(1, 1, 1), releasing(4), hold(5, 5, 2), copy(1006)]],
   ['register', [{ type: 'write', key: 'k', value: 1, at: 1 }, { type: 'write', key: 'k', value: 1, at: 2 }]],
   ['order', [hold(5, 6, 1, { askedAt: 3, queuedBy: 4 }), hold(7, 8, 2, { askedAt: 1, queuedBy: 2 })]],
+  ['order', [hold(1, 4, 1), hold(5, 6, 2, { priority: 0 }), hold(7, 8, 3, { queuedBy: 3, priority: 1 })]],
+  ['order', [served(10, 20, 0), served(1, 30, 0)]],
+  ['order', [served(1, 20, 0), served(10, 30, 1)]],
   ['once', [run(1, 'a', false), ran(2, { threw: true }), run(5000, 'b', false)]],
   ['once', [run(1, 'a', true), ran(2), run(5000, 'b', true)]],
   ['once', [run(1, 'a', true), run(500, 'b', true)]],
@@ -67,6 +74,8 @@ const forgeries = [
   ['quota', [use(1), use(2)]],
   ['quota', [0, 150, 240].map((at) => use(at, { window: 100 }))],
   ['quota', [0, 500, 590].map((at) => use(at, { refillMs: 100 }))],
+  ['blocks', [blocked, tried(5, true, 9)]],
+  ['blocks', [blocked, tried(5, false, 9), tried(6, false, 8)]],
   ['charges', [{ type: 'charged', key: 'k', allowed: false, used: [5, 6], askedAt: 1, at: 2 }]],
   ['tasks', [{ type: 'task', at: 1, until: 5 }, { type: 'task', at: 2, until: 3 }]],
   ['turns', [
@@ -113,6 +122,12 @@ t.test('an event may come again, a clean unit may be used, and a seated turn is 
   t.same(broken([delivered(1, '1'), delivered(2, '2'), delivered(3, '1'), kept('1', '2')]), [])
   t.same(broken([used(1, 'a'), cleaned(2, 3), used(4, 'b')]), [])
   t.same(broken(line(['queued', 'a'], ['ended', 'holder'], ['queued', 'b', 1], ['granted', 'a'])), [])
+})
+
+t.test('a higher priority may pass, and a use may cross the start or the end of a block', async (t) => {
+  t.same(broken([served(10, 20, 1), served(1, 30, 0)]), [])
+  t.same(broken([hold(5, 6, 1, { askedAt: 3, queuedBy: 4, priority: 1 }), hold(7, 8, 2, { queuedBy: 2 })]), [])
+  t.same(broken([tried(1, true, 9), blocked, tried(5, false, 8), tried(101, true, 7)]), [])
 })
 
 t.test('only a loss of data that the table lists, between the two events, lets a broken promise pass', async (t) => {

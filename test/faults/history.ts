@@ -17,6 +17,8 @@ export type Grant = Named & { askedAt: number }
 /** At most `limit` in any span of `window`, or in all. With `refillMs`, one more for each such time. */
 export type Allowance = { limit: number, window?: number, refillMs?: number }
 
+type Moments = { asked: number, queued?: number, served: number }
+
 /** A `TurnEvent`. `askedAt` is from before its turn was requested. */
 interface LabEvent {
   id: string
@@ -32,7 +34,7 @@ interface LabEvent {
 /** What one process saw. `at` is when; `askedAt` is from before the call that led to it. */
 export type Event = { at: number, by?: string } & (
   /** A grant, which was valid from `at` to `until` if that is set. `queuedBy` is a moment by which it was in line. */
-  | { type: 'hold', key: string, fence: number, permits: number, askedAt: number, until?: number, queuedBy?: number }
+  | { type: 'hold', permits: number, until?: number, queuedBy?: number, priority?: number } & Grant
   /** The last moment at which one copy of a lease was seen to be valid. */
   | { type: 'copy' } & Grant
   /** The answer to a call on a lease whose handle is out. `found` is what `restore` gave. */
@@ -63,6 +65,12 @@ export type Event = { at: number, by?: string } & (
   | { type: 'use', key: string, askedAt: number } & Allowance
   /** A use that is about to be refunded, or whose take failed and so may be undone. */
   | { type: 'returned', key: string, askedAt: number }
+  /** A block that lasts at least until `until`. */
+  | { type: 'blocked', key: string, askedAt: number, until: number }
+  /** A take on a key that is blocked now and then. */
+  | { type: 'tried', key: string, allowed: boolean, remaining: number, blockedUntil?: number, askedAt: number }
+  /** A waiter for a quota was served. Its `epoch` has when it asked, by when it was in line, and when it was served. */
+  | { type: 'served', key: string, priority: number, askedAt: number, epoch: Moments }
   /** What each of several limits had counted after a take. */
   | { type: 'charged', key: string, allowed: boolean, used: number[], askedAt: number }
   | { type: 'queued', userId: string, titleId: string, askedAt: number }

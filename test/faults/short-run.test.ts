@@ -30,6 +30,9 @@ function casesMissed (history: Event[]): string[] {
       [`${name} of an ended lease`, answered(name, false).length > 0]
     ])),
     'a revoked lease': only(history, 'revoked').length > 0,
+    'a take during a block': only(history, 'tried').some(({ blockedUntil }) => blockedUntil !== undefined),
+    'a wait for a quota with a priority': only(history, 'served')
+      .some(({ priority, epoch }) => priority > 0 && epoch.served > epoch.queued),
     'a cleaned unit': only(history, 'cleaned').length > 0,
     'a priority served': only(history, 'delivered').some(({ change, priority }) => change === 'granted' && priority),
     'a history': only(history, 'kept')[0]?.ids.length > 0,

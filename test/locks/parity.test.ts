@@ -28,6 +28,7 @@ const take = fc.record({
   ),
   permits: fc.constantFrom(1, 1, 2, 3, Infinity, Infinity),
   maxWaiters: fc.constantFrom(100, 100, 100, 2, 0),
+  priority: fc.constantFrom(0, 0, 0, 1, -1, 1000, -1000),
   waits: fc.constantFrom(true, true, true, false)
 })
 const act = fc.record({
@@ -105,7 +106,7 @@ class Play {
   }
 
   async #take (operation: Take): Promise<void> {
-    const { keys, permits, maxWaiters } = operation
+    const { keys, permits, maxWaiters, priority } = operation
     const caller: Caller = { ...operation, state: 'waiting', controller: new AbortController(), askedAt: Date.now() }
     // Two waiting arrays that are woken together would race for their next key, and either may win.
     const waits
@@ -116,6 +117,7 @@ class Play {
     const taking = locks[waits ? 'acquire' : 'tryAcquire'](prefixed, {
       ...(permits === Infinity ? { shared: true } : { permits }),
       maxWaiters,
+      priority,
       ttl: operation.brief ? BRIEF : HOUR,
       renew: !operation.brief,
       owner: String(index),

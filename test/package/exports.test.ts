@@ -16,7 +16,7 @@ tap.test('the entry points export exactly the public names', async (t) => {
     names(suite),
     list(`
     default storePlugin lockPlugin redlockPlugin dedupePlugin quotaPlugin titleQueuePlugin titleRoutes titleAdminRoutes
-    adminRoutes errorCodes createMemoryStore
+    adminRoutes errorCodes createMemoryStore clientAddress
     RequestTitleBodySchema RequestTitleResponseSchema CheckAccessQuerySchema CheckAccessResponseSchema
     TitleEventsQuerySchema
     AbortTitleBodySchema AbortTitleResponseSchema ExtendTitleBodySchema ExtendTitleResponseSchema ErrorResponseSchema
@@ -82,7 +82,7 @@ tap.test('the helpers have exactly their public members', async (t) => {
   t.equal(names(app.coordination), 'health instances kind')
   t.equal(names(app.locks), list('run acquire tryAcquire restore inspect list revoke lead guard'))
   t.equal(names(app.dedupe), list('idempotent reject share run forget list inspect resolve'))
-  t.equal(names(app.quotas), list('take peek reset list guard'))
+  t.equal(names(app.quotas), list('take peek block unblock reset list guard'))
   t.equal(names(app.titleQueue), list(`
     request check release extend run watch guard list line kick pause resume configure history consume consumers`))
   const use = await app.quotas.take('key', { limit: 1, window: '1s' })

@@ -21,7 +21,7 @@ tap.test('users install exactly the packages that the source imports', async (t)
     .filter((path) => /(?<!\.generated)\.ts$/.test(path))
   const imported = ['index.ts', ...sources].flatMap((path) =>
     Array.from(
-      read(path).matchAll(/^(?:import|export|\}).* from '(?!node:)((?:@[\w-]+\/)?\w[\w.-]*)/gm),
+      read(path).matchAll(/(?:^(?:import|export|\}).* from |await import\()'(?!node:)((?:@[\w-]+\/)?\w[\w.-]*)/gm),
       ([, name]) => name
     )
   )

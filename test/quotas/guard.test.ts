@@ -6,6 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { parseList } from 'structured-headers'
 import { deferred, ignore, nextPass, soon } from '../../core/common/promises.js'
 import { code } from '../support/apps.js'
+import { parseList } from 'structured-headers'
 import { eachBackend } from '../support/backends.js'
 import { listen } from '../support/listen.js'
 import { until } from '../support/until.js'
@@ -78,10 +79,16 @@ eachBackend((t, backend) => {
       response.headers['ratelimit-policy'],
       '"burst";q=10;w=600, "hour";q=100;w=3600, "day";q=1000;w=86400, "default";q=3, "default-2";q=3'
     )
-    t.match(
-      response.headers.ratelimit,
-      /^"burst";r=4;t=60, "hour";r=93;t=3600, "day";r=999;t=86\d{3}, "default";r=2;t=2, "default-2";r=2;t=2$/
-    )
+    const entries = parseList(response.headers.ratelimit)
+    const read = (left, time) => entries.map(([name, all]) => [name, all.get(left), all.get(time)].join()).join(' ')
+    t.match(read('r', 't'), /^burst,4,60 hour,93,3600 day,999,86\d{3} default,2,2 default-2,2,2$/, 'draft 10')
+    t.equal(read('a', 'w'), read('r', 't'), 'draft 12')
+  })
+
+  t.test('names in the IETF fields differ in more than their case', async (t) => {
+    const limits = { Hour: lasting('fixed', 1), hour: lasting('fixed', 2) }
+    const app = await backend.app(t, {}, guarded({ limits, headers: 'ietf' }))
+    t.same(parseList((await app.inject('/')).headers.ratelimit).map(([name]) => name), ['Hour', 'hour-2'])
   })
 
   t.test('headers chooses the fields, and a refusal has Retry-After with any', async (t) => {

@@ -12,11 +12,11 @@ export function lasting (algorithm: typeof algorithms[number], limit: number): Q
   return algorithm === 'calendar' ? { algorithm, limit, period: 'year', anchor } : { algorithm, limit, window: '1y' }
 }
 
-/** Resolves once `count` callers are in the line of `key`. */
+/** Resolves once `count` callers are in the two lines of `key`. */
 export async function inLine (app: FastifyInstance, key: string, count: number): Promise<void> {
-  const { lines } = storeOf(app, 'the test').backends.quotas('quota')
+  const { lines, standby } = storeOf(app, 'the test').backends.quotas('quota')
   await until(async () => {
-    const { waiting, holding } = await lines.inspect(key)
-    return holding + waiting === count
+    const [inFirst, onStandby] = await Promise.all([lines.inspect(key), standby.inspect(key)])
+    return inFirst.waiting + onStandby.waiting === count
   })
 }

@@ -22,7 +22,7 @@ eachBackend((t, backend) => {
       await all.refund()
       // What each was left with tells when the store served it.
       t.same((await Promise.all(waiters)).map(({ remaining }) => remaining), waiters.map((_, i) => 99 - i))
-      t.same((await backend.keys(apps[0])).filter((key) => key.includes('quota-line')), [])
+      t.same((await backend.keys(apps[0])).filter((key) => /quota-(line|standby)/.test(key)), [])
     })
 
     t.test(`${algorithm}: a waiter is served when time has made room`, async (t) => {
@@ -45,11 +45,11 @@ eachBackend((t, backend) => {
     t.same(times.slice(10).filter((time, i) => time - times[i] < 200), [])
   })
 
-  t.test('no take passes a waiter, even one that would fit', async (t) => {
+  t.test('no take passes a waiter for whom time will make room, even one that would fit', async (t) => {
     const [a, b] = await backend.apps(t, 2)
     const limits = (cost: number) => ({ limits: { tokens: { ...lasting('bucket', 10), cost } } })
     const use = await a.quotas.take('k', limits(5))
-    const large = a.quotas.take('k', { ...limits(10), wait: '1m' })
+    const large = a.quotas.take('k', { ...limits(10), wait: Infinity })
     await inLine(a, 'k', 1)
     for (const wait of [0, 50]) {
       const small = await b.quotas.take('k', { ...limits(1), wait })
@@ -59,6 +59,107 @@ eachBackend((t, backend) => {
     t.has(await b.quotas.take('other', limits(1)), { allowed: true })
     await use.settle(0)
     t.has(await large, { allowed: true, remaining: 0 })
+  })
+
+  t.test('a waiter for whom time will make no room holds up nobody, and still gets what is given back', async (t) => {
+    const [a, b] = await backend.apps(t, 2, { locks: { ttl: '1h' } })
+    const month = lasting('calendar', 10_000)
+    const use = await a.quotas.take('k', { ...month, cost: 7000 })
+    const large = a.quotas.take('k', { ...month, cost: 4000, wait: '1m' })
+    await inLine(a, 'k', 1)
+    const takeOne = (_, i) => b.quotas.take('k', { ...month, wait: i % 2 === 0 ? 0 : '3s' })
+    const small = await Promise.all(Array.from({ length: 100 }, takeOne))
+    t.equal(small.filter(({ allowed }) => allowed).length, 100)
+    await use.settle(5000)
+    t.has(await large, { allowed: true, remaining: 900 })
+    t.same((await backend.keys(a)).filter((key) => /quota-(line|standby)/.test(key)), [])
+  })
+
+  t.test('a waiter whose room is taken by those ahead stops holding up others', async (t) => {
+    const app = await backend.app(t, { locks: { ttl: '1h' } })
+    const limit = lasting('fixed', 10)
+    await app.quotas.block('k', { for: '1h' })
+    const controller = new AbortController()
+    const waiters = []
+    for (const cost of [6, 6, 1]) {
+      waiters.push(app.quotas.take('k', { ...limit, cost, wait: '1m', signal: controller.signal }))
+      await inLine(app, 'k', waiters.length)
+    }
+    await app.quotas.unblock('k')
+    t.has(await waiters[2], { allowed: true, remaining: 3 })
+    controller.abort()
+    await t.rejects(waiters[1], { name: 'AbortError' })
+    await inLine(app, 'k', 0)
+  })
+
+  t.test('a refund that is too small for the first on standby reaches a smaller use, and the line', async (t) => {
+    const [a, b] = await backend.apps(t, 2, { locks: { ttl: '1h' } })
+    const limit = lasting('fixed', 10)
+    const use = await a.quotas.take('k', { ...limit, cost: 10 })
+    const large = a.quotas.take('k', { ...limit, cost: 5, wait: '1m', priority: 1 })
+    await inLine(a, 'k', 1)
+    const small = b.quotas.take('k', { ...limit, wait: '1m' })
+    await inLine(a, 'k', 2)
+    await use.settle(9)
+    t.has(await small, { allowed: true })
+    const patient = b.quotas.take('k', { ...limit, wait: Infinity })
+    await inLine(a, 'k', 2)
+    await use.settle(8)
+    t.has(await patient, { allowed: true })
+    await use.settle(3)
+    t.has(await large, { allowed: true, remaining: 0 })
+  })
+
+  t.test('a waiter on standby is offered a refund before a line of a lower priority', async (t) => {
+    const [a, b] = await backend.apps(t, 2, { locks: { ttl: '1h' } })
+    const limit = lasting('fixed', 2)
+    const use = await a.quotas.take('k', { ...limit, cost: 2 })
+    const batch = a.quotas.take('k', { ...limit, wait: Infinity })
+    const interactive = b.quotas.take('k', { ...limit, wait: '1m', priority: 1 })
+    await inLine(a, 'k', 2)
+    await use.refund()
+    t.same([(await interactive).remaining, (await batch).remaining], [1, 0])
+  })
+
+  for (const algorithm of algorithms) {
+    t.test(`${algorithm}: waiters under a limit that has been raised hold up nobody, and keep to it`, async (t) => {
+      const [a, b] = await backend.apps(t, 2, { locks: { ttl: '1h' } })
+      const [low, high] = [lasting(algorithm, 1), lasting(algorithm, 100)]
+      await a.quotas.take('k', low)
+      const old = [1, 2, 3].map(() => t.rejects(a.quotas.take('k', { ...low, wait: Infinity }), code('CLOSING')))
+      await inLine(a, 'k', 3)
+      const uses = await Promise.all(Array.from({ length: 99 }, () => b.quotas.take('k', high)))
+      t.equal(uses.filter(({ allowed }) => allowed).length, 99)
+      const newer = b.quotas.take('k', { ...high, wait: Infinity })
+      await inLine(a, 'k', 4)
+      await uses[0].refund()
+      t.has(await newer, { allowed: true })
+      await Promise.all([a.close(), ...old])
+    })
+  }
+
+  t.test('a bucket that is given a higher rate serves its waiter at that rate', async (t) => {
+    const [a, b] = await backend.apps(t, 2, { locks: { ttl: '1h' } })
+    const slow = { algorithm: 'bucket', limit: 1, window: '1h', burst: 1 }
+    await a.quotas.take('k', slow)
+    const waiter = a.quotas.take('k', { ...slow, wait: Infinity })
+    await inLine(a, 'k', 1)
+    await b.quotas.take('k', { ...slow, limit: 36_000 })
+    t.has(await waiter, { allowed: true })
+  })
+
+  t.test('a take passes the waiters of a lower priority, even if they fill the line', async (t) => {
+    const [a, b] = await backend.apps(t, 2, { locks: { ttl: '1h', maxWaiters: 1 } })
+    const limit = lasting('sliding', 10)
+    const use = await a.quotas.take('k', { ...limit, cost: 8 })
+    const batch = [1, 2].map(() => a.quotas.take('k', { ...limit, cost: 3, wait: Infinity, priority: -1 }))
+    await inLine(a, 'k', 2)
+    t.has(await b.quotas.take('k', { ...limit, priority: -1 }), { allowed: false })
+    t.has(await b.quotas.take('k', limit), { allowed: true })
+    const urgent = b.quotas.take('k', { ...limit, cost: 3, wait: Infinity, priority: 1000 })
+    await inLine(a, 'k', 3)
+    await use.refund()
+    t.same((await Promise.all([urgent, ...batch])).map(({ remaining }) => remaining), [6, 3, 0])
   })
 
   t.test('a wait that is over gives a refusal, and leaves nothing', async (t) => {

@@ -164,6 +164,45 @@ t.test('new work for a hot key is held to a second too, although promised calls 
   t.equal(refused.filter(({ call }) => call.operation === operations.promised).length, 0)
 })
 
+t.test('a flood on one key is refused and delayed before any other key is', async (t) => {
+  for (const promisedToo of [false, true]) {
+    const { sent, refused, add, step } = start()
+    for (let i = 0; i < 400; i++) {
+      for (let n = 0; n < 300; n++) add('new', 'flooded')
+      if (promisedToo) add('promised', 'flooded')
+      for (let n = 0; n < 20; n++) add('new', 'busy')
+      add('new')
+      step(100)
+    }
+    const ofOthers = ({ call }) => call.keys[0] !== 'flooded'
+    t.equal(refused.filter(ofOthers).length, 0)
+    t.ok(sent.filter(ofOthers).every(({ waited }) => waited <= 500), 'the others hardly wait')
+    t.ok(sent.length >= 400 * 100, 'Redis never ran out of work')
+  }
+})
+
+t.test('the calls of one party count together, whatever their keys', async (t) => {
+  const { refused, add, step } = start()
+  for (let i = 0; i < 400; i++) {
+    for (let n = 0; n < 300; n++) add('new').party = 'eve'
+    add('new').party = 'ada'
+    step(100)
+  }
+  t.strictSame([...new Set(refused.map(({ call }) => call.party))], ['eve'])
+})
+
+t.test('the calls for a flooded key keep their order', async (t) => {
+  const { queue, sent, add, step } = start()
+  const calls = Array.from({ length: 3000 }, (_, i) => {
+    if (i % 500 === 0) step(100)
+    add('new')
+    return add(i % 70 === 0 ? 'promised' : 'new', 'flooded')
+  })
+  while (!queue.isEmpty) step(500)
+  const order = sent.filter(({ call }) => call.keys[0] === 'flooded').map(({ call }) => calls.indexOf(call))
+  t.strictSame(order, calls.map((_, i) => i))
+})
+
 t.test('one pause of Redis is not taken for its pace', async (t) => {
   const { refused, run } = start()
   run(1, 600, 500)

@@ -1,4 +1,5 @@
 import type { FastifyInstance } from 'fastify'
+import { withoutEffect } from '../../core/common/errors.js'
 import { Overload, unavailable } from '../../core/store/redis/errors.js'
 import type { StoreOnRedis } from '../../core/store/redis/redis-store.js'
 import { behind } from '../../plugins/title-queue.js'
@@ -12,7 +13,7 @@ export function overload (app: FastifyInstance, readsAfter?: Promise<void>): { s
   const { call } = redis
   const sent: string[] = []
   redis.call = <typeof call>((operation, ...rest) => {
-    if (operation.priority === 'new') return Promise.reject(unavailable(new Overload()))
+    if (operation.priority === 'new') return Promise.reject(withoutEffect(unavailable(new Overload())))
     sent.push(operation.name)
     const send = () => call.call(redis, operation, ...rest)
     return operation.name === 'peek' && readsAfter !== undefined ? readsAfter.then(send) : send()

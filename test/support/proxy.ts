@@ -18,6 +18,7 @@ export class RedisProxy {
   lostMessages = 0
   readonly #server = createServer({ noDelay: true }, (client) => this.#link(client))
   readonly #sockets = new Set<Socket>()
+  readonly #forgotten = new WeakSet<Socket>()
   readonly #towardsRedis = new Bandwidth()
   readonly #towardsClients = new Bandwidth()
   readonly #targetPort: number
@@ -64,6 +65,11 @@ export class RedisProxy {
   /** Cuts every connection, with whatever was on its way. Clients may connect again. */
   dropConnections (): void {
     for (const socket of this.#sockets) socket.destroy()
+  }
+
+  /** Nothing passes on the connections that are open now, and nothing closes them. New ones work. */
+  forgetConnections (): void {
+    for (const socket of this.#sockets) this.#forgotten.add(socket)
   }
 
   /** Lets the next script call run, then cuts its connection in place of the reply. Resolves when that has happened. */
@@ -116,6 +122,7 @@ export class RedisProxy {
     redis.on('error', ignore).on('close', () => toClient(null))
 
     client.on('data', splitFrames((command) => {
+      if (this.#forgotten.has(client)) return
       this.commands++
       if (SCRIPT_CALL.test(firstWord(command))) {
         this.scriptCalls++
@@ -125,6 +132,7 @@ export class RedisProxy {
     }))
 
     redis.on('data', splitFrames((reply) => {
+      if (this.#forgotten.has(client)) return
       if (MESSAGE.test(firstWord(reply))) {
         if (this.#losingMessages) this.lostMessages++
         else toClient(reply)

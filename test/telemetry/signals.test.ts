@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { deferred, ignore } from '../../core/common/promises.js'
 import { aborted, code } from '../support/apps.js'
+import { createMemoryStore } from '../../index.js'
 import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
 import { startSdk } from './sdk.js'
@@ -88,10 +89,33 @@ eachBackend(async (t, backend) => {
     })
   })
 
-  await t.test('quotas count their refusals', async (t) => {
-    const app = await backend.app(t)
-    for (let i = 0; i < 3; i++) await app.quotas.take('ada', { limit: 1, window: '1m' })
-    t.strictSame((await collect()).counts, { 'quota.refusals': 2 })
+  await t.test('quotas count their refusals, blocks and waits', async (t) => {
+    const limit = { limit: 1, window: '1m' }
+    const app = await backend.app(t, {}, (app) => {
+      app.get('/', { preHandler: app.quotas.guard({ key: () => 'ada', ...limit, observe: true }) }, async () => 'ok')
+    })
+    for (const more of [{ wait: 5 }, {}, { wait: 5 }, { blockFor: '1m' }, {}]) {
+      await app.quotas.take('ada', { ...limit, ...more })
+    }
+    for (const length of ['1m', '2m']) await app.quotas.block('bob', { for: length })
+    for (let i = 0; i < 2; i++) await app.inject('/')
+    await app.close()
+    t.strictSame((await collect()).counts, {
+      'quota.refusals limit false': 3,
+      'quota.refusals block false': 1,
+      'quota.refusals limit true': 1,
+      'quota.blocks blockFor false': 1,
+      'quota.blocks block false': 1,
+      'wait.duration quota granted': 1,
+      'wait.duration quota busy': 1
+    })
+  })
+
+  await t.test('quotas count what they decide alone', async (t) => {
+    const app = await backend.app(t, { store: createMemoryStore({ maxBytes: 1 }) })
+    await app.quotas.take('filler', { limit: 1, window: '1m' })
+    for (let i = 0; i < 3; i++) await app.quotas.take('ada', { limit: 2, window: '1m', fallback: true })
+    t.has((await collect()).counts, { 'quota.fallbacks allowed false': 2, 'quota.fallbacks refused false': 1 })
   })
 
   await t.test('a title queue reports its line, and times each turn once, wherever it began and ended', async (t) => {

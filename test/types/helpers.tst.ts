@@ -1,8 +1,10 @@
 import Fastify from 'fastify'
 import coordination, {
-  type Coordination, type Dedupe, type Lease, type LeaseSet, type Locks, type Quotas,
+  clientAddress, redlockPlugin, type Coordination, type Dedupe, type Lease, type LeaseSet, type Locks, type Quotas,
   type Redlock, titleAdminRoutes, type TitleQueue
 } from 'fastify-coordination'
+import { Cluster as Cluster5, Redis as Redis5 } from 'ioredis-5'
+import { Redis as Valkey } from 'iovalkey'
 import { expect, test } from 'tstyche'
 
 declare module 'fastify-coordination' {
@@ -102,4 +104,21 @@ test('the options of register are checked', () => {
   expect(app.register).type.not.toBeCallableWith(coordination, { redis: true })
   expect(app.register).type.not.toBeCallableWith(coordination, { locks: { permits: 'many' } })
   expect(app.register).type.not.toBeCallableWith(titleAdminRoutes, { prefix: '/admin' })
+})
+
+test('a client of ioredis 5 or of iovalkey is a client, and so is one that @fastify/redis 8 has decorated', () => {
+  const decorated = {} as Redis5 & Record<string, Redis5>
+  expect(app.register).type.toBeCallableWith(coordination, { redis: new Redis5() })
+  expect(app.register).type.toBeCallableWith(coordination, { redis: new Cluster5([]) })
+  expect(app.register).type.toBeCallableWith(coordination, { redis: new Valkey() })
+  expect(app.register).type.toBeCallableWith(coordination, { redis: decorated, connect: 'background' })
+  expect(app.register).type.toBeCallableWith(redlockPlugin, { servers: [new Redis5(), new Valkey()] })
+  expect(app.register).type.not.toBeCallableWith(coordination, { redis: { duplicate: () => 1 } })
+})
+
+test('a block has one end, and clientAddress is a key', () => {
+  expect(app.quotas.block('k', { for: '1m' })).type.toBe<Promise<{ until: number }>>()
+  expect(app.quotas.block).type.not.toBeCallableWith('k', {})
+  expect(app.quotas.block).type.not.toBeCallableWith('k', { for: 1, until: 1 })
+  expect(app.quotas.guard).type.toBeCallableWith({ key: clientAddress, limit: 1, window: '1m', fallback: true })
 })

@@ -37,6 +37,27 @@ local function wakeIfLapseComesFirst(key, ticket, waiterExpiry, watchedExpiry)
   if (watchedExpiry or blockedUntil(key, ticket)) < nextSignOfLife then wakeWaiter(ticket) end
 end
 
+-- Puts a ticket in line, behind those of its own priority or a higher one. Gives the waiter ahead of it, if there is
+-- one, and the number of waiters that it has passed.
+local function enqueue(key, ticket, ttl, priority)
+  local start = -priority * PLACES_PER_PRIORITY
+  local last, passed = start + PLACES_PER_PRIORITY - 1, 0
+  local place, ahead = highest(key, WAITER_PLACE)
+  if place and place > last then
+    passed = countAbove(key, WAITER_PLACE, last)
+    place, ahead = highest(key, WAITER_PLACE, last)
+  end
+  place = math.max(place or start, start) + 1
+  call('ZADD', key,
+    score(WAITER_PLACE, place), WAITER_PLACE.letter .. ticket,
+    score(WAITER_EXPIRY, now + ttl), WAITER_EXPIRY.letter .. ticket)
+  if passed > 0 then
+    local _, behind = lowest(key, WAITER_PLACE, last + 1)
+    wakeIfLapseComesFirst(key, behind, nil, now + ttl)
+  end
+  return ahead, passed
+end
+
 -- Makes a waiter a holder, and gives when its hold lapses. `caller` is the waiter whose call this is, if any, and
 -- `afterRelease` says that a release has made the room.
 --
@@ -58,6 +79,8 @@ end
 
 -- Lets in waiters from the front while the holders, counting the newcomer, are within its permits and every holder's.
 -- Gives false if there is more to do than one call may. The first waiter then carries on with a poll.
+--
+-- A waiter that permits nobody never gets in. It waits for another feature's service, and is woken when it is first.
 local function admit(key, caller, afterRelease)
   local finished = dropLapsed(key, HOLDER_EXPIRY) and dropLapsed(key, WAITER_EXPIRY)
   local holders = countAbove(key, HOLDER_EXPIRY)
@@ -76,7 +99,7 @@ local function admit(key, caller, afterRelease)
   expireWithLast(key)
 
   if first and first ~= caller then
-    if not finished then
+    if not finished or limit == 0 then
       wakeWaiter(first)
     elseif afterRelease or admitted > 0 then
       wakeIfLapseComesFirst(key, first)

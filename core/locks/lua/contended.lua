@@ -13,9 +13,11 @@ local HOLDER_FENCE = { letter = 'f' }
 -- When each holder's lease lapses.
 local HOLDER_EXPIRY = { letter = 'h', base = 0, from = '0', to = '(1e14' }
 -- How many holders each holder permits.
-local HOLDER_PERMITS = { letter = 'p', base = 1e14, from = '1e14', to = '(2e14' }
--- Each waiter's place in line.
-local WAITER_PLACE = { letter = 'w', base = 2e14, from = '2e14', to = '(3e14' }
+local HOLDER_PERMITS = { letter = 'p', base = 1e14, from = '1e14', to = '(1.5e14' }
+-- Each waiter's place in line. The places of a priority count up from `-priority * PLACES_PER_PRIORITY`, and start
+-- afresh whenever nobody of that priority waits.
+local WAITER_PLACE = { letter = 'w', base = 2e14, from = '1.5e14', to = '(3e14' }
+local PLACES_PER_PRIORITY = 4.9e10
 -- When each waiter counts as dead, unless it shows a sign of life before then.
 local WAITER_EXPIRY = { letter = 'a', base = 3e14, from = '3e14', to = '(4e14' }
 

@@ -13,13 +13,14 @@ local function membersOf(index, tickets)
   return members
 end
 
--- Does what `ops.join` would for several exclusive callers who find room behind a live waiter. In any other case it
--- changes nothing. `calls` are their places in `arguments` and `results`.
+-- Does what `ops.join` would for several exclusive callers who find room behind a live waiter, and pass nobody. In any
+-- other case it changes nothing. `calls` are their places in `arguments` and `results`.
 local function joinBehindLast(key, calls, arguments, results)
   if uncontendedHolder(key) then return end
   local place, ahead = highest(key, WAITER_PLACE)
   local blocked = ahead and valueOf(key, WAITER_EXPIRY, ahead) or now
-  if blocked <= now then return end
+  if blocked <= now or place >= PLACES_PER_PRIORITY then return end
+  place = math.max(place, 0)
   local waiting = countAbove(key, WAITER_EXPIRY, now) + #calls
 
   local entries, sleeps, longestTtl = {}, {}, 0
@@ -72,7 +73,7 @@ local function timeToWatch(key)
   local _, first = lowest(key, WAITER_PLACE)
   if not first then return false end
   local lapse = lowest(key, WAITER_EXPIRY)
-  if string.sub(first, 1, #sender) == sender then lapse = math.min(lapse, lowest(key, HOLDER_EXPIRY) or now) end
+  if string.sub(first, 1, #sender) == sender then lapse = math.min(lapse, lowest(key, HOLDER_EXPIRY) or lapse) end
   return math.max(0, lapse - now)
 end
 
@@ -99,7 +100,7 @@ end
 -- Call this once the waiters at `places` have left, since those behind them have someone new to watch.
 local function wakeThoseBehind(key, places)
   table.sort(places)
-  local reached = 0
+  local reached = -math.huge
   for _, place in ipairs(places) do
     if place > reached then
       local placeBehind, behind = lowest(key, WAITER_PLACE, place)

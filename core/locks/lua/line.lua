@@ -12,8 +12,9 @@ local function admitAndReply(key, ticket)
   return finished and blockedUntil(key, ticket) - now or 0
 end
 
--- Puts a ticket at the end of the line, for `acquire`. An uncontended lock becomes a sorted set first.
-function ops.join(key, ticket, maxWaiters)
+-- Puts a ticket in line, for `acquire`. An uncontended lock becomes a sorted set first. The waiters that the ticket
+-- passes do not count towards its `maxWaiters`, so a crowd of a low priority cannot keep it out.
+function ops.join(key, ticket, maxWaiters, priority)
   local holder, fence = uncontendedHolder(key)
   if holder then
     if maxWaiters == 0 then return false end
@@ -23,10 +24,8 @@ function ops.join(key, ticket, maxWaiters)
   end
 
   local permits, ttl = termsOf(ticket)
-  local lastPlace, ahead = highest(key, WAITER_PLACE)
-  call('ZADD', key,
-    score(WAITER_PLACE, (lastPlace or 0) + 1), WAITER_PLACE.letter .. ticket,
-    score(WAITER_EXPIRY, now + ttl), WAITER_EXPIRY.letter .. ticket)
+  local ahead, passed = enqueue(key, ticket, ttl, priority or 0)
+  maxWaiters = maxWaiters > 0 and maxWaiters + passed or 0
 
   -- An exclusive waiter cannot get in behind a live one. So if the line has room, moving it is left to those ahead.
   local blocked = ahead and permits == 1 and valueOf(key, WAITER_EXPIRY, ahead) or now

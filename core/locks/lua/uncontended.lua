@@ -25,20 +25,24 @@ end
 -- Takes the lock, or joins its line.
 --
 -- keys       the lock
--- arguments  the ticket; its ttl as a string if it is exclusive, else false; the most waiters, which is 0 to try only
+-- arguments  the ticket; its ttl as a string if it is exclusive, else false; the most waiters, which is 0 to try only;
+--            the priority, unless it is 0
 -- reply      the fence as a string; the milliseconds to sleep as a waiter; or false if there is no room in the line
 
-function ops.acquire(key, ticket, exclusiveTtl, maxWaiters)
+function ops.acquire(key, ticket, exclusiveTtl, maxWaiters, priority)
   needRoom()
-  return ops.acquireEvenIfFull(key, ticket, exclusiveTtl, maxWaiters)
+  return ops.acquireEvenIfFull(key, ticket, exclusiveTtl, maxWaiters, priority)
 end
 
-function ops.acquireEvenIfFull(key, ticket, exclusiveTtl, maxWaiters)
+-- Calls with a priority go by a name of their own, which keeps them from `bulk.acquire`.
+ops.acquireWithPriority = ops.acquire
+
+function ops.acquireEvenIfFull(key, ticket, exclusiveTtl, maxWaiters, priority)
   if exclusiveTtl then
     local fence = nextFence()
     if call('SET', key, fence .. ticket, 'NX', 'PX', exclusiveTtl) then return fence end
   end
-  return rare().join(key, ticket, maxWaiters)
+  return rare().join(key, ticket, maxWaiters, priority)
 end
 
 -- Takes the free locks at the start of a run of acquires under one fence. It stops at the first call that is not such a

@@ -1,5 +1,6 @@
 -- The operations of a quota. Each has three keys: the lock that is the quota's line (see waiting.lua), the windows (see
--- stored.lua), and the key in which earlier versions kept one of them (see migration.lua).
+-- stored.lua), and the key in which earlier versions kept one of them (see migration.lua). Those that may wake a waiter
+-- on standby have that second line as a fourth.
 --
 -- The limits of a call are one argument: a list in JSON. A limit is { budget, algorithm, cost, limit, capacity,
 -- timing }, as `Limit` in backend.ts describes. A calendar's timing is three boundaries, between which Redis's time
@@ -79,7 +80,7 @@ local function open(windows, limit)
 end
 
 local function sizeOf(windows)
-  local size = 0
+  local size = windows.block and -1 or 0
   for _ in pairs(windows) do size = size + 1 end
   return size
 end
@@ -87,11 +88,12 @@ end
 -- cjson takes longer to print a number than a string.
 local nowAsText = digits(now)
 
--- Gives { allowed, now, false }, followed for each limit by the fields of `Reading` in backend.ts. `roomInMs` is
--- false where it equals `resetInMs`.
+-- Gives { allowed, now, remarks }, followed for each limit by the fields of `Reading` in backend.ts. `roomInMs` is
+-- false where it equals `resetInMs`. The remarks are false, or `Remarks` in redis.ts.
 local function verdict(allowed, windows, limits)
   -- The list starts with room for one limit, since growing it is slow.
   local reply = { allowed, nowAsText, false, 0, 0, 0, 0 }
+  if windows.block then reply[3] = { blockedUntil = windows.block[ENDS] } end
   for i = 1, #limits do
     local limit = limits[i]
     local window, capacity = windows[limit[BUDGET]], limit[CAPACITY]
@@ -110,23 +112,29 @@ local function verdict(allowed, windows, limits)
   return reply
 end
 
--- Counts every cost, if the caller is first and each has room. Gives the verdict, or { 'budgets' } for too many.
-local function decide(key, oldKey, limits, isFirst)
+-- Counts every cost, if the caller `mayGo`, the key is not blocked and each limit has room. With `blockFor`, a limit
+-- that has none blocks the key. A waiter who has `askedBefore` does not bring its limits again, since newer ones may
+-- have come. Gives the verdict and the windows, or { 'budgets' } for too many.
+local function decide(line, key, oldKey, limits, mayGo, blockFor, askedBefore)
   local windows = read(key, oldKey, limits)
-  local allowed, changed, missing = isFirst, false, 0
+  local fits, changed, missing = true, false, 0
   for i = 1, #limits do
     local limit = limits[i]
     local window = windows[limit[BUDGET]]
-    if limit[COST] > limit[CAPACITY] - (window and window[USED] or 0) then allowed = false end
+    if limit[COST] > limit[CAPACITY] - (window and window[USED] or 0) then fits = false end
     if not window then
       missing = missing + 1
-    elseif (window[LIMIT] ~= limit[NEW_LIMIT] or window[BURST] ~= limit[NEW_BURST]) and limit[NEW_LIMIT] > 0 then
+    elseif (window[LIMIT] ~= limit[NEW_LIMIT] or window[BURST] ~= limit[NEW_BURST])
+      and limit[NEW_LIMIT] > 0 and not askedBefore then
       -- Even a take that is refused brings its limit, since a bucket refills at the new rate from now on.
       window[LIMIT], window[BURST], changed = limit[NEW_LIMIT], limit[NEW_BURST], true
       if limit[ALGORITHM] == 'bucket' then bucket.change(window, limit[TIMING], 0) end
     end
   end
+  if changed and not mayGo then rare().wakeFirst(line) end
 
+  local allowed = fits and mayGo and not windows.block
+  local startsBlock = blockFor and not fits and not windows.block
   if allowed then
     -- A limit that costs nothing opens no window. It still needs room for one, since its settlement may open one.
     if missing > 0 then
@@ -140,21 +148,28 @@ local function decide(key, oldKey, limits, isFirst)
         changed = true
       end
     end
+  elseif startsBlock then
+    rare().addBlock(windows, now + blockFor)
   end
-  if changed then save(key, windows) end
-  return verdict(allowed, windows, limits)
+  if changed or startsBlock then save(key, windows) end
+  local reply = verdict(allowed, windows, limits)
+  if startsBlock then reply[3].startedBlock = true end
+  return reply, windows
 end
 
--- Counts a use if it fits and nobody waits.
+-- Counts a use if it fits and no waiter holds it up.
 --
--- arguments  the limits
+-- arguments  the limits; and unless both are as usual, the priority and `blockFor` or false
 -- reply      a verdict
 
-function ops.take(line, key, oldKey, text)
+function ops.take(line, key, oldKey, text, priority, blockFor)
   local limits = decode(text)
-  if limits then return decide(key, oldKey, limits, fetched[key] ~= nil or call('EXISTS', line) == 0) end
-  fetched[key] = nil
-  return { 'time', now }
+  if not limits then
+    fetched[key] = nil
+    return { 'time', now }
+  end
+  local mayGo = fetched[key] ~= nil or call('EXISTS', line) == 0 or rare().mayPass(line, limits, priority or 0)
+  return (decide(line, key, oldKey, limits, mayGo, blockFor))
 end
 
 -- Where nobody waits, two commands read for a whole run of takes. They are then decided one by one.
@@ -171,7 +186,7 @@ end
 -- arguments  a limit for each change, with the amount as its cost; for each the ID of its window; for each its time
 -- reply      { true, now, false }, followed for each change by how far the count moved, unsigned, and the window's ID
 
-function ops.settle(line, key, oldKey, text, ids, times)
+function ops.settle(line, key, oldKey, standby, text, ids, times)
   local limits = decode(text)
   if not limits then return { 'time', now } end
   local windows, reply, freed = read(key, oldKey, limits), { true, now, false }, false
@@ -194,6 +209,6 @@ function ops.settle(line, key, oldKey, text, ids, times)
     reply[2 * i + 2], reply[2 * i + 3] = moved < 1e14 and moved or digits(moved), window and window[ID] or ''
   end
   save(key, windows)
-  if freed and call('EXISTS', line) == 1 then rare().wakeFirst(line) end
+  if freed and call('EXISTS', line, standby) > 0 then rare().offerRoom(line, standby) end
   return reply
 end

@@ -1,4 +1,4 @@
--- The operations that read or forget a key's budgets. They have the keys of those in budgets.lua.
+-- The operations that read a key's budgets. They have the keys of those in budgets.lua.
 
 -- include ../../store/redis/lua/prelude.lua
 -- include ./algorithms.lua
@@ -14,7 +14,7 @@ function ops.peek(_, key, oldKey, text)
   return verdict(false, read(key, oldKey, limits), limits)
 end
 
--- Reads every budget of a key, and changes nothing.
+-- Reads every budget of a key, and its block as one more, and changes nothing.
 --
 -- reply  false, and then for each budget: its name, what is used, its limit and its burst (0 for none), and its end
 
@@ -33,13 +33,4 @@ function ops.inspect(_, key, oldKey)
     end
   end
   return reply
-end
-
--- Closes every window of a key.
---
--- reply  whether there was one
-
-function ops.reset(line, key, oldKey)
-  if call('EXISTS', line) == 1 then rare().wakeFirst(line) end
-  return call('DEL', key, oldKey) > 0
 end

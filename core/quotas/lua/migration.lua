@@ -1,9 +1,24 @@
--- Reads the two kinds of window that version 1 stored in another form. `mayBeOld` in budgets.lua decides when that is
--- needed, so a take in an open window pays nothing for it.
+-- Reads what version 1 stored in another form: two kinds of window, and the first in a line. `mayBeOld` in budgets.lua
+-- decides when a window needs that, so a take in an open window pays nothing for it.
 
 -- include ../../store/redis/lua/prelude.lua
+-- include ../../locks/lua/uncontended.lua
+-- include ../../locks/lua/contended.lua
 -- include ./algorithms.lua
 -- include ./stored.lua
+
+-- The first waiter held the lock that is the line. It gets the place before all others of its priority, which was 0.
+local function migrateLine(line)
+  local holder = uncontendedHolder(line)
+  local lapse = holder and now + call('PTTL', line)
+  if holder then call('DEL', line) else lapse, holder = lowest(line, HOLDER_EXPIRY) end
+  if not holder then return end
+  removeTicket(line, holder)
+  call('ZADD', line,
+    score(WAITER_PLACE, 0), WAITER_PLACE.letter .. holder,
+    score(WAITER_EXPIRY, lapse), WAITER_EXPIRY.letter .. holder)
+  expireWithLast(line)
+end
 
 -- An unnamed fixed window was a hash in a key of its own, with `used`, `ends` and `id`. Gives its budget and its
 -- window, if it is open. It stored neither its limit nor its length, but its ID starts with its opening time in

@@ -1,5 +1,6 @@
 -- How the windows of a key are stored: in one string, which expires with the last of them. It is a MessagePack map from
--- each budget to its window. Unlike cjson, that keeps large numbers exact.
+-- each budget to its window. Unlike cjson, that keeps large numbers exact. A block is one more window in it, under the
+-- name `block`.
 
 -- include ../../store/redis/lua/prelude.lua
 -- include ./algorithms.lua

@@ -1,4 +1,5 @@
 import { Full, retryAfter, StoreUnavailable } from '../../common/errors.js'
+import type { Room } from '../store.js'
 import { bytesOf } from './strings.js'
 
 /** How much a memory store holds and may hold, in all its namespaces together. */
@@ -13,6 +14,10 @@ export class HeapLimit {
 
   get isFull (): boolean {
     return this.usedBytes >= this.#maxBytes
+  }
+
+  get room (): Room | undefined {
+    return this.#maxBytes === Infinity ? undefined : { size: this.#maxBytes, free: this.#maxBytes - this.usedBytes }
   }
 
   /** What the log and `health()` say while the store is full. */

@@ -63,6 +63,10 @@ export class StoreInMemory extends Store {
     if (shared === undefined) this.closables.push({ close: () => clock.stop() })
   }
 
+  get instanceCount (): number {
+    return Math.max(1, this.namespace.instances.size)
+  }
+
   protected async listInstances (): Promise<Instance[]> {
     return Array.from(this.namespace.instances.values(), ({ identity }) => ({ ...identity, seenAt: Date.now() }))
   }

@@ -58,6 +58,8 @@ export class Call<Reply = unknown> {
   /** This is unset if the call takes nothing, or once it has given its undo call. */
   undo: Undo<Reply> | undefined
   timeLeft: TimeLeft<Reply> = Infinity
+  /** Who the call is for, if that is someone with many subjects. Under overload each party gets an equal share. */
+  party: string | undefined
   /** What has been found out about the call since it failed. */
   effect: 'unknown' | 'ran' | 'none' = 'unknown'
   /**

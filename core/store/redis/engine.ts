@@ -51,14 +51,14 @@ export class RedisEngine {
     this.connection = connection
     this.keyspace = new Keyspace(settings.namespace, connection.keyPrefix, settings.counter ?? 'fence')
     const { storeTimeout } = settings
-    const channels = this.channels = new Channels(this.keyspace.root, connection.database)
+    const channels = this.channels = new Channels(this.keyspace.root, () => connection.database)
     const primaries = this.primaries = new Primaries(connection)
     const replicas = this.replicas = new Replicas(connection, primaries, runtime, settings.replicas, storeTimeout)
     const eviction = this.eviction = new Eviction(primaries, runtime, settings.allowEviction)
     this.dataLoss = new DataLoss(runtime.log, connection.address)
     const undoer = new Undoer(runtime, replicas, (call) => this.#enqueue(call))
     this.scanner = new Scanner(connection, this.keyspace, storeTimeout)
-    const watchdog = this.#watchdog = new Watchdog(connection, storeTimeout)
+    const watchdog = this.#watchdog = new Watchdog(connection, runtime.clock, storeTimeout)
     const sender = new BatchSender(connection, runtime, undoer, watchdog, {
       storeTimeout, channels, primaries, replicas, eviction
     })
@@ -75,10 +75,11 @@ export class RedisEngine {
    */
   call<Reply> (
     operation: Operation<Reply>, tag: Tag, keys: readonly string[], args: readonly Argument[], undo?: Undo<Reply>,
-    timeLeft: TimeLeft<Reply> = Infinity
+    timeLeft: TimeLeft<Reply> = Infinity, party?: string
   ): Promise<Reply> {
     const call = new Call(operation, tag, keys, args, undo)
     call.timeLeft = timeLeft
+    call.party = party
     this.#enqueue(call as Call)
     return call.promise
   }

@@ -115,6 +115,7 @@ export const AdminQuotasQuerySchema = Type.Object(search)
 /** The 200 of the console's `GET /api/quotas`. */
 export const AdminQuotasResponseSchema = pageOf(Type.Object({
   key: Type.String(),
+  blockedUntil: Type.Optional(time),
   limits: Type.Array(Type.Object({
     name: Type.Unsafe<string | null>({ type: ['string', 'null'] }),
     algorithm: oneOf('fixed', 'sliding', 'bucket', 'calendar'),

@@ -7,7 +7,8 @@ const ALGORITHMS = { fixed: 'fixed window', sliding: 'sliding window', bucket: '
 
 const resetting = (key) => ({
   title: html`Reset <${Id}>${key}<//>?`,
-  effect: 'All its limits go back to nothing used, also that of a billing month. This cannot be undone.',
+  effect: 'All its limits go back to nothing used, also that of a billing month, and any block ends. '
+    + 'This cannot be undone.',
   verb: 'Reset',
   danger: true,
   async run () {
@@ -36,12 +37,14 @@ export function Quotas () {
   const [text, setText] = useParameter('prefix')
   const prefix = useTyped(text)
   const search = useSearch('api/quotas', { prefix }, ({ key }) => key)
-  const draw = ({ key, limits }) => html`
+  const draw = ({ key, limits, blockedUntil }) => html`
     <section key=${key} class="card" tabindex="-1" aria-label=${key}>
       <div class="head">
         <h2><${Id}>${key}<//></h2>
         <${Action} action="quotas:reset" label="Reset ${key}" question=${() => resetting(key)}>Reset<//>
       </div>
+      ${blockedUntil !== undefined && html`
+        <p>Blocked for another <${Clock} down ms=${blockedUntil - search.now} readAt=${search.readAt} />.</p>`}
       <ul class="limits">
         ${limits.map((limit) => html`<${Limit} limit=${limit} now=${search.now} readAt=${search.readAt} />`)}
       </ul>

@@ -17,7 +17,7 @@ export async function hold (
   { key, ms, options, work, confirmArrival }: Plan
 ): Promise<void> {
   const permits = options?.shared === true ? Number.MAX_SAFE_INTEGER : (options?.permits ?? 1)
-  const askedAt = time()
+  const [askedAt, priority] = [time(), options?.priority]
   let queuedBy: number | undefined
   const running = locks.run(
     key,
@@ -26,7 +26,7 @@ export async function hold (
       const valid = !lease.signal.aborted
       await work?.(lease)
       const until = (await workWhileValid(lease.signal, ms)) ?? (valid ? at : undefined)
-      record({ type: 'hold', key, fence: lease.fence, permits, askedAt, at, until, queuedBy })
+      record({ type: 'hold', key, fence: lease.fence, permits, askedAt, at, until, queuedBy, priority })
     },
     { wait: Infinity, signal: stopping, ...options }
   )
@@ -112,7 +112,7 @@ export const lineWorkloads: Record<string, Workload> = {
     step: (context) => hold(context, {
       key: 'line',
       ms: 8,
-      options: { ttl: PATIENT_TTLS * context.ttl },
+      options: { ttl: PATIENT_TTLS * context.ttl, priority: context.random.pick([0, 0, 0, 0, 1, -1]) },
       // It travels in the request's batch and behind it, so a refusal proves the arrival.
       confirmArrival: async () => {
         const lease = await context.app.locks.tryAcquire('line')

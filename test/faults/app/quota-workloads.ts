@@ -52,6 +52,37 @@ export const quotaWorkloads: Record<string, Workload> = {
   'calendar quota': counting('calendar', 1, 500, calendar, { limit: LIMIT }),
   'quota with a line': counting('line', 2, 4000, sliding, { limit: LIMIT, window: WINDOW_MS }),
 
+  'blocked quota': {
+    callers: 2,
+    async step (context) {
+      const { app, random, record } = context
+      const [askedAt, key] = [time(), `blocked ${pickKey(context, 2000)}`]
+      if (random.chance(0.1)) {
+        const ms = Math.ceil(random.between(20, 400))
+        await app.quotas.block(key, { for: ms })
+        return record({ type: 'blocked', key, askedAt, at: time(), until: askedAt + ms })
+      }
+      const wait = random.chance(0.3) ? 50 : 0
+      const { allowed, remaining, blockedUntil } = await app.quotas.take(key, { limit: 1e6, window: KEEP_MS, wait })
+      record({ type: 'tried', key, allowed, remaining, blockedUntil, askedAt, at: time() })
+    }
+  },
+
+  'quota with priorities': {
+    callers: 2,
+    slow: true,
+    async step ({ app, random, record, stopping }) {
+      const [askedAt, key, priority] = [time(), 'ranked', random.pick([0, 0, 0, 1, -1])]
+      const limit = { algorithm: 'sliding', limit: 1, window: 15 } as const
+      const epoch = { asked: trueNow(), queued: undefined, served: 0 }
+      const taking = app.quotas.take(key, { ...limit, priority, wait: Infinity, signal: stopping })
+      // This travels in the take's batch and behind it, so its answer proves the arrival.
+      app.quotas.take(key, { ...limit, cost: 0 }).then(() => { epoch.queued = trueNow() }, () => {})
+      epoch.served = (await taking).resetAt - limit.window
+      record({ type: 'served', key, priority, askedAt, at: time(), epoch })
+    }
+  },
+
   /** Nothing here is forgotten while its key is in use, and every call costs each limit the same. */
   'named limits': {
     callers: 2,

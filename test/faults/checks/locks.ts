@@ -21,8 +21,18 @@ export const checkLocks: Check = function* (history) {
     }
 
     const queued = grants.filter(({ queuedBy }) => queuedBy !== undefined)
-    for (const events of inversions(queued, ({ queuedBy }) => queuedBy)) {
-      yield { promise: 'order', why: 'a waiter was overtaken', events }
+    for (const equals of groupBy(queued, ({ priority }) => String(priority))) {
+      for (const events of inversions(equals, ({ queuedBy }) => queuedBy)) {
+        yield { promise: 'order', why: 'a waiter was overtaken', events }
+      }
+    }
+    for (const urgent of queued) {
+      // The lock was still held when `urgent` was in line, so the next grant was made after that.
+      const held = exclusive.findIndex(({ until }) => until > urgent.queuedBy)
+      for (let i = held + 1; held !== -1 && exclusive[i]?.fence < urgent.fence; i++) {
+        if (!(exclusive[i].priority < urgent.priority)) continue
+        yield { promise: 'order', why: 'a lower priority went first', events: [exclusive[held], exclusive[i], urgent] }
+      }
     }
   }
 

@@ -19,7 +19,34 @@ function excessIn (uses: EventOf<'use'>[], returned: EventOf<'returned'>[]): Eve
   }
 }
 
-export const checkQuotas: Check = function* (history) {
+const checkBlocks: Check = function* (history) {
+  const tries = new Map(groupBy(only(history, 'tried'), ({ key }) => key).map((list) => [list[0].key, list]))
+  for (const block of only(history, 'blocked')) {
+    const within = tries.get(block.key)?.filter(({ askedAt, at }) => askedAt > block.at && at < block.until - SLACK_MS)
+    const allowed = within?.find(({ allowed }) => allowed)
+    if (allowed !== undefined) yield { promise: 'blocks', why: 'a use was allowed', events: [block, allowed] }
+    const counted = within?.find(({ askedAt, remaining }) => askedAt > within[0].at && remaining < within[0].remaining)
+    if (counted !== undefined) yield { promise: 'blocks', why: 'a use counted', events: [block, within[0], counted] }
+  }
+}
+
+/** Only a waiter who was served within a `ttl` is sure not to have been dropped as dead on the way. */
+const checkOrder: Check = function* (history, { ttl }) {
+  const served = only(history, 'served').sort((a, b) => a.epoch.served - b.epoch.served)
+  for (const [index, waiter] of served.entries()) {
+    const { priority, askedAt, at, epoch: { queued } } = waiter
+    for (let i = index - 1; at - askedAt < ttl && served[i]?.epoch.served > queued + SLACK_MS; i--) {
+      const other = served[i]
+      if (other.priority > priority || (other.priority === priority && other.epoch.asked <= queued)) continue
+      yield { promise: 'order', why: 'a waiter for a quota was overtaken', events: [other, waiter] }
+    }
+  }
+}
+
+export const checkQuotas: Check = function* (history, settings) {
+  yield* checkBlocks(history, settings)
+  yield* checkOrder(history, settings)
+
   const returned = new Map(groupBy(only(history, 'returned'), ({ key }) => key).map((list) => [list[0].key, list]))
   for (const uses of groupBy(only(history, 'use'), ({ key }) => key)) {
     const events = excessIn(uses, returned.get(uses[0].key) ?? [])

@@ -75,13 +75,15 @@ export class BatchSender {
 
   /** Whether a batch for `tag` would be written at once, or fail at once. */
   takes (tag: Tag): boolean {
-    const { status } = this.#connection.client
+    const { client: { status }, heldBackBy } = this.#connection
+    if (heldBackBy !== undefined) return false
     return status === 'end' || (status === 'ready' && this.#retries.firstFor(tag) === undefined)
   }
 
   /** What keeps batches for `tag` from being written, if that is known. */
   obstacleFor (tag: Tag): Error | undefined {
     const connection = this.#connection
+    if (connection.heldBackBy !== undefined) return connection.heldBackBy
     return connection.client.status === 'ready' ? this.#retries.firstFor(tag)?.obstacle : connection.whyNotReady
   }
 
@@ -134,6 +136,7 @@ export class BatchSender {
     if (flight.delivery === 'not-run') flight.delivery = 'written'
     flight.lastWrittenAt = now()
     flight.obstacle = undefined
+    if (batch.size < SUSPECT_SIZE) this.#watchdog.onWrite(batch.tag, flight.lastWrittenAt)
     const call = new ScriptCall(batch.script, withSource, batch.keys(receipt?.key), args)
     connection.evaluate(call)
       .then((reply) => this.#onReply(flight, call, JSON.parse(reply)))

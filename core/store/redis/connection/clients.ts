@@ -87,7 +87,12 @@ function addressOfNode (node: unknown): string {
 }
 
 /** Ends a client at once. `disconnect` alone leaves a socket and a timer behind when Redis is silent. */
-export function destroy (client: Redis): void {
+export function destroy (client: Redis | Cluster): void {
+  if (isCluster(client)) {
+    const nodes = client.nodes()
+    client.disconnect()
+    return nodes.forEach(destroy)
+  }
   const { stream } = client as Partial<Redis>
   if (client.status !== 'end') client.disconnect()
   stream?.destroy()

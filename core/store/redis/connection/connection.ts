@@ -1,12 +1,14 @@
 import slotOf from 'cluster-key-slot'
 import type { Cluster, Command, Redis } from 'ioredis'
-import { ignore, onAbort } from '../../../common/promises.js'
+import { ignore, nextPass, onAbort } from '../../../common/promises.js'
 import { now } from '../../../runtime/time.js'
 import { within } from '../../../runtime/time-limit.js'
 import type { ScriptCall } from '../batches/script-call.js'
 import { withoutSecrets } from '../errors.js'
-import { addressOf, connectSideClient, createClient, createSideClient, destroy, isCluster } from './clients.js'
-import { isClient, type RedisSource } from './source.js'
+import {
+  addressOf, connectSideClient, createClient, createSideClient, databaseOf, destroy, isCluster
+} from './clients.js'
+import { isClient, type RedisSettings, type RedisSource } from './source.js'
 
 /** How long a spare client may take to connect before the next may be tried. */
 const SPARE_TIMEOUT_MS = 5000
@@ -26,26 +28,27 @@ export class Connection {
   /** Whether the suite opened the client, and so may reset and end it. */
   readonly owned: boolean
   readonly keyPrefix: string
-  readonly database: number
+  /** Why calls must wait although the client may be ready: Redis has yet to pass the checks of the boot. */
+  heldBackBy: Error | undefined
   readonly #main: Redis | Cluster
-  /** The commands that wait for a reply on the app's client. */
+  /** The commands that wait for a reply on the app's client, or on a spare one. */
   readonly #unanswered = new Set<Command>()
   readonly #readyListeners: (() => void)[] = []
-  #spare: Redis | undefined
+  #spare: Redis | Cluster | undefined
   /** A spare client that is still connecting. */
   #candidate: Redis | undefined
   #lastError: Error | undefined
   #pastOutages = 0
   #downSince = Infinity
+  #heldBackSince = Infinity
   #writesThisTick = 0
   #closed = false
 
   constructor (source: RedisSource) {
-    const client = this.#main = isClient(source) ? source : createClient(source)
+    const client = this.#main = isClient(source) ? source : createClient(source as string | RedisSettings)
     this.owned = client !== source
     this.isCluster = isCluster(client)
     this.keyPrefix = String(client.options.keyPrefix ?? '')
-    this.database = isCluster(client) ? 0 : client.options.db ?? 0
     if (this.owned) client.on('error', (error) => { this.#lastError = withoutSecrets(error) })
     client.on('close', this.#onMainChange).on('ready', this.#onMainChange)
   }
@@ -55,14 +58,27 @@ export class Connection {
     return this.#spare ?? this.#main
   }
 
+  /** The database that the client is in now, which `select` may have changed. */
+  get database (): number {
+    const client = this.#spare ?? this.#main
+    return isCluster(client) ? 0 : databaseOf(client)
+  }
+
   /** How often the connection has been down for more than a moment, including now. */
   get outages (): number {
     return this.#pastOutages + Number(this.isDownFor(OUTAGE_MS))
   }
 
-  /** Whether the connection is down, and has been for more than `ms`. */
+  /** Whether the connection is down or holds calls back, and has done so for more than `ms`. */
   isDownFor (ms: number): boolean {
-    return this.#downSince !== Infinity && now() - this.#downSince > ms
+    const since = Math.min(this.#downSince, this.#heldBackSince)
+    return since !== Infinity && now() - since > ms
+  }
+
+  /** Makes calls wait for this `reason`, or without one lets them go. */
+  holdBack (reason: Error | undefined): void {
+    this.heldBackBy = reason
+    this.#heldBackSince = reason === undefined ? Infinity : Math.min(this.#heldBackSince, now())
   }
 
   /** Where Redis is, without credentials. */
@@ -112,7 +128,7 @@ export class Connection {
   async send<Reply> (command: Command, reply: Promise<Reply>): Promise<Reply> {
     const { client } = this
     const { stream } = client as Partial<Redis>
-    if (!this.owned && client === this.#main) this.#unanswered.add(command)
+    if (!this.owned) this.#unanswered.add(command)
     try {
       client.sendCommand(command)
       return await reply
@@ -134,19 +150,19 @@ export class Connection {
   }
 
   /**
-   * The client from which to make a side client for the primary that has `key`, if one is known. It is never the spare
-   * one, whose password the app may have replaced since.
+   * The client from which to make a side client for the primary that has `key`, if one is known. A single spare
+   * client will not do, since the app may have replaced the password of its own.
    */
   primaryOf (key: string): Redis | undefined {
-    const client = this.#main
-    if (!isCluster(client)) return client
+    const { client } = this
+    if (!isCluster(client)) return this.#main as Redis
     const address = client.slots[slotOf(key)]?.[0]
     return client.nodes().find(({ options }) => `${options.host}:${options.port}` === address)
   }
 
   /** The client that a command for `key` would go through now, if one is known. */
   clientOf (key: string): Redis | undefined {
-    return this.#spare ?? this.primaryOf(key)
+    return isCluster(this.client) ? this.primaryOf(key) : this.client
   }
 
   /** Stands for the socket that a command for `key` would be written to now. It is another after a reconnect. */
@@ -159,10 +175,26 @@ export class Connection {
   reset ({ demoted = false } = {}): void {
     const client = this.#main
     if (this.#closed) return
-    if (isCluster(client)) client.refreshSlotsCache()
+    if (isCluster(client)) (this.client as Cluster).refreshSlotsCache()
     else if (this.owned) (client as Partial<Redis>).stream?.destroy()
     else if (this.#spare !== undefined) this.#dropSpare(this.#spare)
     else if (this.#candidate === undefined && client.status === 'ready') void this.#trySpare(client, demoted)
+  }
+
+  /**
+   * Replaces the socket for `key` if it stays silent while a new connection to the same server is answered. That is
+   * what becomes of an idle socket that a NAT or a load balancer has forgotten.
+   */
+  async replaceIfStale (key: string): Promise<void> {
+    const [inUse, model] = [this.clientOf(key), this.primaryOf(key)]
+    if (inUse?.status !== 'ready' || model === undefined || this.#candidate !== undefined || this.#closed) return
+    const fresh = await this.#connectBeside(inUse, model, false)
+    if (fresh === undefined) return
+    const main = this.#main
+    if (!this.owned && !isCluster(main)) return this.#useSpare(fresh)
+    destroy(fresh)
+    if (isCluster(main)) this.#useSpare(main.duplicate([], { lazyConnect: false }).on('error', ignore))
+    else this.reset()
   }
 
   close (): void {
@@ -173,22 +205,37 @@ export class Connection {
     if (this.owned && !isCluster(client)) destroy(client)
   }
 
-  /** If the app's client has reconnected or broken its silence by the time that the spare is ready, it is kept. */
   async #trySpare (given: Redis, demoted: boolean): Promise<void> {
-    const { stream, stream: { bytesRead } } = given
-    const spare = this.#candidate = createSideClient(given)
-    // The spare client's status alone will not do, since a client whose SELECT has failed becomes ready in database 0.
-    const connected = await within(SPARE_TIMEOUT_MS, connectSideClient(spare)).then(() => true, () => false)
+    const spare = await this.#connectBeside(given, given, demoted)
+    if (spare !== undefined) this.#useSpare(spare)
+  }
+
+  /** Gives a new client like `model`, unless `inUse` has reconnected or broken its silence by the time it is ready. */
+  async #connectBeside (inUse: Redis, model: Redis, demoted: boolean): Promise<Redis | undefined> {
+    const { stream, stream: { bytesRead } } = inUse
+    const fresh = this.#candidate = createSideClient(model)
+    // The new client's status alone will not do, since a client whose SELECT has failed becomes ready in database 0.
+    const connected = await within(SPARE_TIMEOUT_MS, connectSideClient(fresh)).then(() => true, () => false)
+    // A server that was only slow answers both connections at once, and the new one may be read first.
+    await nextPass()
     this.#candidate = undefined
     const stillUseless = !stream.destroyed && (demoted || stream.bytesRead === bytesRead)
-    if (!connected || spare.status !== 'ready' || !stillUseless || this.#closed) return destroy(spare)
+    if (connected && fresh.status === 'ready' && stillUseless && !this.#closed) return fresh
+    destroy(fresh)
+    return undefined
+  }
 
-    this.#spare = spare.on('end', () => this.#dropSpare(spare))
+  #useSpare (spare: Redis | Cluster): void {
+    const earlier = this.#spare
+    this.#spare = spare
+    if (earlier !== undefined) destroy(earlier)
+    const onChange = (): void => void (spare === this.#spare && this.#onChange())
+    spare.on('end', () => this.#dropSpare(spare)).on('ready', onChange).on('close', onChange)
     for (const command of this.#unanswered) command.reject(new Error('the connection was given up'))
     this.#onChange()
   }
 
-  #dropSpare (spare: Redis): void {
+  #dropSpare (spare: Redis | Cluster): void {
     if (spare !== this.#spare || this.#closed) return
     this.#spare = undefined
     destroy(spare)

@@ -8,8 +8,15 @@ export type RedisSettings = RedisOptions & {
   url?: string | undefined
 }
 
+/** A `Redis` or a `Cluster` of any copy of ioredis 5 or 6, or of iovalkey. Their classes are not each other's types. */
+export interface RedisClient {
+  duplicate (...args: never[]): unknown
+  sendCommand (...args: never[]): unknown
+  defineCommand (...args: never[]): unknown
+}
+
 /** A URL, ioredis options, both, or a ready ioredis client. */
-export type RedisSource = string | RedisSettings | Redis | Cluster
+export type RedisSource = string | RedisSettings | RedisClient
 
 const CHOICES = 'a URL, ioredis options with or without a "url", or an ioredis client'
 

@@ -1,11 +1,19 @@
-import { ignore } from '../../../common/promises.js'
+import { ignore, nextPass } from '../../../common/promises.js'
+import type { Alarm, Clock } from '../../../runtime/clock.js'
 import { now } from '../../../runtime/time.js'
 import type { Tag } from '../keyspace.js'
 import type { Connection } from './connection.js'
 
+/** A socket that has been quiet for this long may have been forgotten on the way. */
+const QUIET_MS = 1000
+
+/** How long the first call on such a socket may go unanswered before a new connection is tried. */
+const DOUBT_MS = 300
+
 /**
  * Notices when Redis has been silent for a whole time-out. It then resets the connection, since a socket can die
- * without an error, and a Cluster may have replaced a node that has frozen.
+ * without an error, and a Cluster may have replaced a node that has frozen. A socket that was quiet before it went
+ * silent is doubted much sooner, so that its first call is still served in time.
  */
 export class Watchdog {
   /** Gets each tag whose server has just been found silent. */
@@ -14,10 +22,14 @@ export class Watchdog {
   readonly #storeTimeout: number
   readonly #heardAt = new Map<Tag, number>()
   readonly #silent = new Set<Tag>()
+  readonly #clock: Clock
+  /** For each tag whose first call after a quiet time is unanswered, the alarm that tries a new connection. */
+  readonly #doubts = new Map<Tag, Alarm>()
   #anyHeardAt = 0
   #resetAt = 0
 
-  constructor (connection: Connection, storeTimeout: number) {
+  constructor (connection: Connection, clock: Clock, storeTimeout: number) {
+    this.#clock = clock
     this.#storeTimeout = storeTimeout
     this.#connection = connection
   }
@@ -27,7 +39,21 @@ export class Watchdog {
     return this.#silent.has(tag) || this.#connection.isDownFor(this.#storeTimeout)
   }
 
+  onWrite (tag: Tag, time: number): void {
+    if (time - (this.#heardAt.get(tag) ?? time) < QUIET_MS || this.#doubts.has(tag)) return
+    const doubt = this.#clock.alarm(() => {
+      void nextPass()
+        .then(() => this.#doubts.get(tag) === doubt ? this.#connection.replaceIfStale(tag.prefix) : undefined)
+        .finally(() => this.#doubts.get(tag) === doubt && this.#doubts.delete(tag))
+    })
+    this.#doubts.set(tag, doubt.set(time + Math.min(DOUBT_MS, this.#storeTimeout / 4)))
+  }
+
   onReply (tag: Tag, time: number): void {
+    if (this.#doubts.size > 0) {
+      this.#doubts.get(tag)?.clear()
+      this.#doubts.delete(tag)
+    }
     this.#anyHeardAt = time
     this.#heardAt.set(tag, time)
     this.#silent.delete(tag)

@@ -1,6 +1,7 @@
 import type { Redis } from 'ioredis'
 import { ignore } from '../../../common/promises.js'
 import { now } from '../../../runtime/time.js'
+import type { Room } from '../../store.js'
 import type { Connection } from '../connection/connection.js'
 import { classify, withoutSecrets } from '../errors.js'
 import type { Tag } from '../keyspace.js'
@@ -16,6 +17,8 @@ export interface ServerInfo {
   /** The `maxmemory-policy`, if the server can evict keys under it. */
   evictionPolicy: string | undefined
   evictedKeys: number
+  /** The server's memory, unless it evicts keys to make room, or does not tell. */
+  room: Room | undefined
   /** The replicas that have finished their first copy, and so can confirm a write. */
   replicas: number
   /** Why the server does not tell, if it refuses to. */
@@ -127,11 +130,15 @@ export function readServerInfo (server: Redis): Promise<ServerInfo> {
 function parse (report: string, refusal?: string): ServerInfo {
   const field = (name: string): string | undefined => new RegExp(`^${name}:(\\S+)`, 'm').exec(report)?.[1]
   const policy = field('maxmemory_policy')
+  // A service that hides its `maxmemory` still has one.
+  const evictionPolicy = policy === 'noeviction' || field('maxmemory') === '0' ? undefined : policy
+  const size = Number(field('maxmemory')) || Number(field('total_system_memory'))
+  const free = size - Number(field('used_memory')) + Number(field('mem_not_counted_for_evict') ?? 0)
   return {
     runId: field('run_id'),
     version: field('redis_version'),
-    // A service that hides its `maxmemory` still has one.
-    evictionPolicy: policy === 'noeviction' || field('maxmemory') === '0' ? undefined : policy,
+    evictionPolicy,
+    room: evictionPolicy === undefined && size > 0 && !Number.isNaN(free) ? { size, free } : undefined,
     evictedKeys: Number(field('evicted_keys') ?? 0),
     replicas: report.match(/^slave\d+:.*\bstate=online\b/gm)?.length ?? 0,
     refusal

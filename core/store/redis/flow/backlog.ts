@@ -1,33 +1,42 @@
 import type { Call } from '../call.js'
 import type { Priority } from '../script.js'
+import { Rounds } from './rounds.js'
 
 /** Each priority has a lane. Large values have one more, so that they hold up nothing else. */
 export type Lane = Priority | 'large'
 
+/** Whose load a call is: its party's if it has one, and otherwise that of its key. */
+export function partyOf (call: Call): string | undefined {
+  return call.party ?? call.subject
+}
+
 /** A call in a backlog. */
 export class Waiting {
   readonly call: Call
+  readonly party: string | undefined
   lane: Lane
+  round = 0
   /** When its `storeTimeout` began, on the scale of `now()`. */
   since: number
   /** The call's neighbours among the calls for the same subject. */
   earlier: Waiting | undefined
   later: Waiting | undefined
 
-  constructor (call: Call, lane: Lane, since: number) {
+  constructor (call: Call, lane: Lane, since: number, earlier: Waiting | undefined) {
     this.call = call
+    this.party = earlier?.party ?? partyOf(call)
     this.lane = lane
     this.since = since
   }
 }
 
 /**
- * The calls that wait in this process, in lanes that are each first come, first served. The calls for one subject keep
- * their order, provided that `new` is served only when `promised` is empty.
+ * The calls that wait in this process. The lane `new` is fair to its parties, and the others are first come, first
+ * served. The calls for one subject keep their order, provided that `new` is served only when `promised` is empty.
  */
 export class Backlog {
-  readonly lanes: Readonly<Record<Lane, Set<Waiting>>> = {
-    renewal: new Set(), promised: new Set(), new: new Set(), large: new Set()
+  readonly lanes = {
+    renewal: new Set<Waiting>(), promised: new Set<Waiting>(), new: new Rounds<Waiting>(), large: new Set<Waiting>()
   }
 
   size = 0
@@ -41,7 +50,7 @@ export class Backlog {
     const { priority } = call.operation
     const subject = priority === 'renewal' ? undefined : call.subject
     const last = subject === undefined ? undefined : this.#lastFor.get(subject)
-    const waiting = new Waiting(call, call.isLarge || last?.lane === 'large' ? 'large' : priority, since)
+    const waiting = new Waiting(call, this.#laneFor(call, last), since, last)
     if (last !== undefined) {
       if (waiting.lane !== 'new') this.#moveAhead(last, waiting.lane)
       waiting.earlier = last
@@ -70,6 +79,18 @@ export class Backlog {
 
   * [Symbol.iterator] (): Iterator<Waiting> {
     for (const lane of Object.values(this.lanes)) yield* lane
+  }
+
+  /** At most how much new work would be sent before `call`. */
+  aheadOf (call: Call): number {
+    const { promised, new: rounds, large } = this.lanes
+    return Math.min(this.newWork, promised.size + large.size + rounds.aheadOf(partyOf(call)))
+  }
+
+  /** A call for a subject that floods the line stays behind that flood. It would otherwise take it past everyone. */
+  #laneFor (call: Call, last: Waiting | undefined): Lane {
+    if (call.isLarge || last?.lane === 'large') return 'large'
+    return last?.lane === 'new' && this.lanes.new.isFarBack(last) ? 'new' : call.operation.priority
   }
 
   /** A call that goes ahead of others takes the earlier calls for its subject along. `last` is the latest of those. */

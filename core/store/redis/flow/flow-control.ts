@@ -67,7 +67,9 @@ export class FlowControl implements Outlet {
     const { sender, watchdog } = this.#parts
     const queue = this.#queueOf(tag)
     const keepsUp = queue.isEmpty && queue.window.hasRoomForNewWork && sender.takes(tag) && !watchdog.isSilent(tag)
-    if (keepsUp && !call.isLarge) {
+    // While the connection holds calls back, the boot's own probes must still get through.
+    const isBootProbe = call.operation.probe === true && this.#parts.connection.heldBackBy !== undefined
+    if ((keepsUp && !call.isLarge) || isBootProbe) {
       this.send(call, tag, queue.window)
     } else {
       queue.arrivals.push(call)

@@ -150,7 +150,7 @@ export class SendQueue {
     if (silent) return call.operation.skippable === true || newWork >= MOST_DURING_SILENCE ? 'silent' : undefined
     const admitted = newWork < longest
       && this.#largeValues.admits(call, largeBytes)
-      && this.#admission.admits(newWork, this.#timeOnWire, time)
+      && this.#admission.admits(this.#backlog.aheadOf(call), this.#timeOnWire, time)
     return admitted ? undefined : 'overloaded'
   }
 

@@ -1,3 +1,4 @@
+import { ignore } from '../../../common/promises.js'
 import type { Tag } from '../keyspace.js'
 
 /** What the name of the channel that every instance listens on ends with. */
@@ -7,17 +8,25 @@ const EVERYONE = 'all'
 export class Channels {
   /** Whether each tag has channels of its own, in its slot. Only a server that allows nothing else gets those. */
   perTag = false
-  readonly #shared: string
-  readonly #database: number
+  /** Is called when the app has moved its client to another database, which gives the channels other names. */
+  onRename: () => void = ignore
+  readonly #root: string
+  readonly #databaseNow: () => number
+  #database: number
 
-  constructor (root: string, database: number) {
-    this.#shared = `${root}${database}:`
-    this.#database = database
+  constructor (root: string, databaseNow: () => number) {
+    this.#root = root
+    this.#databaseNow = databaseNow
+    this.#database = databaseNow()
   }
 
   /** What the names of the tag's channels start with. Each batch tells lua/messages.lua this. */
   prefixOf (tag: Tag): string {
-    return this.perTag ? `${tag.prefix}${this.#database}:` : this.#shared
+    if (this.#database !== this.#databaseNow()) {
+      this.#database = this.#databaseNow()
+      this.onRename()
+    }
+    return `${this.perTag ? tag.prefix : this.#root}${this.#database}:`
   }
 
   /** The channels that `instance` listens on, in groups that can each be subscribed to with one command. */

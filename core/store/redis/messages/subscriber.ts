@@ -75,6 +75,7 @@ export class Subscriber {
   start (): Promise<void> {
     // Whatever broke the main connection may have broken this one quietly.
     this.#redis.connection.onReady(() => void this.check())
+    this.#redis.channels.onRename = () => this.#drop(this.#current, 'the client has selected another database')
     void this.#open()
     return this.#firstVerdict.promise
   }
