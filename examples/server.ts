@@ -7,6 +7,7 @@ import { openDatabase } from './database.js'
 import { deviceLab } from './device-lab.js'
 import { duplicates } from './duplicates.js'
 import { flashSale } from './flash-sale.js'
+import { gateway } from './gateway.js'
 import { leader } from './leader.js'
 import { manualLock } from './manual-lock.js'
 import { onCall } from './on-call.js'
@@ -60,6 +61,7 @@ await app.register(scan)
 await app.register(plans)
 await app.register(tokenBudget)
 await app.register(pacing)
+await app.register(gateway)
 await app.register(flashSale)
 await app.register(pool)
 await app.register(readersAndWriter)

@@ -43,6 +43,11 @@ Run into a plan's burst, break off a streamed answer and see what it cost, pace 
   curl -N -m 0.5 -X POST ${url}/chat/ada; curl ${url}/chat/ada/usage
   for i in $(seq 12); do curl -X POST ${url}/sms & done; wait
 
+Ask the gateway, have its provider pause every instance for 2 s, and get locked out by wrong keys:
+  ${post('/gateway/ada/completions', { prompt: 'Hello' })} -i
+  ${post('/gateway/ada/completions', { prompt: 'busy' })}
+  for i in 1 2 3 4 5 6; do ${post('/gateway/login', { key: 'a guess' })}; done
+
 Share a pool of three, read beside a writer, see who leads:
   for i in 1 2 3 4 5; do curl -X POST ${url}/render & done; wait
   curl ${url}/catalogue & curl ${url}/catalogue & curl -X PUT ${url}/catalogue; wait
