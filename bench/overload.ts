@@ -6,6 +6,8 @@ import { provide, REDIS } from '../scripts/programs.js'
 import { startRedis } from '../test/support/redis.js'
 import { burst } from './overload/burst.js'
 import { titleCrowd, waiters } from './overload/crowds.js'
+import { fallback } from './overload/fallback.js'
+import { flood } from './overload/flood.js'
 import { outage } from './overload/outage.js'
 import { outcomes } from './overload/outcomes.js'
 import { misses, report, type Result } from './support/figures.js'
@@ -14,7 +16,7 @@ import { cpu, link } from './overload/sustained.js'
 import { describeMachine } from './support/machine.js'
 import { publish } from './support/publish.js'
 
-const ROWS: Record<string, Row> = { cpu, link, outage, burst, outcomes, waiters, run: titleCrowd }
+const ROWS: Record<string, Row> = { cpu, link, flood, outage, fallback, burst, outcomes, waiters, run: titleCrowd }
 
 const { values: { only, write = false } } = parseArgs({
   options: { only: { type: 'string' }, write: { type: 'boolean' } }

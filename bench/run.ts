@@ -6,7 +6,7 @@ import { startRedis } from '../test/support/redis.js'
 import { contended, contendedFarAway, leases, manyCallers, oneCaller, oneCallerFarAway } from './rows/locks.js'
 import { longPoll } from './rows/long-poll.js'
 import { pacing } from './rows/pacing.js'
-import { flood, oneLimit, quota, quotaBytes, threeLimits } from './rows/quotas.js'
+import { anchors, flood, oneLimit, quota, quotaBytes, threeLimits } from './rows/quotas.js'
 import { checkAccess, idempotency, unguarded } from './rows/routes.js'
 import { scale } from './rows/scale.js'
 import { baseline } from './support/baselines.js'
@@ -32,6 +32,7 @@ const ROWS: Record<string, (bench: Bench) => Promise<Line[]>> = {
   flood,
   pacing,
   'quota-bytes': quotaBytes,
+  anchors,
   'check-access': checkAccess,
   'long-poll': longPoll,
   unguarded,

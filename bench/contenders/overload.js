@@ -3,6 +3,7 @@
 import { suiteApp } from './connections.js'
 import { bystanders } from './overload/bystanders.js'
 import { crowds } from './overload/crowds.js'
+import { fallback, guardedRoutes } from './overload/fallback.js'
 import { features } from './overload/features.js'
 import { Journal } from './overload/journal.js'
 import { loads } from './overload/loads.js'
@@ -14,7 +15,7 @@ function liveHeapMb () {
 }
 
 export async function start ({ url, feature, bytes = 0 }) {
-  const app = await (await suiteApp({ url })).ready()
+  const app = await guardedRoutes(await suiteApp({ url })).ready()
   const journal = new Journal()
   const weights = []
   let weighing
@@ -22,6 +23,8 @@ export async function start ({ url, feature, bytes = 0 }) {
     ...loads(features[feature](app, { bytes, journal }), journal),
     ...bystanders(app, journal),
     ...crowds(app, journal),
+    ...fallback(app),
+    liveHeapMb,
     peakHeapMb: () => journal.peakHeapMb,
     startWeighing (everyMs) {
       weighing = setInterval(() => weights.push(liveHeapMb()), everyMs)

@@ -18,7 +18,7 @@ export interface Row {
 }
 
 export interface Workload {
-  feature: Feature
+  feature: Feature | `hot ${'quota' | 'refunds' | 'lock' | 'scope'}`
   /** The size of a dedupe outcome. Default: that of its ID. */
   bytes?: number
 }

@@ -83,3 +83,20 @@ export async function quotaBytes ({ url }: Bench): Promise<Line[]> {
   await worker.stop()
   return lines
 }
+
+export async function anchors ({ url }: Bench): Promise<Line[]> {
+  const lines: Line[] = []
+  for (const [store, redis] of [['in memory', false], ['on Redis', url]]) {
+    const worker = await Worker.start('anchors', { url: redis })
+    const [ours, utc]: Result[] = ['ours', 'a month in UTC'].map((name) => ({ name, samples: [] }))
+    for (let round = 0; round < 12; round++) {
+      for (const result of round % 2 === 0 ? [ours, utc] : [utc, ours]) {
+        const sample = { operations: 1, time: await worker.call<number>('takeAll', result === ours) }
+        if (round >= 2) result.samples.push(sample)
+      }
+    }
+    lines.push(versus(`20,000 anchors in New York, ${store}: µs for a take`, 'time', ours, [utc], { atMost: 2 }))
+    await worker.stop()
+  }
+  return lines
+}

@@ -1,7 +1,7 @@
 import { type Result, valuesOf } from './contest.js'
 import { median, spread } from './statistics.js'
 
-export type Target = { atLeast: number } | { atMost: number }
+export type Target = { atLeast?: number, atMost?: number }
 
 /** A line of the final table. */
 export interface Line {

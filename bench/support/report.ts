@@ -14,10 +14,13 @@ function cellsOf ({ work, ours, spread, against }: Line): string[] {
   ]
 }
 
-export const meets = (value: number, target: Target): boolean =>
-  'atLeast' in target ? value >= target.atLeast : value <= target.atMost
+export const meets = (value: number, { atLeast = -Infinity, atMost = Infinity }: Target): boolean =>
+  value >= atLeast && value <= atMost
 
-export const boundOf = (target: Target): string => 'atLeast' in target ? `≥ ${target.atLeast}` : `≤ ${target.atMost}`
+export function boundOf ({ atLeast, atMost }: Target): string {
+  if (atLeast === undefined) return `≤ ${atMost}`
+  return atMost === undefined ? `≥ ${atLeast}` : `${atLeast} to ${atMost}`
+}
 
 /** The target, and whether it was met. It is about the ratio if the line has one. */
 function verdictOf ({ ours, against }: Line, target: Target): string[] {

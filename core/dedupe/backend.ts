@@ -63,6 +63,8 @@ export interface Report {
   ended: boolean
   /** How long waiters have to fetch the outcome. */
   linger: number
+  /** Whose load the outcome is. Default: nobody's in particular. */
+  party?: string
 }
 
 /** The report that frees an ID whose work never started. */

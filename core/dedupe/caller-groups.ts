@@ -95,6 +95,7 @@ export class CallerGroups {
     this.#store = store
     this.#backend = backend
     const shares = new Shares(backend)
+    store.healthChecks.push(async () => shares.problems())
     this.#claimContext = { store, backend, shares, onDecided: (key, decision) => this.#onDecided(key, decision) }
   }
 

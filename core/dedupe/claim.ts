@@ -246,7 +246,8 @@ export class Claim implements Renewable {
       const encode = this.#unreported?.encode
       // Sending `keep` a second time could undo a `forget`.
       const keep = this.#unreported !== undefined || this.#freed ? this.#keep ?? false : false
-      const report: Report = { outcome: false, keep, ended: this.#state === 'ended', linger: 2 * this.settings.ttl }
+      const ended = this.#state === 'ended'
+      const report: Report = { outcome: false, keep, ended, linger: 2 * this.settings.ttl, party: this.#party }
       // The outcome of a freed ID is sent only if the store answers that someone waits for it.
       if (encode !== undefined) report.outcome = this.#freed ? ONLY_IF_AWAITED : encode()
       try {

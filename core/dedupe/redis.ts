@@ -116,7 +116,8 @@ export class RedisDedupe implements DedupeBackend {
 
   report (key: string, token: string, what: Report): Promise<boolean> {
     const tag = this.#tagOf(key)
-    return this.#redis.call(report, tag, reportKeys(tag, key, token), reportArgs(token, what))
+    const [keys, args] = [reportKeys(tag, key, token), reportArgs(token, what)]
+    return this.#redis.call(report, tag, keys, args, undefined, Infinity, what.party)
   }
 
   forget (key: string, onlyUnknown: boolean): Promise<boolean> {

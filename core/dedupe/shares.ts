@@ -25,6 +25,9 @@ const GROUPING = 1 / 8
 /** How many parties are counted. One that keeps much is among the latest for as long as it goes on. */
 const MOST_PARTIES = 20_000
 
+/** For how long after a refusal the health says so. */
+const REPORT_MS = 60_000
+
 /** What one party has in the store, in groups that expire together. */
 type Holdings = { bytes: number, until: number }[]
 
@@ -38,6 +41,7 @@ export class Shares {
   /** The size of the large outcomes that the measured room does not show yet, and of those of them that landed. */
   #unseen = 0
   #landed = 0
+  #refused = { at: -Infinity, party: '' }
 
   constructor (backend: DedupeBackend) {
     this.#backend = backend
@@ -46,8 +50,14 @@ export class Shares {
   /** Gives the error for a party that may not have a new ID now. */
   refusalOf (party: string, key: string): Error | undefined {
     if (!this.#isHeavy(party, key, REFUSING_BELOW)) return undefined
-    const cause = new Full(`The store is running out of room, and ${party} has more in it than is left`)
+    this.#refused = { at: now(), party }
+    const cause = new Full(describeShortage(party))
     return retryAfter(1000, new StoreUnavailable('The coordination store has no room for more of these IDs', { cause }))
+  }
+
+  /** Sentences for `health()`. */
+  problems (): string[] {
+    return now() - this.#refused.at < REPORT_MS ? [describeShortage(this.#refused.party)] : []
   }
 
   /** Counts an outcome of `size` that is about to be stored for `keep`. Gives `false` if there is no room for it. */
@@ -83,6 +93,10 @@ export class Shares {
     const held = (this.#holdings.get(party) ?? []).filter(isLive).reduce((sum, { bytes }) => sum + bytes, 0)
     return held >= Math.max(free, SMALLEST_PART * room.size)
   }
+}
+
+function describeShortage (party: string): string {
+  return `The store is running out of room, so ${party}, which has more in it than is left, gets no new ID.`
 }
 
 function isLive ({ until }: Holdings[number]): boolean {

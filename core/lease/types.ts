@@ -73,6 +73,6 @@ export interface LeaseTaker<Options> {
   ): Promise<Awaited<T>>
   /** Waits for the key, or rejects with `LOCK_BUSY`. */
   acquire<Keys extends Key | readonly Key[]> (key: Keys, options?: Options): Promise<LeaseOf<Keys>>
-  /** Resolves with `null` if the key is busy. It never waits, and never jumps the line. */
+  /** Resolves with `null` if the key is busy. It never waits, and passes no waiter of its own priority. */
   tryAcquire<Keys extends Key | readonly Key[]> (key: Keys, options?: Options): Promise<LeaseOf<Keys> | null>
 }

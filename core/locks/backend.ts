@@ -75,6 +75,8 @@ export interface LineRequest {
   readonly joined: boolean
   /** What is left of the caller's wait. At 0 the ticket leaves the line, whatever the answer. */
   readonly timeLeft: number
+  /** The caller was `ready`, and asks because it has been woken and not because its own time has come. */
+  readonly woken: boolean
 }
 
 /** Where a `ServiceWaiter` stands. One that is `ready` has nobody to wait for, and asks again when it may be served. */

@@ -34,6 +34,8 @@ export class ServiceWaiter<Result extends Answer> extends Waiter<Result> {
   readonly #maxWaiters: number
   #lastCall: Promise<Result> | undefined
   #joined = false
+  /** When the caller meant to ask again, if it is `ready`. */
+  #readyUntil = -Infinity
 
   constructor (room: WaitingRoom, key: string, terms: Terms, service: Service<Result>) {
     super(room, key, { ...terms, permits: 0 })
@@ -55,14 +57,16 @@ export class ServiceWaiter<Result extends Answer> extends Waiter<Result> {
     const { ticket, ttl, askedAt, deadline } = this
     const joined = this.#joined = this.#lastCall !== undefined
     const timeLeft = Math.min(Math.max(0, Math.ceil(deadline - askedAt)), Number.MAX_SAFE_INTEGER)
-    this.#lastCall = this.#service.ask({ ticket, ttl, maxWaiters: this.#maxWaiters, joined, timeLeft })
+    const woken = askedAt < this.#readyUntil
+    this.#readyUntil = -Infinity
+    this.#lastCall = this.#service.ask({ ticket, ttl, maxWaiters: this.#maxWaiters, joined, timeLeft, woken })
     const result = await this.unlessInterrupted(this.#lastCall)
     const { place } = result
     if (place === undefined) return { action: 'finish', result }
     if (place.state === 'absent') throw retryAfter(1000, new TooManyWaiters('The line is full', aboutKey(this.key)))
     if (place.state === 'waits') return { action: 'waitBehind', blockedMs: place.blockedMs }
     // Asking again is also what keeps its place.
-    const until = Math.min(now() + this.#service.delayOf(result), askedAt + ttl / 3, deadline)
+    const until = this.#readyUntil = Math.min(now() + this.#service.delayOf(result), askedAt + ttl / 3, deadline)
     return { action: 'waitInFront', until }
   }
 

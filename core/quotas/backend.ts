@@ -148,19 +148,25 @@ export interface QuotaBackend {
 export interface LocalQuotas extends QuotaBackend {
   /** Counts `amount` as if it had been used at `time`, on the scale of `now()`. */
   countAt (key: string, limit: Limit, amount: number, time: number): void
+  /** Has a fixed window end no later than `time`, on the scale of `now()`. */
+  endBy (key: string, windowId: string, time: number): void
   /** What a window has counted, which is 0 once it has closed. */
   usedIn (key: string, windowId: string): number
   /** When nothing of the key counts any more, on the scale of `now()`. */
   expiryOf (key: string): number
 }
 
-/** What a waiter needs: the sum of its costs, and the capacity under which it waits in each budget. */
-export type Need = [cost: number, capacities: Record<string, number>]
+/**
+ * What a waiter needs. Its `size` is its costs less its capacities, so one of a smaller size may fit where it does not.
+ * `capacities` has the capacity under which it waits in each budget.
+ */
+export type Need = [size: number, capacities: Record<string, number>]
 
 /** A waiter's ticket carries its need, so that the store can judge it while it sleeps. */
 export function describeNeed (limits: readonly Limit[]): string {
   const capacities = Object.fromEntries(limits.map(({ budget, capacity }) => [budget, capacity]))
-  return JSON.stringify([limits.reduce((sum, { cost }) => sum + cost, 0), capacities] satisfies Need)
+  const size = limits.reduce((sum, { cost, capacity }) => sum + cost - capacity, 0)
+  return JSON.stringify([size, capacities] satisfies Need)
 }
 
 /** A key's block is kept among its windows, under this name. No budget can have it. */

@@ -2,7 +2,7 @@ import type { InLine, LineRequest, LinesInMemory, Place } from '../locks/backend
 import { termsOf } from '../locks/locks.js'
 import type { Limit, Need } from './backend.js'
 
-/** How many waiters on standby are looked at for a smaller use. */
+/** How many waiters on standby are looked at for a smaller need. */
 const MOST_LOOKED_AT = 100
 
 /**
@@ -25,7 +25,7 @@ export class QuotaLines {
     for (;;) {
       const first = this.#line.firstIn(key)
       if (first === undefined || first.ticket === ticket || first.priority < priority) return true
-      const [, capacities] = needOf(first)
+      const [, capacities] = needOf(first.ticket)
       if (!limits.some(({ budget, capacity }) => (capacities[budget] ?? Infinity) < capacity)) return false
       this.#line.leave(key, first.ticket)
       this.#line.wake(first.ticket)
@@ -37,10 +37,9 @@ export class QuotaLines {
     const [home, other] = onStandby ? [this.#standby, this.#line] : [this.#line, this.#standby]
     if (request.joined) other.leave(key, request.ticket)
     if (!home.stay(key, request, priority)) return { state: 'absent' }
-    const first = home.firstIn(key)
-    const isFirst = first?.ticket === request.ticket
-    if (onStandby && isFirst && request.joined) this.#passRoomOn(key, first)
-    return onStandby || isFirst ? { state: 'ready' } : { state: 'waits', blockedMs: Infinity }
+    if (onStandby && request.woken) this.#passRoomOn(key, request.ticket)
+    const isReady = onStandby || home.firstIn(key)?.ticket === request.ticket
+    return isReady ? { state: 'ready' } : { state: 'waits', blockedMs: Infinity }
   }
 
   /** Takes out a caller who is done. */
@@ -51,28 +50,29 @@ export class QuotaLines {
 
   /** Has the first in line ask again, since there may be room sooner than it was told. */
   wakeFirst (key: string): void {
-    this.#wake(this.#line.firstIn(key))
+    this.#offerTo(key, undefined)
   }
 
   /** Wakes the waiter who has the best right to room that has been given back. */
   offerRoom (key: string): void {
-    const [first, spare] = [this.#line.firstIn(key), this.#standby.firstIn(key)]
-    this.#wake(spare !== undefined && spare.priority > (first?.priority ?? -Infinity) ? spare : first)
+    this.#offerTo(key, this.#standby.firstIn(key))
   }
 
-  /** The first on standby has found too little room. That may be enough for the line, or for a smaller use. */
-  #passRoomOn (key: string, first: InLine): void {
-    this.wakeFirst(key)
-    const smallest = this.#standby.someIn(key, MOST_LOOKED_AT)
-      .reduce((one, other) => needOf(other)[0] < needOf(one)[0] ? other : one, first)
-    if (smallest !== first) this.#wake(smallest)
+  /** A waiter on standby was offered room, and has found too little. That may be enough for a smaller need. */
+  #passRoomOn (key: string, ticket: string): void {
+    const [size] = needOf(ticket)
+    const inOrder = this.#standby.someIn(key, MOST_LOOKED_AT).sort((a, b) => b.priority - a.priority)
+    this.#offerTo(key, inOrder.find((other) => needOf(other.ticket)[0] < size))
   }
 
-  #wake (waiter: InLine | undefined): void {
+  /** Wakes the first in line, or else `spare` if that waiter on standby has a higher priority. */
+  #offerTo (key: string, spare: InLine | undefined): void {
+    const first = this.#line.firstIn(key)
+    const waiter = spare !== undefined && spare.priority > (first?.priority ?? -Infinity) ? spare : first
     if (waiter !== undefined) this.#line.wake(waiter.ticket)
   }
 }
 
-function needOf ({ ticket }: InLine): Need {
+function needOf (ticket: string): Need {
   return JSON.parse(String(termsOf(ticket).owner))
 }

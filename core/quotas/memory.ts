@@ -143,6 +143,11 @@ export class MemoryQuotas implements LocalQuotas, Table {
     this.#write(key, windows, moment)
   }
 
+  endBy (key: string, windowId: string, time: number): void {
+    const window = windowWithId(this.#keys.get(key) ?? new Map(), windowId)
+    if (window !== undefined) window.endsAt = Math.min(window.endsAt, Math.ceil(time))
+  }
+
   usedIn (key: string, windowId: string): number {
     const { windows, moment } = this.#read(key, [], false)
     const window = windowWithId(windows, windowId)

@@ -35,6 +35,8 @@ export interface Counter {
   settlementOf (key: string, taken: Verdict): Settlement
 }
 
+export type Lift = 'unblock' | 'reset'
+
 export interface MeterSettings {
   lineSettings: () => LineSettings
   /** Whether the budgets are those of guards that only observe. */
@@ -43,8 +45,10 @@ export interface MeterSettings {
 
 /** Decides and settles uses in one backend. */
 export class Meter implements Counter {
-  /** Hears of each block that this instance comes across. A block that has been lifted has no end. */
-  onBlock: (key: string, leftMs: number | undefined) => void = ignore
+  /** Hears of each block that this instance sets or is refused by. */
+  onBlock: (key: string, leftMs: number) => void = ignore
+  /** Hears when the store has done this instance's `unblock` or `reset`. */
+  onLift: (how: Lift, key: string) => void = ignore
   readonly #store: Store
   readonly #backend: QuotaBackend
   readonly #room: WaitingRoom
@@ -104,10 +108,10 @@ export class Meter implements Counter {
   }
 
   /** Ends the key's block. A `reset` closes its windows too. */
-  async lift (how: 'unblock' | 'reset', key: string): Promise<boolean> {
+  async lift (how: Lift, key: string): Promise<boolean> {
     this.#store.lifecycle.assertUsable()
     const found = await this.#backend[how](key).finally(() => this.#refusals.forget(key))
-    this.onBlock(key, undefined)
+    this.onLift(how, key)
     return found
   }
 

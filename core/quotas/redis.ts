@@ -77,8 +77,8 @@ export class RedisQuotas implements QuotaBackend {
       const terms = priority === 0 && blockFor === 0 ? [] : [priority, blockFor || false]
       return this.#call(skippable ? takeOrSkip : take, key, limits, terms, toVerdict, undo)
     }
-    const { ticket, maxWaiters, joined, timeLeft } = request
-    const terms = [priority, blockFor || false, ticket, maxWaiters, joined, timeLeft]
+    const { ticket, maxWaiters, joined, timeLeft, woken } = request
+    const terms = [priority, blockFor || false, ticket, maxWaiters, joined, timeLeft, woken]
     return this.#call(joined ? askAgain : skippable ? joinOrSkip : join, key, limits, terms, toVerdict, undo)
   }
 

@@ -18,7 +18,7 @@ class Bill {
    */
   #paid: number
   /** The parts that may still count, oldest first. */
-  #charges: Charge[]
+  readonly #charges: Charge[]
 
   constructor ({ limit, windowId }: Reading, usedAt: number) {
     this.#limit = limit
@@ -46,10 +46,8 @@ class Bill {
   note (amount: number, windowId: string, usedAt: number): void {
     this.#paid += amount
     if (amount <= 0) return
-    // A budget has one window at a time, so the charges to any other are over.
-    if (this.#charges[0]?.windowId !== windowId) this.#charges = []
     const newest = this.#charges.at(-1)
-    if (newest !== undefined && this.#endTogether(newest.usedAt, usedAt)) newest.amount += amount
+    if (newest?.windowId === windowId && this.#endTogether(newest.usedAt, usedAt)) newest.amount += amount
     else if (this.#charges.push({ amount, windowId, usedAt }) > MOST_GROUPS) this.#charges.shift()
   }
 

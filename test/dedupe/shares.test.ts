@@ -51,6 +51,7 @@ t.test('a party is served again once its outcomes have expired', async (t) => {
   const app = await startApp(t, { store: createMemoryStore({ maxBytes: 1e6 }) })
   const run = (id) => app.dedupe.run(id, () => 'x'.repeat(100_000), { keep: 300 })
   await t.rejects((async () => { for (let id = 0; id < 20; id++) await run(id) })(), code('STORE_UNAVAILABLE'))
+  t.match((await app.coordination.health()).problems, [/running out of room, so dedupe.run/])
   t.equal(await app.dedupe.run('not kept', () => 'ran'), 'ran')
   await new Promise((resolve) => setTimeout(resolve, 350))
   await t.resolves(run('later'))

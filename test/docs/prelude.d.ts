@@ -54,7 +54,8 @@ declare global {
     answer (prompt: unknown, options: { maxTokens: number, onText?: (text: string) => void }):
     Promise<{ text: string, tokens: number }>
   }
-  const smsProvider: { send (to: string, text: string): Promise<object> }
+  const smsProvider: { send (to: string, text: string): Promise<Response> }
+  const accounts: { signIn (name: string, password: string): Promise<object | undefined> }
   const cache: { get (key: string): Promise<Product | undefined>, set (key: string, value: Product): Promise<void> }
   const catalogue: { load (id: string, signal: AbortSignal): Promise<Product> }
   const inventory: {

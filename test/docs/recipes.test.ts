@@ -10,15 +10,16 @@ import { until } from '../support/until.js'
 import { readPage, samplesOf } from './pages.js'
 import { authenticate, post, runSample, statusesOf, times } from './run-sample.js'
 
-/** Runs a recipe's one sample on two apps with one store. Gives each app with what the sample exports there. */
+/** Runs a recipe on two apps with one store. Gives each app with what its sample exports there. */
 async function startRecipe (t: Test, name: string, standIns: object, options = {}) {
-  const samples = samplesOf(readPage(`docs/recipe-${name}.md`))
-  t.equal(samples.length, 1, 'the page has one sample')
+  const [sample, cap] = samplesOf(readPage(`docs/recipe-${name}.md`)).map(({ code }) => code)
+  t.equal(cap !== undefined, name === 'plans', 'only the plans have a second sample, which is one more guard')
+  const code = cap === undefined ? sample : cap + sample.replace('[quota, trial]', '[quota, trial, cap]')
   const store = createMemoryStore()
   async function start () {
     let exported
     const app = await startApp(t, { store, ...options }, async (app) => {
-      exported = await runSample(samples[0].code, { app, authenticate, ...standIns })
+      exported = await runSample(code, { app, authenticate, ...standIns })
     })
     return { app, ...exported }
   }
@@ -136,6 +137,54 @@ t.test('pacing', async (t) => {
   } finally {
     mock.timers.reset()
   }
+})
+
+t.test('pacing obeys Retry-After on every instance, and serves urgent calls first', async (t) => {
+  mock.timers.enable({ apis: ['setTimeout', 'Date'], now: 1_800_000_000_000 })
+  try {
+    const pauses = [[new Date(Date.now() + 20_000).toUTCString(), 20_000], ['7', 7000], [undefined, 1000]]
+    for (const [header, pause] of pauses) {
+      const [start, sent] = [Date.now(), []]
+      const send = async (to) => sent.push([to, Date.now() - start]) > 1
+        ? new Response()
+        : new Response(null, { status: 429, headers: header && { 'retry-after': header } })
+      const [a, b] = await startRecipe(t, 'pacing', { smsProvider: { send } })
+      const calls = []
+      for (const [on, to, urgent] of [[a, 'first', false], [b, 'later', false], [b, 'urgent', true]]) {
+        calls.push(on.sendSms(to, 'Hello', { urgent }))
+        await nextPass()
+      }
+      for (let step = 0; step < 300 && sent.length < 4; step++) {
+        mock.timers.tick(100)
+        await nextPass()
+      }
+      t.same(sent.map(([to]) => to), ['first', 'urgent', 'first', 'later'])
+      t.ok(sent[1][1] >= pause && sent[3][1] <= pause + 200, `they paused for ${sent[1][1]} ms`)
+      await Promise.all(calls)
+    }
+  } finally {
+    mock.timers.reset()
+  }
+})
+
+t.test('a login', async (t) => {
+  let checks = 0
+  const signIn = async (name, password) => ++checks && password === 'right' ? { name } : undefined
+  const instances = await startRecipe(t, 'login', { accounts: { signIn } })
+  let sent = 0
+  const login = (email, password, remoteAddress = `2001:db8::${++sent}`) =>
+    instances[sent % 2].app.inject({ method: 'POST', url: '/login', payload: { email, password }, remoteAddress })
+
+  for (let i = 0; i < 10; i++) t.equal((await login('ada@a.example', 'right')).statusCode, 200)
+  checks = 0
+  const guesses = await Promise.all(times(30, (n) => login(n % 2 ? 'ada@a.example' : ' ADA@a.example', 'wrong')))
+  t.same([checks, statusesOf(guesses).filter((status) => status === 429).length], [5, 25], 'five guesses get through')
+  t.has((await login('ada@a.example', 'right')).headers, { 'retry-after': '900' })
+  t.equal((await login('ada@a.example', 'right', '192.0.2.1')).statusCode, 200, 'its owner gets in from elsewhere')
+  t.equal((await login('漢'.repeat(100), 'wrong', '2001:db8:ffff:ffff::1')).statusCode, 401)
+
+  const spray = await Promise.all(times(120, (n) => login(`${n}@a.example`, 'wrong', '192.0.2.2')))
+  t.equal(statusesOf(spray).filter((status) => status === 401).length, 100, 'many accounts are limited together')
 })
 
 t.test('a scheduled job', async (t) => {

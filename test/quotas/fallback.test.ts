@@ -8,6 +8,7 @@ import { code, startApp, startRivals } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
 import { overload } from '../support/overload.js'
 import { startRedis } from '../support/redis.js'
+import { standStill } from '../support/stand-still.js'
 import { until } from '../support/until.js'
 import { algorithms, inLine, lasting } from './support.js'
 
@@ -192,6 +193,84 @@ tap.test('a full Redis is not filled further, and gets the uses once it has room
   t.equal(await usedOf(rival, 'k'), 0)
   await admin.config('SET', 'maxmemory', 0)
   t.ok(await until(async () => await usedOf(rival, 'k') === 2))
+})
+
+tap.test('a block that starts here holds, reaches the store, and ends with unblock or reset', async (t) => {
+  const { victim, rival } = await startRivals(t)
+  const strict = { limit: 1, window: 100, blockFor: '1h', fallback: { share: 1 } }
+  const { end } = overload(victim)
+  for (const key of ['kept', 'unblock', 'reset']) await takeAll(victim, key, strict, 2)
+  await sleep(700)
+  t.match(await victim.quotas.take('kept', strict), { allowed: false, blockedUntil: Number })
+  for (const how of ['unblock', 'reset']) {
+    await victim.quotas.take(how, strict)
+    await victim.quotas[how](how)
+    t.has(await victim.quotas.take(how, strict), { allowed: true, local: true }, how)
+  }
+  end()
+  t.ok(await until(async () => (await rival.quotas.peek('kept', strict)).blockedUntil))
+})
+
+tap.test('what the instance has settled or reset in the store is part of what it last saw', async (t) => {
+  const { victim } = await startRivals(t)
+  const all = { ...month, fallback: { share: 1 } }
+  for (const key of ['settled', 'reset']) await (await victim.quotas.take(key, all)).settle(98)
+  await victim.quotas.reset('reset')
+  overload(victim)
+  t.same(await Promise.all(['settled', 'reset'].map((key) => takeAll(victim, key, all, 5).then(allowedOf))), [2, 5])
+})
+
+tap.test('a use that was raised on one side and lowered on the other ends at its last amount', async (t) => {
+  const { victim, rival } = await startRivals(t)
+  const first = await victim.quotas.take('store first', { ...month, cost: 10 })
+  const { end } = overload(victim)
+  await victim.quotas.take('store first', { ...month, cost: 0 })
+  await first.settle(30)
+  const second = await victim.quotas.take('here first', { ...month, cost: 10 })
+  end()
+  await until(async () => await usedOf(rival, 'here first') === 10)
+  await second.settle(30)
+  await Promise.all([first.settle(1), second.settle(1)])
+  await victim.close()
+  t.same([await usedOf(rival, 'store first'), await usedOf(rival, 'here first')], [1, 1])
+})
+
+tap.test('uses are not added to the window after the one that was seen', async (t) => {
+  const { victim, rival } = await startRivals(t)
+  const limit = { limit: 100, window: 1000, fallback: { share: 0.5 } }
+  const { resetAt } = await victim.quotas.take('k', limit)
+  await sleep(600)
+  const { end } = overload(victim)
+  t.equal(allowedOf(await takeAll(victim, 'k', limit, 60)), 50)
+  await sleep(resetAt - Date.now() + 20)
+  end()
+  await victim.close()
+  t.equal(await usedOf(rival, 'k', limit), 0)
+})
+
+tap.test('a store that fails half-way through every call gives no share twice', async (t) => {
+  const { server, victim } = await startRivals(t)
+  await server.client().call('ACL', 'SETUSER', 'default', '-exists', '-mget', '-get')
+  let allowed = 0
+  const five = { ...month, limit: 5, fallback: { share: 1 } }
+  for (let i = 0; i < 30; i++) allowed += (await victim.quotas.take('k', five)).allowed
+  t.equal(allowed, 5)
+})
+
+tap.test('closing does not wait for a silent store to take what was used', async (t) => {
+  const { server, victim } = await startRivals(t, patient)
+  const { end } = overload(victim)
+  await victim.quotas.take('k', month)
+  end()
+  server.freeze()
+  await t.resolves(victim.close())
+})
+
+tap.test('a stall of the process is not taken for silence', async (t) => {
+  const { victim } = await startRivals(t)
+  const taking = victim.quotas.take('k', month)
+  standStill(900)
+  t.notOk('local' in await taking)
 })
 
 tap.test('an instance tracks 40,000 new keys, and keeps room for those that it has seen', async (t) => {

@@ -110,6 +110,29 @@ eachBackend((t, backend) => {
     t.has(await large, { allowed: true, remaining: 0 })
   })
 
+  t.test('room that is too small for the first on standby goes to the others by priority', async (t) => {
+    const app = await backend.app(t, { locks: { ttl: '1h' } })
+    const limit = lasting('fixed', 100)
+    const use = await app.quotas.take('k', { ...limit, cost: 100 })
+    const waiters = [[5, 0], [100, 5], [10, 3]].map(([cost, priority]) => {
+      return app.quotas.take('k', { ...limit, cost, priority, wait: '1m' }).catch(({ code }) => code)
+    })
+    await inLine(app, 'k', 3)
+    await use.settle(90)
+    t.has(await Promise.race(waiters), { allowed: true, remaining: 0 })
+  })
+
+  t.test('a refund reaches a waiter on standby behind one whose limit has been raised', async (t) => {
+    const app = await backend.app(t, { locks: { ttl: '1h' } })
+    const use = await app.quotas.take('k', lasting('fixed', 1))
+    app.quotas.take('k', { ...lasting('fixed', 1), wait: '1m' }).catch(() => {})
+    await app.quotas.take('k', { ...lasting('fixed', 3), cost: 2 })
+    const newer = app.quotas.take('k', { ...lasting('fixed', 3), wait: '1m' })
+    await inLine(app, 'k', 2)
+    await use.refund()
+    t.has(await newer, { allowed: true })
+  })
+
   t.test('a waiter on standby is offered a refund before a line of a lower priority', async (t) => {
     const [a, b] = await backend.apps(t, 2, { locks: { ttl: '1h' } })
     const limit = lasting('fixed', 2)

@@ -9,7 +9,9 @@ import { listen } from '../support/listen.js'
 
 const app = Fastify()
 await app.register(coordination, { redis: false })
-app.post('/', { preHandler: app.dedupe.idempotent({ scope: 'public' }) }, async () => randomBytes(5120).toString('hex'))
+// Each request is another user's, since one user alone is refused before the store is full.
+const preHandler = app.dedupe.idempotent({ scope: ({ headers }) => String(headers['idempotency-key']) })
+app.post('/', { preHandler }, async () => randomBytes(5120).toString('hex'))
 const url = await listen(app)
 const agent = new Agent({ keepAlive: true })
 

@@ -262,15 +262,18 @@ t.test('a long line takes more calls in a short pause, after a stall, and while 
   }
 })
 
-t.test('work that makes large values faster than they go is held back, and other features are not', async (t) => {
+t.test('work that makes large values faster than they go is held back, and other work is not', async (t) => {
   const { queue, sent, refused, add, step } = start()
   const value = 'x'.repeat(100_000)
   let seen = 0
   let mostWaiting = 0
   for (let i = 0; i < 400; i++) {
-    for (const { call } of sent.slice(seen)) if (call.operation === operations.new) add('promised', undefined, value)
+    for (const { call } of sent.slice(seen)) {
+      if (call.operation === operations.new && call.party === 'eve') add('promised', undefined, value).party = 'eve'
+    }
     seen = sent.length
-    for (let n = 0; n < 15; n++) add('new')
+    for (let n = 0; n < 15; n++) add('new').party = 'eve'
+    add('new').party = 'ada'
     add('otherFeature')
     step(0)
     // The link carries five large values in a step, and any number of small calls.
@@ -280,7 +283,7 @@ t.test('work that makes large values faster than they go is held back, and other
   }
   t.ok(mostWaiting <= 100, `${mostWaiting} is at most a second's worth`)
   t.ok(sent.filter(({ call }) => call.isLarge).length > 0.95 * 5 * 400, 'the link stayed busy')
-  t.strictSame([...new Set(refused.map(({ call }) => call.operation.name))], ['new'])
+  t.strictSame([...new Set(refused.map(({ call }) => `${call.operation.name} ${call.party}`))], ['new eve'])
 })
 
 t.test('a few callers with large values, who keep the link busy for long, are not held back', async (t) => {

@@ -6,7 +6,7 @@ const LOCKS = 20
 const CLAIMS = 5
 const CALL_EVERY_MS = 20
 
-export function bystanders ({ locks, dedupe }, journal) {
+export function bystanders ({ locks, dedupe, quotas }, journal) {
   /** Each ends one lease, and resolves with whether it had been kept. */
   const releases = []
   const calls = []
@@ -35,9 +35,14 @@ export function bystanders ({ locks, dedupe }, journal) {
 
   const holdKeys = (keys) => Promise.all(keys.map((key) => hold((work) => locks.run(key, work))))
 
-  async function timedCall (key) {
+  const ways = {
+    outcome: (key) => Promise.all([locks.run(key, () => {}), dedupe.run(key, () => 'small', { keep: '1m' })]),
+    quota: (key) => Promise.all([locks.run(key, () => {}), quotas.take('bystanders', { limit: 1e9, window: '1m' })])
+  }
+
+  async function timedCall (key, way) {
     const start = performance.now()
-    const ok = await succeeds(Promise.all([locks.run(key, () => {}), dedupe.run(key, () => 'small', { keep: '1m' })]))
+    const ok = await succeeds(ways[way](key))
     return { ok, ms: performance.now() - start }
   }
 
@@ -56,15 +61,16 @@ export function bystanders ({ locks, dedupe }, journal) {
       return kept.filter((wasKept) => !wasKept).length
     },
 
-    async startBystander () {
-      caller = setInterval(() => calls.push(timedCall(`bystander ${process.pid} ${calls.length}`)), CALL_EVERY_MS)
+    async startBystander (way = 'outcome') {
+      caller = setInterval(() => calls.push(timedCall(`bystander ${process.pid} ${calls.length}`, way)), CALL_EVERY_MS)
       await sleep(10 * CALL_EVERY_MS)
     },
 
     async stopBystander () {
       clearInterval(caller)
       const results = await Promise.all(calls)
-      return { failed: results.filter(({ ok }) => !ok).length, slowestMs: Math.max(...results.map(({ ms }) => ms)) }
+      const failed = results.filter(({ ok }) => !ok).length
+      return { made: results.length, failed, slowestMs: Math.max(...results.map(({ ms }) => ms)) }
     }
   }
 }

@@ -34,6 +34,14 @@ export const features = {
     }
   }),
 
+  'hot quota': ({ quotas }) => ({ call: () => quotas.take('hot', QUOTA) }),
+
+  'hot refunds': ({ quotas }) => ({ call: async () => (await quotas.take('hot', QUOTA)).refund() }),
+
+  'hot lock': ({ locks }) => ({ call: async () => (await locks.tryAcquire('hot'))?.release() }),
+
+  'hot scope': ({ dedupe }) => ({ call: (id, work) => dedupe.run(`id ${id}`, work, KEEP) }),
+
   dedupe ({ dedupe }, { bytes, journal }) {
     const outcomeOf = (id) => String(id).padEnd(bytes, 'x')
 

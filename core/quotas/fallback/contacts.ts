@@ -7,6 +7,9 @@ import type { QuotaBackend } from '../backend.js'
 /** A server that takes longer than this over a call counts as silent. The rest of a second is for deciding alone. */
 const PATIENCE_MS = 700
 
+/** This last part of that time starts only when the rest is seen to be over, so a stall of this process leaves it. */
+const LAST_PART_MS = 200
+
 /** How soon a server is asked again after it has refused a call. */
 const PROBE_AGAIN_MS = 500
 
@@ -53,13 +56,17 @@ export class Contact {
 
   /** Takes the server for silent unless `call` settles in time. */
   watch (call: Promise<unknown>): void {
+    const { clock } = this.#runtime
     let settled = false
-    // The answer may have come while this process was busy, so pending I/O is read first.
-    const alarm = this.#runtime.clock.alarm(() => void nextPass().then(() => {
+    const giveUp = (): void => {
       if (settled) return
       this.#silence.abort(CHANGE_SIDES)
       this.#probe.runBy(now())
-    })).set(now() + PATIENCE_MS)
+    }
+    let alarm = clock.alarm(() => {
+      // The answer may have come while this process was busy, so pending I/O is read first.
+      alarm = clock.alarm(() => void nextPass().then(giveUp)).set(now() + LAST_PART_MS)
+    }).set(now() + PATIENCE_MS - LAST_PART_MS)
     call.catch(ignore).finally(() => {
       settled = true
       alarm.clear()

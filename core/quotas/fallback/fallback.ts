@@ -4,8 +4,8 @@ import { telemetry } from '../../common/telemetry.js'
 import { now } from '../../runtime/time.js'
 import type { Store } from '../../store/store.js'
 import type { Change, Changed, Limit, LocalQuotas, QuotaBackend, Reading, Verdict } from '../backend.js'
-import { type Counter, Meter, type MeterSettings, type QuotaBackends, type Take } from '../meter.js'
-import { canEverFit } from '../readings.js'
+import { type Counter, type Lift, Meter, type MeterSettings, type QuotaBackends, type Take } from '../meter.js'
+import { blockLeftOf, canEverFit } from '../readings.js'
 import { Settlement } from '../settlement.js'
 import { CHANGE_SIDES, type Contact, contactsOf } from './contacts.js'
 import { Regrouping } from './regrouping.js'
@@ -52,8 +52,9 @@ export class Fallback {
     this.#local = local.budgets
     this.#observed = settings.observed
     this.#contactOf = contactsOf(store, shared, () => this.#tabs.sendAll())
-    this.#tabs = new Tabs(store, shared, local.budgets, this.#sightings, (key) => this.#contactOf(key).isSilent)
+    this.#tabs = new Tabs(store, shared, local.budgets, this.#sightings, this.#contactOf)
     meter.onBlock = (key, leftMs) => this.#sightings.noteBlock(key, leftMs)
+    meter.onLift = (how, key) => this.#lift(how, key)
   }
 
   withShare (given: number | undefined): Counter {
@@ -88,7 +89,7 @@ export class Fallback {
   /** Gives nothing if the store cannot decide. The meter undoes a take that is given up on. */
   async #takeInStore (key: string, take: Take, contact: Contact): Promise<Verdict | undefined> {
     const tab = this.#tabs.get(key)
-    // The calls for one key keep their order, so the store decides with what was used here.
+    // The calls for one key keep their order, so what was used here reaches the store before this take does.
     if (tab !== undefined) void this.#tabs.send(tab)
     const onAsk = (asking: Promise<Verdict>): void => {
       contact.watch(asking)
@@ -129,6 +130,10 @@ export class Fallback {
       tab.deciding--
     }
 
+    if (own.startedBlock === true) {
+      this.#sightings.noteBlock(key, blockLeftOf(own))
+      tab.unsentBlockEnd = now() + blockLeftOf(own)
+    }
     telemetry?.decidedAlone(own.allowed ? 'allowed' : 'refused', this.#observed)
     const readings = own.readings.map((reading, index) => asOfWhole(reading, take.limits[index] as Limit))
     const verdict = { ...own, readings, local: true }
@@ -149,7 +154,12 @@ export class Fallback {
     })
     const settling = this.#meter.settle(key, inStore)
     contact.watch(settling)
-    const settled = settling.catch((err: unknown) => {
+    const settled = settling.then((changed) => {
+      changes.forEach(({ limit }, index) => {
+        this.#sightings.noteChange(key, { limit, amount: changed.results[index]?.amount ?? 0 })
+      })
+      return changed
+    }, (err: unknown) => {
       if (!(err instanceof StoreUnavailable)) throw err
       if (hadNoEffect(err)) return this.#settleHere(key, changes, debts, share())
       this.#store.log.warn({ err, key }, 'fastify-coordination: the real cost of a use may be missing in the store')
@@ -189,6 +199,15 @@ export class Fallback {
     return { ...changed, results }
   }
 
+  #lift (how: Lift, key: string): void {
+    this.#sightings.forgetBlock(key)
+    const tab = this.#tabs.get(key)
+    if (tab !== undefined) tab.unsentBlockEnd = undefined
+    if (how === 'unblock') return void this.#local.unblock(key)
+    this.#sightings.forgetBudgets(key)
+    this.#tabs.close(key)
+  }
+
   #warn (err: unknown): void {
     if (now() - this.#warnedAt < WARN_EVERY_MS) return
     this.#warnedAt = now()
@@ -225,7 +244,7 @@ function refusalOf (limits: readonly Limit[]): Verdict {
   return { allowed: false, time, usedAt: 0, readings, place: undefined, blockedUntil: undefined, local: true }
 }
 
-/** The answer for changes of which nobody knows more. They are not made again, and no window can take them back. */
+/** Stands in for the store's answer when that is unknown. The changes are then not sent again, and cannot be undone. */
 function asIfMade (changes: readonly Change[]): Changed {
   return { time: Date.now(), usedAt: 0, results: changes.map(({ amount }) => ({ amount, windowId: 'unknown' })) }
 }

@@ -1,6 +1,6 @@
 import { RecentMap } from '../../common/recent-map.js'
 import { now } from '../../runtime/time.js'
-import { type Limit, MAX_BUDGETS, type Verdict } from '../backend.js'
+import { type Change, type Limit, MAX_BUDGETS, type Verdict } from '../backend.js'
 
 /** The sightings of this many keys take about 25 MB. */
 const MOST_KEYS = 50_000
@@ -37,26 +37,30 @@ export class Sightings {
 
   note (key: string, { readings, blockedUntil }: Verdict): void {
     const seenAt = now()
-    if (blockedUntil === undefined) this.noteBlock(key, undefined)
+    if (blockedUntil === undefined) this.forgetBlock(key)
     for (const { limit, used, roomInMs, resetInMs } of readings) {
       this.#set(key, limit, { used, seenAt, firstEnd: seenAt + roomInMs, lastEnd: seenAt + resetInMs })
     }
   }
 
-  /** This instance has added `amount` to a budget in the store, without seeing the sum. */
-  noteAdded (key: string, limit: Limit, amount: number): void {
+  /** This instance has changed a budget in the store by `amount`, without seeing the sum. */
+  noteChange (key: string, { limit, amount }: Pick<Change, 'limit' | 'amount'>): void {
     const [seenAt, known, { timing }] = [now(), this.of(key, limit), limit]
     const end = seenAt + (typeof timing === 'number' ? timing : timing.around(Date.now())[1] - Date.now())
-    this.#set(key, limit, { seenAt, firstEnd: end, lastEnd: end, ...known, used: (known?.used ?? 0) + amount })
+    const used = Math.max(0, (known?.used ?? 0) + amount)
+    this.#set(key, limit, { seenAt, firstEnd: end, lastEnd: end, ...known, used })
   }
 
-  /** A block that has been lifted has no `leftMs`. */
-  noteBlock (key: string, leftMs: number | undefined): void {
-    if (leftMs === undefined) {
-      if (!this.#blockEnds.isEmpty) this.#blockEnds.delete(key)
-    } else if (leftMs > this.blockLeftOf(key)) {
-      this.#blockEnds.set(key, now() + leftMs)
-    }
+  noteBlock (key: string, leftMs: number): void {
+    if (leftMs > this.blockLeftOf(key)) this.#blockEnds.set(key, now() + leftMs)
+  }
+
+  forgetBlock (key: string): void {
+    if (!this.#blockEnds.isEmpty) this.#blockEnds.delete(key)
+  }
+
+  forgetBudgets (key: string): void {
+    this.#budgets.delete(key)
   }
 
   #set (key: string, { budget }: Limit, sighting: Sighting): void {

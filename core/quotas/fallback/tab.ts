@@ -1,3 +1,4 @@
+import { now } from '../../runtime/time.js'
 import type { Change, Changed, Limit, LocalQuotas } from '../backend.js'
 import type { Sighting, Sightings } from './sightings.js'
 
@@ -27,9 +28,13 @@ export class Tab {
   /** How many uses are being decided, and whether changes are on their way to the store. */
   deciding = 0
   sending = false
+  /** When the block ends that `blockFor` has started here, until the store has it. */
+  unsentBlockEnd: number | undefined
   readonly #local: LocalQuotas
   /** The debt of each budget's latest window. A budget is here from when it has been set up. */
   readonly #latest = new Map<string, Debt | undefined>()
+  /** When each fixed window that was seen in the store ends. The first window here ends with it. */
+  #seenEnds: Map<string, number> | undefined
   /** The debts that have fallen below 0, of any window. */
   #refunds: Set<Debt> | undefined
 
@@ -39,19 +44,23 @@ export class Tab {
   }
 
   get isSettled (): boolean {
-    return this.deciding === 0 && !this.sending && this.#debts().every(({ amount }) => amount === 0)
+    const isIdle = this.deciding === 0 && !this.sending && this.unsentBlockEnd === undefined
+    return isIdle && this.#debts().every(({ amount }) => amount === 0)
   }
 
   /**
-   * Gives this instance's `share` of a limit. A budget that is new here starts with as much counted as leaves that
-   * share of what was last seen left.
+   * Gives this instance's `share` of a limit. If the budget was seen in the store, it starts here partly used, so that
+   * only the share of what was left there can be taken.
    */
   shareOf (whole: Limit, share: number, sightings: Sightings): Limit {
     const own = { ...whole, limit: shareOf(whole.limit, share), capacity: shareOf(whole.capacity, share) }
     if (this.#latest.has(whole.budget)) return own
     this.#latest.set(whole.budget, undefined)
     const seen = sightings.of(this.key, whole)
-    if (seen !== undefined) this.#setUp(own, own.capacity - shareOf(whole.capacity - seen.used, share), seen)
+    if (seen === undefined) return own
+    const used = own.capacity - shareOf(whole.capacity - seen.used, share)
+    if (used > 0) this.#setUp(own, used, seen)
+    else if (whole.algorithm === 'fixed') (this.#seenEnds ??= new Map()).set(whole.budget, seen.lastEnd)
     return own
   }
 
@@ -59,6 +68,8 @@ export class Tab {
   charge (limit: Limit, windowId: string, amount: number): Debt {
     let debt = this.#latest.get(limit.budget)
     if (debt?.windowId !== windowId) debt = { limit, windowId, amount: 0, stored: undefined }
+    const seenEnd = this.#seenEnds?.get(limit.budget) ?? 0
+    if (seenEnd > now()) this.#local.endBy(this.key, windowId, seenEnd)
     this.#latest.set(limit.budget, debt)
     debt.amount += amount
     return debt
@@ -75,7 +86,7 @@ export class Tab {
    */
   async send (
     record: (changes: Change[]) => Promise<Changed>, didNothing: (error: unknown) => boolean
-  ): Promise<readonly Change[]> {
+  ): Promise<void> {
     const entries = this.#debts().flatMap((debt) => {
       const { limit, windowId, stored = { windowId: '', usedAt: 0 } } = debt
       const amount = Math.min(debt.amount, this.#local.usedIn(this.key, windowId))
@@ -84,14 +95,13 @@ export class Tab {
     })
     this.#refunds = undefined
     const changes = entries.map(({ change }) => change)
-    if (changes.length === 0) return changes
+    if (changes.length === 0) return
     this.sending = true
     try {
       const { results, usedAt } = await record(changes)
       for (const [index, { debt, change }] of entries.entries()) {
         if (change.amount > 0) debt.stored = { windowId: results[index]?.windowId ?? '', usedAt }
       }
-      return changes
     } catch (error) {
       if (didNothing(error)) for (const { debt, change } of entries) this.giveBack(debt, -change.amount)
       throw error
@@ -107,7 +117,7 @@ export class Tab {
   /** Counts `amount` such that it stops counting when what was `seen` does. */
   #setUp (limit: Limit, amount: number, { seenAt, firstEnd, lastEnd }: Sighting): void {
     const { algorithm, timing } = limit
-    const steps = algorithm === 'sliding' ? Math.min(amount, SLIDING_STEPS) : Math.sign(amount)
+    const steps = algorithm === 'sliding' ? Math.min(amount, SLIDING_STEPS) : 1
     for (let step = 1; step <= steps; step++) {
       const end = steps === 1 ? lastEnd : firstEnd + (lastEnd - firstEnd) * (step - 1) / (steps - 1)
       const time = algorithm === 'bucket' || typeof timing !== 'number' ? seenAt : end - timing

@@ -1,11 +1,12 @@
 import { hadNoEffect } from '../../common/errors.js'
-import { ignore } from '../../common/promises.js'
+import { ignore, unlessAborted } from '../../common/promises.js'
 import type { Alarm } from '../../runtime/clock.js'
 import { ExpiringMap } from '../../runtime/expiring-map.js'
 import { Job } from '../../runtime/job.js'
 import type { Runtime } from '../../runtime/runtime.js'
 import { now } from '../../runtime/time.js'
-import type { LocalQuotas, QuotaBackend } from '../backend.js'
+import type { Change, Changed, LocalQuotas, QuotaBackend } from '../backend.js'
+import type { Contact } from './contacts.js'
 import type { Sightings } from './sightings.js'
 import { Tab } from './tab.js'
 
@@ -25,19 +26,20 @@ export class Tabs {
   readonly #shared: QuotaBackend
   readonly #local: LocalQuotas
   readonly #sightings: Sightings
-  readonly #isSilent: (key: string) => boolean
+  readonly #contactOf: (key: string) => Contact
   readonly #entries = new Map<string, { value: Tab, alarm: Alarm }>()
   readonly #open: ExpiringMap<Tab>
   readonly #sending: Job
 
   constructor (
-    runtime: Runtime, shared: QuotaBackend, local: LocalQuotas, sightings: Sightings, isSilent: (key: string) => boolean
+    runtime: Runtime, shared: QuotaBackend, local: LocalQuotas, sightings: Sightings,
+    contactOf: (key: string) => Contact
   ) {
     this.#runtime = runtime
     this.#shared = shared
     this.#local = local
     this.#sightings = sightings
-    this.#isSilent = isSilent
+    this.#contactOf = contactOf
     this.#open = new ExpiringMap(runtime.clock, this.#entries)
     this.#sending = new Job(runtime, () => this.#sendAll())
     runtime.lifecycle.onFinish(() => this.#sendAll())
@@ -64,34 +66,57 @@ export class Tabs {
     this.#sending.runBy(now())
   }
 
-  /** Sends what a tab owes, and closes it if that was all. Gives whether the store took the call. Never rejects. */
+  /** Sends what a tab owes, and closes it if that was all. Gives whether the store took the calls. Never rejects. */
   async send (tab: Tab): Promise<boolean> {
-    const { key } = tab
     if (tab.sending) return true
-    try {
-      const sent = await tab.send((changes) => this.#shared.record(key, changes), hadNoEffect)
-      for (const { limit, amount } of sent) if (amount > 0) this.#sightings.noteAdded(key, limit, amount)
-    } catch (err) {
-      this.#sending.runBy(now() + SEND_AGAIN_MS)
-      const message = 'fastify-coordination: uses that were allowed under "fallback" may be missing in the store'
-      if (!hadNoEffect(err)) this.#runtime.log.warn({ err, key }, message)
-      return false
-    }
-    if (!tab.isSettled) {
-      this.#sending.runBy(now() + SEND_AGAIN_MS)
-    } else if (this.get(key) === tab) {
-      this.#open.delete(key)
-      this.#local.reset(key).catch(ignore)
-    }
-    return true
+    const sending = Promise.all([tab.send((changes) => this.#record(tab.key, changes), hadNoEffect), this.#block(tab)])
+    const wasTaken = await sending.then(() => true, () => false)
+    if (!wasTaken || !tab.isSettled) this.#sending.runBy(now() + SEND_AGAIN_MS)
+    else if (this.get(tab.key) === tab) this.close(tab.key)
+    return wasTaken
   }
 
+  /** Forgets the key's tab, with all that was counted in it. */
+  close (key: string): void {
+    this.#open.delete(key)
+    this.#local.reset(key).catch(ignore)
+  }
+
+  async #record (key: string, changes: Change[]): Promise<Changed> {
+    const recording = this.#shared.record(key, changes)
+    const note = (): void => changes.forEach((change) => this.#sightings.noteChange(key, change))
+    this.#contactOf(key).watch(recording)
+    try {
+      const changed = await recording
+      note()
+      return changed
+    } catch (err) {
+      if (hadNoEffect(err)) throw err
+      // These uses have happened, whether the store has them or not. The key's next tab must start with them.
+      note()
+      this.#runtime.log.warn({ err, key }, 'fastify-coordination: uses under "fallback" may be missing in the store')
+      throw err
+    }
+  }
+
+  /** Unlike a use, a block can be sent again after any failure. */
+  async #block (tab: Tab): Promise<void> {
+    const { key, unsentBlockEnd: end } = tab
+    if (end === undefined) return
+    const blocking = this.#shared.block(key, { for: Math.max(0, Math.ceil(end - now())) })
+    this.#contactOf(key).watch(blocking)
+    await blocking
+    if (tab.unsentBlockEnd === end) tab.unsentBlockEnd = undefined
+  }
+
+  /** It does not wait for a server that has gone silent, since closing waits for it. */
   async #sendAll (): Promise<void> {
     const keys = [...this.#entries.keys()]
     for (let from = 0; from < keys.length; from += SENT_TOGETHER) {
-      const tabs = keys.slice(from, from + SENT_TOGETHER)
-        .flatMap((key) => this.#isSilent(key) ? [] : this.get(key) ?? [])
-      const taken = await Promise.all(tabs.map((tab) => this.send(tab)))
+      const taken = await Promise.all(keys.slice(from, from + SENT_TOGETHER).flatMap((key) => {
+        const [tab, { isSilent, onSilence }] = [this.get(key), this.#contactOf(key)]
+        return tab === undefined || isSilent ? [] : unlessAborted(this.send(tab), onSilence).catch(() => false)
+      }))
       // A store that has refused them all would refuse the rest too.
       if (taken.length > 0 && !taken.includes(true)) return
     }

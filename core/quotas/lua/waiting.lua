@@ -11,6 +11,10 @@
 -- include ./budgets.lua
 -- include ./migration.lua
 
+local function priorityAt(place)
+  return -floor(place / PLACES_PER_PRIORITY)
+end
+
 -- Gives the first live waiter of a line, and its priority.
 local function firstIn(line)
   local found = redis.pcall('ZRANGE', line, '0', '0')
@@ -18,7 +22,7 @@ local function firstIn(line)
   if not waiterIn(found[1]) then migrateLine(line) end
   dropLapsed(line, WAITER_EXPIRY)
   local place, first = lowest(line, WAITER_PLACE)
-  return first, first and -floor(place / PLACES_PER_PRIORITY)
+  return first, first and priorityAt(place)
 end
 
 -- Gives the two parts of the `Need` in a ticket. A ticket of version 1 has none.
@@ -55,24 +59,26 @@ function ops.wakeFirst(line)
   if first then wakeWaiter(first) end
 end
 
--- Wakes the waiter who has the best right to room that has been given back.
-function ops.offerRoom(line, standby)
+-- Wakes the first in line, or else `spare` if that waiter on standby has a higher priority.
+local function offerTo(line, standby, spare)
   local first, priority = firstIn(line)
-  local spare, sparePriority = firstIn(standby)
-  if spare and (not first or sparePriority > priority) then first = spare end
+  if spare and (not first or priorityAt(valueOf(standby, WAITER_PLACE, spare)) > priority) then first = spare end
   if first then wakeWaiter(first) end
 end
 
--- The first on standby has found too little room. That may be enough for the line, or for a smaller use behind it.
+-- Wakes the waiter who has the best right to room that has been given back.
+function ops.offerRoom(line, standby)
+  offerTo(line, standby, (firstIn(standby)))
+end
+
+-- A waiter on standby was offered room, and has found too little. That may be enough for a smaller need.
 local function passRoomOn(line, standby, ticket)
-  ops.wakeFirst(line)
-  local least, smallest = needOf(ticket), nil
+  local size = needOf(ticket)
   local members = call('ZRANGEBYSCORE', standby, WAITER_PLACE.from, WAITER_PLACE.to, 'LIMIT', '0', MAX_PER_CALL)
   for _, member in ipairs(members) do
-    local cost = needOf(waiterIn(member))
-    if cost < least then least, smallest = cost, waiterIn(member) end
+    if needOf(waiterIn(member)) < size then return offerTo(line, standby, waiterIn(member)) end
   end
-  if smallest then wakeWaiter(smallest) end
+  ops.wakeFirst(line)
 end
 
 local function belongsOnStandby(windows, limits, timeLeft)
@@ -113,7 +119,8 @@ end
 -- arguments  those of `take`, and then the fields of `LineRequest` in core/locks/backend.ts but for the ttl
 -- reply      a verdict. For a caller who goes on waiting, its remarks have the `place`.
 
-function ops.takeOrWait(line, key, oldKey, standby, text, priority, blockFor, ticket, maxWaiters, joined, timeLeft)
+function ops.takeOrWait(line, key, oldKey, standby, text, priority, blockFor, ...)
+  local ticket, maxWaiters, joined, timeLeft, woken = ...
   local limits = decode(text)
   if not limits then return { 'time', now } end
   local mayGo = ops.mayPass(line, limits, priority, ticket)
@@ -131,7 +138,7 @@ function ops.takeOrWait(line, key, oldKey, standby, text, priority, blockFor, ti
   if not stay(onStandby and standby or line, ticket, priority, maxWaiters) then
     place = 'absent'
   elseif onStandby then
-    if joined and firstIn(standby) == ticket then passRoomOn(line, standby, ticket) end
+    if woken then passRoomOn(line, standby, ticket) end
   elseif select(2, lowest(line, WAITER_PLACE)) ~= ticket then
     place = blockedUntil(line, ticket) - now
   end

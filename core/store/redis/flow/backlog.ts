@@ -44,6 +44,9 @@ export class Backlog {
   newWork = 0
   /** The size of the large values that wait. */
   largeBytes = 0
+  /** The same for each party that has any, and the party that has been seen to have most. */
+  readonly #largeBytesOf = new Map<string | undefined, number>()
+  #heaviest: string | undefined
   readonly #lastFor = new Map<string, Waiting>()
 
   add (call: Call, since: number): void {
@@ -60,7 +63,7 @@ export class Backlog {
     this.lanes[waiting.lane].add(waiting)
     this.size++
     if (priority === 'new') this.newWork++
-    if (call.isLarge) this.largeBytes += call.size
+    if (call.isLarge) this.#countLarge(call, call.size)
   }
 
   remove (waiting: Waiting): void {
@@ -68,7 +71,7 @@ export class Backlog {
     this.lanes[lane].delete(waiting)
     this.size--
     if (call.operation.priority === 'new') this.newWork--
-    if (call.isLarge) this.largeBytes -= call.size
+    if (call.isLarge) this.#countLarge(call, -call.size)
     if (earlier !== undefined) earlier.later = later
     if (later !== undefined) later.earlier = earlier
     const { subject } = call
@@ -85,6 +88,20 @@ export class Backlog {
   aheadOf (call: Call): number {
     const { promised, new: rounds, large } = this.lanes
     return Math.min(this.newWork, promised.size + large.size + rounds.aheadOf(partyOf(call)))
+  }
+
+  /** The size of the large values that count against `call`. That leaves out those of the heaviest other party. */
+  largeBytesFor ({ party }: Call): number {
+    const isOther = party !== undefined && this.#heaviest !== undefined && party !== this.#heaviest
+    return this.largeBytes - (isOther ? this.#largeBytesOf.get(this.#heaviest) ?? 0 : 0)
+  }
+
+  #countLarge ({ party }: Call, change: number): void {
+    const bytes = (this.#largeBytesOf.get(party) ?? 0) + change
+    this.largeBytes += change
+    if (bytes === 0) this.#largeBytesOf.delete(party)
+    else this.#largeBytesOf.set(party, bytes)
+    if (bytes > (this.#largeBytesOf.get(this.#heaviest) ?? 0)) this.#heaviest = party
   }
 
   /** A call for a subject that floods the line stays behind that flood. It would otherwise take it past everyone. */

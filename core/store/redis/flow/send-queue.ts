@@ -146,10 +146,10 @@ export class SendQueue {
   }
 
   #refusalOf (call: Call, time: number, silent: boolean, longest: number): Refusal | undefined {
-    const { newWork, largeBytes } = this.#backlog
+    const { newWork } = this.#backlog
     if (silent) return call.operation.skippable === true || newWork >= MOST_DURING_SILENCE ? 'silent' : undefined
     const admitted = newWork < longest
-      && this.#largeValues.admits(call, largeBytes)
+      && this.#largeValues.admits(call, this.#backlog.largeBytesFor(call))
       && this.#admission.admits(this.#backlog.aheadOf(call), this.#timeOnWire, time)
     return admitted ? undefined : 'overloaded'
   }
