@@ -45,8 +45,8 @@ async function serveThrough (stage: Stage, outage: Outage): Promise<void> {
   const served = answers.filter(({ statusCode }) => statusCode === 200)
 
   stage.record('requests', answers.length)
-  stage.record('answers other than 200 and 429', answers.length - served.length
-    - answers.filter(({ statusCode }) => statusCode === 429).length, NONE)
+  const failed = answers.filter(({ statusCode }) => statusCode !== 200 && statusCode !== 429)
+  stage.record('answers other than 200 and 429', failed.length, NONE)
   stage.record('slowest answer, ms', answers.reduce((most, { ms }) => Math.max(most, ms), 0), { atMost: 1000 })
   const during = served.filter(({ sentAt }) => sentAt >= from && sentAt < from + OUTAGE_MS)
   const shares = ['fixed', 'sliding', 'bucket'].map((algorithm): [string, number] => {

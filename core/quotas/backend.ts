@@ -123,10 +123,11 @@ export interface QuotaBackend {
   /**
    * Makes the changes in one step. A negative amount is given back as far as it still counts, which closes a window in
    * which nothing is used then. A positive one is counted now, whether it fits or not, unless that would open more than
-   * `MAX_BUDGETS`. It needs no room in the store, since the take has asked for that.
+   * `MAX_BUDGETS`. It needs no room in the store, since the take has asked for that. A call that is `patient`
+   * outlasts an outage to find out whether it was made, so that one which was not can be made again.
    */
-  settle (key: string, changes: readonly Change[]): Promise<Changed>
-  /** As `settle`, for what was decided without the store. It is new work, which a store may refuse. */
+  settle (key: string, changes: readonly Change[], patient?: boolean): Promise<Changed>
+  /** As a patient `settle`, for what was decided without the store. It is new work, which a store may refuse. */
   record (key: string, changes: readonly Change[]): Promise<Changed>
   /** Makes the key's block last at least until `end`. Gives when the block ends, or `end` if that has passed. */
   block (key: string, end: BlockEnd): Promise<{ until: number, started: boolean }>

@@ -84,9 +84,9 @@ export class Meter implements Counter {
     return new Settlement(key, taken, this.#store.lifecycle, (changes) => this.settle(key, changes))
   }
 
-  settle (key: string, changes: readonly Change[]): Promise<Changed> {
+  settle (key: string, changes: readonly Change[], patient = false): Promise<Changed> {
     // Even a call that fails may have counted.
-    return this.#backend.settle(key, changes).finally(() => this.#refusals.forget(key))
+    return this.#backend.settle(key, changes, patient).finally(() => this.#refusals.forget(key))
   }
 
   /** Gives the backend for a read. Throws `CLOSING` once the app has closed. */

@@ -82,12 +82,12 @@ export class RedisQuotas implements QuotaBackend {
     return this.#call(joined ? askAgain : skippable ? joinOrSkip : join, key, limits, terms, toVerdict, undo)
   }
 
-  settle (key: string, changes: readonly Change[]): Promise<Changed> {
-    return this.#change(settle, key, changes)
+  settle (key: string, changes: readonly Change[], patient = false): Promise<Changed> {
+    return this.#change(settle, key, changes, patient)
   }
 
   record (key: string, changes: readonly Change[]): Promise<Changed> {
-    return this.#change(record, key, changes)
+    return this.#change(record, key, changes, true)
   }
 
   async block (key: string, end: BlockEnd): Promise<{ until: number, started: boolean }> {
@@ -132,10 +132,10 @@ export class RedisQuotas implements QuotaBackend {
     return (connection.isCluster && connection.clientOf(keyspace.tagOf(key).prefix)) || connection
   }
 
-  #change (operation: Operation<Reply>, key: string, changes: readonly Change[]): Promise<Changed> {
+  #change (operation: Operation<Reply>, key: string, changes: readonly Change[], patient: boolean): Promise<Changed> {
     const limits = changes.map(({ limit, amount }) => ({ ...limit, cost: amount }))
     const origins = [changes.map(({ windowId }) => windowId), changes.map(({ usedAt }) => usedAt)]
-    return this.#call(operation, key, limits, origins, toChanged)
+    return this.#call(operation, key, limits, origins, toChanged, patient ? 'find out' : undefined)
   }
 
   #callOn<Answer> (operation: Operation<Answer>, key: string, args: readonly Argument[]): Promise<Answer> {
@@ -143,16 +143,18 @@ export class RedisQuotas implements QuotaBackend {
     return this.#redis.call(operation, tag, this.#keysFor(operation, tag, key), args)
   }
 
-  /** Calls an operation whose first argument is `limits`. */
+  /** Calls an operation whose first argument is `limits`. `inDoubt` says what to do if it may have run. */
   async #call<Answer> (
     operation: Operation<Reply>, key: string, limits: readonly Limit[], rest: readonly Argument[],
-    decode: (reply: Reply, limits: readonly Limit[]) => Answer, undo?: Undo<Reply>
+    decode: (reply: Reply, limits: readonly Limit[]) => Answer, inDoubt?: Undo<Reply> | 'find out'
   ): Promise<Answer> {
     const tag = this.#redis.keyspace.tagOf(key)
     const keys = this.#keysFor(operation, tag, key)
     for (let tries = 0; tries < CALENDAR_TRIES; tries++) {
       const args = [this.#encode(limits), ...rest]
-      const reply = await this.#redis.call(operation, tag, keys, args, undo)
+      const reply = await (inDoubt === 'find out'
+        ? this.#redis.callAndFindOut(operation, tag, keys, args)
+        : this.#redis.call(operation, tag, keys, args, inDoubt))
       if (reply[0] === 'budgets') throw tooManyBudgets(key)
       if (reply[0] !== 'time') return decode(reply, limits)
       this.#skew = Number(reply[1]) - Date.now()

@@ -116,6 +116,25 @@ tap.test('settlements reach the store once, on whichever side of an outage their
   t.same(await Promise.all(keys.map((key) => usedOf(rival, key))), [4, 25, 0, 3, 2, 7, 1])
 })
 
+tap.test('a settlement that fails on its way counts once, whether it had run or not', async (t) => {
+  for (const hadRun of [false, true]) {
+    const { proxy, victim, rival } = await startRivals(t, { storeTimeout: 200 })
+    const use = await victim.quotas.take('k', { ...month, cost: 10 })
+    if (hadRun) void proxy.loseNextReply().then(() => proxy.blackHole())
+    else proxy.blackHole()
+    await use.settle(25)
+    // By now the receipt of a usual call has expired.
+    await sleep(300)
+    proxy.dropConnections()
+    proxy.restore()
+    await until(async () => await usedOf(rival, 'k') === 25)
+    await isBack(victim)
+    await sleep(200)
+    await victim.close()
+    t.equal(await usedOf(rival, 'k'), 25)
+  }
+})
+
 tap.test('blocks that the instance knows of hold, and blockFor starts new ones', async (t) => {
   const { server, victim, rival } = await startRivals(t, patient)
   await rival.quotas.block('seen', { for: '1h' })

@@ -152,7 +152,7 @@ export class Fallback {
       const debt = debts.get(change.windowId)
       return debt === undefined ? change : { ...change, windowId: '', ...debt.stored }
     })
-    const settling = this.#meter.settle(key, inStore)
+    const settling = this.#meter.settle(key, inStore, true)
     contact.watch(settling)
     const settled = settling.then((changed) => {
       changes.forEach(({ limit }, index) => {

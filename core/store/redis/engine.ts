@@ -1,8 +1,10 @@
-import { copyError } from '../../common/errors.js'
+import { copyError, withoutEffect } from '../../common/errors.js'
 import { closingError } from '../../runtime/lifecycle.js'
 import type { Runtime } from '../../runtime/runtime.js'
+import { now } from '../../runtime/time.js'
 import { BatchSender } from './batches/batch-sender.js'
 import { Batcher } from './batches/batcher.js'
+import { LONGEST_RECEIPT_MS } from './batches/receipts.js'
 import { Undoer } from './batches/undo.js'
 import { Call, type TimeLeft, type Undo } from './call.js'
 import type { Connection } from './connection/connection.js'
@@ -16,6 +18,9 @@ import { keyIn, Keyspace, type Tag } from './keyspace.js'
 import { Channels } from './messages/channels.js'
 import { Scanner } from './scan.js'
 import type { Argument, Operation } from './script.js'
+
+/** How often a call that has failed is looked at, to see whether its receipt has been read. */
+const LOOK_AGAIN_MS = 100
 
 export interface EngineSettings {
   namespace: string
@@ -43,12 +48,14 @@ export class RedisEngine {
   readonly #batcher: Batcher
   readonly #sender: BatchSender
   readonly #watchdog: Watchdog
+  readonly #runtime: Runtime
   /** The tag of every batch on a server where a script may have keys of any tags. */
   readonly #anyTag: Tag
   #closed = false
 
   constructor (connection: Connection, runtime: Runtime, settings: EngineSettings) {
     this.connection = connection
+    this.#runtime = runtime
     this.keyspace = new Keyspace(settings.namespace, connection.keyPrefix, settings.counter ?? 'fence')
     const { storeTimeout } = settings
     const channels = this.channels = new Channels(this.keyspace.root, () => connection.database)
@@ -82,6 +89,29 @@ export class RedisEngine {
     call.party = party
     this.#enqueue(call as Call)
     return call.promise
+  }
+
+  /**
+   * As `call`, for a caller who needs to know whether the operation ran more than it needs an answer in time. After a
+   * failure it waits until Redis can tell, for ten minutes at most. It then gives the reply, or an error that
+   * `hadNoEffect`. It stops waiting when closing begins.
+   */
+  async callAndFindOut<Reply> (
+    operation: Operation<Reply>, tag: Tag, keys: readonly string[], args: readonly Argument[]
+  ): Promise<Reply> {
+    let lateReply: Reply | undefined
+    const call = new Call(operation, tag, keys, args, (reply) => void (lateReply = reply))
+    const giveUpAt = now() + (call.minReceiptLife = LONGEST_RECEIPT_MS)
+    this.#enqueue(call as Call)
+    return call.promise.catch(async (error: Error) => {
+      const { clock, lifecycle } = this.#runtime
+      const wasInDoubt = call.effect === 'unknown'
+      while (call.effect === 'unknown' && now() < giveUpAt && !lifecycle.closing) {
+        await new Promise<void>((resolve) => clock.alarm(resolve).set(now() + LOOK_AGAIN_MS))
+      }
+      if (lateReply !== undefined) return lateReply
+      throw wasInDoubt && call.effect === 'none' && now() < giveUpAt ? withoutEffect(error) : error
+    })
   }
 
   /** Runs an operation on the one key that `space` has for a user's `key`. Otherwise it is like `call`. */

@@ -89,7 +89,7 @@ export class BatchSender {
 
   send (batch: Batch): void {
     const { clock, background } = this.#runtime
-    const receipt = batch.idempotent ? undefined : this.#receipts.take(batch.tag, batch.minReceiptLife > 0)
+    const receipt = batch.idempotent ? undefined : this.#receipts.take(batch.tag, batch.minReceiptLife)
     const timeout = clock.alarm(() => void this.#onTimeout(flight))
     const flight: BatchInFlight = new BatchInFlight(batch, receipt, this.#settings.storeTimeout, timeout, this.#undoer)
     this.#lastWasAlone = this.#inFlight.size === 0 && batch.calls.length === 1
@@ -195,7 +195,8 @@ export class BatchSender {
 
   #onAnswered (flight: BatchInFlight): void {
     this.#inFlight.delete(flight)
-    if (flight.receipt !== undefined) this.#receipts.giveBack(flight.batch.tag, flight.receipt)
+    const { batch, receipt } = flight
+    if (receipt !== undefined) this.#receipts.giveBack(batch.tag, receipt, batch.minReceiptLife)
   }
 
   #onError (flight: BatchInFlight, call: ScriptCall, error: unknown): void {

@@ -2,10 +2,7 @@ import { ignore } from '../../../common/promises.js'
 import type { Runtime } from '../../../runtime/runtime.js'
 import { now } from '../../../runtime/time.js'
 import { Call, type UndoCall } from '../call.js'
-import type { Receipt } from './receipts.js'
-
-/** The longest that an undo call which must not be repeated is tried for. Its receipt is kept for as long. */
-const LONGEST_ONCE_MS = 600_000
+import { LONGEST_RECEIPT_MS, type Receipt } from './receipts.js'
 
 /** The batch that a failed call went in. */
 interface Origin {
@@ -51,7 +48,7 @@ export class Undoer {
   #runOnce (failed: Call, undoCall: UndoCall, origin: Origin): void {
     const { inUse } = this.#replicas
     const undoes = inUse ? origin.receipt : undefined
-    const forMs = Math.min(undoCall.forMs, inUse ? origin.receiptLife : LONGEST_ONCE_MS)
+    const forMs = Math.min(undoCall.forMs, inUse ? origin.receiptLife : LONGEST_RECEIPT_MS)
     const receiptMayExpireAt = now() + forMs
     let lastTry: Call | undefined
     this.#retry(async () => {

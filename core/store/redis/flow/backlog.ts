@@ -84,10 +84,10 @@ export class Backlog {
     for (const lane of Object.values(this.lanes)) yield* lane
   }
 
-  /** At most how much new work would be sent before `call`. */
+  /** At most how many calls would be sent before `call`, of the kinds whose pace is measured. */
   aheadOf (call: Call): number {
     const { promised, new: rounds, large } = this.lanes
-    return Math.min(this.newWork, promised.size + large.size + rounds.aheadOf(partyOf(call)))
+    return rounds.aheadOf(partyOf(call)) + Math.min(this.newWork, promised.size + large.size)
   }
 
   /** The size of the large values that count against `call`. That leaves out those of the heaviest other party. */

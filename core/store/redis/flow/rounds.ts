@@ -46,6 +46,11 @@ export class Rounds<Item extends Member> {
     return round > this.#current + 1
   }
 
+  /** Whether few parties wait, and the next call of this one would be in the next round. */
+  hasPlaceFor (party: string | undefined): boolean {
+    return this.#parties.size < PER_ROUND && this.#nextPlaceOf(party) < (this.#current + 2) * PER_ROUND
+  }
+
   /** At most how many calls would be ahead of one of this party's. No later round is fuller than the first two. */
   aheadOf (party: string | undefined): number {
     const current = this.#current

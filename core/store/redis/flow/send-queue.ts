@@ -2,7 +2,7 @@ import { BATCH_SIZE } from '../batches/batch.js'
 import type { Call } from '../call.js'
 import type { Tag } from '../keyspace.js'
 import { Admission } from './admission.js'
-import { Backlog, type Lane, type Waiting } from './backlog.js'
+import { Backlog, type Lane, partyOf, type Waiting } from './backlog.js'
 import { LargeValueLimit } from './large-values.js'
 import type { SendWindow } from './send-window.js'
 
@@ -14,6 +14,9 @@ const MOST_DURING_SILENCE = 1000
  * stood still for half of it takes new calls only up to this length.
  */
 const MOST_AT_A_STANDSTILL = 10_000
+
+/** A line of fewer calls than this is short. */
+const SHORT_LINE = 400
 
 /** Why a call is given up without having been sent. */
 export type Refusal = 'overloaded' | 'silent' | 'timedOut'
@@ -89,13 +92,13 @@ export class SendQueue {
       call.deadline = deadline
       this.#outlet.send(call, this.tag, this.window)
       sent++
-      if (isNewWork) newWork++
+      if (isNewWork || lane === 'new') newWork++
       if (!call.isLarge) continue
       this.window.largeValueSentAt = time
       this.#largeValues.onSent(call, backlog.largeBytes, time)
     }
     if (newWork > 0) this.#newWorkSentAt = time
-    this.#admission.onSent(newWork, backlog.newWork, time)
+    this.#admission.onSent(newWork, Math.max(backlog.newWork, backlog.lanes.new.size), time)
     return sent > 0
   }
 
@@ -115,7 +118,7 @@ export class SendQueue {
       } else if (isNewWork && !this.#admission.mayBeSentWithin(ahead, deadline - time)) {
         this.#refuse(waiting, 'overloaded')
       } else {
-        if (isNewWork) ahead++
+        if (isNewWork || waiting.lane === 'new') ahead++
         next = Math.min(next, deadline)
       }
     }
@@ -150,8 +153,18 @@ export class SendQueue {
     if (silent) return call.operation.skippable === true || newWork >= MOST_DURING_SILENCE ? 'silent' : undefined
     const admitted = newWork < longest
       && this.#largeValues.admits(call, this.#backlog.largeBytesFor(call))
-      && this.#admission.admits(this.#backlog.aheadOf(call), this.#timeOnWire, time)
+      && this.#hasTimeFor(call, time)
     return admitted ? undefined : 'overloaded'
+  }
+
+  /**
+   * A flood on one key can make the pace look so slow that even a short line seems too long. So while few parties
+   * wait, each keeps a place near the front.
+   */
+  #hasTimeFor (call: Call, time: number): boolean {
+    const ahead = this.#backlog.aheadOf(call)
+    return this.#admission.admits(ahead, this.#timeOnWire, time)
+      || (ahead < SHORT_LINE && this.#backlog.lanes.new.hasPlaceFor(partyOf(call)))
   }
 
   #hasRoomFor ({ call, lane }: Waiting): boolean {
