@@ -1,5 +1,6 @@
 // backends: all
 import { setTimeout as sleep } from 'node:timers/promises'
+import { allowListings } from '../on-call/support.js'
 import { code } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
@@ -10,6 +11,8 @@ const five = lasting('fixed', 5)
 const isAbout = (value: number, expected: number) => Math.abs(value - expected) < 10_000
 
 eachBackend((t, backend) => {
+  t.before(() => allowListings(backend))
+
   for (const algorithm of algorithms) {
     t.test(`${algorithm}: a block refuses on every instance, counts nothing, and leaves the counts`, async (t) => {
       const [a, b] = await backend.apps(t, 2)

@@ -1,6 +1,7 @@
 // backends: all
 import tap from 'tap'
 import coordination from '../../index.js'
+import { allowListings } from '../on-call/support.js'
 import { code, loggingApp, startRivals } from '../support/apps.js'
 import { eachBackend } from '../support/backends.js'
 import { until } from '../support/until.js'
@@ -10,6 +11,8 @@ const key = () => 'k'
 const ok = async () => 'ok'
 
 eachBackend((t, backend) => {
+  t.before(() => allowListings(backend))
+
   t.test('a guard that observes reports what it would refuse, and affects nothing', async (t) => {
     const refusals = []
     const app = await backend.app(t, {}, (app) => {
