@@ -1,3 +1,4 @@
+import { StoreUnavailable } from '../common/errors.js'
 import { deferred, ignore, onAbort, unlessAborted } from '../common/promises.js'
 import { telemetry } from '../common/telemetry.js'
 import type { LockBackend } from '../locks/backend.js'
@@ -47,6 +48,8 @@ export interface MeterSettings {
 export class Meter implements Counter {
   /** Hears of each block that this instance sets or is refused by. */
   onBlock: (key: string, leftMs: number) => void = ignore
+  /** Hears of a block that the store may not have got. `endsAt` is on the scale of `now()`. */
+  onUnsentBlock: (key: string, endsAt: number) => void = ignore
   /** Hears when the store has done this instance's `unblock` or `reset`. */
   onLift: (how: Lift, key: string) => void = ignore
   readonly #store: Store
@@ -100,7 +103,10 @@ export class Meter implements Counter {
     this.#store.lifecycle.assertUsable()
     const endsAt = now() + ('for' in end ? end.for : end.until - Date.now())
     this.onBlock(key, endsAt - now())
-    const { until, started } = await this.#backend.block(key, end).finally(() => this.#refusals.forget(key))
+    const { until, started } = await this.#backend.block(key, end).catch((error: unknown) => {
+      if (error instanceof StoreUnavailable) this.onUnsentBlock(key, endsAt)
+      throw error
+    }).finally(() => this.#refusals.forget(key))
     // The answer to an earlier take may have said meanwhile that the key has no block.
     this.onBlock(key, endsAt - now())
     if (started) telemetry?.quotaBlocked('block', this.#settings.observed)

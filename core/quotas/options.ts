@@ -142,9 +142,15 @@ export function readTakeOptions (options: unknown): Behaviour & { limits: Limit[
 const blockLength = duration({ zero: true })
 
 const blockChecks: Checks<{ for: number | undefined, until: number | undefined }> = {
-  // A length that was computed from a date may have run out by now.
-  for: (value, name) => typeof value === 'number' && value < 0 ? 0 : blockLength(value, name),
+  for (value, name) {
+    if (typeof value !== 'number') return blockLength(value, name)
+    if (value >= 1e12 && value < Infinity) refuse(name, 'a length of time; a moment belongs in "until"', value)
+    // A length that was computed from a date may have run out by now.
+    return blockLength(Math.max(0, value), name)
+  },
   until (value, name) {
+    // Providers send their reset times in epoch seconds, which as milliseconds lie in 1970.
+    if (typeof value === 'number' && value >= 1e9 && value < 1e11) refuse(name, 'milliseconds, and not seconds', value)
     const time = value instanceof Date ? value.getTime() : value
     if (typeof time === 'number' && time <= Date.now() + LONGEST) return Math.max(0, Math.ceil(time))
     return refuse(name, 'a Date or epoch milliseconds, within 100 years', value instanceof Date ? time : value)

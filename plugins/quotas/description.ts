@@ -13,12 +13,14 @@ const IETF: HeaderDescriptions = {
   'ratelimit-policy': { type: 'string', description: 'For each limit, its size and its window in seconds.' }
 }
 
+const EXCEEDED = 'A limit is used up, or the caller is blocked.'
+
 export function describeGuard<Route extends RouteGenericInterface> (settings: GuardSettings<Route>): GuardDescription {
   const { headers, statusCode, fallback, skipOnError, wait } = settings
   const needsStore = fallback === false && !skipOnError
   return {
     refusals: [
-      { status: statusCode, code: 'QUOTA_EXCEEDED', meaning: 'A limit is used up.', retry: true, sets: true },
+      { status: statusCode, code: 'QUOTA_EXCEEDED', meaning: EXCEEDED, retry: true, sets: true },
       ...needsStore ? [UNAVAILABLE.store] : [],
       ...wait > 0 ? [UNAVAILABLE.line] : []
     ],

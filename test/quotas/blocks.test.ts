@@ -141,9 +141,10 @@ eachBackend((t, backend) => {
     for (const noEnd of [undefined, {}, { for: 1, until: 5 }, { for: Infinity }, { until: Infinity }, { for: NaN }]) {
       await t.rejects(quotas.block('k', noEnd), names(/"(for|until)"/))
     }
-    for (const until of [new Date(NaN), '2030-01-01', null]) {
+    for (const until of [new Date(NaN), '2030-01-01', null, Math.ceil(Date.now() / 1000) + 60]) {
       await t.rejects(quotas.block('k', { until }), names(/"until"/))
     }
+    await t.rejects(quotas.block('k', { for: Date.now() + 60_000 }), names(/belongs in "until"/))
     for (const priority of [1001, -1001, 0.5, '1']) {
       await t.rejects(quotas.take('k', { ...five, priority }), names(/"priority"/))
       await t.rejects(locks.acquire('k', { priority }), names(/"priority"/))

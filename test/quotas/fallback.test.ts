@@ -230,6 +230,17 @@ tap.test('a block that starts here holds, reaches the store, and ends with unblo
   t.ok(await until(async () => (await rival.quotas.peek('kept', strict)).blockedUntil))
 })
 
+tap.test('a block that could not be sent reaches the store afterwards', async (t) => {
+  const { victim, rival, proxy } = await startRivals(t, { storeTimeout: 300 })
+  const options = { ...month, fallback: true }
+  await victim.quotas.take('k', options)
+  proxy.blackHole()
+  await t.rejects(victim.quotas.block('k', { for: '1h' }), { code: 'FST_COORD_STORE_UNAVAILABLE' })
+  t.match(await victim.quotas.take('k', options), { allowed: false, blockedUntil: Number, local: true })
+  proxy.restore()
+  t.ok(await until(async () => (await rival.quotas.peek('k', month)).blockedUntil))
+})
+
 tap.test('what the instance has settled or reset in the store is part of what it last saw', async (t) => {
   const { victim } = await startRivals(t)
   const all = { ...month, fallback: { share: 1 } }

@@ -54,6 +54,7 @@ export class Fallback {
     this.#contactOf = contactsOf(store, shared, () => this.#tabs.sendAll())
     this.#tabs = new Tabs(store, shared, local.budgets, this.#sightings, this.#contactOf)
     meter.onBlock = (key, leftMs) => this.#sightings.noteBlock(key, leftMs)
+    meter.onUnsentBlock = (key, endsAt) => this.#tabs.oweBlock(key, endsAt)
     meter.onLift = (how, key) => this.#lift(how, key)
   }
 

@@ -28,7 +28,7 @@ export class Tab {
   /** How many uses are being decided, and whether changes are on their way to the store. */
   deciding = 0
   sending = false
-  /** When the block ends that `blockFor` has started here, until the store has it. */
+  /** When the block ends that was started here, until the store has it. */
   unsentBlockEnd: number | undefined
   readonly #local: LocalQuotas
   /** The debt of each budget's latest window. A budget is here from when it has been set up. */

@@ -42,7 +42,7 @@ export class Tabs {
     this.#contactOf = contactOf
     this.#open = new ExpiringMap(runtime.clock, this.#entries)
     this.#sending = new Job(runtime, () => this.#sendAll())
-    runtime.lifecycle.onFinish(() => this.#sendAll())
+    runtime.lifecycle.onFinish(() => this.#sendAll().then(() => this.#reportUnsent()))
   }
 
   get (key: string): Tab | undefined {
@@ -59,6 +59,16 @@ export class Tabs {
   keep (tab: Tab, ms: number): void {
     const { key } = tab
     this.#open.set(key, tab, Math.max(this.#open.expiryOf(key), this.#local.expiryOf(key), now() + ms))
+  }
+
+  /** Has a block go to the store when that answers again. */
+  oweBlock (key: string, endsAt: number): void {
+    const tab = this.open(key)
+    if (tab === undefined) return
+    tab.unsentBlockEnd = Math.max(tab.unsentBlockEnd ?? endsAt, endsAt)
+    this.keep(tab, endsAt - now())
+    this.#contactOf(key).probeSoon()
+    this.sendAll()
   }
 
   /** Sends all that is owed to the servers that answer, in the background. */
@@ -107,6 +117,12 @@ export class Tabs {
     this.#contactOf(key).watch(blocking)
     await blocking
     if (tab.unsentBlockEnd === end) tab.unsentBlockEnd = undefined
+  }
+
+  #reportUnsent (): void {
+    const keys = [...this.#entries.values()].filter(({ value }) => !value.isSettled).length
+    const message = 'fastify-coordination: this instance closes before the store has its uses under "fallback"'
+    if (keys > 0) this.#runtime.log.warn({ keys }, message)
   }
 
   /** It does not wait for a server that has gone silent, since closing waits for it. */
