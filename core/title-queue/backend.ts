@@ -83,6 +83,8 @@ export interface TurnSettings {
   idleTimeout: number
   needsTask: boolean
   priority: number
+  /** How long the holder's work may take to stop, after its hold has ended. It is 0 unless the holder is `working`. */
+  stopTimeout: number
 }
 
 export interface Limits {
@@ -115,11 +117,13 @@ export type Refusal
 /** How far a seated turn has got with its task. `readyRank` counts the tasks of all titles that come first. */
 export type TaskProgress = { stage: 'ready', readyRank: number } | { stage: 'preparing', startedAt: number }
 
-/** How far a cleanup has got. It is `settling` while an aborted `prepare` runs on. */
+/** How far a cleanup has got. memory/stages.ts explains the stages. */
 export type CleanupProgress
-  = { stage: 'dirty', readyRank: number } | { stage: 'settling' | 'cleaning', startedAt: number }
+  = | { stage: 'stopping' }
+    | { stage: 'dirty', readyRank: number }
+    | { stage: 'settling' | 'cleaning', startedAt: number }
 
-interface InLine extends Omit<TurnSettings, 'data' | 'stretch' | 'priority'> {
+interface InLine extends Omit<TurnSettings, 'data' | 'stretch' | 'priority' | 'stopTimeout'> {
   /** This is unset for a priority of 0. */
   priority?: number | undefined
   /** Tells this turn from the user's earlier and later ones. It is the request's time in microseconds, made unique. */
@@ -138,6 +142,7 @@ export interface HoldView {
   fence: string
   expiresAt: number
   unit?: string | undefined
+  stopTimeout?: number | undefined
   /** This is set if the holder must keep checking. It says how often, and when the holder is dropped otherwise. */
   idle?: { timeout: number, at: number } | undefined
 }
@@ -184,6 +189,8 @@ export interface Pace {
   backlogs?: WorkAhead[] | undefined
   /** When the running tasks started, in order. */
   started?: number[] | undefined
+  /** Since when tasks have been ready with none running. */
+  unservedSince?: number | undefined
 }
 
 /** How many of a title's first seats `TitleState` shows. */
@@ -198,6 +205,8 @@ export interface TitleState {
   reorderings: number
   /** This is set where `configure` or the units decide the capacity. Otherwise each turn has its own. */
   capacity?: number | undefined
+  /** This is set while the title or the whole queue is paused. */
+  paused?: true | undefined
   /** The seats that are taken. */
   seated: number
   /** Ready and preparing turns, which are the first in line. */
@@ -207,6 +216,8 @@ export interface TitleState {
    * then the admitted turns.
    */
   seats?: Seat[] | undefined
+  /** The seats beyond the first that the snapshot's waiting turns will get, in order. estimates.ts chooses them. */
+  laterSeats?: [index: number, seat: Seat][] | undefined
   /** This is unset for a queue that has had nothing to do with tasks. */
   pace?: Pace | undefined
 }
@@ -237,6 +248,10 @@ export interface News {
   reminds?: boolean | undefined
   /** The titles whose watchers must look again. A newcomer at the end of a line moves nobody. */
   moved?: string[] | undefined
+  /** Whether the watchers of every title must look again. */
+  movedAll?: boolean | undefined
+  /** When the queue was last repaired after the loss of a key. */
+  damagedAt?: number | undefined
   /** The turns that changed their stage, their end of hold, or ended. */
   movedTurns?: TurnName[] | undefined
   /** The running tasks whose turn ended. */
@@ -318,6 +333,8 @@ export interface ReleaseOptions {
   fence?: number | undefined
   /** Ends only this turn. */
   serial?: string | undefined
+  /** The holder's work is over. With a fence or a serial, this also frees a seat that has been waiting for that. */
+  stopped?: boolean | undefined
 }
 
 export interface TaskSettings {
@@ -355,7 +372,8 @@ export interface OutcomeDetails {
 }
 
 /** memory/stages.ts explains them. */
-export type Stage = 'waiting' | 'ready' | 'preparing' | 'granted' | 'settling' | 'dirty' | 'cleaning' | 'stuck'
+export type Stage
+  = 'waiting' | 'ready' | 'preparing' | 'granted' | 'stopping' | 'settling' | 'dirty' | 'cleaning' | 'stuck'
 
 export interface ListedUnit {
   unit: string
@@ -394,6 +412,13 @@ export interface Listing {
   titles?: ListedTitle[] | undefined
 }
 
+/** A page of the titles that someone waits for, each with the units that the options last gave it. */
+export interface WaitingTitles {
+  lists?: [titleId: string, list: UnitList][] | undefined
+  /** The title after which the next page begins, if there may be one. */
+  last?: string | undefined
+}
+
 /** A turn to keep from going idle. */
 export type Touch = [serial: string, idleTimeout: number]
 
@@ -419,7 +444,7 @@ export interface Place {
 export interface QueueBackend {
   /** Whether the backend holds back a crowd of calls by itself, and refuses those that it cannot answer in time. */
   readonly hasFlowControl: boolean
-  /** Adds the turn. One that exists keeps its settings, but gets the longer idle timeout and the higher priority. */
+  /** Adds the turn. One that exists keeps its settings, but gets the longer time-outs and the higher priority. */
   request (turn: TurnName, settings: TurnSettings, limits: Limits): Promise<LineSnapshot | Refusal>
   /**
    * Shows a turn, which restarts its idle time. A holder's idle time restarts only if the user asks. An overloaded
@@ -466,8 +491,9 @@ export interface QueueBackend {
   tick (): Promise<unknown>
   /** Shows the titles that have turns or settings. Many are read a page at a time, and so not at one moment. */
   list (): Promise<Listing>
-  /** Shows one title, even if it has no turns. */
-  summary (titleId: string): Promise<{ now: number, title: ListedTitle }>
+  /** Shows one title, even if it has no turns. Unless it is to be `whole`, it may lack all but its first seats. */
+  summary (titleId: string, whole?: boolean): Promise<{ now: number, title: ListedTitle }>
+  waitingTitles (after: string | undefined): Promise<WaitingTitles>
   line (titleId: string, offset: number, limit: number): Promise<Place[] | undefined>
   /** The user's first `TURNS_SHOWN` turns, in no set order. Unlike a look, it keeps none from going idle. */
   turnsOf (userId: string): Promise<{ turns?: UserTurn[] | undefined }>

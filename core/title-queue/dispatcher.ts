@@ -1,10 +1,12 @@
 import { StoreUnavailable } from '../common/errors.js'
 import { deferred, soon } from '../common/promises.js'
 import { telemetry } from '../common/telemetry.js'
+import { Job } from '../runtime/job.js'
 import { Pacer, PER_PASS } from '../runtime/pacing.js'
 import { now } from '../runtime/time.js'
 import type { Store } from '../store/store.js'
 import type { Change, LineSnapshot, News, Observer, QueueBackend, Role, Rules, TurnName } from './backend.js'
+import { DamageReport } from './damage.js'
 import { lagsOf, toTurnChange } from './history/history.js'
 import { whoOf } from './input/ids.js'
 import { checkMembers, type Ignored } from './input/members.js'
@@ -17,6 +19,9 @@ import { StoredOptions } from './titles/stored-options.js'
 import { ListedUnits } from './titles/units.js'
 import type { TurnId } from './types.js'
 import { Watchers } from './watching/watchers.js'
+
+/** A `units` function is to be asked every 5 s while someone waits, and this leaves a second for the asking. */
+const REFRESH_UNITS_MS = 4000
 
 /**
  * Decides who on this instance must be told of what happens in one queue. The backend reports only to it, and it tells
@@ -41,6 +46,9 @@ export class Dispatcher implements Observer {
   readonly #ticker: Ticker
   /** This is unset on an instance that runs no tasks. */
   readonly #tasks: TaskRunner | undefined
+  /** This is set if `units` is a function. */
+  readonly #unitsRefresh: Job | undefined
+  readonly #damage: DamageReport
   readonly #listeners = new Set<() => void>()
   readonly #catchUp: () => void
   readonly #start = deferred()
@@ -69,6 +77,8 @@ export class Dispatcher implements Observer {
     if (typeof prepare === 'function' || typeof cleanup === 'function') {
       this.#tasks = new TaskRunner(store, backend, slots, name, settings)
     }
+    if (typeof settings.units === 'function') this.#unitsRefresh = new Job(store, () => this.#refreshUnits())
+    this.#damage = new DamageReport(store, backend, name)
     if (settings.history) store.healthChecks.push(async () => this.#started ? lagsOf(this.use(), name) : [])
     this.#catchUp = catchingUp(store, async () => {
       if (await this.#tick()) await this.watchers.refreshAll()
@@ -138,6 +148,8 @@ export class Dispatcher implements Observer {
   onNews (news: News): void {
     if (!this.#started) return
     this.#ticker.plan(news)
+    if (news.waiting > 0) this.#unitsRefresh?.runBy(now() + REFRESH_UNITS_MS)
+    if (this.#damage.note(news)) this.#restoreOptions()
     // In memory the news comes from within an operation, which must have ended before the next one begins.
     soon(() => this.store.background.run(() => {
       this.#tasks?.onNews(news)
@@ -179,11 +191,7 @@ export class Dispatcher implements Observer {
    * this repeats until the store is back.
    */
   #tick (atBoot = false): Promise<boolean> {
-    const storing = this.settings.units && this.units.store().catch((err: unknown) => {
-      // A failure of the store is a gap, and is tried again. A mistake in the app's function also fails the requests
-      // that it concerns.
-      if (!(err instanceof StoreUnavailable)) this.store.log.error({ err }, 'fastify-coordination: "units" failed')
-    })
+    const storing = this.settings.units && this.units.store().catch(this.#onUnitsError)
     const ticking = this.backend.tick()
     // A refusal under overload is no gap by itself, but it counts as one here, since the declaration must be made in
     // the end.
@@ -193,6 +201,26 @@ export class Dispatcher implements Observer {
       this.#tellListeners()
       return true
     }, () => false)
+  }
+
+  /**
+   * A failure of the store is a gap, and is tried again. A mistake in the app's function also fails the requests that
+   * it concerns.
+   */
+  readonly #onUnitsError = (err: unknown): void => {
+    if (!(err instanceof StoreUnavailable)) this.store.log.error({ err }, 'fastify-coordination: "units" failed')
+  }
+
+  async #refreshUnits (): Promise<void> {
+    if (this.store.lifecycle.closing) return
+    await this.units.refresh((titleId) => !this.titles.isInDoubt(titleId), this.#onUnitsError)
+  }
+
+  /** The queue admits nobody for a moment after a repair, so that this can come first. */
+  #restoreOptions (): void {
+    this.units.forgetStored()
+    this.#unitsRefresh?.runBy(now())
+    this.store.clock.alarm(() => void this.#tick()).set(now())
   }
 
   #tellListeners (): void {

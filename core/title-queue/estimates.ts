@@ -1,11 +1,16 @@
 import {
-  type WorkAhead, type LineView, type Pace, type Seat, SEATS_SHOWN, type TaskProgress, type TitleState
+  type WorkAhead, type LineView, type Pace, type Seat, SEATS_SHOWN, type TaskProgress, type TitleState, type TurnView
 } from './backend.js'
+import type { WaitingStatus } from './types.js'
+
+const LATER_SEATS_SHOWN = 128
+/** A worker takes a ready task at once, so after this long there is taken to be none. */
+export const NO_WORKER_MS = 2000
 
 const NO_TASKS: Pace = { taskMs: 0, concurrency: 1, ready: 0, seated: 0 }
 
 /** A title's seats, and the pace that the estimates go by. */
-type Timing = Pick<TitleState, 'now' | 'seated' | 'seats'> & { pace: Pace }
+type Timing = Pick<TitleState, 'now' | 'seated' | 'seats' | 'laterSeats'> & { pace: Pace }
 
 /** This lists the members, since a spread would add a quarter to the cost of a check in memory. */
 function paceWith ({ concurrency, ready, seated, backlogs, started }: Pace, taskMs: number, cleanupMs = 0): Pace {
@@ -40,6 +45,7 @@ function untilLeftSeat (title: Timing, seat: Seat | undefined): number {
     case 'ready':
     case 'preparing':
       return untilPrepared(title, seat) + seat.hold
+    case 'stopping':
     case 'settling':
       return 0
     case 'dirty':
@@ -49,12 +55,40 @@ function untilLeftSeat (title: Timing, seat: Seat | undefined): number {
   }
 }
 
-/** The time until the title's seat number `index` is left. Seats that are not shown are assumed to be left evenly. */
+/** The time until the title's seat number `index` is left. Seats between two that are shown are left evenly. */
 function untilLeft (title: Timing, index: number): number {
-  const shown = (at: number): number => untilLeftSeat(title, title.seats?.[at])
-  if (index < SEATS_SHOWN) return shown(index)
-  const share = (index + 1 - SEATS_SHOWN) / (title.seated - SEATS_SHOWN)
-  return shown(SEATS_SHOWN - 1) * (1 - share) + shown(SEATS_SHOWN) * share
+  const { seats = [], laterSeats = [], seated } = title
+  if (index < SEATS_SHOWN) return untilLeftSeat(title, seats[index])
+  const [from, before] = laterSeats.findLast(([at]) => at <= index) ?? [SEATS_SHOWN - 1, seats[SEATS_SHOWN - 1]]
+  const [to, after] = laterSeats.find(([at]) => at > index) ?? [seated - 1, seats[SEATS_SHOWN]]
+  const share = (index - from) / Math.max(1, to - from)
+  return untilLeftSeat(title, before) * (1 - share) + untilLeftSeat(title, after) * share
+}
+
+/**
+ * Chooses the `laterSeats` of a snapshot, as lua/snapshot.lua does too. They are the seats that its waiting turns will
+ * get, and those of all turns between them, since watchers are not all asked for. Of very many it takes an even sample.
+ */
+export function laterSeatsFor (title: TitleState, views: TurnView[]): number[] {
+  const waiting = views.filter((view) => view.stage === 'waiting')
+  if (waiting[0] === undefined) return []
+  const capacity = Math.max(1, title.capacity ?? waiting[0].capacity)
+  const aheads = waiting.map(({ position }) => position - 1 - title.admitted)
+  const [least, most] = [Math.min(...aheads), Math.max(...aheads)]
+  const inOneRound = Math.floor(least / capacity) === Math.floor(most / capacity)
+  const first = Math.max(SEATS_SHOWN, title.seated - capacity + (inOneRound ? least % capacity : 0))
+  const span = title.seated - capacity + (inOneRound ? most % capacity : capacity - 1) - first
+  const steps = Math.min(span, LATER_SEATS_SHOWN - 1)
+  return Array.from({ length: steps + 1 }, (_, step) => first + Math.floor(span * step / Math.max(1, steps)))
+}
+
+/** Says why nobody can tell how long the turn will wait, if that is so. */
+export function obstacleOf ({ paused, capacity, pace, now }: TitleState, turn: LineView): WaitingStatus['heldUpBy'] {
+  if (turn.stage === 'preparing') return undefined
+  if (paused) return 'pause'
+  if (capacity === 0) return 'no-unit'
+  const needsWorker = turn.needsTask || pace?.cleanupMs !== undefined
+  return needsWorker && now - (pace?.unservedSince ?? now) >= NO_WORKER_MS ? 'no-worker' : undefined
 }
 
 /**
@@ -88,8 +122,8 @@ export function estimateWait (seen: TitleState, turn: LineView, taskEstimate = 0
   const measured = seen.pace ?? NO_TASKS
   const prepareMs = measured.taskMs || taskEstimate
   const cleanupMs = measured.cleanupMs === undefined ? 0 : measured.cleanupMs || taskEstimate
-  const { now, seated, seats: taken } = seen
-  const title: Timing = { now, seated, seats: taken, pace: paceWith(measured, prepareMs, cleanupMs) }
+  const { now, seated, seats: taken, laterSeats } = seen
+  const title: Timing = { now, seated, seats: taken, laterSeats, pace: paceWith(measured, prepareMs, cleanupMs) }
   if (turn.stage !== 'waiting') return Math.round(untilPrepared(title, turn))
 
   // A seat's cleanup and its next `prepare` follow each other, and so count as one task.

@@ -54,6 +54,7 @@ const capacity = integer({ max: 1_000_000_000 })
 export const queueChecks = {
   hold: perTitle(duration()),
   maxHold: duration(),
+  stopTimeout: duration({ zero: true }),
   prepare: task<Prepare>,
   prepareTimeout: duration(),
   attempts: integer(),
@@ -83,6 +84,7 @@ const DEFAULT_HOLD = 60_000
 const queueDefaults = {
   hold: () => DEFAULT_HOLD,
   maxHold: undefined,
+  stopTimeout: 15_000,
   prepare: undefined,
   prepareTimeout: 60_000,
   attempts: 1,

@@ -17,14 +17,14 @@ import {
 import { unknownTitle } from './titles/known-titles.js'
 import { unitInTwoTitles } from './titles/units.js'
 import type {
-  GrantedStatus, NoTurnStatus, TitleQueue, TurnId, TurnRelease, TurnReleaseResult, TurnStatus
+  GrantedStatus, NoTurnStatus, TitleQueue, TurnId, TurnRelease, TurnReleaseResult, TurnRequest, TurnStatus
 } from './types.js'
 import { longPoll, statuses } from './watching/waits.js'
 
 const extension = duration()
 
 /** What the caller decides of a turn. */
-type Terms = Pick<TurnSettings, 'data' | 'idleTimeout' | 'priority'>
+type Terms = Pick<TurnSettings, 'data' | 'idleTimeout' | 'priority' | 'stopTimeout'>
 
 /**
  * One title queue on this instance. Its methods check their input, and turn the backend's answers into statuses.
@@ -47,13 +47,7 @@ export class Queue {
   }
 
   readonly face: TitleQueue = {
-    request: async (turn, options) => {
-      const name = this.#dispatcher.nameOf(turn, IGNORED.request, options)
-      const given = readOptions(options, requestChecks, { idleTimeout: this.settings.idleTimeout, priority: 0 })
-      const terms = { data: encodeData(turn.data), idleTimeout: given.idleTimeout, priority: given.priority }
-      // The reply's news starts the turn's task, through `Dispatcher.onNews`.
-      return this.#statusOf(name, await this.#dispatcher.call(() => this.#join(name, terms, false), true))
-    },
+    request: (turn, options) => this.request(turn, options, false),
 
     check: async (turn, options) => {
       const dispatcher = this.#dispatcher
@@ -82,7 +76,8 @@ export class Queue {
       assertFunction(fn)
       const given = readOptions(options, runChecks, { wait: Infinity, signal: undefined, priority: 0 })
       given.signal?.throwIfAborted()
-      const terms = { data: encodeData(turn.data), idleTimeout: this.settings.idleTimeout, priority: given.priority }
+      const { idleTimeout, stopTimeout } = this.settings
+      const terms = { data: encodeData(turn.data), idleTimeout, priority: given.priority, stopTimeout }
       return TurnRun.perform(this.#dispatcher, name, () => this.#join(name, terms, true), fn, given)
     },
 
@@ -108,6 +103,16 @@ export class Queue {
   /** Has the queue take up what the store holds, and its share of the work. */
   start (): Promise<void> {
     return this.#dispatcher.start()
+  }
+
+  /** A holder who is `working` promises to say when the work has stopped, by a release with the fence. */
+  async request (turn: TurnRequest, options: unknown, working: boolean): Promise<TurnStatus> {
+    const name = this.#dispatcher.nameOf(turn, IGNORED.request, options)
+    const given = readOptions(options, requestChecks, { idleTimeout: this.settings.idleTimeout, priority: 0 })
+    const stopTimeout = working ? this.settings.stopTimeout : 0
+    const terms = { data: encodeData(turn.data), idleTimeout: given.idleTimeout, priority: given.priority, stopTimeout }
+    // The reply's news starts the turn's task, through `Dispatcher.onNews`.
+    return this.#statusOf(name, await this.#dispatcher.call(() => this.#join(name, terms, false), true))
   }
 
   /** Rejects with `NOT_HOLDER` unless the user holds the title now. */
@@ -160,7 +165,8 @@ export class Queue {
       capacity: settings.capacity(name.titleId),
       idleTimeout: terms.idleTimeout,
       needsTask: settings.prepare !== undefined,
-      priority: terms.priority
+      priority: terms.priority,
+      stopTimeout: terms.stopTimeout
     }, {
       maxWaiters: Math.min(settings.maxWaiters, Number.MAX_SAFE_INTEGER),
       maxPerUser: settings.maxPerUser === Infinity ? 0 : settings.maxPerUser,
@@ -174,7 +180,8 @@ export class Queue {
     refuseOptions(method, options)
     const reason = method === 'kick' ? 'kicked' : undefined
     const [name, fence] = [this.#dispatcher.nameOf(turn, IGNORED.end), toFence(turn.fence)]
-    const result = await this.#dispatcher.call((backend) => backend.release(name, { reason, fence }))
+    const stopped = method === 'release' && fence !== undefined
+    const result = await this.#dispatcher.call((backend) => backend.release(name, { reason, fence, stopped }))
     if (result === 'none') await this.#dispatcher.assertKnown(name)
     return result
   }

@@ -201,7 +201,7 @@ export class TurnRun implements Interruptible, Renewable {
 
   /** Gives the store's answer to the first try, if there was one. Further tries go on in the background. */
   async #release (): Promise<TurnReleaseResult | undefined> {
-    const options: ReleaseOptions = { serial: this.#serial, reason: this.#lapsed }
+    const options: ReleaseOptions = { serial: this.#serial, reason: this.#lapsed, stopped: true }
     let result: TurnReleaseResult | undefined
     this.#releasing = true
     this.#stopTimers()

@@ -14,6 +14,11 @@ export interface WaitingStatus {
   preparing: boolean
   /** The time until the grant, if every holder uses the whole hold. */
   estimatedWaitMs: number
+  /**
+   * Set while the line cannot move, so that the estimate means nothing: the queue or the title is paused, the title has
+   * no unit in service, or no worker takes the tasks.
+   */
+  heldUpBy?: 'pause' | 'no-unit' | 'no-worker'
 }
 
 export interface GrantedStatus {
@@ -29,6 +34,8 @@ export interface GrantedStatus {
   remainingMs: number
   /** Set if the hold ends as `idle` once its holder has not checked for this long. */
   idleTimeoutMs?: number
+  /** Set for a working holder. After the hold has ended, the title waits this long for a release with the fence. */
+  stopTimeoutMs?: number
 }
 
 export interface NoTurnStatus {

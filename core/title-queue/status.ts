@@ -1,8 +1,10 @@
 import { type CoordinationError, describe, NotHolder, TurnEnded, withoutStack } from '../common/errors.js'
 import type { HoldView, LineSnapshot, ListedTitle, ListedUnit, TitleState, TurnName, TurnView } from './backend.js'
-import { estimateWait } from './estimates.js'
+import { estimateWait, obstacleOf } from './estimates.js'
 import { ownerOf } from './input/who.js'
-import type { GrantedStatus, NoTurnStatus, TitleSummary, TitleUnit, TurnEndedError, TurnStatus } from './types.js'
+import type {
+  GrantedStatus, NoTurnStatus, TitleSummary, TitleUnit, TurnEndedError, TurnStatus, WaitingStatus
+} from './types.js'
 
 /** One turn as the store showed it. */
 export interface TurnSnapshot {
@@ -27,12 +29,14 @@ function idsOf ({ titleId, who }: TurnName): { titleId: string, turnId?: string 
   return turnId === undefined ? { titleId } : { titleId, turnId }
 }
 
-export function grantedStatus (name: TurnName, { fence, expiresAt, unit, idle }: HoldView, now: number): GrantedStatus {
+export function grantedStatus (name: TurnName, hold: HoldView, now: number): GrantedStatus {
+  const { fence, expiresAt, unit, idle, stopTimeout } = hold
   const status: GrantedStatus = {
     status: 'granted', ...idsOf(name), fence: Number(fence), expiresAt, remainingMs: expiresAt - now
   }
   if (unit !== undefined) status.unit = unit
   if (idle !== undefined) status.idleTimeoutMs = idle.timeout
+  if (stopTimeout !== undefined) status.stopTimeoutMs = stopTimeout
   return status
 }
 
@@ -40,7 +44,7 @@ export function statusOf (name: TurnName, { turn, title }: TurnSnapshot, taskEst
   if (turn.stage === 'none') return { status: 'none', ...idsOf(name), reason: turn.reason }
   if (turn.stage === 'granted') return grantedStatus(name, turn, title.now)
   const first = title.seats?.find((seat) => seat.stage === 'granted')
-  return {
+  const status: WaitingStatus = {
     status: 'waiting',
     ...idsOf(name),
     currentHolder: first === undefined ? null : ownerOf(first.who).userId,
@@ -48,6 +52,9 @@ export function statusOf (name: TurnName, { turn, title }: TurnSnapshot, taskEst
     preparing: turn.stage === 'preparing',
     estimatedWaitMs: estimateWait(title, turn, taskEstimate)
   }
+  const obstacle = obstacleOf(title, turn)
+  if (obstacle !== undefined) status.heldUpBy = obstacle
+  return status
 }
 
 /** Gives a status as the holder of one grant sees it, for whom any newer turn means that theirs has ended. */
@@ -63,6 +70,7 @@ const UNIT_STATES: Record<NonNullable<ListedUnit['stage']>, TitleUnit['state']> 
   preparing: 'preparing',
   granted: 'held',
   elsewhere: 'held',
+  stopping: 'stopping',
   settling: 'dirty',
   dirty: 'dirty',
   stuck: 'dirty',
@@ -104,7 +112,7 @@ export function hasChanged (last: TurnStatus, next: TurnStatus, elapsed: number)
   }
   if (last.status !== 'waiting' || next.status !== 'waiting') return true
   const estimateShift = Math.abs(next.estimatedWaitMs - Math.max(0, last.estimatedWaitMs - elapsed))
-  return last.position !== next.position || last.preparing !== next.preparing
+  return last.position !== next.position || last.preparing !== next.preparing || last.heldUpBy !== next.heldUpBy
     || last.currentHolder !== next.currentHolder || estimateShift > Math.max(1000, next.estimatedWaitMs / 10)
 }
 

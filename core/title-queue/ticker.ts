@@ -7,6 +7,9 @@ import type { Runtime } from '../runtime/runtime.js'
 import { now } from '../runtime/time.js'
 import type { News, QueueBackend } from './backend.js'
 
+/** News is overtaken by no more than this. If it still seems older, the store's clock has gone back. */
+const OVERTAKING_MS = 30_000
+
 /** Makes a queue move by itself. Nothing happens in the store between operations, so this calls `tick` when it must. */
 export class Ticker {
   readonly #name: string
@@ -15,7 +18,8 @@ export class Ticker {
   readonly #due: Alarm
   /** Rings while a ready turn's task has not started, since an idle worker that missed the news would never ask. */
   readonly #reminder: Alarm
-  #newestAt = 0
+  /** The `at` of the newest news, and when that came. */
+  #newest = { at: 0, cameAt: 0 }
 
   constructor (clock: Clock, backend: QueueBackend, name: string, remindAfter: number) {
     const tick = (alarm: Alarm): void => {
@@ -31,10 +35,10 @@ export class Ticker {
   /** Replies and messages overtake each other, so older news may bring a tick forward but never puts one off. */
   plan (news: News): void {
     const dueAt = now() + (news.dueIn ?? Infinity)
-    const isNewest = Number(news.at) >= this.#newestAt
+    const isNewest = Number(news.at) >= this.#newest.at || now() - this.#newest.cameAt > OVERTAKING_MS
     if (isNewest || dueAt < this.#due.at) this.#due.set(dueAt)
     if (isNewest) {
-      this.#newestAt = Number(news.at)
+      this.#newest = { at: Number(news.at), cameAt: now() }
       telemetry?.lineLength(this.#name, news.waiting)
     }
     if (news.startable || news.cleanable) this.#reminder.set(Math.min(this.#reminder.at, now() + this.#remindAfter))

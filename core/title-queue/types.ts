@@ -110,6 +110,11 @@ export interface TitleQueueOptions {
   /** How far `extend` can stretch one hold, counted from the grant. Default: `hold`. */
   maxHold?: Duration | undefined
   /**
+   * When the hold of `run` or of the command ends early, its seat waits this long at most for the work to stop.
+   * Default: 15 s.
+   */
+  stopTimeout?: Duration | undefined
+  /**
    * The task that runs before each hold, or `'remote'` where other instances run it. Default: none, so grants are
    * immediate.
    */
@@ -183,8 +188,11 @@ export interface TitleHolder {
 
 export interface TitleUnit {
   unit: string
-  /** A `dirty` unit waits for its cleanup. If that has failed, it waits for `resume`. */
-  state: 'free' | 'preparing' | 'held' | 'dirty' | 'cleaning'
+  /**
+   * A `stopping` unit waits for the work of its last holder to end. A `dirty` one waits for its cleanup, or for
+   * `resume` if that has failed.
+   */
+  state: 'free' | 'preparing' | 'held' | 'stopping' | 'dirty' | 'cleaning'
   paused: boolean
   pauseReason?: string
   /** Set for a unit that has left the title, but is still in use. */
@@ -199,7 +207,7 @@ export interface TitleSummary {
   preparing: string[]
   /** The length of the line, preparing turns included. */
   waiting: number
-  /** How many seats have not been cleaned yet, if any. */
+  /** How many seats wait for their last holder to stop or for their cleanup, if any. */
   cleanups?: number
   /** The title's capacity, where `configure` or the units in service decide it. */
   capacity?: number

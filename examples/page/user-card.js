@@ -3,12 +3,19 @@ import { call } from './server.js'
 
 const seconds = (ms) => ms < 120_000 ? `${Math.ceil(ms / 1000)}\u00a0s` : `${Math.round(ms / 60_000)}\u00a0min`
 
-function describe (turn, paused) {
+const OBSTACLES = {
+  pause: 'which is paused',
+  'no-unit': 'which has no unit in service',
+  'no-worker': 'which has no worker'
+}
+
+function describe (turn) {
   if (turn === undefined) return 'Ask for a title'
-  const { status, titleId, preparing, position, estimatedWaitMs } = turn
+  const { status, titleId, preparing, position, estimatedWaitMs, heldUpBy } = turn
   if (status === 'granted') return `Holds title ${titleId}`
   if (preparing) return `Preparing title ${titleId}`
-  return `No. ${position} in line for ${titleId}, ${paused ? 'which is paused' : `about ${seconds(estimatedWaitMs)}`}`
+  const outlook = OBSTACLES[heldUpBy] ?? (estimatedWaitMs > 0 ? `about ${seconds(estimatedWaitMs)}` : 'up next')
+  return `No. ${position} in line for ${titleId}, ${outlook}`
 }
 
 /** Why the user has no turn any more, if that was not their own doing. */
@@ -56,7 +63,7 @@ export function userCard (userId, titleIds, refresh) {
   }
   write(card.querySelector('.avatar'), initial(userId))
 
-  function draw ({ turns }, { paused, events }) {
+  function draw ({ turns }, { events }) {
     turn = turns.find(({ status }) => status === 'granted') ?? turns[0]
     const state = turn?.status ?? 'idle'
     if (card.dataset.state !== state) {
@@ -66,7 +73,7 @@ export function userCard (userId, titleIds, refresh) {
       actions.replaceChildren(...buttons[state])
       if (hadFocus) buttons[state][0].focus({ preventScroll: true })
     }
-    write(card.querySelector('.what'), describe(turn, paused))
+    write(card.querySelector('.what'), describe(turn))
     write(card.querySelector('.remark'), remark ?? (turn === undefined ? lastLoss(userId, events) : ''))
   }
 

@@ -4,6 +4,9 @@ import { endReasons, positiveInteger, turnInBody, turnInQuery, turnToEnd } from 
 /** The body of `POST /request-title`, to which the `data` option adds its schema. */
 export const RequestTitleBodySchema = Type.Object({
   ...turnInBody,
+  working: Type.Optional(Type.Boolean({
+    description: 'The holder runs work that takes a moment to stop, and will release with the fence once it has.'
+  })),
   sinceFirstTryMs: Type.Optional(Type.Integer({
     minimum: 0,
     description: 'For a retry: the time since the first try. A turn that was kicked or failed in that time stays ended.'
@@ -46,7 +49,10 @@ export const WaitingStatusSchema = Type.Object({
   }),
   position: Type.Integer({ description: 'Starts at 1. Counts preparing turns, but not holders.' }),
   preparing: Type.Boolean({ description: 'Whether this turn\'s task is running.' }),
-  estimatedWaitMs: Type.Number({ description: 'Until the grant, if every holder uses the whole hold.' })
+  estimatedWaitMs: Type.Number({ description: 'Until the grant, if every holder uses the whole hold.' }),
+  heldUpBy: Type.Optional(Type.Union([Type.Literal('pause'), Type.Literal('no-unit'), Type.Literal('no-worker')], {
+    description: 'Why the line cannot move. The estimate means nothing then.'
+  }))
 }, { title: 'Waiting' })
 
 /** A turn whose user holds the title. */
@@ -57,7 +63,10 @@ export const GrantedStatusSchema = Type.Object({
   fence: Type.Integer({ description: 'Greater than that of every earlier grant of this title.' }),
   expiresAt: Type.Number({ description: 'When the hold ends, in epoch milliseconds.' }),
   remainingMs: Type.Number(),
-  idleTimeoutMs: Type.Optional(Type.Number({ description: 'The hold ends unless the user checks this often.' }))
+  idleTimeoutMs: Type.Optional(Type.Number({ description: 'The hold ends unless the user checks this often.' })),
+  stopTimeoutMs: Type.Optional(Type.Number({
+    description: 'How long the title waits, after a working holder\'s hold, for a release with the fence.'
+  }))
 }, { title: 'Granted', description: 'The user holds the title.' })
 
 /** A turn that has ended, or never began. */

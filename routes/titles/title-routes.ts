@@ -102,9 +102,10 @@ async function serveTitles (scope: FastifyInstance, options: TitleRoutesOptions)
   }, { hasAppSchema: data !== undefined }), async (request, reply) => {
     await limit.enforce(request)
     const turn = await turnOf(request)
-    if (data === undefined && request.body.data !== undefined) throw httpError(400, 'data is not accepted here')
+    const { data: given, working = false } = request.body
+    if (data === undefined && given !== undefined) throw httpError(400, 'data is not accepted here')
     const status = await endedSinceFirstTry(turn, request.body.sinceFirstTryMs)
-      ?? await face.request({ ...turn, data: request.body.data }, { priority: await priority?.(request) })
+      ?? await queue.request({ ...turn, data: given }, { priority: await priority?.(request) }, working)
     reply.code(202)
     return requestResponse(status, settings)
   })

@@ -3,7 +3,9 @@ import { ignore } from '../../core/common/promises.js'
 import { storeOf } from '../../plugins/store.js'
 import { eachBackend } from '../support/backends.js'
 
-const settings = { data: '', hold: 60_000, stretch: 0, capacity: 2, idleTimeout: 0, needsTask: true, priority: 0 }
+const settings = {
+  data: '', hold: 60_000, stretch: 0, capacity: 2, idleTimeout: 0, needsTask: true, priority: 0, stopTimeout: 0
+}
 const limits = { maxWaiters: 10, maxPerUser: 0, onlyNew: false }
 const task = { ttl: 60_000, attempts: 1, pauseAfter: 0, concurrency: 1, prepares: true, cleans: true }
 

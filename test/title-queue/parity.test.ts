@@ -72,7 +72,9 @@ async function play (redis: Play, memory: Play, kind: Kind, calls): Promise<void
 function lapses (kind: Kind) {
   const limits = { maxWaiters: 100, maxPerUser: 0, onlyNew: false }
   const request = (titleId: string, who: string, needsTask: boolean, idleTimeout: 0 | 15) => {
-    const settings = { data: '', hold: 15, stretch: 0, capacity: 1, idleTimeout, needsTask, priority: 0 }
+    const settings = {
+      data: '', hold: 15, stretch: 0, capacity: 1, idleTimeout, needsTask, priority: 0, stopTimeout: 0
+    }
     return { type: 'request', name: { titleId, who }, settings, limits }
   }
   const calls = [
@@ -89,6 +91,7 @@ const MUST_OCCUR = {
   plain: ['expired', 'idle', 'task lapsed'],
   lab: [
     'unit cleaned', 'passed by priority', 'idle holder', 'cooldown', 'events handled', 'events kept for a consumer',
+    'stopping', 'work stopped', 'stop timed out',
     'stuck', 'removed', 'configured', 'retiring', 'retired', 'unknown-title', 'option unclaimed'
   ]
 }

@@ -79,7 +79,9 @@ export class Script {
 
   /** `shortcut` comes before all else. It answers a batch of one call itself, or turns `ARGV` into batch.lua's form. */
   constructor (files: LuaFile[], shortcut: LuaFile = []) {
-    const given = [shortcut, lua.prelude, lua.fences, lua.messages, ...files, lua.batch]
+    // Lua allows 200 local variables at a time, so the feature's end before those of the batch runner begin.
+    const feature = ['do -- the feature', ...files.flat(), 'end -- the feature']
+    const given = [shortcut, lua.prelude, lua.fences, lua.messages, feature, lua.batch]
     this.source = [...new Set(given.flat())].join('\n')
     this.sha = createHash('sha1').update(this.source).digest('hex')
   }

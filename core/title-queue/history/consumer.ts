@@ -25,6 +25,8 @@ export class Consumption {
   /** How often in a row the handler has failed for the next event. */
   #failures = 0
   #retryAt = 0
+  /** How many events to read at once: about as many as the handler gets through before the progress is stored. */
+  #pageSize = 1
 
   /** `signal` aborts when this instance stops leading. */
   constructor (dispatcher: Dispatcher, name: string, handler: EventHandler, signal: AbortSignal) {
@@ -44,7 +46,7 @@ export class Consumption {
     try {
       await pause.during(this.#dispatcher.whenStarted)
       for (let outages = 0; !signal.aborted;) {
-        const events = await this.#read(EVENTS_PER_PAGE).catch(ignore)
+        const events = await this.#read(this.#pageSize).catch(ignore)
         outages = events === undefined ? outages + 1 : 0
         if (events === undefined) await pause.sleep(now() + backOff(outages, FIRST_RETRY_MS, ttl))
         else if (events.length === 0) await news.sleep(now() + ttl)
@@ -77,21 +79,24 @@ export class Consumption {
   async #deliver (events: StoredEvent[]): Promise<void> {
     const { name: queue, store } = this.#dispatcher
     const [handler, signal] = [this.#handler, this.#signal]
-    const until = now() + STORE_PROGRESS_MS
-    for (const event of events) {
-      if (signal.aborted || now() > until) break
+    const began = now()
+    for (const [index, event] of events.entries()) {
+      if (signal.aborted || now() > began + STORE_PROGRESS_MS) break
       try {
         await handler(toTurnEvent(event), { signal })
       } catch (err) {
         if (signal.aborted) return
         const details = { err, queue, consumer: this.#name, eventId: event.id }
         store.log.error(details, 'fastify-coordination: a consumer failed, and will get the event again')
+        this.#pageSize = 1
         this.#progress.lastError = messageOf(err)
         this.#retryAt = now() + backOff(this.#failures++, FIRST_RETRY_MS, LONGEST_RETRY_MS)
         return
       }
       this.#progress.handled = event
       this.#failures = 0
+      const fitting = Math.floor((index + 1) * STORE_PROGRESS_MS / (now() - began))
+      this.#pageSize = Math.max(1, Math.min(fitting, EVENTS_PER_PAGE))
     }
     await yieldToLoop()
   }

@@ -7,6 +7,7 @@ import {
 } from '../backend.js'
 import { ownerOf } from '../input/who.js'
 import type { ConsumerState } from '../types.js'
+import { Ranking } from './ranking.js'
 
 interface Cursor {
   /** The number of the last event that the consumer has handled or missed. */
@@ -15,7 +16,22 @@ interface Cursor {
   lastError?: string | undefined
 }
 
-const EVENT_BYTES = 650
+/** An event's place among those of one title or one user. */
+interface Mention {
+  readonly of: string
+  readonly number: number
+}
+
+interface Kept {
+  readonly event: StoredEvent
+  readonly time: number
+  readonly ofTitle: Mention
+  readonly ofUser: Mention
+}
+
+const byMention = (a: Mention, b: Mention): number => a.of === b.of ? a.number - b.number : a.of < b.of ? -1 : 1
+
+const EVENT_BYTES = 880
 const CURSOR_BYTES = 120
 /** lua/events.lua has the same constant, and explains it. */
 const ABANDONED_MS = 604_800_000
@@ -24,7 +40,9 @@ const ABANDONED_MS = 604_800_000
 export class Events {
   readonly #namespace: Namespace
   /** The events by their number, from `#first` to `#last`. */
-  readonly #kept: CountedMap<{ event: StoredEvent, time: number }>
+  readonly #kept: CountedMap<Kept>
+  readonly #byTitle = new Ranking(byMention)
+  readonly #byUser = new Ranking(byMention)
   readonly #cursors: CountedMap<Cursor>
   #first = 1
   #last = 0
@@ -43,7 +61,11 @@ export class Events {
     const { at, since } = change
     const id = String(this.#namespace.nextFence())
     const event = { ...change, at: toEpoch(at), since: toEpoch(since), id, number: ++this.#last }
-    this.#kept.set(String(event.number), { event, time: at })
+    const ofTitle = { of: event.titleId, number: event.number }
+    const ofUser = { of: ownerOf(event.who).userId, number: event.number }
+    this.#kept.set(String(event.number), { event, time: at, ofTitle, ofUser })
+    this.#byTitle.add(ofTitle)
+    this.#byUser.add(ofUser)
   }
 
   /**
@@ -57,21 +79,23 @@ export class Events {
       else handled = Math.min(handled, number)
     }
     for (; this.#first <= this.#last; this.#first++) {
-      const time = this.#kept.get(String(this.#first))?.time ?? until
+      const { time, ofTitle, ofUser } = this.#at(this.#first)
       if (time > until && this.#last - this.#first < (this.#first > handled ? UNHANDLED_FACTOR : 1) * most) break
       this.#kept.delete(String(this.#first))
+      this.#byTitle.delete(ofTitle)
+      this.#byUser.delete(ofUser)
     }
   }
 
   history ({ titleId, userId, before, limit }: HistoryQuery): StoredEvent[] {
-    const matches = (event: StoredEvent): boolean =>
-      userId === undefined ? (titleId ?? event.titleId) === event.titleId : ownerOf(event.who).userId === userId
-    const events: StoredEvent[] = []
-    for (let number = this.#lastBefore(Number(before ?? Infinity)); number >= this.#first; number--) {
-      const event = this.#at(number)
-      if (matches(event) && events.push(event) === limit) break
+    const [index, of] = userId === undefined ? [this.#byTitle, titleId] : [this.#byUser, userId]
+    const newest = this.#lastBefore(Number(before ?? Infinity))
+    if (of === undefined) {
+      return Array.from({ length: Math.min(limit, newest + 1 - this.#first) }, (_, i) => this.#at(newest - i).event)
     }
-    return events
+    const end = index.rankOf({ of, number: newest + 1 })
+    const first = Math.max(index.rankOf({ of, number: 0 }), end - limit)
+    return index.slice(first, end - first).map(({ number }) => this.#at(number).event).reverse()
   }
 
   consume (name: string, { handled, lastError }: Progress, limit: number, now: number): Delivery {
@@ -80,7 +104,8 @@ export class Events {
       Object.assign(cursor, { number: handled.number, lastError: undefined })
     }
     const number = Math.max(cursor.number, this.#first - 1)
-    const events = Array.from({ length: Math.min(limit, this.#last - number) }, (_, i) => this.#at(number + 1 + i))
+    const length = Math.min(limit, this.#last - number)
+    const events = Array.from({ length }, (_, i) => this.#at(number + 1 + i).event)
     const error = events.length > 0 ? lastError ?? cursor.lastError : undefined
     this.#cursors.set(ownCopy(name), { number, seenAt: now, lastError: error && ownCopy(error) })
     return { events, missed: number - cursor.number }
@@ -93,10 +118,10 @@ export class Events {
     })
   }
 
-  #at (number: number): StoredEvent {
+  #at (number: number): Kept {
     const kept = this.#kept.get(String(number))
     if (kept === undefined) throw new RangeError(`Event number ${number} is not kept`)
-    return kept.event
+    return kept
   }
 
   /** The number of the newest event whose ID is below `id`. */
@@ -104,7 +129,7 @@ export class Events {
     let [low, high] = [this.#first - 1, this.#last]
     while (low < high) {
       const middle = Math.ceil((low + high) / 2)
-      if (Number(this.#at(middle).id) < id) low = middle
+      if (Number(this.#at(middle).event.id) < id) low = middle
       else high = middle - 1
     }
     return low

@@ -7,7 +7,7 @@ import type {
   ConsumerList, Declaration, Declared, Delivery, ExpectedHold, ExtendResult, HistoryQuery, Limits, LineSnapshot,
   ListedTitle, Listing, Observer, OutcomeDetails, PauseTarget, Place, Progress, QueueBackend, Refusal, ReleaseOptions,
   StoredEvent, Task, TaskOutcome, TaskSettings, TitleUpdate, Touch, TurnName, TurnSettings, UnitConflict, UnitList,
-  UserTurn
+  UserTurn, WaitingTitles
 } from '../backend.js'
 import type { TurnReleaseResult } from '../types.js'
 import { declare } from './declarations.js'
@@ -134,6 +134,13 @@ export class MemoryQueue implements QueueBackend {
     return this.#edit(({ state, now }) => ({ now: toEpoch(now), title: summaryOf(state, titleId, now) }))
   }
 
+  async waitingTitles (): Promise<WaitingTitles> {
+    return this.#edit(({ state }) => {
+      const waited = [...state.lines].filter(([, { admitted, waiting }]) => admitted.size + waiting.size > 0)
+      return { lists: waited.map(([titleId]) => [titleId, state.titles.settingsOf(titleId).listed ?? '']) }
+    })
+  }
+
   async line (titleId: string, offset: number, limit: number): Promise<Place[] | undefined> {
     const places = this.#edit(({ state }) => placesOf(state, titleId, offset, limit))
     return places.length > 0 ? places : undefined
@@ -180,6 +187,8 @@ export class MemoryQueue implements QueueBackend {
     const result = body(edit)
     trimEvents(edit)
     state.due = nextDue(edit)
+    const isUnserved = state.ready.size > 0 && !state.paused && state.running.size === 0
+    state.unservedSince = isUnserved ? state.unservedSince ?? now : undefined
 
     news.at = String(++state.edits)
     news.dueIn = state.due === Infinity ? undefined : Math.max(0, state.due - now)

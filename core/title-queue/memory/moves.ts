@@ -88,20 +88,33 @@ export function mustSettle ({ state }: Edit, task: Turn): boolean {
   return state.rules.cleanup === true || task.unit !== undefined
 }
 
-/**
- * Passes the seat of a turn that has left it to a cleanup, if it was used and must be cleaned, or must wait for its
- * task. In a queue that has no `cleanup`, the sweep ends that as soon as it is dirty.
- */
-function vacate (edit: Edit, turn: Turn, reason: TurnEndReason, taskRunsOn = false): void {
-  const attempts = turn.attempt - turn.earlierAttempts
-  const used = turn.stage === 'granted' || attempts > 0
-  const stays = taskRunsOn ? mustSettle(edit, turn) : edit.state.rules.cleanup
-  if (!used || !stays) return giveBackUnit(edit, turn)
-  const serial = edit.namespace.nextFence()
+function addCleanup (edit: Edit, turn: Turn, reason: TurnEndReason, fields: Partial<Turn>): void {
+  const order = edit.namespace.nextFence()
   edit.state.add({
-    ...turn, who: cleanupAfter(turn.fence), cleansAfter: { who: turn.who, reason }, serial, order: serial,
-    stage: taskRunsOn ? 'settling' : 'dirty', attempt: taskRunsOn ? attempts : 0, died: false, hold: 0, idleAt: Infinity
+    ...turn, who: cleanupAfter(turn.fence), cleansAfter: { who: turn.who, reason }, serial: order, order,
+    stage: 'dirty', attempt: 0, died: false, hold: 0, idleAt: Infinity, ...fields
   })
+}
+
+/**
+ * Frees the seat that a turn has left, or passes it to a cleanup. That happens if the seat was used and must be
+ * cleaned, or if the turn's task or its holder's work `runsOn`. In a queue that has no `cleanup`, the sweep ends the
+ * cleanup as soon as it is dirty.
+ */
+function vacate (edit: Edit, turn: Turn, reason: TurnEndReason, runsOn = false): void {
+  const { stage, serial } = turn
+  const attempts = turn.attempt - turn.earlierAttempts
+  const stopsAt = Math.min(edit.now, turn.deadline) + turn.stopTimeout
+  if (runsOn && stage === 'granted' && stopsAt > edit.now) {
+    // It keeps the turn's serial, for a holder that was kicked before it had heard of its fence.
+    addCleanup(edit, turn, reason, { stage: 'stopping', serial, deadline: stopsAt })
+  } else if (runsOn && stage === 'preparing' && mustSettle(edit, turn)) {
+    addCleanup(edit, turn, reason, { stage: 'settling', attempt: attempts })
+  } else if (edit.state.rules.cleanup && (stage === 'granted' || attempts > 0)) {
+    addCleanup(edit, turn, reason, {})
+  } else {
+    giveBackUnit(edit, turn)
+  }
 }
 
 export function endCleanup (edit: Edit, cleanup: Turn): void {
@@ -115,6 +128,12 @@ export function endCleanup (edit: Edit, cleanup: Turn): void {
 export function makeDirty (edit: Edit, cleanup: Turn): void {
   edit.state.update(cleanup, { stage: 'dirty', attempt: 0, died: false })
   edit.noteMove(cleanup)
+}
+
+/** The holder's work has stopped, or has had all its time to. */
+export function endStopping (edit: Edit, cleanup: Turn): void {
+  if (edit.state.rules.cleanup) makeDirty(edit, cleanup)
+  else endCleanup(edit, cleanup)
 }
 
 /**
@@ -132,7 +151,7 @@ export function unseatIfBarred (edit: Edit, turn: Turn): boolean {
   return true
 }
 
-/** `settled` says that the task of a preparing turn is over. Otherwise it is aborted, and may run on for a while. */
+/** `settled` says that the turn's task or its holder's work is over. Otherwise that may run on for a while. */
 export function endTurn (edit: Edit, turn: Turn, reason: TurnEndReason, settled = false): void {
   const { state, news, now } = edit
   const { titleId, who, stage } = turn
@@ -140,7 +159,7 @@ export function endTurn (edit: Edit, turn: Turn, reason: TurnEndReason, settled 
   if (stage === 'preparing') (news.stopped ??= []).push({ fence: String(turn.fence), reason })
   state.remove(turn)
   edit.noteMove(turn)
-  vacate(edit, turn, reason, stage === 'preparing' && !settled)
+  vacate(edit, turn, reason, !settled)
   state.reasons.set(keyOf(titleId, who), { reason, endedAt: now }, now + REMEMBER_MS)
   const cooldown = stage === 'granted' && state.rules.cooldown
   if (cooldown) state.cooldowns.set(keyOf(titleId, ownerOf(who).userId), true, now + cooldown)
@@ -190,9 +209,10 @@ export function failAttempt (edit: Edit, task: Turn, lost: boolean, why: string)
   else failTurn(edit, task, why, true)
 }
 
-/** Ends a hold or a task whose deadline has passed. */
+/** Ends a hold, a task or a holder's time to stop, whose deadline has passed. */
 export function lapse (edit: Edit, turn: Turn): void {
   if (turn.stage === 'granted') endTurn(edit, turn, 'expired')
+  else if (turn.stage === 'stopping') endStopping(edit, turn)
   else if (turn.stage === 'settling') makeDirty(edit, turn)
   else failAttempt(edit, turn, true, 'its instance was lost')
 }

@@ -185,6 +185,7 @@ function setQueuePaused (edit: Edit, reason: string | false): void {
   const { state } = edit
   const [paused, pauseReason] = [reason !== false, pauseOf(reason, state.pauseReason) || undefined]
   if (paused !== state.paused || pauseReason !== state.pauseReason) edit.news.changed = true
+  if (paused !== state.paused) edit.news.movedAll = true
   Object.assign(state, { paused, pauseReason })
   if (!paused) state.failures = 0
   advanceStalled(edit)

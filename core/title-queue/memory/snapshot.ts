@@ -2,9 +2,9 @@
 import { toEpoch } from '../../runtime/time.js'
 import {
   type HoldView, type LineView, type ListedTitle, type ListedUnit, type Pace, type Place, type Seat, SEATS_SHOWN,
-  type TaskProgress, type TitleState, TURNS_SHOWN, type UserTurn
+  type TaskProgress, type TitleState, TURNS_SHOWN, type TurnView, type UserTurn
 } from '../backend.js'
-import { ownerOf } from '../input/who.js'
+import { laterSeatsFor } from '../estimates.js'
 import type { MemoryState, Turn } from './state.js'
 
 function progressOf (state: MemoryState, turn: Turn): TaskProgress {
@@ -15,18 +15,22 @@ function progressOf (state: MemoryState, turn: Turn): TaskProgress {
 function seatOf (state: MemoryState, turn: Turn): Seat {
   const { stage, who, hold } = turn
   if (stage === 'granted') return { stage, who, expiresAt: toEpoch(turn.deadline) }
+  if (stage === 'stopping') return { stage, hold }
   if (stage === 'dirty') return { stage, hold, readyRank: state.ready.rankOf(turn) }
   if (stage === 'settling' || stage === 'cleaning') return { stage, hold, startedAt: toEpoch(turn.since) }
   return { hold, ...progressOf(state, turn) }
 }
 
-function paceOf ({ rules, taskMs, cleanupMs, concurrency, ready, seated, running, backlogs }: MemoryState): Pace {
+function paceOf (state: MemoryState): Pace {
+  const { rules, taskMs, cleanupMs, concurrency, ready, seated, running, backlogs, unservedSince } = state
   const started = Array.from(running, (turn) => toEpoch(turn.since)).sort((a, b) => a - b)
-  const pace = { taskMs, concurrency, ready: ready.size, seated, started, backlogs: [...backlogs.values()] }
-  return rules.cleanup ? { ...pace, cleanupMs } : pace
+  const pace: Pace = { taskMs, concurrency, ready: ready.size, seated, started, backlogs: [...backlogs.values()] }
+  if (rules.cleanup) pace.cleanupMs = cleanupMs
+  if (unservedSince !== undefined) pace.unservedSince = toEpoch(unservedSince)
+  return pace
 }
 
-export function titleStateOf (state: MemoryState, titleId: string, now: number): TitleState {
+export function titleStateOf (state: MemoryState, titleId: string, now: number, views: TurnView[]): TitleState {
   const line = state.lineOf(titleId)
   const { seated } = line
   const shown: TitleState = {
@@ -37,14 +41,20 @@ export function titleStateOf (state: MemoryState, titleId: string, now: number):
     const turn = line.seatAt(i === SEATS_SHOWN ? seated - 1 : i)
     if (turn !== undefined) (shown.seats ??= []).push(seatOf(state, turn))
   }
+  if (state.paused || state.titles.settingsOf(titleId).paused !== undefined) shown.paused = true
+  if (seated > SEATS_SHOWN) {
+    shown.laterSeats = laterSeatsFor(shown, views).map((index) => [index, seatOf(state, line.seatAt(index) as Turn)])
+  }
   const hasTasks = state.taskMs + state.ready.size + state.running.size + state.backlogs.size > 0
   if (hasTasks || state.rules.cleanup) shown.pace = paceOf(state)
   return shown
 }
 
-export function holdViewOf ({ serial, fence, deadline, unit, idleTimeout, idleAt }: Turn): HoldView {
+export function holdViewOf (turn: Turn): HoldView {
+  const { serial, fence, deadline, unit, idleTimeout, idleAt } = turn
+  const [expiresAt, stopTimeout] = [toEpoch(deadline), turn.stopTimeout || undefined]
   const idle = idleTimeout > 0 ? { timeout: idleTimeout, at: toEpoch(idleAt) } : undefined
-  return { stage: 'granted', serial: String(serial), fence: String(fence), expiresAt: toEpoch(deadline), unit, idle }
+  return { stage: 'granted', serial: String(serial), fence: String(fence), expiresAt, unit, stopTimeout, idle }
 }
 
 export function viewOf (state: MemoryState, turn: Turn): LineView | HoldView {
@@ -66,11 +76,9 @@ export function placesOf (state: MemoryState, titleId: string, offset: number, l
 }
 
 export function turnsOf (state: MemoryState, userId: string): UserTurn[] {
-  const count = Math.min(state.turnsPerUser.get(userId) ?? 0, TURNS_SHOWN)
   const turns: UserTurn[] = []
-  for (const turn of state.bySerial.values()) {
-    if (turns.length === count) break
-    if (ownerOf(turn.who).userId !== userId) continue
+  for (const turn of state.users.of(userId)) {
+    if (turns.length === TURNS_SHOWN) break
     const { titleId, who, unit } = turn
     const view = viewOf(state, turn)
     const standing = view.stage === 'granted' ? { fence: view.fence } : { position: view.position }

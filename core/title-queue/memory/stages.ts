@@ -21,6 +21,8 @@ export const STAGES: Record<Stage, Traits> = {
   ready: { section: 'admitted', inLine: true, idles: true, wantsSlot: true },
   preparing: { section: 'admitted', inLine: true, hasSlot: true, lapses: true },
   granted: { section: 'holders', lapses: true },
+  // A cleanup whose turn's hold has ended, while the holder's work has not stopped yet.
+  stopping: { section: 'cleanups', lapses: true },
   // A cleanup whose turn's `prepare` was aborted, and has not stopped yet.
   settling: { section: 'cleanups', hasSlot: true, lapses: true },
   dirty: { section: 'cleanups', wantsSlot: true },

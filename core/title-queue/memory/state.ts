@@ -5,12 +5,12 @@ import { bytesOf } from '../../store/memory/strings.js'
 import type {
   WorkAhead, Observer, Role, Rules, Stage, StoredOption, TitleStanding, TurnName, TurnSettings
 } from '../backend.js'
-import { ownerOf } from '../input/who.js'
 import type { TurnEndReason } from '../types.js'
 import { Events } from './events.js'
 import { Ranking } from './ranking.js'
 import { STAGES } from './stages.js'
 import { Titles } from './titles.js'
+import { TurnsByUser } from './users.js'
 
 /** A turn, or the cleanup that has taken over its seat. */
 export interface Turn extends TurnName, TurnSettings {
@@ -98,7 +98,7 @@ export class MemoryState implements Table {
   readonly lines: CountedMap<Line>
   readonly titles: Titles
   readonly events: Events
-  readonly turnsPerUser = new Map<string, number>()
+  readonly users = new TurnsByUser<Turn>()
   readonly bySerial = new Map<number, Turn>()
   readonly idle = new Ranking<Turn>((a, b) => a.idleAt - b.idleAt || byId(a.titleId, b.titleId) || bySerial(a, b))
   /** The turns and cleanups that wait for a task slot. The first `dirty` of them are cleanups. */
@@ -127,6 +127,8 @@ export class MemoryState implements Table {
   failures = 0
   /** Nobody is dropped as idle for one idle timeout from then. */
   graceFrom = -Infinity
+  /** Since when tasks have been ready with none running. */
+  unservedSince: number | undefined
   /** When there is next something to sweep. */
   due = Infinity
   /** The time of the latest operation, and how many there have been. */
@@ -182,14 +184,14 @@ export class MemoryState implements Table {
     line.bytes += weigh(turn)
     this.lines.set(turn.titleId, line)
     this.bySerial.set(turn.serial, turn)
-    this.#countForUser(turn, 1)
+    this.users.add(turn)
     this.#index(turn, 'add')
   }
 
   remove (turn: Turn): void {
     this.setIdleAt(turn, Infinity)
     this.#index(turn, 'delete')
-    this.#countForUser(turn, -1)
+    this.users.delete(turn)
     this.bySerial.delete(turn.serial)
     const line = this.lineOf(turn.titleId)
     line.turns.delete(turn.who)
@@ -237,12 +239,5 @@ export class MemoryState implements Table {
     const [allTurns, allSeats] = this.backlogs.get(depthClass) ?? [0, 0]
     if (allTurns + sign * turns === 0) this.backlogs.delete(depthClass)
     else this.backlogs.set(depthClass, [allTurns + sign * turns, allSeats + sign * seats])
-  }
-
-  #countForUser ({ who }: Turn, sign: number): void {
-    const { userId } = ownerOf(who)
-    const count = (this.turnsPerUser.get(userId) ?? 0) + sign
-    if (count === 0) this.turnsPerUser.delete(userId)
-    else this.turnsPerUser.set(userId, count)
   }
 }

@@ -7,7 +7,7 @@ import type {
 import { ownerOf } from '../input/who.js'
 import type { TurnReleaseResult } from '../types.js'
 import type { Edit } from './edit.js'
-import { advance, currentTurn, endTurn, keyOf, restartIdleTime } from './moves.js'
+import { advance, cleanupAfter, currentTurn, endStopping, endTurn, keyOf, restartIdleTime } from './moves.js'
 import { listUnits } from './settings.js'
 import { holdViewOf, titleStateOf, viewOf } from './snapshot.js'
 import type { Turn } from './state.js'
@@ -26,7 +26,7 @@ export function look (edit: Edit, titleId: string, whos: string[], byUser: boole
     if (byUser || turn.stage !== 'granted') restartIdleTime(edit, turn)
     return viewOf(state, turn)
   })
-  return { title: titleStateOf(state, titleId, now), turns }
+  return { title: titleStateOf(state, titleId, now, turns), turns }
 }
 
 function takesTurns ({ state }: Edit, titleId: string, { title: allowed, units }: Limits): boolean {
@@ -38,7 +38,7 @@ function refusalOf ({ state, now }: Edit, { titleId, who }: TurnName, limits: Li
   const { userId } = ownerOf(who)
   const retryAfterMs = state.rules.cooldown ? state.cooldowns.expiryOf(keyOf(titleId, userId)) - now : 0
   if (retryAfterMs > 0) return { refused: 'cooldown', retryAfterMs }
-  const turns = state.turnsPerUser.get(userId) ?? 0
+  const turns = state.users.countOf(userId)
   if (limits.maxPerUser > 0 && turns >= limits.maxPerUser) return { refused: 'too-many' }
   return state.waiting >= limits.maxWaiters ? { refused: 'full' } : undefined
 }
@@ -61,6 +61,7 @@ function enqueue (edit: Edit, { titleId, who }: TurnName, settings: TurnSettings
 }
 
 function askAgain (edit: Edit, turn: Turn, settings: TurnSettings): void {
+  turn.stopTimeout = Math.max(turn.stopTimeout, settings.stopTimeout)
   if (turn.stage === 'granted') return
   const endless = settings.idleTimeout === 0 || turn.idleTimeout === 0
   const idleTimeout = endless ? 0 : Math.max(settings.idleTimeout, turn.idleTimeout)
@@ -90,12 +91,27 @@ export function request (
   return look(edit, name.titleId, [name.who], true)
 }
 
-export function release (edit: Edit, name: TurnName, { reason, fence, serial }: ReleaseOptions): TurnReleaseResult {
+/** Gives the cleanup that waits for this holder to stop, if there is one. */
+function findStopping ({ state }: Edit, { titleId, who }: TurnName, options: ReleaseOptions): Turn | undefined {
+  const { fence, serial } = options
+  const found = fence === undefined
+    ? state.bySerial.get(Number(serial))
+    : state.find({ titleId, who: cleanupAfter(fence) })
+  return found?.stage === 'stopping' && found.titleId === titleId && found.cleansAfter?.who === who ? found : undefined
+}
+
+export function release (edit: Edit, name: TurnName, options: ReleaseOptions): TurnReleaseResult {
+  const { reason, fence, serial, stopped = false } = options
   const turn = currentTurn(edit, name)
-  if (turn === undefined || (serial !== undefined && turn.serial !== Number(serial))) return 'none'
-  if (fence !== undefined && (turn.stage !== 'granted' || turn.fence !== fence)) return 'none'
-  const result = turn.stage === 'granted' ? 'released' : 'cancelled'
-  endTurn(edit, turn, reason ?? result)
+  const held = turn?.stage === 'granted'
+  const isOtherGrant = fence !== undefined && !(held && turn.fence === fence)
+  if (turn === undefined || isOtherGrant || turn.serial !== Number(serial ?? turn.serial)) {
+    const cleanup = stopped ? findStopping(edit, name, options) : undefined
+    if (cleanup !== undefined) endStopping(edit, cleanup)
+    return 'none'
+  }
+  const result = held ? 'released' : 'cancelled'
+  endTurn(edit, turn, reason ?? result, held && stopped)
   return result
 }
 

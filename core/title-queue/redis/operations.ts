@@ -2,10 +2,11 @@
 import { isRecord } from '../../common/options.js'
 import { type Argument, type Operation, type Priority, rarely, Script } from '../../store/redis/script.js'
 import type {
-  Change, ConsumerList, Declared, Delivery, ExtendResult, LineSnapshot, ListedTitle, Listing, News, Place, Refusal,
-  StoredEvent, Task, UnitConflict, UserTurn
+  Change, ConsumerList, Declared, Delivery, ExtendResult, LineSnapshot, ListedTitle, News, Place, Refusal,
+  StoredEvent, Task, UnitConflict, UserTurn, WaitingTitles
 } from '../backend.js'
 import type { TurnReleaseResult } from '../types.js'
+import type { ListPage } from './listing.js'
 import lua from './lua.generated.js'
 
 /** The reply of lua/edit.lua. */
@@ -14,6 +15,8 @@ export interface Edit<Result> {
   changes?: Change[]
   replacedRules?: true
   result: Result
+  /** This is set if the operation has not run, because the queue is being repaired. There is no result then. */
+  repairing?: true
 }
 
 /** The two ways to read turns: `peek` is cheap, and `look` is for when that will not do. */
@@ -29,11 +32,13 @@ export const PARTS = [
 ]
 
 /** Polls need only this many of the first parts. */
-export const PEEKED_PARTS = 7
+export const PEEKED_PARTS = 12
 
 // Polls get a script of their own, since Redis defines all of a script's functions anew on every call.
 const polls = new Script([lua.peek])
-const edits = new Script([lua.turns, lua.tasks, rarely(lua.settings, lua.declarations, lua.listing, lua.history)])
+const edits = new Script([
+  lua.turns, lua.tasks, rarely(lua.settings, lua.declarations, lua.listing, lua.history, lua.repair)
+])
 
 /**
  * All edits have the same keys, so the key cannot say which of them must keep their order. Only the edits of one turn
@@ -55,7 +60,8 @@ function edit<Result> (
     priority,
     subject: TURN_EDITS.has(name) ? turnOf : noSubject,
     fenced: true,
-    durable: ({ news, replacedRules, result }) => news.granted === true || replacedRules === true || reliedOn(result)
+    durable: ({ news, replacedRules, repairing, result }) =>
+      news.granted === true || replacedRules === true || (repairing === undefined && reliedOn(result))
   })
 }
 
@@ -86,7 +92,7 @@ export const operations = {
   start: edit<Task | undefined>('start', 'promised', (task) => task !== undefined),
   prolong: edit<boolean>('prolong', 'renewal', always),
   finish: edit<undefined>('finish', 'promised'),
-  setPaused: edit<'unknown-unit' | undefined>('setPaused', 'promised', always),
+  setPaused: edit<'unknown-unit' | 'again' | undefined>('setPaused', 'promised', always),
   setUnits: edit<undefined>('setUnits', 'promised', always),
   configure: edit<UnitConflict | undefined>('configure', 'promised', always),
   updateTitles: edit<undefined>('updateTitles', 'promised', always),
@@ -94,8 +100,8 @@ export const operations = {
   tick: edit<undefined>('tick', 'promised'),
   startGrace: edit<undefined>('tick', 'renewal'),
   revokeGrace: edit<undefined>('revokeGrace', 'promised'),
-  list: edit<Listing & { more?: true }>('list', 'new', ({ titles = [] }) => titles.some(showsHolder)),
-  summary: edit<{ now: number, title: ListedTitle }>('summary', 'new', ({ title }) => showsHolder(title)),
+  list: edit<ListPage>('list', 'new', ({ titles = [] }) => titles.some(showsHolder)),
+  waitingTitles: edit<WaitingTitles>('waitingTitles', 'promised'),
   line: edit<Place[] | undefined>('line', 'new'),
   turnsOf: edit<{ turns?: UserTurn[] }>('turnsOf', 'new'),
   history: edit<Kept<{ events?: StoredEvent[] }>>('history', 'new'),

@@ -11,9 +11,10 @@ import type {
   ConsumerList, Declaration, Declared, Delivery, ExpectedHold, ExtendResult, HistoryQuery, Limits, LineSnapshot,
   ListedTitle, Listing, News, Observer, OutcomeDetails, PauseTarget, Place, Progress, QueueBackend, Refusal,
   ReleaseOptions, StoredEvent, Task, TaskOutcome, TaskSettings, TitleUpdate, Touch, TurnName, TurnSettings,
-  UnitConflict, UnitList, UserTurn
+  UnitConflict, UnitList, UserTurn, WaitingTitles
 } from '../backend.js'
 import type { TurnReleaseResult } from '../types.js'
+import { joinPages, type ListPage, type ListPlace } from './listing.js'
 import {
   operations as ops, PARTS, PEEKED_PARTS, type Read, showsGrant, type Edit, tellsOfHold
 } from './operations.js'
@@ -91,11 +92,11 @@ export class RedisQueue implements QueueBackend {
   }
 
   async request ({ titleId, who }: TurnName, settings: TurnSettings, limits: Limits): Promise<LineSnapshot | Refusal> {
-    const { data, hold, stretch, capacity, idleTimeout, needsTask, priority } = settings
+    const { data, hold, stretch, capacity, idleTimeout, needsTask, priority, stopTimeout } = settings
     this.#shortest.hold = Math.min(this.#shortest.hold, hold)
     this.#shortest.silence = Math.min(this.#shortest.silence, idleTimeout || Infinity)
     const result = await this.#edit(ops.request, [
-      titleId, who, data, hold, stretch, capacity, idleTimeout, needsTask, priority,
+      titleId, who, data, hold, stretch, capacity, idleTimeout, needsTask, priority, stopTimeout,
       limits.maxWaiters, limits.maxPerUser, limits.onlyNew, limits.units ?? false, limits.title ?? false
     ], (late) => {
       const turn = 'turns' in late ? late.turns[0] : undefined
@@ -130,8 +131,9 @@ export class RedisQueue implements QueueBackend {
     return this.#read(ops.keepHold, [titleId, [who], true])
   }
 
-  release ({ titleId, who }: TurnName, { reason, fence, serial }: ReleaseOptions): Promise<TurnReleaseResult> {
-    return this.#edit(ops.release, [titleId, who, reason ?? false, fence ?? false, serial ?? false])
+  release ({ titleId, who }: TurnName, options: ReleaseOptions): Promise<TurnReleaseResult> {
+    const { reason = false, fence = false, serial = false, stopped = false } = options
+    return this.#edit(ops.release, [titleId, who, reason, fence, serial, stopped])
   }
 
   extend ({ titleId, who }: TurnName, by: number | undefined, expected: ExpectedHold = {}): Promise<ExtendResult> {
@@ -155,7 +157,7 @@ export class RedisQueue implements QueueBackend {
   }
 
   setPaused ({ titleId, unit }: PauseTarget, reason: string | false): Promise<'unknown-unit' | undefined> {
-    return this.#edit(ops.setPaused, [titleId ?? false, unit ?? false, reason])
+    return this.#inSteps(ops.setPaused, [titleId ?? false, unit ?? false, reason])
   }
 
   setUnits (lists: [string, UnitList][], replace: boolean): Promise<unknown> {
@@ -178,18 +180,17 @@ export class RedisQueue implements QueueBackend {
     return this.#edit(ops.tick, [])
   }
 
-  /** Reads the titles page by page, so that many titles do not block Redis. */
   async list (): Promise<Listing> {
-    const titles: ListedTitle[] = []
-    for (;;) {
-      const { more, ...page } = await this.#edit(ops.list, [titles.at(-1)?.titleId ?? false])
-      titles.push(...page.titles ?? [])
-      if (more === undefined) return { ...page, titles }
-    }
+    return joinPages(await this.#pagesFrom(false, false))
   }
 
-  summary (titleId: string): Promise<{ now: number, title: ListedTitle }> {
-    return this.#edit(ops.summary, [titleId])
+  async summary (titleId: string, whole = true): Promise<{ now: number, title: ListedTitle }> {
+    const { now, titles: [title] } = joinPages(await this.#pagesFrom([titleId, false], true, whole ? Infinity : 1))
+    return { now, title: title as ListedTitle }
+  }
+
+  waitingTitles (after: string | undefined): Promise<WaitingTitles> {
+    return this.#edit(ops.waitingTitles, [after ?? false])
   }
 
   line (titleId: string, offset: number, limit: number): Promise<Place[] | undefined> {
@@ -201,18 +202,30 @@ export class RedisQueue implements QueueBackend {
   }
 
   history ({ titleId, userId, before, limit }: HistoryQuery): Promise<{ events?: StoredEvent[] } | 'off'> {
-    return this.#onceTrimmed(ops.history, [titleId ?? false, userId ?? false, before ?? false, limit])
+    return this.#inSteps(ops.history, [titleId ?? false, userId ?? false, before ?? false, limit])
   }
 
   consume (name: string, { handled, lastError }: Progress, limit: number): Promise<Delivery | 'off'> {
-    return this.#onceTrimmed(ops.consume, [name, handled?.id ?? false, handled?.number ?? 0, lastError ?? false, limit])
+    return this.#inSteps(ops.consume, [name, handled?.id ?? false, handled?.number ?? 0, lastError ?? false, limit])
   }
 
   consumers (): Promise<ConsumerList | 'off'> {
-    return this.#onceTrimmed(ops.consumers, [])
+    return this.#inSteps(ops.consumers, [])
   }
 
-  async #onceTrimmed<Result> (operation: Operation<Edit<Result | 'again'>>, args: Argument[]): Promise<Result> {
+  /** Reads a listing page by page, so that many titles or holders do not block Redis. */
+  async #pagesFrom (first: ListPlace | false, alone: boolean, most = Infinity): Promise<ListPage[]> {
+    const pages: ListPage[] = []
+    for (let from: typeof first | undefined = first; from !== undefined && pages.length < most;) {
+      const page: ListPage = await this.#edit(ops.list, [from, alone])
+      pages.push(page)
+      from = page.next
+    }
+    return pages
+  }
+
+  /** Repeats an operation that does a bounded share of its work at a time. */
+  async #inSteps<Result> (operation: Operation<Edit<Result | 'again'>>, args: Argument[]): Promise<Result> {
     for (;;) {
       const result = await this.#edit(operation, args)
       if (result !== 'again') return result
@@ -268,9 +281,13 @@ export class RedisQueue implements QueueBackend {
     const edit = await this.#redis.call(operation, this.#tag, this.#editKeys, allArgs, (late) => {
       if (late === undefined) return undefined
       this.#tellObserver(late, true)
-      return undo?.(late.result)
+      return late.repairing ? undefined : undo?.(late.result)
     }, this.#timeLeftAfter).catch(this.#fail)
     this.#rulesStored = true
+    if (edit.repairing) {
+      this.#observer.onNews(edit.news)
+      return this.#send(operation, args, undo, knownBreak)
+    }
     if (outages > this.#outagesReported) {
       this.#outagesReported = outages
       this.#servingSince = Math.floor(Number(edit.news.at) / 1000)

@@ -74,7 +74,7 @@ export class KnownTitles {
 
   /** Rejects with `UNKNOWN_TITLE` unless there is such a title. */
   async assertKnown (titleId: string): Promise<void> {
-    if (this.isInDoubt(titleId)) this.assertShown((await this.#backend.summary(titleId)).title)
+    if (this.isInDoubt(titleId)) this.assertShown((await this.#backend.summary(titleId, false)).title)
   }
 
   /** Throws `UNKNOWN_TITLE` unless a title that has just been read exists. */

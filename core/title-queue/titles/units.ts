@@ -88,8 +88,8 @@ export function listsOf (
 
 /**
  * Brings the units of this instance's options to the store. Units that are given as an object replace the stored ones
- * once, and afterwards only make up for a loss of data. A function is asked at each request, and its answer always
- * replaces the stored units.
+ * once, and afterwards only make up for a loss of data. A function is asked at each request and by `refresh`, and its
+ * answer always replaces the stored units.
  */
 export class ListedUnits {
   readonly #backend: QueueBackend
@@ -123,6 +123,31 @@ export class ListedUnits {
     const replace = this.#replaces
     for (const some of chunks(lists, Math.ceil(UNITS_PER_CALL / longest))) await this.#backend.setUnits(some, replace)
     this.#stored = true
+  }
+
+  /** Has the next `store` replace what is stored, as the first one does. */
+  forgetStored (): void {
+    this.#stored = false
+  }
+
+  /**
+   * Asks the function again for each title that someone waits for and that `applies`, and stores what has changed. A
+   * failure for one title goes to `onError`, and does not keep the others from their units.
+   */
+  async refresh (applies: (titleId: string) => boolean, onError: (error: unknown) => void): Promise<void> {
+    let after: string | undefined
+    do {
+      const { lists = [], last } = await this.#backend.waitingTitles(after)
+      for (const [titleId, stored] of lists.filter(([id]) => applies(id))) {
+        await this.#replace(titleId, stored).catch(onError)
+      }
+      after = last
+    } while (after !== undefined)
+  }
+
+  async #replace (titleId: string, stored: UnitList): Promise<void> {
+    const list = this.#listOf(titleId) ?? stored
+    if (list !== stored) await this.#backend.setUnits([[titleId, list]], true)
   }
 
   /** Moves a unit that a request has found under another title, since the options may have moved it meanwhile. */

@@ -6,6 +6,7 @@ import { inSlices, type Pacer } from '../../runtime/pacing.js'
 import { now } from '../../runtime/time.js'
 import type { Store } from '../../store/store.js'
 import type { QueueBackend, Touch } from '../backend.js'
+import { NO_WORKER_MS } from '../estimates.js'
 import { isInLine, type TurnSnapshot } from '../status.js'
 import { lookAtMany } from './look-at-many.js'
 
@@ -224,6 +225,9 @@ export class WatchedLine {
     const holdLeft = holder === undefined ? Infinity : Math.max(0, holder.expiresAt - title.now) + AFTER_DEADLINE_MS
     const taskLeft = seats.some((seat) => seat.stage !== 'granted') ? this.#context.ttl : Infinity
     bringForward(this.#unblocked, askedAt + Math.min(holdLeft, taskLeft))
+    // No news says that no worker has come.
+    const untilNoWorker = (title.pace?.unservedSince ?? Infinity) + NO_WORKER_MS - title.now
+    if (interest === 'position' && untilNoWorker > 0) bringForward(this.#unblocked, now() + untilNoWorker)
     if ('idleTimeout' in turn && turn.idleTimeout > 0) bringForward(this.#heartbeat, now() + turn.idleTimeout / 3)
   }
 

@@ -67,7 +67,8 @@ export class Watchers {
   }
 
   /** Has those whom the news concerns ask the store again. */
-  onNews ({ moved = [], movedTurns = [] }: News): void {
+  onNews ({ moved = [], movedTurns = [], movedAll = false }: News): void {
+    if (movedAll) void this.refreshAll()
     for (const turn of movedTurns) {
       this.#lines.get(turn.titleId)?.markMoved(turn.who)
       const counts = this.#requested.get(keyOf(turn))

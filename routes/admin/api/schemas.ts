@@ -14,7 +14,8 @@ const paging = {
 
 const owner = { userId: Type.String(), turnId: Type.Optional(Type.String()) }
 const unit = Type.Optional(Type.String())
-const unitStates = (['free', 'preparing', 'held', 'dirty', 'cleaning'] as const).map((state) => Type.Literal(state))
+const unitStates = (['free', 'preparing', 'held', 'stopping', 'dirty', 'cleaning'] as const)
+  .map((state) => Type.Literal(state))
 const pauseReason = Type.Optional(Type.String({ description: 'As an operator gave it, or how a task failed.' }))
 
 const line = Type.Array(Type.Object({

@@ -10,6 +10,7 @@ const UNIT_STATES = {
   free: ['Free', ''],
   preparing: ['Preparing', 'busy'],
   held: ['Held', 'good'],
+  stopping: ['Stopping', 'busy'],
   dirty: ['Dirty', 'busy'],
   cleaning: ['Cleaning', 'busy']
 }

@@ -9,7 +9,15 @@ interface Turn extends TurnName {
   priority: number
   holds: boolean
   unit?: string
+  serial: string
+  stopTimeout: number
+  /** From the grant on. */
+  fence?: number
+  expiresAt?: number
 }
+
+/** The work of a holder whose hold has ended, which may go on until `until`. */
+type Work = Turn & { until: number }
 
 const keyOf = ({ titleId, who }: TurnName): string => `${titleId}/${who}`
 
@@ -26,6 +34,7 @@ export class Audit {
   readonly #latest = new Map<string, { task: Task, usedBy: Turn | undefined }>()
   /** For each consumer, the number of the last event that it has handled or was told that it missed. */
   readonly #cursors = new Map<string, number>()
+  readonly #stopping: Work[] = []
   readonly #changes: Change[] = []
   #lastFence = 0
 
@@ -33,7 +42,16 @@ export class Audit {
     this.#rules = rules
   }
 
-  onStart (task: Task): void {
+  /** Gives one of the holders whose work has yet to stop, and takes that work to have stopped. */
+  takeWork (pick: number): Work | undefined {
+    const [work] = this.#stopping.splice(-1 - pick % Math.max(1, this.#stopping.length), 1)
+    if (work !== undefined) count('work stopped')
+    return work
+  }
+
+  onStart (task: Task, time: number): void {
+    const follows = (work: Work): boolean => task.who === `\t${work.fence}`
+    this.#assertStopped(time, (work) => follows(work) || (task.unit !== undefined && work.unit === task.unit))
     if (task.unit === undefined) return
     this.#latest.set(task.unit, { task, usedBy: this.#usedBy.get(task.unit) })
     assert(![...this.#turns.values()].some(({ unit }) => unit === task.unit), 'a task ran on a unit that is held')
@@ -56,9 +74,10 @@ export class Audit {
       const key = keyOf(change)
       this.#changes.push(change)
       if (change.type === 'queued') {
-        this.#turns.set(key, { ...request.name, ...request.settings, arrival: this.#changes.length, holds: false })
+        const { name, settings, serial } = request
+        this.#turns.set(key, { ...name, ...settings, serial, arrival: this.#changes.length, holds: false })
       }
-      if (change.type === 'ended') this.#turns.delete(key)
+      if (change.type === 'ended') this.#onEnd(this.#turns.get(key), change)
       if (change.type !== 'granted') continue
       const turn = this.#turns.get(key) ?? assert.fail('a turn was granted without a request')
       if (request !== undefined && keyOf(request.name) === key) this.#raise(request)
@@ -83,7 +102,23 @@ export class Audit {
 
   #raise ({ name, settings }): void {
     const turn = this.#turns.get(keyOf(name))
-    if (turn !== undefined) turn.priority = Math.max(turn.priority, settings.priority)
+    if (turn === undefined) return
+    turn.priority = Math.max(turn.priority, settings.priority)
+    turn.stopTimeout = Math.max(turn.stopTimeout, settings.stopTimeout)
+  }
+
+  /** A hold that has expired ended no sooner than its grant said, even if it was extended. */
+  #onEnd (turn: Turn, { at, reason }: Change): void {
+    this.#turns.delete(keyOf(turn))
+    const endedAt = reason === 'expired' ? turn.expiresAt : Math.min(at, turn.expiresAt)
+    if (turn.holds && turn.stopTimeout > 0) this.#stopping.push({ ...turn, until: endedAt + turn.stopTimeout })
+  }
+
+  #assertStopped (time: number, concerns: (work: Work) => boolean): void {
+    for (const work of this.#stopping.filter(concerns)) {
+      assert(time >= work.until, 'a seat passed on while its last holder was stopping')
+      count('stop timed out')
+    }
   }
 
   #use (unit: string, turn: Turn): void {
@@ -92,14 +127,15 @@ export class Audit {
     this.#usedBy.set(unit, turn)
   }
 
-  #onGrant (turn: Turn, { unit, fence }: Change): void {
+  #onGrant (turn: Turn, { unit, fence, at, expiresAt }: Change): void {
     const all = [...this.#turns.values()]
     const line = all.filter(({ titleId }) => titleId === turn.titleId)
     if (unit !== undefined) {
       assert(all.every((other) => other.unit !== unit), `the unit "${unit}" has two holders`)
+      this.#assertStopped(at, (work) => work.unit === unit)
       this.#use(unit, turn)
     }
-    Object.assign(turn, { holds: true, unit })
+    Object.assign(turn, { holds: true, unit, fence: Number(fence), expiresAt })
     assert(Number(fence) > this.#lastFence, 'a fence did not rise')
     this.#lastFence = Number(fence)
 

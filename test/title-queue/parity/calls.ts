@@ -42,6 +42,7 @@ function callsOf (kind: Kind) {
         capacity: fc.integer({ min: 1, max: 3 }),
         idleTimeout: durationOrZero,
         needsTask: fc.boolean(),
+        stopTimeout: rich(fc.oneof(fc.constant(0), duration), 0),
         priority: rich(fc.constantFrom(0, 0, 0, 1, 1, 300, 1000, -1, -1000), 0)
       }),
       limits: fc.record({
@@ -76,6 +77,8 @@ function callsOf (kind: Kind) {
       target: fc.record({ titleId: maybe(titleId), unit: maybe(fc.constantFrom(...UNITS)) }),
       reason: fc.constantFrom('', 'cracked')
     }),
+    calls(3, 'stop', { pick: fc.nat(2), by: fc.constantFrom('fence', 'serial') }),
+    calls(1, 'waitingTitles'),
     calls(1, 'setUnits', { titleId, list: listOrOff, replace: fc.boolean() }),
     calls(2, 'configure', {
       titleId, capacity: maybe(fc.integer({ min: 1, max: 3 })), list: maybe(unitList), named: fc.boolean()

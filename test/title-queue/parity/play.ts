@@ -37,11 +37,17 @@ export class Play {
   /** Above every fence of a grant, as no two are alike. */
   #lastSlot = 9e15
   #mayBePaused = false
+  /** The store's time at the latest call. */
+  #time = 0
 
   constructor (backends: Backends, rules: Rules | undefined) {
     this.#audit = new Audit(rules)
     this.#queue = backends.titleQueue(crypto.randomUUID(), {
-      onNews: (news) => void this.#news.push(news),
+      onNews: (news) => {
+        this.#news.push(news)
+        // In memory the test holds the clock at the time of the call.
+        this.#time = Number(news.at) > 1e15 ? Math.floor(Number(news.at) / 1000) : Date.now()
+      },
       onGap: ignore,
       onChange: (change) => void this.#changes.push(change),
       rules
@@ -58,8 +64,9 @@ export class Play {
     const handled = call.type === 'consume' ? this.#handled(call) : undefined
     const answer = await this.#apply(call)
     const changes = this.#changes.slice(changesBefore)
-    this.#audit.onChanges(changes, call.type === 'request' && 'turns' in answer ? call : undefined)
-    if (call.type === 'start' && answer !== undefined) this.#audit.onStart(answer)
+    const request = call.type === 'request' && 'turns' in answer ? { ...call, ...answer.turns[0] } : undefined
+    this.#audit.onChanges(changes, request)
+    if (call.type === 'start' && answer !== undefined) this.#audit.onStart(answer, this.#time)
     if (call.type === 'consume' && answer !== 'off') this.#audit.onDelivery(call.consumer, handled?.number, answer)
     if (call.type === 'consume' || call.type === 'history') this.#events.set(call.consumer, answer.events ?? [])
     if (changes.some(({ reason }) => reason === 'failed')) this.#mayBePaused = true
@@ -68,7 +75,7 @@ export class Play {
 
   async end (): Promise<void> {
     for (const titleId of TITLES) {
-      for (const who of whosOf('lab')) await this.#queue.release({ titleId, who }, {})
+      for (const who of whosOf('lab')) await this.#queue.release({ titleId, who }, { stopped: true })
     }
   }
 
@@ -76,8 +83,8 @@ export class Play {
   comparable ({ answer, changes, news }: Outcome, call, requestTimes: number[]): unknown {
     // A look that changes nothing need not be followed by news.
     const told = news.filter(({ changed }) => !['look', 'check', 'keepHold'].includes(call.type) || changed)
-      .map(({ dueIn, startable, cleanable, waiting, changed, granted, moved, movedTurns, stopped }) => {
-        return { dueIn, startable, cleanable, waiting, changed, granted, moved, movedTurns, stopped }
+      .map(({ dueIn, startable, cleanable, waiting, changed, granted, moved, movedAll, movedTurns, stopped }) => {
+        return { dueIn, startable, cleanable, waiting, changed, granted, moved, movedAll, movedTurns, stopped }
       })
     // Lua cannot tell an empty object from an empty list.
     const shown = typeof answer === 'object' ? { ...answer } : answer || undefined
@@ -131,6 +138,14 @@ export class Play {
         return queue.release(call.name, { fence: this.#fencesOf(call.name).at(0) ?? 1 })
       case 'release the last grant':
         return queue.release(call.name, { fence: this.#fencesOf(call.name).at(-1) ?? 1 })
+      case 'stop': {
+        const work = this.#audit.takeWork(call.pick)
+        if (work === undefined) return queue.tick()
+        const grant = call.by === 'serial' ? { serial: work.serial } : { fence: work.fence }
+        return queue.release(work, { ...grant, stopped: true })
+      }
+      case 'waitingTitles':
+        return { lists: (await queue.waitingTitles(undefined)).lists?.map(String).sort() }
       case 'extend':
         return queue.extend(call.name, call.by)
       case 'check':

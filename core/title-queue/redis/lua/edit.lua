@@ -23,10 +23,7 @@ local function findIdle(queue, member)
   local title, serial = string.match(member, '^([^\255]+)\255(.*)')
   local who = call('HGET', keys.records, 'i' .. member)
   if who then return find(keys, title, who) end
-  for _, section in ipairs({ 'w', 'r' }) do
-    local entry = firstEntries(keys, title, section .. serial, section .. serial .. END, '1')[1]
-    if entry then return find(keys, title, (readEntry(title, entry))) end
-  end
+  return findBySerial(keys, title, 'w', serial) or findBySerial(keys, title, 'r', serial)
 end
 
 -- Whether cleanups wait for a task that has been turned off since.
@@ -70,22 +67,26 @@ local function sweep(queue)
 end
 
 local function nextDue(keys, state)
-  if (state.stalled and not state.paused) or hasNeedlessCleanups(state) then return now end
+  if state.repair or (state.stalled and not state.paused) or hasNeedlessCleanups(state) then return now end
   local idle = tonumber(call('ZRANGE', keys.idle, '0', '0', 'WITHSCORES')[2])
   local deadline = tonumber(call('ZRANGE', keys.deadlines, '0', '0', 'WITHSCORES')[2])
   return idle and deadline and math.min(idle, deadline) or idle or deadline
 end
 
 local function mustLast(keys, state)
-  if state.waiting + state.seated > 0 or state.paused or next(state.rules) then return true end
+  if state.waiting + state.seated > 0 or state.paused or state.repair or next(state.rules) then return true end
   return call('EXISTS', keys.records) == 1
 end
 
 -- A queue with nothing to remember expires. One that has never been used is not stored at all.
 local function saveState(keys, state, changed)
-  state.due, state.seenAt = nextDue(keys, state), now
+  local due, isUnserved = nextDue(keys, state), state.ready + state.dirty > 0 and not (state.paused or state.started[1])
+  state.due, state.seenAt = due and math.max(due, state.restUntil or 0), now
+  state.unservedSince = isUnserved and (state.unservedSince or now) or nil
+  local keysBefore = state.keyCount or 0
+  state.keyCount, state.isNew = countKeys(keys), nil
   if mustLast(keys, state) then return call('SET', keys.state, STATE_PREFIX .. cjson.encode(state)) end
-  if state.plain and not changed then return end
+  if state.plain and not changed and state.keyCount == keysBefore then return end
   state.plain = true
   call('SET', keys.state, STATE_PREFIX .. cjson.encode(state), 'PX', REMEMBER_MS)
 end
@@ -119,13 +120,29 @@ local function applyRules(queue, given, replace)
   if replace and rules.history ~= nil then call('PEXPIRE', queue.keys.events, rules.history or 0) end
 end
 
+-- The queues that this batch has examined. No key can go while a script runs, so once is enough.
+local examined = {}
+
+-- Gives whether the queue can be used. Until a repair has ended, each batch does one step of it and nothing else.
+local function isSound(queue)
+  local keys, state = queue.keys, queue.state
+  if not examined[keys.state] then
+    examined[keys.state] = true
+    local trouble = troubleOf(keys, state)
+    if trouble or state.repair then rare().repair(queue, trouble) end
+  end
+  if state.restUntil and state.restUntil <= now then state.restUntil = nil end
+  if state.restUntil then queue.admissionsLeft = 0 end
+  return not state.repair
+end
+
 -- Makes an operation of `body`, which gets the queue and its own arguments. It gives the result, or a function that
 -- gives the result once the queue has its new version.
 --
 -- keys       the queue's, in the order of format.lua
 -- arguments  the topic; 'boot', 'outage' or 'overload' if the sender is just back from one, else false;
 --            whether it wants the changes; false, or the arguments of `applyRules`; then those of `body`
--- reply      { news, changes, replacedRules, result }
+-- reply      { news, changes, replacedRules, result }; or `repairing` in place of a result, if `body` has not run
 local function edit(body)
   return function(stateKey, turns, lines, idle, ready, reasons, records, deadlines, stalled, data, endings, backlogs,
                   events, topic, backFrom, wantsChanges, rules, ...)
@@ -142,21 +159,24 @@ local function edit(body)
     }
 
     if rules then applyRules(queue, unpack(rules)) end
-    startGrace(state, news, backFrom)
-    if state.due and state.due <= now then sweep(queue) end
-    local result = body(queue, ...)
+    local result
+    if isSound(queue) then
+      startGrace(state, news, backFrom)
+      if state.due and state.due <= now and not state.restUntil then sweep(queue) end
+      result = body(queue, ...)
+    end
     if news.moved then state.version = nextFence() end
     if type(result) == 'function' then result = result() end
     saveState(keys, state, news.changed)
 
     news.dueIn = state.due and math.max(0, state.due - now)
-    news.waiting = state.waiting
+    news.waiting, news.damagedAt = state.waiting, state.damagedAt
     news.startable = state.ready > 0 and not state.paused
     news.cleanable = state.dirty > 0 and not state.paused or nil
     if news.changed or news.grace or (news.reminds and (news.startable or news.cleanable)) then publish(topic, news) end
     return {
       news = news, changes = changes and changes[1] and changes or nil, replacedRules = rules and rules[2] or nil,
-      result = result
+      result = result, repairing = state.repair and true
     }
   end
 end

@@ -68,15 +68,31 @@ local function loadState(key)
   end
   local state = stored and cjson.decode(stored) or {
     version = '0', waiting = 0, seated = 0, ready = 0, started = {}, backlogs = {},
-    taskMs = 0, concurrency = 1, failures = 0, graceFrom = 0
+    taskMs = 0, concurrency = 1, failures = 0, graceFrom = 0, isNew = true
   }
   state.rules, state.plain = {}, true
   return setmetatable(state, UNTIL_CHANGED)
 end
 
+-- Redis's clock may seem to go back this far without harm, as it does in a failover.
+local SLIGHT_STEP_MS = 1000
+
+-- How many of the keys exist that never expire. Only an edit changes that, and it notes the number in `state`.
+local function countKeys(keys)
+  return call('EXISTS', keys.turns, keys.lines, keys.idle, keys.ready, keys.records, keys.deadlines, keys.stalled,
+    keys.data, keys.backlogs)
+end
+
+-- Gives 'loss' if a key has gone since the last edit, or 'clock' if the time has gone back. repair.lua mends both.
+local function troubleOf(keys, state)
+  if state.isNew then return call('EXISTS', keys.turns, keys.records) > 0 and 'loss' end
+  if state.keyCount and countKeys(keys) < state.keyCount then return 'loss' end
+  return state.seenAt and state.seenAt > now + SLIGHT_STEP_MS and 'clock'
+end
+
 -- Whether the turn has only ever waited, and at the usual priority. There can be very many of these.
 local function isPlainWaiter(turn)
-  return turn.stage == WAITING and not (turn.order or turn.priority or turn.needsCleanup)
+  return turn.stage == WAITING and not (turn.order or turn.priority or turn.needsCleanup or turn.stopTimeout)
 end
 
 local function encode(turn)
@@ -86,7 +102,7 @@ local function encode(turn)
   return record .. cmsgpack.pack(turn.order or 0, turn.attempt or 0, turn.died or false, turn.attempts or 0,
     turn.pauseAfter or 0, turn.fence or 0, turn.since or 0, turn.deadline or 0, turn.priority or false,
     turn.admission or false, turn.unit or false, turn.earlierAttempts or false, turn.holderIdleTimeout or false,
-    turn.needsCleanup or false, turn.owner or false, turn.reason or false)
+    turn.needsCleanup or false, turn.owner or false, turn.reason or false, turn.stopTimeout or false)
 end
 
 local function find(keys, title, who)
@@ -95,7 +111,7 @@ local function find(keys, title, who)
   if not record then return nil end
   local stage, hold, stretch, capacity, idleTimeout, needsTask, requests,
     order, attempt, died, attempts, pauseAfter, fence, since, deadline,
-    priority, admission, unit, earlierAttempts, holderIdleTimeout, needsCleanup, owner, reason
+    priority, admission, unit, earlierAttempts, holderIdleTimeout, needsCleanup, owner, reason, stopTimeout
     = cmsgpack.unpack(string.sub(record, #name + 8))
   local turn = {
     title = title, who = who, name = name, record = record, serial = string.sub(record, #name + 1, #name + 7),
@@ -107,7 +123,7 @@ local function find(keys, title, who)
   turn.pauseAfter, turn.fence, turn.since, turn.deadline = pauseAfter, fence, since, deadline
   turn.priority, turn.admission, turn.unit, turn.owner = priority or nil, admission or nil, unit or nil, owner or nil
   turn.earlierAttempts, turn.holderIdleTimeout = earlierAttempts or nil, holderIdleTimeout or nil
-  turn.needsCleanup, turn.reason = needsCleanup or nil, reason or nil
+  turn.needsCleanup, turn.reason, turn.stopTimeout = needsCleanup or nil, reason or nil, stopTimeout or nil
   return turn
 end
 
@@ -148,6 +164,12 @@ end
 local function firstEntries(keys, title, first, following, count)
   local from, to = sections(title, first, following)
   return call('ZRANGEBYLEX', keys.lines, from, to, 'LIMIT', '0', count)
+end
+
+-- Gives the turn or cleanup with this serial, if it is in a section that is ordered by the serial alone.
+local function findBySerial(keys, title, section, serial)
+  local entry = firstEntries(keys, title, section .. serial, section .. serial .. END, '1')[1]
+  return entry and find(keys, title, (readEntry(title, entry)))
 end
 
 local function positionOf(keys, turn)

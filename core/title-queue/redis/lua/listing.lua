@@ -6,8 +6,10 @@
 -- include ./edit.lua
 -- include ./titles.lua
 
--- A page ends with the title that brings it to this many titles and units.
-local PAGE_SIZE = 100
+-- A page ends when it has this many titles, seats and units together.
+local PAGE_SIZE = 200
+-- A page of `waitingTitles` ends when its lists of units have this many bytes.
+local PAGE_BYTES = 65536
 
 local function listUnit(queue, summary, name, stage)
   local unit = findUnit(queue, name)
@@ -23,50 +25,81 @@ local function isAbandoned(queue, cleanup)
   return cleanup.stage == STUCK and cleanup.unit and findUnit(queue, cleanup.unit).title ~= cleanup.title
 end
 
-local function summaryOf(queue, title)
-  local keys, settings, taken = queue.keys, settingsOf(queue, title), {}
+local function listSeat(queue, summary, turn)
+  if turn.stage == PREPARING then
+    summary.preparing = append(summary.preparing, turn.who)
+  elseif turn.stage == GRANTED and turn.deadline > now then
+    local holder = { who = turn.who, unit = turn.unit, fence = digits(turn.fence), expiresAt = turn.deadline }
+    summary.holders = append(summary.holders, holder)
+  elseif STAGES[turn.stage].isCleanup and not isAbandoned(queue, turn) then
+    summary.cleanups = (summary.cleanups or 0) + 1
+  end
+  if turn.unit then listUnit(queue, summary, turn.unit, STAGES[turn.stage].name) end
+end
+
+-- A place in a title's entries is binary, and so travels as a list of its bytes.
+local function packPlace(title, entry) return { string.byte(entry, #title + 2, -1) } end
+local function unpackPlace(title, bytes) return title .. END .. string.char(unpack(bytes)) end
+
+-- Adds as much of a title to the page as fits: first its seats, and then its units. `within` says where an earlier
+-- page has left off. Gives the `ListPlace` of the next page, or nothing if the title is complete.
+local function addTitle(queue, page, title, within)
+  local keys, settings = queue.keys, settingsOf(queue, title)
   local summary = {
     titleId = title, waiting = countEntries(keys, title, ADMITTED, LAST), paused = settings.paused,
     capacity = capacityOf(settings), standing = standingOf(queue, title)
   }
-  for _, entry in ipairs(call('ZRANGEBYLEX', keys.lines, sections(title, STUCK_CLEANUPS, WAITERS))) do
-    local turn = find(keys, title, (readEntry(title, entry)))
-    if turn.stage == PREPARING then
-      summary.preparing = append(summary.preparing, turn.who)
-    elseif turn.stage == GRANTED and turn.deadline > now then
-      local holder = { who = turn.who, unit = turn.unit, fence = digits(turn.fence), expiresAt = turn.deadline }
-      summary.holders = append(summary.holders, holder)
-    elseif STAGES[turn.stage].isCleanup and not isAbandoned(queue, turn) then
-      summary.cleanups = (summary.cleanups or 0) + 1
-    end
-    if turn.unit then
-      taken[turn.unit] = true
-      listUnit(queue, summary, turn.unit, STAGES[turn.stage].name)
-    end
+  page.titles, page.room = append(page.titles, summary), page.room - 1
+  local firstUnit = type(within) == 'number' and within
+  if not firstUnit then
+    local first, last = sections(title, STUCK_CLEANUPS, WAITERS)
+    local most = math.max(1, page.room)
+    if within then first = '(' .. unpackPlace(title, within) end
+    local entries = call('ZRANGEBYLEX', keys.lines, first, last, 'LIMIT', '0', most)
+    for _, entry in ipairs(entries) do listSeat(queue, summary, find(keys, title, (readEntry(title, entry)))) end
+    page.room = page.room - #entries
+    if #entries == most then return { title, packPlace(title, entries[most]) } end
   end
-  for _, name in ipairs(unitsOf(queue, title)) do
-    if not taken[name] then listUnit(queue, summary, name) end
+  local units = unitsOf(queue, title)
+  for i = firstUnit or 1, #units do
+    if page.room <= 0 then return { title, i } end
+    listUnit(queue, summary, units[i])
+    page.room = page.room - 1
   end
-  return summary
 end
 
--- Gives one page of the titles that follow `after`. The result's `more` says that there may be another.
-ops.list = edit(function(queue, after)
-  local page, size = { now = now, paused = queue.state.paused or false, pauseReason = queue.state.pauseReason }, 0
-  while size < PAGE_SIZE do
-    local from = after and '(' .. after .. END .. END or '-'
-    local entry = call('ZRANGEBYLEX', queue.keys.lines, from, '+', 'LIMIT', '0', '1')[1]
-    if not entry then return page end
-    after = string.match(entry, '^[^\255]+')
-    local summary = summaryOf(queue, after)
-    page.titles, size = append(page.titles, summary), size + 1 + #(summary.units or {})
+local function titleAfter(queue, title)
+  local from = title and '(' .. title .. END .. END or '-'
+  local entry = call('ZRANGEBYLEX', queue.keys.lines, from, '+', 'LIMIT', '0', '1')[1]
+  return entry and string.match(entry, '^[^\255]+')
+end
+
+-- Gives a `ListPage` of listing.ts. `from` is false or the `next` of an earlier page. `alone` asks for only its title.
+ops.list = edit(function(queue, from, alone)
+  local state = queue.state
+  local page = { now = now, paused = state.paused or false, pauseReason = state.pauseReason, room = PAGE_SIZE }
+  local title = from and from[1] or titleAfter(queue)
+  while title do
+    page.next = page.room <= 0 and { title, false } or addTitle(queue, page, title, from and from[2])
+    title, from = not (page.next or alone) and titleAfter(queue, title), nil
   end
-  page.more = true
+  page.room = nil
   return page
 end)
 
-ops.summary = edit(function(queue, title)
-  return { now = now, title = summaryOf(queue, title) }
+ops.waitingTitles = edit(function(queue, after)
+  local page, bytes = {}, 0
+  for _ = 1, PAGE_SIZE do
+    after = titleAfter(queue, after)
+    if not after then return page end
+    if countEntries(queue.keys, after, ADMITTED, LAST) > 0 then
+      local list = call('HGET', queue.keys.records, 'l' .. after) or ''
+      page.lists, bytes = append(page.lists, { after, list }), bytes + #list
+    end
+    if bytes >= PAGE_BYTES then break end
+  end
+  page.last = after
+  return page
 end)
 
 -- This goes by rank, since a LIMIT would walk through the offset.

@@ -14,6 +14,7 @@ local function grant(queue, turn, unit)
     holderIdleTimeout = queue.state.rules.holderIdleTimeout
   })
   restartIdleTime(queue.keys, turn)
+  queue.state.stopTimeout = turn.stopTimeout or queue.state.stopTimeout
   noteMove(queue, turn)
   noteChange(queue, 'granted', turn)
   queue.news.granted = true
@@ -65,23 +66,37 @@ local function mustSettle(queue, task)
   return queue.state.rules.cleanup or task.unit ~= nil
 end
 
--- Passes the seat of a turn that has left it to a cleanup, if it was used and must be cleaned, or must wait for its
--- task. In a queue that has no `cleanup`, the sweep ends that as soon as it is dirty. The cleanup is named after the
--- turn's last fence, by which the runner of an aborted task finds it.
-local function vacate(queue, turn, reason, taskRunsOn)
-  local attempts = (turn.attempt or 0) - (turn.earlierAttempts or 0)
-  local used = turn.stage == GRANTED or attempts > 0
-  local stays = taskRunsOn and mustSettle(queue, turn) or queue.state.rules.cleanup
-  if not used or not stays then return giveBackUnit(queue, turn) end
+-- Has a cleanup take over the seat of a turn. It is named after the turn's last fence, by which the runner of an
+-- aborted task or a holder that stops finds it.
+local function addCleanup(queue, turn, reason, fields)
   local who, order = '\t' .. digits(turn.fence), tonumber(nextFence())
   local name, data = nameOf(turn.title, who), call('HGET', queue.keys.data, turn.name)
   if data then call('HSET', queue.keys.data, name, data) end
-  addTurn(queue, {
-    title = turn.title, who = who, name = name, serial = toBytes(order), stage = taskRunsOn and SETTLING or DIRTY,
-    hold = 0, stretch = 0, capacity = 0, idleTimeout = 0, needsTask = true, requests = 0, order = order,
-    attempt = taskRunsOn and attempts or 0, fence = turn.fence, since = turn.since, deadline = turn.deadline,
-    unit = turn.unit, owner = turn.who, reason = reason
-  })
+  local cleanup = {
+    title = turn.title, who = who, name = name, serial = toBytes(order), stage = DIRTY,
+    hold = 0, stretch = 0, capacity = 0, idleTimeout = 0, needsTask = true, requests = 0, order = order, attempt = 0,
+    fence = turn.fence, since = turn.since, deadline = turn.deadline, unit = turn.unit, owner = turn.who, reason = reason
+  }
+  for field, value in pairs(fields) do cleanup[field] = value end
+  addTurn(queue, cleanup)
+end
+
+-- Frees the seat that a turn has left, or passes it to a cleanup. That happens if the seat was used and must be
+-- cleaned, or if the turn's task or its holder's work `runsOn`. In a queue that has no `cleanup`, the sweep ends the
+-- cleanup as soon as it is dirty.
+local function vacate(queue, turn, reason, runsOn)
+  local attempts = (turn.attempt or 0) - (turn.earlierAttempts or 0)
+  local stopsAt = runsOn and turn.stage == GRANTED and math.min(now, turn.deadline) + (turn.stopTimeout or 0)
+  if stopsAt and stopsAt > now then
+    -- It keeps the turn's serial, for a holder that was kicked before it had heard of its fence.
+    addCleanup(queue, turn, reason, { stage = STOPPING, serial = turn.serial, deadline = stopsAt })
+  elseif runsOn and turn.stage == PREPARING and mustSettle(queue, turn) then
+    addCleanup(queue, turn, reason, { stage = SETTLING, attempt = attempts })
+  elseif queue.state.rules.cleanup and (turn.stage == GRANTED or attempts > 0) then
+    addCleanup(queue, turn, reason, {})
+  else
+    giveBackUnit(queue, turn)
+  end
 end
 
 local function endCleanup(queue, cleanup)
@@ -96,6 +111,11 @@ end
 local function makeDirty(queue, cleanup)
   updateTurn(queue, cleanup, { stage = DIRTY, attempt = 0, died = false })
   noteMove(queue, cleanup)
+end
+
+-- The holder's work has stopped, or has had all its time to.
+local function endStopping(queue, cleanup)
+  if queue.state.rules.cleanup then makeDirty(queue, cleanup) else endCleanup(queue, cleanup) end
 end
 
 -- Sends a ready turn back to its place in line if its title or unit is out of service. Gives whether it did, and the
@@ -127,7 +147,7 @@ end
 
 local function cooldownName(title, who) return nameOf(title, '\n' .. userOf(who)) end
 
--- `settled` says that the task of a preparing turn is over. Otherwise it is aborted, and may run on for a while.
+-- `settled` says that the turn's task or its holder's work is over. Otherwise that may run on for a while.
 local function endTurn(queue, turn, reason, settled)
   local keys, news = queue.keys, queue.news
   noteChange(queue, 'ended', turn, reason)
@@ -137,7 +157,7 @@ local function endTurn(queue, turn, reason, settled)
   stopIdleTime(keys, turn)
   removeTurn(queue, turn)
   noteMove(queue, turn)
-  vacate(queue, turn, reason, turn.stage == PREPARING and not settled)
+  vacate(queue, turn, reason, not settled)
   call('HDEL', keys.data, turn.name)
   remember(queue, turn.name, reason, REMEMBER_MS)
   -- A hold is cancelled only if its user was told that the request had failed.
@@ -192,9 +212,10 @@ local function failAttempt(queue, task, lost, why)
   if task.stage == CLEANING then failCleanup(queue, task, why) else failTurn(queue, task, why, true) end
 end
 
--- Ends a hold or a task whose deadline has passed.
+-- Ends a hold, a task or a holder's time to stop, whose deadline has passed.
 local function lapse(queue, turn)
   if turn.stage == GRANTED then return endTurn(queue, turn, 'expired') end
+  if turn.stage == STOPPING then return endStopping(queue, turn) end
   if turn.stage == SETTLING then return makeDirty(queue, turn) end
   failAttempt(queue, turn, true, 'its instance was lost')
 end

@@ -7,23 +7,28 @@
 -- Nothing in a batch of polls changes the state of a queue or a title, so the batch reads each of them once.
 local cachedQueues = {}
 
--- keys       state, turns, lines, idle, ready, reasons, records
+-- keys       the queue's, in the order of format.lua, up to `backlogs`
 -- arguments  the title, whose turns, whether the user asks
--- reply      a `LineSnapshot`, or false if something is due, in which case the caller runs `look`
-function ops.peek(stateKey, turns, lines, idle, ready, reasons, records, title, whos, byUser)
+-- reply      a `LineSnapshot`, or false if something is due or amiss, in which case the caller runs `look`
+function ops.peek(stateKey, turns, lines, idle, ready, reasons, records, deadlines, stalled, data, _, backlogs,
+                  title, whos, byUser)
   local queue = cachedQueues[stateKey]
   if not queue then
-    local keys = { turns = turns, lines = lines, idle = idle, ready = ready, reasons = reasons, records = records }
+    local keys = {
+      turns = turns, lines = lines, idle = idle, ready = ready, reasons = reasons, records = records,
+      deadlines = deadlines, stalled = stalled, data = data, backlogs = backlogs
+    }
     queue = { keys = keys, state = loadState(stateKey), titles = {}, shown = {} }
+    queue.isAmiss = queue.state.repair or troubleOf(keys, queue.state)
     cachedQueues[stateKey] = queue
   end
   local due = queue.state.due
-  if due and due <= now then return false end
+  if queue.isAmiss or due and due <= now then return false end
 
   local views = {}
   for i, who in ipairs(whos) do views[i] = viewOf(queue.keys, title, who, byUser) end
   queue.shown[title] = queue.shown[title] or titleStateOf(queue, title)
-  return { title = queue.shown[title], turns = views }
+  return { title = withLaterSeats(queue.keys, title, queue.shown[title], views), turns = views }
 end
 
 -- keys       idle

@@ -177,12 +177,13 @@ local function setUnitPaused(queue, title, name, reason)
 end
 
 local function setTitlePaused(queue, title, reason)
-  if not reason then
-    for _, entry in ipairs(call('ZRANGEBYLEX', queue.keys.lines, sections(title, STUCK_CLEANUPS, SEATS))) do
-      local cleanup = find(queue.keys, title, (readEntry(title, entry)))
-      if not cleanup.unit then makeDirty(queue, cleanup) end
-    end
+  local most = (settingsOf(queue, title).withUnits or 0) + REVIEW_LIMIT
+  local stuck = reason and {} or firstEntries(queue.keys, title, STUCK_CLEANUPS, SEATS, most)
+  for _, entry in ipairs(stuck) do
+    local cleanup = find(queue.keys, title, (readEntry(title, entry)))
+    if not cleanup.unit then makeDirty(queue, cleanup) end
   end
+  if #stuck == most then return 'again' end
   updateTitle(queue, title, { paused = reason == '' and settingsOf(queue, title).paused or reason })
   review(queue, title)
 end
@@ -191,13 +192,16 @@ local function setQueuePaused(queue, reason)
   local state = queue.state
   local paused, shown = reason and true or nil, reason and (reason ~= '' and reason or state.pauseReason) or nil
   if paused ~= state.paused or shown ~= state.pauseReason then queue.news.changed = true end
+  if paused ~= state.paused then queue.news.movedAll = true end
   state.paused, state.pauseReason = paused, shown
   if not paused then state.failures = 0 end
   advanceStalled(queue)
 end
 
--- `reason` is false to resume, and '' to keep the reason of a pause that stands.
+-- `reason` is false to resume, and '' to keep the reason of a pause that stands. The result is 'again' if there
+-- are more cleanups to resume than one call may.
 ops.setPaused = edit(function(queue, title, unit, reason)
   if unit then return setUnitPaused(queue, title, unit, reason) end
-  if title then setTitlePaused(queue, title, reason) else setQueuePaused(queue, reason) end
+  if title then return setTitlePaused(queue, title, reason) end
+  setQueuePaused(queue, reason)
 end)

@@ -5,6 +5,7 @@
 
 -- One more seat is read than is shown. That number is text, since Redis is slow to print a number.
 local SEATS_SHOWN, SEATS_READ = 16, '17'
+local LATER_SEATS_SHOWN = 128
 
 -- Adds the fields of `TaskProgress` to `view`.
 local function withProgress(keys, turn, view)
@@ -26,18 +27,19 @@ local function paceOf(state)
   local pace = {
     taskMs = state.taskMs, cleanupMs = state.rules.cleanup and state.cleanupMs or nil,
     concurrency = state.concurrency, ready = state.ready + state.dirty, seated = state.seated,
-    started = state.started[1] and state.started, backlogs = next(state.backlogs) and {}
+    started = state.started[1] and state.started, backlogs = next(state.backlogs) and {},
+    unservedSince = state.unservedSince
   }
   for _, backlog in pairs(state.backlogs) do table.insert(pace.backlogs, backlog) end
   return pace
 end
 
 local function titleStateOf(queue, title)
-  local keys, state = queue.keys, queue.state
+  local keys, state, settings = queue.keys, queue.state, settingsOf(queue, title)
   local entries = firstEntries(keys, title, SEATS, WAITERS, SEATS_READ)
   local shown = {
     now = now, version = state.version, reorderings = state.reorderings, seated = #entries, admitted = 0,
-    capacity = capacityOf(settingsOf(queue, title))
+    capacity = capacityOf(settings), paused = (state.paused or settings.paused) and true
   }
   if #entries > SEATS_SHOWN then
     local from, to = sections(title, SEATS, WAITERS)
@@ -60,6 +62,32 @@ local function titleStateOf(queue, title)
   return shown
 end
 
+-- Adds the seats that the waiting turns among `views` will get, as `laterSeatsFor` in estimates.ts chooses them.
+local function withLaterSeats(keys, title, shown, views)
+  if shown.seated <= SEATS_SHOWN then return shown end
+  local least, most, capacity = math.huge, -1, shown.capacity
+  for _, view in ipairs(views) do
+    if view.stage == 'waiting' then
+      local ahead = view.position - 1 - shown.admitted
+      least, most, capacity = math.min(least, ahead), math.max(most, ahead), math.max(1, capacity or view.capacity)
+    end
+  end
+  if most < 0 then return shown end
+  if math.floor(least / capacity) ~= math.floor(most / capacity) then least, most = 0, capacity - 1 end
+  local first = math.max(SEATS_SHOWN, shown.seated - capacity + least % capacity)
+  local span = shown.seated - capacity + most % capacity - first
+  if span < 0 then return shown end
+
+  local rank = call('ZLEXCOUNT', keys.lines, '-', '(' .. title .. END .. SEATS)
+  local copy, steps = { laterSeats = {} }, math.min(span, LATER_SEATS_SHOWN - 1)
+  for field, value in pairs(shown) do copy[field] = value end
+  for step = 0, steps do
+    local index = first + math.floor(span * step / math.max(1, steps))
+    copy.laterSeats[step + 1] = { index, seatOf(keys, title, call('ZRANGE', keys.lines, rank + index, rank + index)[1]) }
+  end
+  return copy
+end
+
 -- Gives what `remember` in moves.lua has kept, and until when.
 local function recall(keys, name)
   local word, keptUntil = string.match(call('HGET', keys.reasons, name) or '', '(%a+) (%d+)')
@@ -70,7 +98,7 @@ local function holdViewOf(keys, turn)
   local idleMember = idleMemberOf(turn)
   return {
     stage = 'granted', serial = digits(fromBytes(turn.serial)), fence = digits(turn.fence), expiresAt = turn.deadline,
-    unit = turn.unit,
+    unit = turn.unit, stopTimeout = turn.stopTimeout,
     idle = idleMember and { timeout = turn.holderIdleTimeout, at = tonumber(call('ZSCORE', keys.idle, idleMember)) }
   }
 end

@@ -88,6 +88,17 @@ local function isUnservable(queue, title)
   return settings.origin == 'retired' and hasUnits(settings) and not settings.inService
 end
 
+-- After a loss of `lines`, nothing says which titles there are. So a title's free units are put back there when they
+-- are first missed.
+local function hasFreeUnit(queue, title)
+  local function hasEntry() return countEntries(queue.keys, title, FREE_UNITS, STUCK_CLEANUPS) > 0 end
+  if hasEntry() then return true end
+  local settings = settingsOf(queue, title)
+  if not queue.state.damagedAt or (settings.inService or 0) <= (settings.withUnits or 0) then return false end
+  for _, name in ipairs(unitsOf(queue, title)) do updateUnit(queue, name, {}) end
+  return hasEntry()
+end
+
 -- A seat that was given before the title had units is using one of them, and nobody knows which. So no unit is handed
 -- out until it has gone.
 local function hasRoom(queue, turn)
@@ -98,7 +109,7 @@ local function hasRoom(queue, turn)
   if capacity and countEntries(keys, title, SEATS, WAITERS) >= capacity then return false end
   if not hasUnits(settings) then return true end
   local withoutUnits = countEntries(keys, title, STUCK_CLEANUPS, WAITERS) - (settings.withUnits or 0)
-  return withoutUnits == 0 and countEntries(keys, title, FREE_UNITS, STUCK_CLEANUPS) > 0
+  return withoutUnits <= 0 and hasFreeUnit(queue, title)
 end
 
 -- Gives the unit that has been free longest, if the title has units.

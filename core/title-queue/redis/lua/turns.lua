@@ -14,7 +14,7 @@
 local function lineSnapshotOf(queue, title, whos, byUser, known)
   local views = {}
   for i, who in ipairs(whos) do views[i] = viewOf(queue.keys, title, who, byUser, known) end
-  return { title = titleStateOf(queue, title), turns = views }
+  return { title = withLaterSeats(queue.keys, title, titleStateOf(queue, title), views), turns = views }
 end
 
 local function hasSerial(turn, serial)
@@ -35,9 +35,15 @@ end
 
 local function refusalOf(queue, title, who, maxWaiters, maxPerUser)
   if isFull() then return { refused = 'no-room' } end
-  if queue.state.rules.cooldown then
-    local _, ends = recall(queue.keys, cooldownName(title, who))
-    if ends then return { refused = 'cooldown', retryAfterMs = ends - now } end
+  local cooldown = queue.state.rules.cooldown
+  if cooldown then
+    local name = cooldownName(title, who)
+    local _, ends = recall(queue.keys, name)
+    if ends and ends > now + cooldown then
+      -- The cooldown began while Redis's clock was ahead, or under a longer option.
+      remember(queue, name, 'cooldown', cooldown)
+    end
+    if ends then return { refused = 'cooldown', retryAfterMs = math.min(ends - now, cooldown) } end
   end
   if maxPerUser > 0 and countTurnsOf(queue, userOf(who)) >= maxPerUser then return { refused = 'too-many' } end
   if queue.state.waiting >= maxWaiters then return { refused = 'full' } end
@@ -57,11 +63,12 @@ local function enqueue(queue, turn, data)
   advance(queue, turn.title)
 end
 
-local function askAgain(queue, turn, idleTimeout, priority)
+local function askAgain(queue, turn, idleTimeout, priority, stopTimeout)
   local endless = idleTimeout == 0 or turn.idleTimeout == 0
   if endless and turn.stage ~= GRANTED then stopIdleTime(queue.keys, turn) end
   local longer = endless and 0 or math.max(idleTimeout, turn.idleTimeout)
   local fields = { requests = turn.requests + 1, idleTimeout = longer }
+  if stopTimeout > (turn.stopTimeout or 0) then fields.stopTimeout = stopTimeout end
   local rises = priority > (turn.priority or 0)
   if rises then fields.priority = priority ~= 0 and priority end
   updateTurn(queue, turn, fields)
@@ -74,13 +81,13 @@ end
 -- After the title and who come the `TurnSettings` and the `Limits` of backend.ts. They are passed by position, because
 -- tables with names cost a request about 3% more CPU.
 ops.request = edit(function(queue, title, who, data, hold, stretch, capacity, idleTimeout, needsTask, priority,
-                            maxWaiters, maxPerUser, onlyNew, units, allowed)
+                            stopTimeout, maxWaiters, maxPerUser, onlyNew, units, allowed)
   local conflict = units and rare().listUnits(queue, title, unpack(units))
   if conflict then return conflict end
   local turn = currentTurn(queue, title, who)
   if turn then
     if onlyNew then return { refused = 'exists' } end
-    askAgain(queue, turn, idleTimeout, priority)
+    askAgain(queue, turn, idleTimeout, priority, stopTimeout)
   else
     if not takesTurns(queue, title, allowed, units) then return { refused = 'unknown-title' } end
     local refusal = refusalOf(queue, title, who, maxWaiters, maxPerUser)
@@ -89,6 +96,7 @@ ops.request = edit(function(queue, title, who, data, hold, stretch, capacity, id
       title = title, who = who, stage = WAITING, hold = hold, stretch = stretch, capacity = capacity,
       idleTimeout = idleTimeout, needsTask = needsTask, requests = 1, priority = priority ~= 0 and priority or nil
     }
+    if stopTimeout > 0 then turn.stopTimeout = stopTimeout end
     enqueue(queue, turn, data)
   end
   -- If nothing has moved, the turn is as it was written here, and need not be read again.
@@ -99,7 +107,7 @@ end)
 ops.undoRequest = edit(function(queue, title, who, serial)
   local turn = currentTurn(queue, title, who)
   if not hasSerial(turn, serial) then return end
-  if turn.requests == 1 then return endTurn(queue, turn, 'cancelled') end
+  if turn.requests == 1 then return endTurn(queue, turn, 'cancelled', turn.stage == GRANTED) end
   updateTurn(queue, turn, { requests = turn.requests - 1 })
 end)
 
@@ -108,12 +116,23 @@ ops.look = edit(function(queue, title, whos, byUser)
   return function() return lineSnapshotOf(queue, title, whos, byUser) end
 end)
 
-ops.release = edit(function(queue, title, who, reason, fence, serial)
+-- Gives the cleanup that waits for this holder to stop, if there is one.
+local function findStopping(queue, title, who, fence, serial)
+  local cleanup = fence and find(queue.keys, title, '\t' .. digits(fence))
+    or serial and findBySerial(queue.keys, title, SEATS, toBytes(tonumber(serial)))
+  return cleanup and cleanup.stage == STOPPING and cleanup.owner == who and cleanup
+end
+
+ops.release = edit(function(queue, title, who, reason, fence, serial, stopped)
   local turn = currentTurn(queue, title, who)
-  if not turn or (serial and not hasSerial(turn, serial)) then return 'none' end
-  if fence and (turn.stage ~= GRANTED or turn.fence ~= fence) then return 'none' end
-  local result = turn.stage == GRANTED and 'released' or 'cancelled'
-  endTurn(queue, turn, reason or result)
+  local held = turn and turn.stage == GRANTED
+  if not turn or (serial and not hasSerial(turn, serial)) or (fence and not (held and turn.fence == fence)) then
+    local cleanup = stopped and findStopping(queue, title, who, fence, serial)
+    if cleanup then endStopping(queue, cleanup) end
+    return 'none'
+  end
+  local result = held and 'released' or 'cancelled'
+  endTurn(queue, turn, reason or result, held and stopped)
   return result
 end)
 
