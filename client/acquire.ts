@@ -10,9 +10,10 @@ const SHORTEST_POLL_MS = 1000
 
 /** Joins the title's line and long-polls until the grant. If the wait is aborted or fails, it leaves the line. */
 export async function acquire (
-  transport: Transport, { userId, titleId, turnId, data }: TitleRequest, { signal, onUpdate }: AcquireOptions
+  transport: Transport, request: TitleRequest, { signal, onUpdate }: AcquireOptions
 ): Promise<TitleHold> {
   signal?.throwIfAborted()
+  const { userId, titleId, turnId, data, working } = request
   const turn = { userId, titleId, turnId }
   let status: TurnStatus | undefined
   let nextPollAt = 0
@@ -26,7 +27,7 @@ export async function acquire (
         status = await longPoll(transport, turn, signal)
       } else {
         sentAt = performance.now()
-        status = await join(transport, { ...turn, data }, signal)
+        status = await join(transport, { ...turn, data, working }, signal)
       }
       // A long poll does not tell when the holder's idle time began.
       if (status.status === 'granted' && performance.now() - sentAt > (status.idleTimeoutMs ?? Infinity) / 3) {
@@ -39,7 +40,7 @@ export async function acquire (
   } catch (error) {
     // If the server refused the first request, this call has made no turn, and must not end one that another made.
     const mayHaveJoined = status !== undefined || (signal?.aborted && !(error instanceof TitleClientError))
-    if (mayHaveJoined) await leave(transport, turn)
+    if (mayHaveJoined) await leave(transport, turn, status?.status === 'granted' ? status.fence : undefined)
     throw signal?.aborted ? signal.reason : error
   }
   if (status.status === 'none') throw turnEnded(status.reason)
@@ -82,8 +83,11 @@ function longPoll (transport: Transport, turn: TurnId, signal: AbortSignal | und
   return transport.call({ method: 'GET', path: 'check-access', input, waitMs: POLL_WAIT_MS }, signal)
 }
 
-/** Ends the turn. A failure is ignored, since the queue's `idleTimeout` or the end of the hold will end it too. */
-async function leave (transport: Transport, turn: TurnId): Promise<void> {
-  const call: Call = { method: 'POST', path: 'abort-title', input: turn }
+/**
+ * Ends the turn. The fence of a grant says that no work has to stop. A failure is ignored, since the queue's
+ * `idleTimeout` or the end of the hold will end the turn too.
+ */
+async function leave (transport: Transport, turn: TurnId, fence: number | undefined): Promise<void> {
+  const call: Call = { method: 'POST', path: 'abort-title', input: { ...turn, fence } }
   await withTimeout(LEAVE_TIMEOUT_MS, undefined, (limit) => transport.call(call, limit)).catch(() => {})
 }

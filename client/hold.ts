@@ -6,10 +6,10 @@ import type { GrantedStatus, NoTurnStatus, TitleHold, TitleRequest, TurnStatus }
 /** How long the client tries to end a turn. A release tries for longer if more than this is left of the hold. */
 export const LEAVE_TIMEOUT_MS = 3000
 
-/** This share of the idle time-out is held in reserve, for a late timer and for clocks that drift. */
+/** This share of a time-out is held in reserve, for a late timer and for clocks that drift. */
 const MARGIN = 0.1
 
-export type TurnId = Omit<TitleRequest, 'data'>
+export type TurnId = Omit<TitleRequest, 'data' | 'working'>
 
 /** Gives the turn's status, and the time at which the successful try was sent. */
 export async function checkAccess (
@@ -31,16 +31,28 @@ export async function checkAccess (
 export function followHold (transport: Transport, turn: TurnId, grant: GrantedStatus, checkedAt: number): TitleHold {
   const controller = new AbortController()
   const { signal } = controller
-  const { fence, unit, idleTimeoutMs } = grant
+  const { fence, unit, idleTimeoutMs, stopTimeoutMs } = grant
   // This device's clock may be wrong, so it is used only to measure the time since the grant.
   const clockOffset = grant.expiresAt - grant.remainingMs - performance.now()
   let { expiresAt } = grant
   const remainingMs = (): number => expiresAt - clockOffset - performance.now()
-  const scheduleExpiry = (): (() => void) => startTimer(remainingMs(), () => end('expired'))
+  const scheduleExpiry = (): (() => void) =>
+    startTimer(remainingMs(), () => end('expired', expiresAt - clockOffset))
   let cancelExpiry = scheduleExpiry()
   let lastExtension = Promise.resolve()
+  /** The last moment at which the hold is known to have stood. The server may have ended it at any time since. */
+  let stoodAt = checkedAt
+  const noteStanding = (at = performance.now()): void => {
+    if (!signal.aborted) stoodAt = Math.max(stoodAt, at)
+  }
 
-  function end (reason: NoTurnStatus['reason']): void {
+  function stopWithinMs (): number | undefined {
+    if (stopTimeoutMs === undefined) return undefined
+    return Math.max(0, stopTimeoutMs * (1 - MARGIN) - (signal.aborted ? performance.now() - stoodAt : 0))
+  }
+
+  function end (reason: NoTurnStatus['reason'], at = stoodAt): void {
+    noteStanding(at)
     cancelExpiry()
     controller.abort(turnEnded(reason))
   }
@@ -61,6 +73,7 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
   async function check (limit: AbortSignal): Promise<number> {
     const { status, sentAt } = await checkAccess(transport, turn, limit)
     onStatus(status)
+    noteStanding(sentAt)
     return sentAt
   }
 
@@ -70,7 +83,7 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
    */
   async function keepChecking (timeout: number): Promise<void> {
     let lastAnswered = checkedAt
-    const onIdle = (): void => end('idle')
+    const onIdle = (): void => end('idle', lastAnswered + timeout * (1 - MARGIN))
     const watch = (): (() => void) => startTimer(lastAnswered + timeout * (1 - MARGIN) - performance.now(), onIdle)
     let cancel = watch()
     onAbort(signal, () => cancel())
@@ -106,7 +119,7 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
     }
   }
 
-  void transport.follow({ method: 'GET', path: 'title-events', input: turn }, signal, onStatus)
+  void transport.follow({ method: 'GET', path: 'title-events', input: turn }, signal, onStatus, noteStanding)
   if (idleTimeoutMs !== undefined) void keepChecking(idleTimeoutMs)
 
   return {
@@ -116,6 +129,10 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
 
     get expiresAt () {
       return expiresAt
+    },
+
+    get stopWithinMs () {
+      return stopWithinMs()
     },
 
     async extend (by?: unknown) {
@@ -128,8 +145,8 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
     },
 
     release () {
-      end('released')
-      return withTimeout(Math.max(remainingMs(), LEAVE_TIMEOUT_MS), undefined, async (limit) => {
+      end('released', performance.now())
+      return withTimeout(Math.max(remainingMs(), stopWithinMs() ?? 0, LEAVE_TIMEOUT_MS), undefined, async (limit) => {
         try {
           const call: Call = { method: 'POST', path: 'abort-title', input: { ...turn, fence } }
           const { status } = await transport.call<{ status: string }>(call, limit)

@@ -21,7 +21,7 @@ export function createTitleClient (options: TitleClientOptions): TitleClient {
       if (misplaced !== undefined) throw new TypeError(`Option "${misplaced}" belongs in acquire's second argument`)
       const ignored = NOT_FOR_CALLERS.find((name) => Reflect.get(turn, name) !== undefined)
       if (ignored !== undefined) {
-        throw new TypeError(`A request has userId, titleId, turnId and data. It cannot have "${ignored}".`)
+        throw new TypeError(`A request has userId, titleId, turnId, data and working. It cannot have "${ignored}".`)
       }
       return acquire(transport, turn, acquireOptions)
     }

@@ -55,16 +55,24 @@ export class Transport {
     }
   }
 
-  /** Calls `onData` for each server-sent event, and reconnects whenever the stream ends, until `signal` aborts. */
-  async follow<Data> (call: Call, signal: AbortSignal, onData: (data: Data) => void): Promise<void> {
+  /**
+   * Calls `onData` for each server-sent event, and reconnects whenever the stream ends, until `signal` aborts. A
+   * stream's first event may tell of something that happened long ago. `onCurrent` is called for each line after it.
+   */
+  async follow<Data> (
+    call: Call, signal: AbortSignal, onData: (data: Data) => void, onCurrent: () => void
+  ): Promise<void> {
     for (let failures = 0; !signal.aborted; failures++) {
+      let hasCaughtUp = false
       const response = await withTimeout(STREAM_TIMEOUT_MS, signal, async (limit, restart) => {
         const [url, init] = await this.#buildRequest(call, 'text/event-stream')
         const response = await this.#fetch(url, { ...init, signal: limit })
         for await (const line of linesOf(response, limit)) {
           restart()
+          if (hasCaughtUp) onCurrent()
           if (!response.ok || !line.startsWith('data:')) continue
           failures = 0
+          hasCaughtUp = true
           onData(JSON.parse(line.slice('data:'.length)))
         }
         return response

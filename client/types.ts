@@ -25,6 +25,11 @@ export interface TitleRequest {
   turnId?: string | number | undefined
   /** JSON for the queue's `prepare`, where the routes have a `data` option. */
   data?: unknown
+  /**
+   * Says that the hold is for work which takes a moment to stop. If the hold ends early, the title is then kept for
+   * `stopWithinMs`, or until `release()` says that the work has stopped. Default: false.
+   */
+  working?: boolean | undefined
 }
 
 export interface AcquireOptions {
@@ -43,6 +48,11 @@ export interface TitleHold {
   readonly expiresAt: number
   /** Aborts when the hold ends, with a `TitleClientError` whose `reason` says why. */
   readonly signal: AbortSignal
+  /**
+   * Set for a `working` turn: how long the work has to stop. It counts down from the end of the hold, and is 0 a little
+   * before the title can pass on.
+   */
+  readonly stopWithinMs: number | undefined
   /** Adds one more hold, as far as the queue's `maxHold` allows, and only one however often it has to retry. */
   extend (): Promise<void>
   /** Gives the title back. False if it was no longer held; safe to repeat. */

@@ -14,7 +14,8 @@ Waits in line for a title, runs the command while it holds it, and then releases
   --wait <duration>     the longest wait, such as 30m; by default there is no limit
 
 The command gets TITLE_ID, TITLE_UNIT and TITLE_FENCE, and is stopped if the hold ends. The exit status is the
-command's, or 75 if the title was never granted or was lost.`
+command's, or 75 if the title was busy or was lost, 77 if the server does not let this user in, or 78 if it has no
+such title or routes.`
 
 export interface Job {
   url: URL

@@ -1,24 +1,20 @@
-import { randomUUID } from 'node:crypto'
 import { constants } from 'node:os'
-import { createTitleClient, TitleClientError, type TitleHold, type TurnStatus } from '../index.js'
-import { onAbort, sleep, startTimer } from '../time.js'
+import { TitleClientError, type TitleHold } from '../index.js'
+import { onAbort, sleep } from '../time.js'
 import type { Job } from './arguments.js'
-import { startCommand } from './child.js'
+import { startCommand, startWatchdog } from './child.js'
+import { Line } from './line.js'
+import { allSaid, messageOf, say } from './output.js'
+import { assertRunnable } from './program.js'
+import { catchSignals } from './signals.js'
+import { EXIT, statusAfter } from './statuses.js'
 
-/** This is EX_TEMPFAIL of sysexits.h. */
-const NO_TITLE = 75
-/** How long `--wait 0` gives the server to answer. */
-const ANSWER_MS = 15_000
 /** How long to try to release. After that the hold is left to go idle or run out. */
 const RELEASE_MS = 10_000
-const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const
-
-/** The server can send anyone's text, so this removes what could steer the terminal or forge a line. */
-export function say (text: string): void {
-  process.stderr.write(`fastify-coordination: ${text.replace(/\p{Cc}/gu, ' ')}\n`)
-}
-
-const messageOf = (error: unknown): string => error instanceof Error ? error.message : String(error)
+/** After a signal, the command has at least this long to end, unless the hold is lost meanwhile. */
+const GRACE_MS = 10_000
+/** How long the command's start waits for this process's own output to be read. */
+const OUTPUT_MS = 1000
 
 /** Describes an error, and names the flag that is likely to be at fault. */
 function explain (error: unknown, { userId }: Job): string {
@@ -31,26 +27,22 @@ function explain (error: unknown, { userId }: Job): string {
 
 /** Holds the title while the command runs, and gives the exit status. */
 export async function run (job: Job): Promise<number> {
-  const interrupted = new AbortController()
-  for (const name of SIGNALS) process.on(name, () => interrupted.abort(name))
-  // npx runs this through a shell, which dies of a signal without passing it on.
-  const { ppid } = process
-  if (process.env.npm_command === 'exec') setInterval(() => process.ppid === ppid || interrupted.abort('SIGTERM'), 200)
-  const line = new Line(job, interrupted.signal)
+  const interrupted = catchSignals()
+  const line = new Line(job, interrupted)
   let hold: TitleHold
   try {
+    assertRunnable(job.command[0], process.env)
     hold = await line.take()
   } catch (error) {
-    if (interrupted.signal.aborted) say(`left the line for ${job.titleId}`)
+    if (interrupted.aborted) say(`left the line for ${job.titleId}`)
     else say(`did not get ${job.titleId}: ${explain(error, job)}`)
-    return NO_TITLE
+    return statusAfter(error)
   }
 
   try {
-    if (hold.signal.aborted || interrupted.signal.aborted) return NO_TITLE
     say(`holding ${line.titleId}${hold.unit === undefined ? '' : `, unit ${hold.unit}`}`)
     void keepExtending(hold, line.endsAt)
-    return await runHolding(job, line.titleId, hold, interrupted.signal)
+    return await runHolding(job, line.titleId, hold, interrupted)
   } finally {
     const released = await Promise.race([hold.release().then(() => true, () => false), sleep(RELEASE_MS, undefined)])
     if (released !== true) say(`could not release ${line.titleId}, so its hold will end by itself`)
@@ -61,23 +53,26 @@ async function runHolding (job: Job, titleId: string, hold: TitleHold, interrupt
   const env = { ...process.env, TITLE_ID: titleId, TITLE_UNIT: hold.unit ?? '', TITLE_FENCE: String(hold.fence) }
   // A suspended process could neither keep the hold nor stop the command.
   process.on('SIGTSTP', () => say(`cannot be suspended while it holds ${titleId}`))
-  let stopListening: (() => void) | undefined
+  const listeners: (() => void)[] = []
   try {
-    const command = startCommand(job.command, env)
-    onAbort(interrupted, () => command.stop(interrupted.reason))
-    stopListening = onAbort(hold.signal, () => {
-      say(`lost ${titleId}, so the command is stopped. ${messageOf(hold.signal.reason)}`)
-      command.stop('SIGTERM')
-    })
+    const [watchdog] = await Promise.all([startWatchdog(), Promise.race([allSaid(), sleep(OUTPUT_MS, undefined)])])
+    if (hold.signal.aborted || interrupted.aborted) return EXIT.noTitle
+    const command = startCommand(job.command, env, watchdog)
+    listeners.push(
+      onAbort(interrupted, () => command.stop(interrupted.reason, Math.max(GRACE_MS, hold.stopWithinMs ?? 0))),
+      onAbort(hold.signal, () => {
+        say(`lost ${titleId}, so the command is stopped. ${messageOf(hold.signal.reason)}`)
+        command.stop('SIGTERM', hold.stopWithinMs ?? GRACE_MS)
+      })
+    )
     const ending = await command.ended
-    if (hold.signal.aborted) return NO_TITLE
+    if (hold.signal.aborted) return EXIT.noTitle
     return typeof ending === 'number' ? ending : 128 + constants.signals[ending]
   } catch (error) {
     say(`could not start the command: ${messageOf(error)}`)
-    // These are the exit statuses that a shell gives for a command that it cannot find or start.
-    return (error as NodeJS.ErrnoException).code === 'ENOENT' ? 127 : 126
+    return (error as NodeJS.ErrnoException).code === 'ENOENT' ? EXIT.notFound : EXIT.cannotRun
   } finally {
-    stopListening?.()
+    for (const stopListening of listeners) stopListening()
   }
 }
 
@@ -90,88 +85,5 @@ async function keepExtending (hold: TitleHold, firstEnd: number): Promise<void> 
     await sleep(end - clockOffset - early - performance.now(), hold.signal)
     // Routes without `maxHold` refuse, and a hold that has ended is reported by its signal.
     await hold.extend().catch(() => {})
-  }
-}
-
-/** The wait for a turn that no other job shares. */
-class Line {
-  /** The title's ID, as the server spells it. */
-  titleId: string
-  /** When the grant ends, on the scale of `performance.now()`. */
-  endsAt = 0
-  readonly #job: Job
-  readonly #givenUp = new AbortController()
-  #lastSaid = ''
-
-  constructor (job: Job, interrupted: AbortSignal) {
-    this.titleId = job.titleId
-    this.#job = job
-    onAbort(interrupted, () => this.#givenUp.abort())
-  }
-
-  async take (): Promise<TitleHold> {
-    const { userId, wait } = this.#job
-    const cancelTimer = startTimer(wait || ANSWER_MS, () => this.#giveUp())
-    const id = randomUUID()
-    try {
-      // Routes without `turnIds`, or with no user at all, answer 400.
-      return await this.#acquire({ userId, turnId: id }).catch((error: unknown) => {
-        if (!(error instanceof TitleClientError) || error.statusCode !== 400) throw error
-        return this.#acquire({ userId: `${userId ?? 'run'}-${id}` }).catch((second: unknown) => {
-          if (!(second instanceof TitleClientError) || second.statusCode !== 403) throw second
-          throw new Error('the routes allow neither a turnId nor a made-up user, so this job could share its turn '
-            + 'with another. Register them with turnIds: true.')
-        })
-      })
-    } finally {
-      cancelTimer()
-    }
-  }
-
-  async #acquire (owner: { userId: string | undefined, turnId?: string }): Promise<TitleHold> {
-    const { url: baseUrl, headers, titleId, wait } = this.#job
-    const { signal } = this.#givenUp
-    const client = createTitleClient({ baseUrl, headers, fetch: (url, init) => this.#fetch(url, init) })
-    for (;;) {
-      try {
-        return await client.acquire({ ...owner, titleId }, { signal, onUpdate: (status) => this.#show(status) })
-      } catch (error) {
-        if (!(error instanceof TitleClientError) || error.retryAfterMs === undefined || wait === 0) throw error
-        this.#sayOnce(error.message)
-        await sleep(error.retryAfterMs, signal)
-      }
-    }
-  }
-
-  /** The client would retry a failed request in silence, so this reports the failure. */
-  async #fetch (url: string, init: RequestInit): Promise<Response> {
-    const { origin } = this.#job.url
-    const sayRetrying = (why: string): void => this.#sayOnce(`${why}; trying again`)
-    const response = await fetch(url, init).catch((error: Error) => {
-      if (!init.signal?.aborted) sayRetrying(`cannot reach ${origin} (${messageOf(error.cause ?? error)})`)
-      throw error
-    })
-    if (response.status === 429 || response.status > 501) sayRetrying(`${origin} answers ${response.status}`)
-    return response
-  }
-
-  #show (status: TurnStatus): void {
-    this.titleId = status.titleId
-    if (status.status === 'granted') this.endsAt = performance.now() + status.remainingMs
-    if (status.status !== 'waiting') return
-    const { titleId, position, preparing, estimatedWaitMs } = status
-    const seconds = Math.ceil(estimatedWaitMs / 1000)
-    const estimate = seconds < 120 ? `${seconds} s` : `${Math.round(seconds / 60)} min`
-    this.#sayOnce(`waiting for ${titleId}: ${preparing ? 'being prepared' : `position ${position}`}, about ${estimate}`)
-    if (this.#job.wait === 0) this.#giveUp()
-  }
-
-  #giveUp (): void {
-    this.#givenUp.abort(new Error('the time of --wait is over'))
-  }
-
-  #sayOnce (text: string): void {
-    if (text !== this.#lastSaid) say(text)
-    this.#lastSaid = text
   }
 }

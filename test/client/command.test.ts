@@ -1,4 +1,6 @@
+import { writeFileSync } from 'node:fs'
 import tap from 'tap'
+import { assertRunnable } from '../../client/command/program.js'
 import { startCommand } from '../support/command.js'
 import { until } from '../support/until.js'
 import { serve } from './support.js'
@@ -47,7 +49,7 @@ tap.test('without turnIds it makes up a user, and says so where it may do neithe
 
   const closed = await lab(t, {}, { user: byToken })
   const job = closed.run(['--header', 'authorization: ci', ...sh('echo ran')])
-  t.same([await job.status, job.stdout], [75, ''])
+  t.same([await job.status, job.stdout], [78, ''])
   t.match(job.stderr, /turnIds: true/)
 })
 
@@ -60,10 +62,14 @@ tap.test('it gives up after --wait, and leaves the line', async (t) => {
   }
 })
 
-tap.test('a refusal ends it with the server\'s reason', async (t) => {
-  for (const [routes, message] of [[{}, /There is no title "A"\n/], [{ prefix: '/lab' }, /Does --url have/]]) {
+tap.test('a mistake ends it with the server\'s reason, and with a status that a busy lab does not give', async (t) => {
+  for (const [routes, status, message] of [
+    [{}, 78, /There is no title "A"\n/],
+    [{ prefix: '/lab' }, 78, /Does --url have/],
+    [{ user: byToken, turnIds: true }, 77, /did not get A/]
+  ]) {
     const job = (await lab(t, { titles: ['B'] }, routes)).run(sh('echo ran'))
-    t.equal(await job.status, 75)
+    t.equal(await job.status, status)
     t.match(job.stderr, message)
   }
 })
@@ -109,10 +115,34 @@ tap.test('when it is killed, the command ends too and the hold goes idle', async
   t.ok(await until(async () => (await queue.history())[0].reason === 'idle'))
 })
 
-tap.test('a command that cannot be started gives 127 or 126, and the title back', async (t) => {
+tap.test('a command that cannot be started gives 127 or 126, before it joins the line', async (t) => {
+  const { run, answers } = await lab(t)
+  for (const [file, status] of [['./no-such', 127], ['no-such', 127], ['./package.json/x', 126], ['./docs', 126]]) {
+    t.equal(await run(['--', file]).status, status, file)
+  }
+  t.same(answers, [])
+})
+
+tap.test('a script whose interpreter is missing gives 127, and the title back', async (t) => {
   const { run, holders } = await lab(t)
-  t.same([await run(['--', './no-such-command']).status, await holders()], [127, []])
-  t.same([await run(['--', './package.json/x']).status, await holders()], [126, []])
+  const script = `${t.testdir()}/script`
+  writeFileSync(script, '#!/no/such/shell\n', { mode: 0o755 })
+  t.same([await run(['--', script]).status, await holders()], [127, []])
+})
+
+tap.test('on Windows, a script that needs a shell is refused at once with what to write', async (t) => {
+  const PATH = t.testdir()
+  for (const name of ['npm', 'npm.cmd', 'node.exe']) writeFileSync(`${PATH}/${name}`, '', { mode: 0o755 })
+  for (const file of ['node', 'node.exe']) t.doesNotThrow(() => assertRunnable(file, { PATH }, true))
+  for (const file of ['npm', 'npm.cmd']) {
+    t.throws(() => assertRunnable(file, { PATH }, true), { status: 126, message: /-- cmd \/c npm/ })
+  }
+})
+
+tap.test('it says why the line does not move, and gives no figure then', async (t) => {
+  const job = (await lab(t, { units: { A: [] } })).run(['--wait', '0', ...sh('echo ran')])
+  t.equal(await job.status, 75)
+  t.match(job.stderr, /position 1, but no unit is in service\n/)
 })
 
 tap.test('bad arguments are named, and no header is shown', async (t) => {
