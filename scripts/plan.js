@@ -18,6 +18,7 @@ const SLOW = [
   'test/postgres/adapters.test.ts',
   'test/store/leftovers.test.ts',
   'test/store/memory-heap.test.ts',
+  'test/store/clock-steps.test.ts',
   'test/store/replicas.test.ts',
   'test/store/replicas-auto.test.ts',
   'test/store/replicas-failover.test.ts',

@@ -75,6 +75,17 @@ export const PGBOUNCER = {
   ]
 }
 
+export const FAKETIME = {
+  name: 'faketime',
+  variable: 'FAKETIME_PROGRAM',
+  candidates: ['faketime'],
+  installers: [apt('faketime'), dnf('libfaketime'), apk('libfaketime')],
+  byHand: [
+    'sudo apt-get install faketime        (Debian, Ubuntu)',
+    'sudo dnf install libfaketime         (Fedora)'
+  ]
+}
+
 export const CHROMIUM = {
   name: 'Chromium or Chrome',
   variable: 'CHROMIUM',

@@ -36,16 +36,18 @@ export type ServerArguments = string[] | ((port: number) => string[])
 
 /**
  * Starts `redis-server`, or the program that `REDIS_SERVER` names, on a free loopback port. `files` are put in its
- * folder.
+ * folder, and `env` is added to its environment.
  */
 export async function startRedis (
   extraArgs: ServerArguments = [],
-  files: Record<string, string> = {}
+  files: Record<string, string> = {},
+  env: Record<string, string> = {}
 ): Promise<RedisServer> {
   const folder = await mkdtemp(join(tmpdir(), 'coordination-redis-'))
   for (const [name, text] of Object.entries({ 'redis.conf': '', ...files })) await writeFile(join(folder, name), text)
   const removeFolder = (): Promise<void> => rm(folder, { recursive: true, force: true })
-  const first = await onFreePort(...PORTS, (port) => launch(folder, port, extraArgs)).catch(async (error: unknown) => {
+  const start = (port: number): Promise<ChildProcess> => launch(folder, port, extraArgs, env)
+  const first = await onFreePort(...PORTS, start).catch(async (error: unknown) => {
     await removeFolder()
     throw error
   })
@@ -69,7 +71,7 @@ export async function startRedis (
     kill: () => end(child, 'SIGKILL'),
     async restart () {
       await end(child, 'SIGKILL')
-      child = await launch(folder, port, extraArgs)
+      child = await start(port)
     },
     freeze: () => void child.kill('SIGSTOP'),
     thaw: () => void child.kill('SIGCONT')
@@ -82,13 +84,13 @@ export async function ask (server: RedisServer, command: string, ...args: (strin
   return client.call(command, ...args).finally(() => client.disconnect())
 }
 
-function launch (folder: string, port: number, extraArgs: ServerArguments): Promise<ChildProcess> {
+function launch (folder: string, port: number, extraArgs: ServerArguments, env: object): Promise<ChildProcess> {
   const program = process.env.REDIS_SERVER || 'redis-server'
   const child = spawn(program, [
     join(folder, 'redis.conf'), '--bind', HOST, '--port', String(port), '--dir', folder,
     '--save', '', '--appendonly', 'no',
     ...typeof extraArgs === 'function' ? extraArgs(port) : extraArgs
-  ], { cwd: folder, stdio: ['ignore', 'pipe', 'pipe'] })
+  ], { cwd: folder, env: { ...process.env, ...env }, stdio: ['ignore', 'pipe', 'pipe'] })
   endWithThisProcess(child, folder)
 
   return new Promise((resolve, reject) => {

@@ -5,6 +5,7 @@
 --
 -- Each algorithm has these functions, whose `length` is that of the limit's window:
 --   open(window, length)                     sets the end and its own fields in an empty window
+--   rewind(window, length)                   brings times that lie in the future back to now, and says if any did
 --   age(window, length)                      forgets what no longer counts
 --   change(window, length, amount, usedAt)   counts an amount now, or takes back a negative one that came at `usedAt`
 --   fallsTo(window, length, target)          gives the time at which USED will have fallen to `target`
@@ -19,13 +20,20 @@ local floor, max, min = math.floor, math.max, math.min
 local MAX_SAFE_INTEGER = 9007199254740991
 
 -- Redis builds these tables on every call, which is faster if they need not grow.
-local fixed = { open = false, age = false, change = false, fallsTo = false }
-local sliding = { open = false, age = false, change = false, fallsTo = false }
-local bucket = { open = false, age = false, change = false, fallsTo = false }
+local fixed = { open = false, rewind = false, age = false, change = false, fallsTo = false }
+local sliding = { open = false, rewind = false, age = false, change = false, fallsTo = false }
+local bucket = { open = false, rewind = false, age = false, change = false, fallsTo = false }
 
 -- A calendar is a fixed window too, whose length is what is left of the period.
 function fixed.open(window, length)
   window[ENDS] = now + length
+end
+
+-- Redis's clock can go back, by a correction or in a failover. A use from what is now the future has happened by now.
+function fixed.rewind(window, length)
+  local isAhead = window[ENDS] > now + length
+  if isAhead then window[ENDS] = now + length end
+  return isAhead
 end
 
 function fixed.age() end
@@ -50,6 +58,16 @@ end
 
 function sliding.open(window, length)
   window[ENDS], window[NEWEST], window[OLDER] = now + length, 0, ''
+end
+
+function sliding.rewind(window, length)
+  if not fixed.rewind(window, length) then return false end
+  while window[OLDER] ~= '' do
+    local ends, amount = struct.unpack(GROUP, window[OLDER], #window[OLDER] - GROUP_SIZE + 1)
+    if slotOf(ends, length) < slotOf(window[ENDS], length) then break end
+    window[NEWEST], window[OLDER] = window[NEWEST] + amount, string.sub(window[OLDER], 1, -GROUP_SIZE - 1)
+  end
+  return true
 end
 
 function sliding.age(window)
@@ -79,14 +97,10 @@ end
 
 function sliding.change(window, length, amount, usedAt)
   if amount < 0 then return takeBack(window, length, -amount, slotOf(usedAt + length, length)) end
-  -- The newest group can end later than this use, after a failover to a server whose clock is behind.
-  if now + length > window[ENDS] then
-    if slotOf(now + length, length) > slotOf(window[ENDS], length) then
-      window[OLDER], window[NEWEST] = window[OLDER] .. struct.pack(GROUP, window[ENDS], window[NEWEST]), 0
-    end
-    window[ENDS] = now + length
+  if slotOf(now + length, length) > slotOf(window[ENDS], length) then
+    window[OLDER], window[NEWEST] = window[OLDER] .. struct.pack(GROUP, window[ENDS], window[NEWEST]), 0
   end
-  window[USED], window[NEWEST] = window[USED] + amount, window[NEWEST] + amount
+  window[ENDS], window[USED], window[NEWEST] = now + length, window[USED] + amount, window[NEWEST] + amount
 end
 
 function sliding.fallsTo(window, _, target)
@@ -108,6 +122,12 @@ local HUNDRED_YEARS = 3155760000000
 
 function bucket.open(window)
   window[ENDS], window[REFILLED], window[PARTS] = now, now, 0
+end
+
+function bucket.rewind(window)
+  local ahead = window[REFILLED] - now
+  if ahead > 0 then window[REFILLED], window[ENDS] = now, window[ENDS] - ahead end
+  return ahead > 0
 end
 
 function bucket.age(window, length)

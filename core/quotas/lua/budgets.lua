@@ -52,19 +52,23 @@ local function mayBeOld(oldKey, windows, limit)
   return string.byte(limit[BUDGET], -1) == 32 and call('EXISTS', oldKey) == 1
 end
 
--- Gives the open windows of a key, with those of `limits` up to date.
+-- Gives the open windows of a key, with those of `limits` up to date, and whether any had to be rewound.
 local function read(key, oldKey, limits)
   local windows = load(key)
+  local block = windows.block
+  local rewound = block and block[BLOCK_LENGTH] and fixed.rewind(block, block[BLOCK_LENGTH])
   for i = 1, #limits do
     local limit = limits[i]
     local window = windows[limit[BUDGET]]
       or mayBeOld(oldKey, windows, limit) and rare().migrate(key, oldKey, windows, limit[BUDGET])
     if window then
-      algorithms[limit[ALGORITHM]].age(window, limit[TIMING])
+      local algorithm = algorithms[limit[ALGORITHM]]
+      rewound = algorithm.rewind(window, limit[TIMING]) or rewound
+      algorithm.age(window, limit[TIMING])
       if window[USED] <= 0 then windows[limit[BUDGET]] = nil end
     end
   end
-  return windows
+  return windows, rewound
 end
 
 local windowsOpened = 0
@@ -116,7 +120,7 @@ end
 -- that has none blocks the key. A waiter who has `askedBefore` does not bring its limits again, since newer ones may
 -- have come. Gives the verdict and the windows, or { 'budgets' } for too many.
 local function decide(line, key, oldKey, limits, mayGo, blockFor, askedBefore)
-  local windows = read(key, oldKey, limits)
+  local windows, rewound = read(key, oldKey, limits)
   local fits, changed, missing = true, false, 0
   for i = 1, #limits do
     local limit = limits[i]
@@ -149,9 +153,9 @@ local function decide(line, key, oldKey, limits, mayGo, blockFor, askedBefore)
       end
     end
   elseif startsBlock then
-    rare().addBlock(windows, now + blockFor)
+    rare().addBlock(windows, now + blockFor, blockFor)
   end
-  if changed or startsBlock then save(key, windows) end
+  if changed or startsBlock or rewound then save(key, windows) end
   local reply = verdict(allowed, windows, limits)
   if startsBlock then reply[3].startedBlock = true end
   return reply, windows

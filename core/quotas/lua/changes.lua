@@ -6,9 +6,9 @@
 -- include ./budgets.lua
 -- include ./waiting.lua
 
-function ops.addBlock(windows, ends)
+function ops.addBlock(windows, ends, length)
   if not next(windows) then needRoom() end
-  windows.block = { ends, 'block', 0, 1 }
+  windows.block = { ends, 'block', 0, 1, length }
 end
 
 -- Makes a key's block last at least until a moment.
@@ -21,7 +21,7 @@ function ops.block(_, key, _, _, time, fromNow)
   local old = windows.block
   if old and old[ENDS] >= ends then return { old[ENDS], false } end
   if ends <= now then return { ends, false } end
-  ops.addBlock(windows, ends)
+  ops.addBlock(windows, ends, fromNow and time or nil)
   save(key, windows)
   return { ends, not old }
 end

@@ -11,7 +11,7 @@
 function ops.peek(_, key, oldKey, text)
   local limits = decode(text)
   if not limits then return { 'time', now } end
-  return verdict(false, read(key, oldKey, limits), limits)
+  return verdict(false, (read(key, oldKey, limits)), limits)
 end
 
 -- Reads every budget of a key, and its block as one more, and changes nothing.

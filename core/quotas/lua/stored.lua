@@ -1,9 +1,11 @@
 -- How the windows of a key are stored: in one string, which expires with the last of them. It is a MessagePack map from
 -- each budget to its window. Unlike cjson, that keeps large numbers exact. A block is one more window in it, under the
--- name `block`.
+-- name `block`. If it was set for a length of time, and not until a moment, it has that length as a fifth field.
 
 -- include ../../store/redis/lua/prelude.lua
 -- include ./algorithms.lua
+
+local BLOCK_LENGTH = 5
 
 -- What the next `load` of a key would get, where that has been read ahead.
 local fetched = {}
