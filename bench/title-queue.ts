@@ -8,6 +8,7 @@ import type * as current from '../index.js'
 import { provide, REDIS } from '../scripts/programs.js'
 import { startRedis } from '../test/support/redis.js'
 import { CALLS, costOf, Crowd, ratioOf, sampleInTurns, type Shape, TERMS } from './queue/crowd.js'
+import { manyHolders } from './queue/holders.js'
 import { runLab } from './queue/schedule.js'
 import { baseline, OWN_BUILD, RELEASE } from './support/baselines.js'
 import { type Figure, misses, report, type Result } from './support/figures.js'
@@ -90,9 +91,15 @@ async function lab (): Promise<Result[]> {
   return results
 }
 
+async function holders (): Promise<Result[]> {
+  const figures = await manyHolders((titleQueue) => start(own, { redis: server.url, titleQueue }), client)
+  return [{ scenario: 'redis', figures }]
+}
+
 const ROWS: Record<string, [title: string, run: () => Promise<Result[]>]> = {
   lines: ['100,000 turns waiting on Redis', longLines],
   plain: [`A plain queue with 10,000 waiting, against the build of \`${against}\``, plainQueue],
+  holders: ['100,000 holders of one title, and 10,000 waiting', holders],
   lab: ['200 jobs on 20 units of three titles', lab]
 }
 

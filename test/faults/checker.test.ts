@@ -31,6 +31,7 @@ const served = (asked, at, priority) =>
 const recovery = (resumedAt, oneLine) => ({ type: 'recovery', fault: 0, workload: 'w', at: 0, resumedAt, oneLine })
 const used = (at, turn) => ({ type: 'used', unit: 'p', turn, askedAt: at, at })
 const cleaned = (askedAt, at) => ({ type: 'cleaned', unit: 'p', askedAt, at })
+const stopping = { type: 'stopping', unit: 'p', turn: 'a', askedAt: 0, at: 1, until: 5, safeUntil: 9 }
 const delivered = (at, id, rest) => ({ type: 'delivered', consumer: 'bot', id, askedAt: 0, at, until: at, ...rest })
 const kept = (...ids) => ({ type: 'kept', ids, consumers: ['bot'], askedAt: 0, at: 99 })
 /** The events of a title with one unit, each as its change, its turn and its priority. */
@@ -84,6 +85,8 @@ const forgeries = [
   ]],
   ['units', [used(1, 'a'), used(2, 'b')]],
   ['units', [used(1, 'a'), used(3, 'a'), cleaned(2, 4), used(5, 'b')]],
+  ['stopping', [stopping, cleaned(2, 3)]],
+  ['stopping', [stopping, used(4, 'b')]],
   ['priority', line(['queued', 'a'], ['queued', 'b'], ['granted', 'b'])],
   ['priority', line(['queued', 'a'], ['queued', 'b', 1], ['ended', 'holder'], ['granted', 'a'])],
   ['events', [delivered(1, '2'), delivered(2, '1')]],

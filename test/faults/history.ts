@@ -46,6 +46,8 @@ export type Event = { at: number, by?: string } & (
   | { type: 'task', queue: string, permits: number, fence: number, until: number }
   /** A turn's task or hold was valid on the unit. */
   | { type: 'used', unit: string, turn: string, askedAt: number }
+  /** A holder worked from `at` to `until`, past the end of its hold. The unit had to wait up to `safeUntil`. */
+  | { type: 'stopping', unit: string, turn: string, askedAt: number, until: number, safeUntil: number }
   /** A cleanup that began at `askedAt` ran to its end. */
   | { type: 'cleaned', unit: string, askedAt: number }
   /** A consumer handled an event, and was its name's leader from `at` to `until`. */

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { ignore } from '../../../core/common/promises.js'
 import type { Consumer, TitleQueue, TurnEvent } from '../../../index.js'
 import { time } from '../history.js'
 import { type Context, type Workload, workWhileValid } from './context.js'
@@ -29,6 +30,8 @@ export class Lab {
       concurrency: CONCURRENCY,
       pauseAfterFailures: 2,
       hold: ttl / 2,
+      // This is as long as a hold, so that a holder who does not hear of a kick has stopped in time too.
+      stopTimeout: ttl / 2,
       holderIdleTimeout,
       idleTimeout: ttl,
       cooldown: 20,
@@ -141,9 +144,16 @@ export class Lab {
     const request = { userId: `${name} ${caller}`, titleId, turnId: turn, data: { askedAt, priority } }
     return this.#queue.run(request, async ({ unit, fence, signal }) => {
       const at = time()
-      const ms = random.chance(0.01) ? ttl * 0.6 : random.between(0, 10)
+      const isKicked = random.chance(0.05)
+      if (isKicked) this.#queue.kick({ userId: request.userId, titleId, turnId: turn, fence }).catch(ignore)
+      const ms = isKicked || random.chance(0.01) ? ttl * 0.6 : random.between(0, 10)
       const until = await this.#work(signal, ms, (seen) => record({ type: 'used', unit, turn, askedAt, at: seen }))
       record({ type: 'hold', key: `unit ${unit}`, fence, permits: 1, askedAt, at, until })
+      if (signal.aborted && until !== undefined) {
+        await sleep(random.chance(0.02) ? ttl * 0.6 : random.between(10, 80))
+        const safeUntil = (isKicked ? at : until) + ttl / 2
+        record({ type: 'stopping', unit, turn, askedAt, at, until: time(), safeUntil })
+      }
       return true
     }, { priority, wait: 3 * ttl }).catch((error) => UNSERVED.test(error.code) ? false : Promise.reject(error))
   }

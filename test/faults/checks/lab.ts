@@ -17,6 +17,16 @@ function* checkUnit (steps: EventOf<'used' | 'cleaned'>[]): Iterable<Violation> 
   }
 }
 
+function* checkStopping (work: EventOf<'stopping'>, steps: EventOf<'used' | 'cleaned'>[]): Iterable<Violation> {
+  const early = steps.find((step) => {
+    const began = step.type === 'cleaned' ? step.askedAt : step.at
+    const isOther = step.unit === work.unit && (step.type === 'cleaned' || step.turn !== work.turn)
+    return isOther && began > work.at && began < Math.min(work.until, work.safeUntil)
+  })
+  if (early === undefined) return
+  yield { promise: 'stopping', why: 'a unit passed on while its holder was stopping', events: [work, early] }
+}
+
 /** With one unit, a turn is seated after the last one has left the seat. Who was in line by then had its chance. */
 function* checkOrder (events: Delivery[]): Iterable<Violation> {
   const waiting = new Map<string, Delivery>()
@@ -39,6 +49,7 @@ function* checkOrder (events: Delivery[]): Iterable<Violation> {
 export const checkLab: Check = function* (history) {
   const steps = history.filter(({ type }) => type === 'used' || type === 'cleaned')
   for (const ofUnit of groupBy(steps, ({ unit }) => unit)) yield* checkUnit(ofUnit)
+  for (const work of only(history, 'stopping')) yield* checkStopping(work, steps)
 
   const [kept] = only(history, 'kept')
   const deliveries = only(history, 'delivered')
