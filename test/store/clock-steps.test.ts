@@ -41,15 +41,16 @@ tap.test('limits and blocks are normal again after one window', async (t) => {
   }
   const all = () => Promise.all([...algorithms.map((name) => allowed(name)), allowed('blocked', 'fixed')])
   await whileAhead(async () => {
-    await quotas.block('blocked', { for: 1000 })
+    for (const key of ['blocked', 'blocked again']) await quotas.block(key, { for: 1000 })
     for (const algorithm of algorithms) await quotas.take(algorithm, { algorithm, limit: 10, window: 1000 })
     await sleep(50)
     await all()
   })
   const [fixed, sliding, , blocked] = await all()
   t.same([fixed, sliding, blocked], [0, 0, 0], 'what was used during the jump still counts')
+  await quotas.block('blocked again', { for: '10m' })
   await sleep(1100)
-  t.same(await all(), [10, 10, 10, 10])
+  t.same([...await all(), await allowed('blocked again', 'fixed')], [10, 10, 10, 10, 0])
 })
 
 tap.test('holds end, absent users are dropped and cooldowns pass, in their usual time', async (t) => {

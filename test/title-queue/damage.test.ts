@@ -1,7 +1,7 @@
 import tap from 'tap'
 import { startWatchedApp } from '../support/apps.js'
 import { until } from '../support/until.js'
-import { briefs, granted, onRedis, requestAll, turn, unitStates } from './support.js'
+import { briefs, granted, onRedis, requestAll, Tasks, turn, unitStates } from './support.js'
 
 const { redis } = await onRedis()
 const client = redis.client()
@@ -15,7 +15,7 @@ async function lose (namespace: string, part: string): Promise<void> {
 async function busyLab (t, namespace: string) {
   const cleaned = []
   const titleQueue = {
-    units: { A: ['p1'], idle: ['q1', 'q2'], B: false }, history: '1h', stopTimeout: 100,
+    units: { A: ['p1'], idle: ['q1', 'q2'], B: false }, history: '1h', stopTimeout: 100, ttl: 1000,
     cleanup: ({ unit }) => void cleaned.push(unit)
   }
   const watched = await startWatchedApp(t, { redis: redis.url, namespace, titleQueue })
@@ -62,6 +62,63 @@ tap.test('without "turns", the units that were taken are cleaned before anyone g
   t.ok(cleaned.includes('p1'))
   await until(async () => String(await unitStates(queue, 'idle')) === 'q1 free,q2 free')
   t.same(cleaned.sort(), ['p1', 'q1'])
+})
+
+async function queueOf (t, namespace: string, titleQueue) {
+  return (await startWatchedApp(t, { redis: redis.url, namespace, titleQueue })).app.titleQueue
+}
+
+tap.test('without "state", an instance that has no cleanup of its own still hands out no dirty unit', async (t) => {
+  const cleaned = []
+  await queueOf(t, 'web', { units: { A: ['p1'] }, cleanup: ({ userId }) => void cleaned.push(userId) })
+  const web = await queueOf(t, 'web', {})
+  await requestAll(web, 'u1', 'u2')
+  await lose('web', 'state')
+  await web.release(turn('u1'))
+  await granted(web, turn('u2'))
+  t.same(cleaned, ['u1'])
+})
+
+tap.test('without "lines", a free unit is found beside one that is taken and paused', async (t) => {
+  const queue = await queueOf(t, 'paused', { units: { A: ['p1', 'p2'] } })
+  await requestAll(queue, 'u1')
+  await queue.pause({ unit: 'p1' })
+  await lose('paused', 'lines')
+  await requestAll(queue, 'u2')
+  t.has(await granted(queue, turn('u2')), { unit: 'p2' })
+})
+
+tap.test('without "turns", a unit that was removed while it was held can come back', async (t) => {
+  const queue = await queueOf(t, 'removed', {})
+  await queue.configure('A', { units: ['p1'] })
+  await requestAll(queue, 'u1')
+  await queue.configure('A', { units: [] })
+  await lose('removed', 'turns')
+  await requestAll(queue, 'u2')
+  await queue.configure('A', { units: ['p1'] })
+  t.has(await granted(queue, turn('u2')), { unit: 'p1' })
+})
+
+tap.test('without "turns", a unit waits for the task that was running on it', async (t) => {
+  const tasks = new Tasks()
+  const queue = await queueOf(t, 'task', { units: { A: ['p1'] }, prepare: tasks.prepare, ttl: '1m', concurrency: 2 })
+  await requestAll(queue, 'u1')
+  const task = await tasks.next()
+  await lose('task', 'turns')
+  await requestAll(queue, 'u2')
+  await queue.check(turn('u2'), { wait: 2500 })
+  t.same([await unitStates(queue), tasks.started.length], [['p1 stopping'], 1])
+  task.resolve()
+})
+
+tap.test('without "records", a title keeps the units that configure gave it', async (t) => {
+  const queue = await queueOf(t, 'configured', {})
+  await queue.configure('A', { units: ['p1', 'p2'] })
+  await requestAll(queue, 'u1')
+  await lose('configured', 'records')
+  await requestAll(queue, 'u2', 'u3')
+  t.has(await granted(queue, turn('u2')), { unit: 'p2' })
+  t.same([await briefs(queue, 'u3'), await unitStates(queue)], [['#1'], ['p1 held', 'p2 held']])
 })
 
 tap.test('a long line is rebuilt in steps, while its users go on calling', async (t) => {

@@ -151,7 +151,7 @@ tap.test('a run learns of a kick that it missed once the line has moved as often
 })
 
 tap.test('a run behind its own instance\'s holder finds a grant that it missed when that hold would end', async (t) => {
-  const { proxy, far, near } = await pair(t, { hold: '4s' })
+  const { proxy, far, near } = await pair(t, { hold: '4s', stopTimeout: 0 })
   await near.request(turn('holder'))
   const work = deferred()
   const started: string[] = []

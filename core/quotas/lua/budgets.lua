@@ -55,8 +55,7 @@ end
 -- Gives the open windows of a key, with those of `limits` up to date, and whether any had to be rewound.
 local function read(key, oldKey, limits)
   local windows = load(key)
-  local block = windows.block
-  local rewound = block and block[BLOCK_LENGTH] and fixed.rewind(block, block[BLOCK_LENGTH])
+  local rewound = windows.block and rewindBlock(windows)
   for i = 1, #limits do
     local limit = limits[i]
     local window = windows[limit[BUDGET]]

@@ -19,6 +19,7 @@ end
 function ops.block(_, key, _, _, time, fromNow)
   local windows, ends = load(key), fromNow and now + time or time
   local old = windows.block
+  if rewindBlock(windows) then save(key, windows) end
   if old and old[ENDS] >= ends then return { old[ENDS], false } end
   if ends <= now then return { ends, false } end
   ops.addBlock(windows, ends, fromNow and time or nil)

@@ -7,6 +7,11 @@
 
 local BLOCK_LENGTH = 5
 
+local function rewindBlock(windows)
+  local block = windows.block
+  return block and block[BLOCK_LENGTH] and fixed.rewind(block, block[BLOCK_LENGTH])
+end
+
 -- What the next `load` of a key would get, where that has been read ahead.
 local fetched = {}
 

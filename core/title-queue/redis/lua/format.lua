@@ -39,7 +39,7 @@ local REMEMBER_MS = 600000
 -- The sections of a title in `lines`, by the letters at which they start.
 --
 -- a  one entry, if the title has a record     h  holders, by the end of their hold
--- b  free units, by since when                s  ready and preparing turns, by admission;  r  those of format 1, by serial
+-- b  free units, by since when                s  ready and preparing turns, by admission;  r  those of format 1
 -- c  cleanups that have given up              v  waiting turns with a priority above 0, by that
 -- d  other cleanups                           w  those with none;  x  those with one below 0
 local MARK, FREE_UNITS, STUCK_CLEANUPS, SEATS, ADMITTED, WAITERS, LAST = 'a', 'b', 'c', 'd', 'r', 'v', 'y'

@@ -75,7 +75,8 @@ local function addCleanup(queue, turn, reason, fields)
   local cleanup = {
     title = turn.title, who = who, name = name, serial = toBytes(order), stage = DIRTY,
     hold = 0, stretch = 0, capacity = 0, idleTimeout = 0, needsTask = true, requests = 0, order = order, attempt = 0,
-    fence = turn.fence, since = turn.since, deadline = turn.deadline, unit = turn.unit, owner = turn.who, reason = reason
+    fence = turn.fence, since = turn.since, deadline = turn.deadline, unit = turn.unit,
+    owner = turn.who, reason = reason
   }
   for field, value in pairs(fields) do cleanup[field] = value end
   addTurn(queue, cleanup)
@@ -89,7 +90,7 @@ local function vacate(queue, turn, reason, runsOn)
   local stopsAt = runsOn and turn.stage == GRANTED and math.min(now, turn.deadline) + (turn.stopTimeout or 0)
   if stopsAt and stopsAt > now then
     -- It keeps the turn's serial, for a holder that was kicked before it had heard of its fence.
-    addCleanup(queue, turn, reason, { stage = STOPPING, serial = turn.serial, deadline = stopsAt })
+    addCleanup(queue, turn, reason, { stage = STOPPING, serial = turn.serial, since = now, deadline = stopsAt })
   elseif runsOn and turn.stage == PREPARING and mustSettle(queue, turn) then
     addCleanup(queue, turn, reason, { stage = SETTLING, attempt = attempts })
   elseif queue.state.rules.cleanup and (turn.stage == GRANTED or attempts > 0) then

@@ -64,6 +64,7 @@ end
 local function setList(queue, title, field, list, fields)
   local before, records = unitsOf(queue, title), queue.keys.records
   if list then call('HSET', records, field .. title, list) else call('HDEL', records, field .. title) end
+  fields.checkedAt = false
   updateTitle(queue, title, fields)
   matchUnits(queue, title, before)
 end
@@ -139,7 +140,7 @@ function updates.forget(queue, title)
   if not isRetired(queue, title) then return end
   local before = unitsOf(queue, title)
   call('HDEL', queue.keys.records, 'l' .. title, 'c' .. title)
-  updateTitle(queue, title, { origin = false, listed = false, configured = false, capacity = false })
+  updateTitle(queue, title, { origin = false, listed = false, configured = false, capacity = false, checkedAt = false })
   matchUnits(queue, title, before)
 end
 

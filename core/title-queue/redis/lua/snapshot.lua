@@ -56,9 +56,8 @@ local function titleStateOf(queue, title)
     shown.seated = countEntries(keys, title, SEATS, WAITERS)
     shown.admitted = countEntries(keys, title, ADMITTED, WAITERS)
   end
-  if state.rules.cleanup or state.taskMs + state.ready + state.dirty > 0 or state.started[1] or next(state.backlogs) then
-    shown.pace = paceOf(state)
-  end
+  local hasTasks = state.taskMs + state.ready + state.dirty > 0 or state.started[1] or next(state.backlogs)
+  if hasTasks or state.rules.cleanup then shown.pace = paceOf(state) end
   return shown
 end
 
@@ -83,7 +82,8 @@ local function withLaterSeats(keys, title, shown, views)
   for field, value in pairs(shown) do copy[field] = value end
   for step = 0, steps do
     local index = first + math.floor(span * step / math.max(1, steps))
-    copy.laterSeats[step + 1] = { index, seatOf(keys, title, call('ZRANGE', keys.lines, rank + index, rank + index)[1]) }
+    local entry = call('ZRANGE', keys.lines, rank + index, rank + index)[1]
+    copy.laterSeats[step + 1] = { index, seatOf(keys, title, entry) }
   end
   return copy
 end

@@ -43,7 +43,7 @@ ops.start = edit(function(queue, fence, ttl, attempts, pauseAfter, concurrency, 
     stage = task.stage == DIRTY and CLEANING or PREPARING, attempt = task.attempt + 1, attempts = attempts,
     pauseAfter = pauseAfter, fence = fence, since = now, deadline = now + ttl
   })
-  state.concurrency = concurrency
+  state.concurrency, state.taskTtl = concurrency, math.max(ttl, state.taskTtl or 0)
   noteMove(queue, task)
   return {
     titleId = task.title, who = task.who, unit = task.unit, data = call('HGET', keys.data, task.name) or '',

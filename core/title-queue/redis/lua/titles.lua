@@ -7,6 +7,8 @@
 -- a unit   `title`, unless it has been removed; `wantedBy`: another title that lists it; `paused`; `failures` in a row;
 --          `takenBy`: the title whose seat has it; `freeSince`: a fence; `stuck`: the name of a cleanup that gave up
 --
+-- After a repair, a title has `checkedAt` and a unit has `takenAfter`. Each is the time of the loss that it has seen.
+--
 -- Both are MessagePack. A field that is unset or 0 is left out, and so is a record with nothing to remember. A title's
 -- two lists are JSON under `l` and `c`, apart from its record, which every turn reads and writes.
 -- include ../../../store/redis/lua/prelude.lua
@@ -88,15 +90,13 @@ local function isUnservable(queue, title)
   return settings.origin == 'retired' and hasUnits(settings) and not settings.inService
 end
 
--- After a loss of `lines`, nothing says which titles there are. So a title's free units are put back there when they
--- are first missed.
+-- After a loss, nothing may say which titles there are. So a title's units are checked when it first lacks one.
 local function hasFreeUnit(queue, title)
-  local function hasEntry() return countEntries(queue.keys, title, FREE_UNITS, STUCK_CLEANUPS) > 0 end
-  if hasEntry() then return true end
-  local settings = settingsOf(queue, title)
-  if not queue.state.damagedAt or (settings.inService or 0) <= (settings.withUnits or 0) then return false end
-  for _, name in ipairs(unitsOf(queue, title)) do updateUnit(queue, name, {}) end
-  return hasEntry()
+  if countEntries(queue.keys, title, FREE_UNITS, STUCK_CLEANUPS) > 0 then return true end
+  if (settingsOf(queue, title).checkedAt or 0) >= (queue.state.damagedAt or 0) then return false end
+  rare().checkUnits(queue, title)
+  updateTitle(queue, title, { checkedAt = queue.state.damagedAt })
+  return hasFreeUnit(queue, title)
 end
 
 -- A seat that was given before the title had units is using one of them, and nobody knows which. So no unit is handed
@@ -116,7 +116,7 @@ end
 local function takeUnit(queue, title)
   if not hasUnits(settingsOf(queue, title)) then return nil end
   local name = readEntry(title, firstEntries(queue.keys, title, FREE_UNITS, STUCK_CLEANUPS, '1')[1])
-  updateUnit(queue, name, { takenBy = title })
+  updateUnit(queue, name, { takenBy = title, takenAfter = queue.state.turnsLostAt })
   return name
 end
 
