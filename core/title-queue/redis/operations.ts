@@ -32,7 +32,7 @@ export const PARTS = [
 ]
 
 /** Polls need only this many of the first parts. */
-export const PEEKED_PARTS = 12
+export const PEEKED_PARTS = 7
 
 // Polls get a script of their own, since Redis defines all of a script's functions anew on every call.
 const polls = new Script([lua.peek])

@@ -283,11 +283,11 @@ export class RedisQueue implements QueueBackend {
       this.#tellObserver(late, true)
       return late.repairing ? undefined : undo?.(late.result)
     }, this.#timeLeftAfter).catch(this.#fail)
-    this.#rulesStored = true
     if (edit.repairing) {
       this.#observer.onNews(edit.news)
       return this.#send(operation, args, undo, knownBreak)
     }
+    this.#rulesStored = true
     if (outages > this.#outagesReported) {
       this.#outagesReported = outages
       this.#servingSince = Math.floor(Number(edit.news.at) / 1000)

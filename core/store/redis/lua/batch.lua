@@ -75,6 +75,7 @@ while runs[at] and not hasReadEnough() do
   end
 end
 
+if ops.afterBatch then ops.afterBatch() end
 saveFences()
 results[2] = #messages > 0 and messages
 local reply = cjson.encode(results)

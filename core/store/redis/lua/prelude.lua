@@ -16,6 +16,7 @@ local micros = time[1] * 1000000 + time[2]
 -- Redis's time in milliseconds: the only clock that decides anything.
 local now = math.floor(micros / 1000)
 
+-- If a feature defines `ops.afterBatch`, batch.lua calls that after the last operation.
 local ops = {}
 
 -- An operation whose calls can share commands may also have a function here, under the same name. It gets the keys and

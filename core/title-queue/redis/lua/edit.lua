@@ -80,13 +80,14 @@ end
 
 -- A queue with nothing to remember expires. One that has never been used is not stored at all.
 local function saveState(keys, state, changed)
-  local due, isUnserved = nextDue(keys, state), state.ready + state.dirty > 0 and not (state.paused or state.started[1])
-  state.due, state.seenAt = due and math.max(due, state.restUntil or 0), now
-  state.unservedSince = isUnserved and (state.unservedSince or now) or nil
-  local keysBefore = state.keyCount or 0
-  state.keyCount, state.isNew = countKeys(keys), nil
+  state.due, state.seenAt = nextDue(keys, state), now
+  -- Even a nil that is assigned can make a table grow, so the rare fields are left alone where possible.
+  if state.isNew then state.isNew = nil end
+  if state.restUntil then state.due = state.due and math.max(state.due, state.restUntil) end
+  local isUnserved = state.ready + state.dirty > 0 and not (state.paused or state.started[1])
+  if isUnserved ~= (state.unservedSince ~= nil) then state.unservedSince = isUnserved and now or nil end
   if mustLast(keys, state) then return call('SET', keys.state, STATE_PREFIX .. cjson.encode(state)) end
-  if state.plain and not changed and state.keyCount == keysBefore then return end
+  if state.plain and not changed then return end
   state.plain = true
   call('SET', keys.state, STATE_PREFIX .. cjson.encode(state), 'PX', REMEMBER_MS)
 end
@@ -120,14 +121,24 @@ local function applyRules(queue, given, replace)
   if replace and rules.history ~= nil then call('PEXPIRE', queue.keys.events, rules.history or 0) end
 end
 
--- The queues that this batch has examined. No key can go while a script runs, so once is enough.
-local examined = {}
+-- The queues that this batch has edited, each as its last edit left it. No key can be lost while a script runs, so the
+-- state is read only once, and the keys are counted only before a queue's first edit and after its last.
+local edited = {}
+
+function ops.afterBatch()
+  for stateKey, queue in pairs(edited) do
+    local state, counts = queue.state or loadState(stateKey), table.concat({ countKeys(queue.keys) })
+    if counts ~= (state.keyCounts or '00') then
+      state.keyCounts = counts
+      saveState(queue.keys, state, true)
+    end
+  end
+end
 
 -- Gives whether the queue can be used. Until a repair has ended, each batch does one step of it and nothing else.
-local function isSound(queue)
+local function isSound(queue, isFirst)
   local keys, state = queue.keys, queue.state
-  if not examined[keys.state] then
-    examined[keys.state] = true
+  if isFirst then
     local trouble = troubleOf(keys, state)
     if trouble or state.repair then rare().repair(queue, trouble) end
   end
@@ -142,7 +153,7 @@ end
 -- keys       the queue's, in the order of format.lua
 -- arguments  the topic; 'boot', 'outage' or 'overload' if the sender is just back from one, else false;
 --            whether it wants the changes; false, or the arguments of `applyRules`; then those of `body`
--- reply      { news, changes, replacedRules, result }; or `repairing` in place of a result, if `body` has not run
+-- reply      { news, changes, replacedRules, result }, or { news, repairing } if `body` has not run
 local function edit(body)
   return function(stateKey, turns, lines, idle, ready, reasons, records, deadlines, stalled, data, endings, backlogs,
                   events, topic, backFrom, wantsChanges, rules, ...)
@@ -152,7 +163,10 @@ local function edit(body)
     }
     -- The news starts with room for its fields, since a table that grows is slow.
     local news = { from = sender, at = digits(micros), waiting = 0, startable = false, dueIn = nil }
-    local state, changes = loadState(stateKey), wantsChanges and {}
+    local last, changes = edited[stateKey], wantsChanges and {}
+    local state = last and last.state or loadState(stateKey)
+    -- If this edit fails, the next one starts from what is stored.
+    if last then last.state = nil end
     local queue = {
       keys = keys, state = state, titles = {}, news = news, changes = changes, movedTitles = {},
       admissionsLeft = 2 * SWEEP_LIMIT
@@ -160,7 +174,7 @@ local function edit(body)
 
     if rules then applyRules(queue, unpack(rules)) end
     local result
-    if isSound(queue) then
+    if isSound(queue, not last) then
       startGrace(state, news, backFrom)
       if state.due and state.due <= now and not state.restUntil then sweep(queue) end
       result = body(queue, ...)
@@ -168,15 +182,18 @@ local function edit(body)
     if news.moved then state.version = nextFence() end
     if type(result) == 'function' then result = result() end
     saveState(keys, state, news.changed)
+    edited[stateKey] = queue
 
     news.dueIn = state.due and math.max(0, state.due - now)
-    news.waiting, news.damagedAt = state.waiting, state.damagedAt
+    news.waiting = state.waiting
+    if state.damagedAt then news.damagedAt = state.damagedAt end
     news.startable = state.ready > 0 and not state.paused
     news.cleanable = state.dirty > 0 and not state.paused or nil
     if news.changed or news.grace or (news.reminds and (news.startable or news.cleanable)) then publish(topic, news) end
+    if state.repair then return { news = news, repairing = true } end
     return {
       news = news, changes = changes and changes[1] and changes or nil, replacedRules = rules and rules[2] or nil,
-      result = result, repairing = state.repair and true
+      result = result
     }
   end
 end

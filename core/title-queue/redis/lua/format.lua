@@ -77,16 +77,19 @@ end
 -- Redis's clock may seem to go back this far without harm, as it does in a failover.
 local SLIGHT_STEP_MS = 1000
 
--- How many of the keys exist that never expire. Only an edit changes that, and it notes the number in `state`.
+-- Counts which of the keys exist that never expire: first those that polls have, and then the others. Only an edit
+-- changes that. Its batch notes them as the two digits of `state.keyCounts`, which is the cheapest to encode.
 local function countKeys(keys)
-  return call('EXISTS', keys.turns, keys.lines, keys.idle, keys.ready, keys.records, keys.deadlines, keys.stalled,
-    keys.data, keys.backlogs)
+  return call('EXISTS', keys.turns, keys.lines, keys.idle, keys.ready, keys.records),
+    keys.data and call('EXISTS', keys.deadlines, keys.stalled, keys.data, keys.backlogs)
 end
 
 -- Gives 'loss' if a key has gone since the last edit, or 'clock' if the time has gone back. repair.lua mends both.
 local function troubleOf(keys, state)
   if state.isNew then return call('EXISTS', keys.turns, keys.records) > 0 and 'loss' end
-  if state.keyCount and countKeys(keys) < state.keyCount then return 'loss' end
+  local counts, polled, others = state.keyCounts or '00', countKeys(keys)
+  if polled < tonumber(string.sub(counts, 1, 1)) then return 'loss' end
+  if others and others < tonumber(string.sub(counts, 2)) then return 'loss' end
   return state.seenAt and state.seenAt > now + SLIGHT_STEP_MS and 'clock'
 end
 

@@ -14,7 +14,7 @@ local function grant(queue, turn, unit)
     holderIdleTimeout = queue.state.rules.holderIdleTimeout
   })
   restartIdleTime(queue.keys, turn)
-  queue.state.stopTimeout = turn.stopTimeout or queue.state.stopTimeout
+  if turn.stopTimeout then queue.state.stopTimeout = turn.stopTimeout end
   noteMove(queue, turn)
   noteChange(queue, 'granted', turn)
   queue.news.granted = true

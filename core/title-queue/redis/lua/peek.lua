@@ -7,17 +7,13 @@
 -- Nothing in a batch of polls changes the state of a queue or a title, so the batch reads each of them once.
 local cachedQueues = {}
 
--- keys       the queue's, in the order of format.lua, up to `backlogs`
+-- keys       state, turns, lines, idle, ready, reasons, records
 -- arguments  the title, whose turns, whether the user asks
 -- reply      a `LineSnapshot`, or false if something is due or amiss, in which case the caller runs `look`
-function ops.peek(stateKey, turns, lines, idle, ready, reasons, records, deadlines, stalled, data, _, backlogs,
-                  title, whos, byUser)
+function ops.peek(stateKey, turns, lines, idle, ready, reasons, records, title, whos, byUser)
   local queue = cachedQueues[stateKey]
   if not queue then
-    local keys = {
-      turns = turns, lines = lines, idle = idle, ready = ready, reasons = reasons, records = records,
-      deadlines = deadlines, stalled = stalled, data = data, backlogs = backlogs
-    }
+    local keys = { turns = turns, lines = lines, idle = idle, ready = ready, reasons = reasons, records = records }
     queue = { keys = keys, state = loadState(stateKey), titles = {}, shown = {} }
     queue.isAmiss = queue.state.repair or troubleOf(keys, queue.state)
     cachedQueues[stateKey] = queue
