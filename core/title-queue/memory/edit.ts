@@ -4,7 +4,7 @@ import type { MemoryState, Turn } from './state.js'
 
 // lua/format.lua and lua/edit.lua have the same constants, and explain them.
 export const REMEMBER_MS = 600_000
-export const SWEEP_LIMIT = 64
+export const SWEEP_LIMIT = 32
 
 /** One operation on a queue, and what it has to tell afterwards. lua/notes.lua collects the same. */
 export class Edit {

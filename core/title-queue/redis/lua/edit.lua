@@ -5,7 +5,9 @@
 -- include ./format.lua
 -- include ./moves.lua
 
-local SWEEP_LIMIT = 64
+-- A batch sweeps a queue once, and does this much of each kind of work then. Its later edits get only a few admissions
+-- of their own. So a backlog holds Redis no longer for a crowd of calls than for one.
+local SWEEP_LIMIT = 32
 -- A deadline that has been overdue for this long shows that no instance was serving.
 local UNATTENDED_MS = 2000
 -- A boot this soon after the last edit starts no grace, unless a deadline fell in between.
@@ -169,14 +171,14 @@ local function edit(body)
     if last then last.state = nil end
     local queue = {
       keys = keys, state = state, titles = {}, news = news, changes = changes, movedTitles = {},
-      admissionsLeft = 2 * SWEEP_LIMIT
+      admissionsLeft = last and last.admissionsLeft + 2 or 2 * SWEEP_LIMIT
     }
 
     if rules then applyRules(queue, unpack(rules)) end
     local result
     if isSound(queue, not last) then
       startGrace(state, news, backFrom)
-      if state.due and state.due <= now and not state.restUntil then sweep(queue) end
+      if state.due and state.due <= now and not (last or state.restUntil) then sweep(queue) end
       result = body(queue, ...)
     end
     if news.moved then state.version = nextFence() end
