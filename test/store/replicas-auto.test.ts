@@ -51,9 +51,11 @@ t.test('a call with a short ttl does not end the wait of the others, not even in
   const { primary, replica, link } = await startDistantPair(t)
   const { app, problems } = await startWatchedApp(t, { redis: primary.url })
   const copy = replica.client()
-  link.delay(400)
+  // A round trip takes the short call's whole ttl. Now and then Redis answers a WAIT over a second later still, and
+  // that has to fit in the 2 s for which calls wait.
+  link.delay(300)
   const [short, long] = await Promise.all([
-    app.locks.run('short', ({ signal }) => signal.aborted, { ttl: 800 }),
+    app.locks.run('short', ({ signal }) => signal.aborted, { ttl: 600 }),
     app.locks.run('long', () => copy.keys('*:lock:long'))
   ])
   t.strictSame([short, long.length, await problems()], [false, 1, []])
