@@ -23,6 +23,7 @@ export async function deviceLab (app: FastifyInstance): Promise<void> {
     maxHold: '1h',
     // A job that was killed stops checking, and so loses its phone.
     holderIdleTimeout: '30s',
+    stopTimeout: '45s',
     history: '1d'
   })
 
