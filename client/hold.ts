@@ -83,8 +83,8 @@ export function followHold (transport: Transport, turn: TurnId, grant: GrantedSt
    */
   async function keepChecking (timeout: number): Promise<void> {
     let lastAnswered = checkedAt
-    const onIdle = (): void => end('idle', lastAnswered + timeout * (1 - MARGIN))
-    const watch = (): (() => void) => startTimer(lastAnswered + timeout * (1 - MARGIN) - performance.now(), onIdle)
+    const idleAt = (): number => lastAnswered + timeout * (1 - MARGIN)
+    const watch = (): (() => void) => startTimer(idleAt() - performance.now(), () => end('idle', idleAt()))
     let cancel = watch()
     onAbort(signal, () => cancel())
 

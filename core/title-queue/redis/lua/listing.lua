@@ -78,10 +78,11 @@ end
 ops.list = edit(function(queue, from, alone)
   local state = queue.state
   local page = { now = now, paused = state.paused or false, pauseReason = state.pauseReason, room = PAGE_SIZE }
-  local title = from and from[1] or titleAfter(queue)
+  local title, within = from and from[1] or titleAfter(queue), from and from[2]
   while title do
-    page.next = page.room <= 0 and { title, false } or addTitle(queue, page, title, from and from[2])
-    title, from = not (page.next or alone) and titleAfter(queue, title), nil
+    page.next = page.room <= 0 and { title, false } or addTitle(queue, page, title, within)
+    if page.next or alone then break end
+    title, within = titleAfter(queue, title), false
   end
   page.room = nil
   return page

@@ -66,10 +66,13 @@ local function mustSettle(queue, task)
   return queue.state.rules.cleanup or task.unit ~= nil
 end
 
--- Has a cleanup take over the seat of a turn. It is named after the turn's last fence, by which the runner of an
--- aborted task or a holder that stops finds it.
+-- The `who` of the cleanup that follows the task or hold with this fence. The runner of an aborted task and a holder
+-- that stops both find their cleanup by it.
+local function cleanupAfter(fence) return '\t' .. digits(fence) end
+
+-- Has a cleanup take over the seat of a turn.
 local function addCleanup(queue, turn, reason, fields)
-  local who, order = '\t' .. digits(turn.fence), tonumber(nextFence())
+  local who, order = cleanupAfter(turn.fence), tonumber(nextFence())
   local name, data = nameOf(turn.title, who), call('HGET', queue.keys.data, turn.name)
   if data then call('HSET', queue.keys.data, name, data) end
   local cleanup = {

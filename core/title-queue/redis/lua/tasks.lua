@@ -20,7 +20,7 @@ end
 local function runningTask(queue, title, who, fence)
   local task = currentTurn(queue, title, who)
   if task and STAGES[task.stage].hasSlot and task.fence == fence then return task end
-  task = currentTurn(queue, title, '\t' .. digits(fence))
+  task = currentTurn(queue, title, cleanupAfter(fence))
   return task and task.stage == SETTLING and task
 end
 

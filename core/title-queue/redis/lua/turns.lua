@@ -118,7 +118,7 @@ end)
 
 -- Gives the cleanup that waits for this holder to stop, if there is one.
 local function findStopping(queue, title, who, fence, serial)
-  local cleanup = fence and find(queue.keys, title, '\t' .. digits(fence))
+  local cleanup = fence and find(queue.keys, title, cleanupAfter(fence))
     or serial and findBySerial(queue.keys, title, SEATS, toBytes(tonumber(serial)))
   return cleanup and cleanup.stage == STOPPING and cleanup.owner == who and cleanup
 end
