@@ -47,7 +47,7 @@ export default defineConfig(
   js.configs.recommended,
   typescript.configs.recommended,
   stylistic.configs.customize({
-    braceStyle: '1tbs', commaDangle: 'never', arrowParens: true, quoteProps: 'as-needed', jsx: false
+    braceStyle: '1tbs', commaDangle: 'never', arrowParens: true, quoteProps: 'as-needed', jsx: true
   }),
   {
     languageOptions: { globals: globals.node },
@@ -59,8 +59,8 @@ export default defineConfig(
     }
   },
   {
-    files: ['index.ts', '{core,plugins,routes,client,postgres,examples}/**/*.ts'],
-    languageOptions: { parserOptions: { projectService: true } },
+    files: ['index.ts', '{core,plugins,routes,client,postgres,examples}/**/*.{ts,tsx}'],
+    languageOptions: { parserOptions: { project: ['tsconfig.json', 'tsconfig.page.json'] } },
     rules: {
       '@typescript-eslint/explicit-module-boundary-types': 'error',
       '@typescript-eslint/no-floating-promises': ['error', {
@@ -72,5 +72,13 @@ export default defineConfig(
     }
   },
   importRules,
-  { files: ['**/page/*.js'], languageOptions: { globals: globals.browser } }
+  {
+    files: ['**/page/**/*.{js,ts,tsx}'],
+    languageOptions: { globals: globals.browser },
+    // These would put each word of a sentence on a line of its own, and each attribute of a long tag.
+    rules: Object.fromEntries([
+      'jsx-one-expression-per-line', 'jsx-first-prop-new-line', 'jsx-max-props-per-line', 'jsx-closing-bracket-location',
+      'jsx-wrap-multilines', 'jsx-closing-tag-location', 'multiline-ternary'
+    ].map((rule) => [`@stylistic/${rule}`, 'off']))
+  }
 )
