@@ -8,6 +8,8 @@ export const holdMs = Number(process.env.HOLD_MS || 60_000)
 export const titleQueue: TitleQueueOptions = {
   hold: holdMs,
   maxHold: 2 * holdMs,
+  // Without this, a new server would count no time for tasks in its estimates until it had measured one.
+  taskEstimate: taskMs,
   history: '1h',
   async prepare ({ userId, titleId }, { signal }) {
     console.log(`Applying title ${titleId} for ${userId}`)
