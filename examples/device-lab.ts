@@ -5,10 +5,11 @@ import { titleRoutes } from 'fastify-coordination'
 import { userOf } from './pretend-sign-in.js'
 
 const units = { pixel: ['pixel-1', 'pixel-2', 'pixel-3'], iphone: ['iphone-1', 'iphone-2'] }
+const WIPE_MS = 500
 
 /** It stands in for the phones. One of them is broken, and is taken out of service when its wipe fails. */
 async function wipe (phone: string | undefined, signal: AbortSignal): Promise<void> {
-  await sleep(500, undefined, { signal })
+  await sleep(WIPE_MS, undefined, { signal })
   if (phone === 'iphone-2') throw new Error('The phone does not answer')
   console.log(`Wiped ${phone}`)
 }
@@ -17,6 +18,7 @@ export async function deviceLab (app: FastifyInstance): Promise<void> {
   const queue = app.createTitleQueue('lab', {
     units,
     cleanup: ({ unit }, { signal }) => wipe(unit, signal),
+    taskEstimate: WIPE_MS,
     concurrency: 4,
     attempts: 2,
     hold: '5m',

@@ -1,33 +1,15 @@
 // A gateway in front of an LLM provider. It stays up without Redis, backs off when the provider says so, serves
 // interactive calls before batch calls, and locks out a client who guesses keys. All of that is options of the suite.
 import type { FastifyInstance, FastifyRequest } from 'fastify'
-import { clientAddress } from 'fastify-coordination'
+import { clientAddress, type RouteOf } from 'fastify-coordination'
+import { completionSchema, loginSchema } from './gateway-schemas.js'
 import { complete, ProviderBusy } from './llm-provider.js'
 import { userOf } from './pretend-sign-in.js'
 
 const MAX_TOKENS = 400
 const PROVIDER = 'gateway:provider'
 
-interface Completion {
-  Body: { prompt: string, batch?: boolean }
-}
-
-const completionSchema = {
-  tags: ['gateway'],
-  summary: 'Complete a prompt',
-  body: {
-    type: 'object',
-    required: ['prompt'],
-    properties: { prompt: { type: 'string', maxLength: 1000 }, batch: { type: 'boolean' } },
-    examples: [{ prompt: 'Hello' }]
-  }
-}
-
-const loginSchema = {
-  tags: ['gateway'],
-  summary: 'Check a key. The right one is "open sesame".',
-  body: { type: 'object', required: ['key'], properties: { key: { type: 'string' } }, examples: [{ key: 'a guess' }] }
-}
+type Completion = RouteOf<typeof completionSchema>
 
 export async function gateway (app: FastifyInstance): Promise<void> {
   const account = (request: FastifyRequest): string => `gateway:account:${userOf(request).id}`
@@ -98,7 +80,7 @@ export async function gateway (app: FastifyInstance): Promise<void> {
   })
 
   const guarded = { schema: loginSchema, preHandler: lockOut }
-  app.post<{ Body: { key: string } }>('/gateway/login', guarded, async (request, reply) => {
+  app.post<RouteOf<typeof loginSchema>>('/gateway/login', guarded, async (request, reply) => {
     return request.body.key === 'open sesame' ? { ok: true } : reply.code(401).send({ message: 'That key is wrong.' })
   })
 }

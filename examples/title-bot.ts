@@ -1,11 +1,27 @@
 // A chat bot that hands out titles, and announces each turn to a webhook. No announcement is lost, even in a crash.
+import { Type } from '@sinclair/typebox'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
-import type { TurnId } from 'fastify-coordination'
+import { type RouteOf, type TurnId, TurnStatusSchema } from 'fastify-coordination'
 import { userOf } from './pretend-sign-in.js'
+import { answer, refusal, text } from './schemas.js'
 
-interface Route {
-  Params: { titleId: string }
+const common = { tags: ['bot'], params: Type.Object({ titleId: text('duke'), userId: text('ada') }) }
+const granted = { status: 'granted', titleId: 'duke', fence: 1, expiresAt: 1767225720000, remainingMs: 120_000 }
+const join = {
+  ...common,
+  summary: 'Join the line for a title',
+  response: {
+    200: { ...TurnStatusSchema, description: 'The status of the turn.', examples: [granted] },
+    409: refusal('The user held this title less than a minute ago.', { statusCode: 409, code: 'FST_COORD_COOLDOWN' })
+  }
 }
+const leave = {
+  ...common,
+  summary: 'Give a title back, or leave its line',
+  response: { 200: answer('`released`, `cancelled` or `none`.', { status: Type.String() }, { status: 'released' }) }
+}
+
+type Route = RouteOf<typeof common>
 
 function turnOf (request: FastifyRequest<Route>): TurnId {
   return { userId: userOf(request).id, titleId: request.params.titleId }
@@ -27,6 +43,8 @@ export async function titleBot (app: FastifyInstance, { webhookUrl }: { webhookU
     if (!response.ok) throw new Error(`The webhook answered ${response.status}`)
   })
 
-  app.post<Route>('/bot/:titleId/:userId', (request) => queue.request(turnOf(request)))
-  app.delete<Route>('/bot/:titleId/:userId', async (request) => ({ status: await queue.release(turnOf(request)) }))
+  app.post<Route>('/bot/:titleId/:userId', { schema: join }, (request) => queue.request(turnOf(request)))
+  app.delete<Route>('/bot/:titleId/:userId', { schema: leave }, async (request) => {
+    return { status: await queue.release(turnOf(request)) }
+  })
 }

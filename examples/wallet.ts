@@ -1,19 +1,12 @@
 // A wallet in PostgreSQL. Each top-up, transfer and purchase happens exactly once, however often its request is sent.
-import { Type } from '@sinclair/typebox'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import type { DedupeWork, RouteOf } from 'fastify-coordination'
 import { chargeCard } from './card-provider.js'
 import type { Database, Sql } from './database.js'
 import { userOf } from './pretend-sign-in.js'
+import { buyImage, read, topUp, transfer } from './wallet-schemas.js'
 
 const PRICE_OF_AN_IMAGE = 25
-
-// The minimum also refuses `true`, which Fastify's validator would turn into 1.
-const cents = Type.Integer({ minimum: 2, maximum: 1_000_000 })
-const name = Type.String({ minLength: 1, maxLength: 100, pattern: '^[^\\u0000]*$' })
-const params = Type.Object({ userId: name })
-const topUp = { params, body: Type.Object({ cents }) }
-const transfer = { params, body: Type.Object({ to: name, cents }) }
 
 export async function wallet (app: FastifyInstance, { db }: { db: Database }): Promise<void> {
   // A real app has a migration for this. The lock lets several instances start at once.
@@ -23,7 +16,7 @@ export async function wallet (app: FastifyInstance, { db }: { db: Database }): P
   })
   const preHandler = app.dedupe.idempotent({ scope: (request) => userOf(request).id, commit: 'manual' })
 
-  app.get('/wallet/:userId', { schema: { params } }, async (request) => {
+  app.get('/wallet/:userId', { schema: read }, async (request) => {
     return { balance: await balanceOf(db, userOf(request).id) }
   })
 
@@ -52,7 +45,7 @@ export async function wallet (app: FastifyInstance, { db }: { db: Database }): P
   })
 
   // The price and the order commit together, so a customer pays for each image once, and only for one that was made.
-  app.post('/wallet/:userId/images', { schema: { params }, preHandler }, async (request) => {
+  app.post('/wallet/:userId/images', { schema: buyImage, preHandler }, async (request) => {
     const { step, key } = workOf(request)
     return db.transact((tx) => step(tx, 'image', async () => {
       return { balance: await spend(tx, userOf(request).id, PRICE_OF_AN_IMAGE), image: `${key}.png` }

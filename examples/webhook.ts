@@ -1,13 +1,19 @@
 // A webhook receiver. A sender may deliver one event many times. The event is handled until that succeeds once, and
 // later deliveries are only acknowledged.
 import { setTimeout as sleep } from 'node:timers/promises'
+import { Type } from '@sinclair/typebox'
 import type { FastifyInstance } from 'fastify'
+import type { RouteOf } from 'fastify-coordination'
+import { answer } from './schemas.js'
 
-interface Route {
-  Body: { eventId: string }
+const schema = {
+  tags: ['webhook'],
+  summary: 'Deliver an event',
+  body: Type.Object({ eventId: Type.String() }, { examples: [{ eventId: 'event-1' }] }),
+  response: { 200: answer('The event was handled, now or earlier.', { received: Type.Boolean() }, { received: true }) }
 }
 
-const schema = { body: { type: 'object', required: ['eventId'], properties: { eventId: { type: 'string' } } } }
+type Route = RouteOf<typeof schema>
 
 export async function webhook (app: FastifyInstance): Promise<void> {
   // A real app checks the sender's signature before this guard.

@@ -10,9 +10,11 @@ export interface Answer {
 let database: ReturnType<typeof startPostgres> | undefined
 tap.teardown(async () => (await database)?.stop())
 
+const SERVER = new URL('../../examples/server.ts', import.meta.url)
+
 /** Runs what `npm start` runs. By default a file's apps share one PostgreSQL, since PGlite is slow to start. */
-export async function startExample (t: Test, env: Record<string, string> = {}): Promise<AppProcess> {
-  return startProcess(t, new URL('../../examples/server.ts', import.meta.url), {
+export async function startExample (t: Test, env: Record<string, string> = {}, program = SERVER): Promise<AppProcess> {
+  return startProcess(t, program, {
     HOST: '127.0.0.1',
     JOB_INTERVAL_MS: '300',
     DATABASE_URL: env.DATABASE_URL ?? (await (database ??= startPostgres())).url,
