@@ -8,6 +8,7 @@ Listening on ${url} with its state in ${place}.
 
 Play several users of the title queue at ${url}/
 See locks, requests, quotas and titles, and step in, at ${url}/admin
+See the same as someone who may only look at ${url}/viewer
 Read about its routes, and try them, at ${url}/docs
 
 Queue for a title. Preparing it takes 5 s, and then it is yours for 60 s:
