@@ -4,7 +4,7 @@ import { defineConfig, globalIgnores } from 'eslint/config'
 import globals from 'globals'
 import typescript from 'typescript-eslint'
 
-const FEATURES = ['locks', 'dedupe', 'quotas', 'title-queue', 'redlock']
+const FEATURES = ['locks', 'dedupe', 'quotas', 'title-queue', 'redlock', 'journal']
 
 /** The parts of core/ from the bottom up. Each imports only those before it. */
 const LAYERS = [['common'], ['runtime'], ['postgres'], ['store'], ['lease'], FEATURES]
@@ -73,12 +73,12 @@ export default defineConfig(
   },
   importRules,
   {
-    files: ['**/page/**/*.{js,ts,tsx}'],
+    files: ['**/page/**/*.{ts,tsx}'],
     languageOptions: { globals: globals.browser },
     // These would put each word of a sentence on a line of its own, and each attribute of a long tag.
     rules: Object.fromEntries([
-      'jsx-one-expression-per-line', 'jsx-first-prop-new-line', 'jsx-max-props-per-line', 'jsx-closing-bracket-location',
-      'jsx-wrap-multilines', 'jsx-closing-tag-location', 'multiline-ternary'
+      'jsx-one-expression-per-line', 'jsx-first-prop-new-line', 'jsx-max-props-per-line',
+      'jsx-closing-bracket-location', 'jsx-wrap-multilines', 'jsx-closing-tag-location', 'multiline-ternary'
     ].map((rule) => [`@stylistic/${rule}`, 'off']))
   }
 )

@@ -94,10 +94,13 @@ export type { Dedupe, DedupeGuardOptions, DedupeOptions } from './plugins/dedupe
 
 export type { AdminAction, AdminChange } from './routes/admin/access.js'
 export { adminRoutes } from './routes/admin/admin-routes.js'
+export * from './routes/admin/api/action-schemas.js'
 export {
-  AdminChangeResponseSchema, AdminForgetBodySchema, AdminInstancesResponseSchema, AdminLocksQuerySchema,
-  AdminLocksResponseSchema, AdminQuotasQuerySchema, AdminQuotasResponseSchema, AdminRequestsQuerySchema,
-  AdminRequestsResponseSchema, AdminResetBodySchema, AdminResolveBodySchema, AdminRevokeBodySchema
+  AdminBlockBodySchema, AdminBlockResponseSchema, AdminChangeResponseSchema, AdminForgetBodySchema,
+  AdminInstancesResponseSchema, AdminKeyQuerySchema, AdminLockResponseSchema, AdminLocksQuerySchema,
+  AdminLocksResponseSchema, AdminQuotaResponseSchema, AdminQuotasQuerySchema, AdminQuotasResponseSchema,
+  AdminRequestQuerySchema, AdminRequestResponseSchema, AdminRequestsQuerySchema, AdminRequestsResponseSchema,
+  AdminResetBodySchema, AdminResolveBodySchema, AdminRevokeBodySchema, AdminStepsResponseSchema
 } from './routes/admin/api/console-schemas.js'
 export type { AdminRoutesOptions, TitleAdminRoutesOptions } from './routes/admin/options.js'
 export * from './routes/admin/api/schemas.js'

@@ -2,6 +2,9 @@ import type { Logger } from './common/logger.js'
 import type { DedupeBackend } from './dedupe/backend.js'
 import { MemoryDedupe } from './dedupe/memory.js'
 import { RedisDedupe } from './dedupe/redis.js'
+import type { Journal } from './journal/journal.js'
+import { MemoryJournal } from './journal/memory.js'
+import { RedisJournal } from './journal/redis.js'
 import type { LockBackend } from './locks/backend.js'
 import { MemoryLocks } from './locks/memory.js'
 import { RedisLocks } from './locks/redis.js'
@@ -31,6 +34,7 @@ export interface Backends {
   /** New quotas in memory that only this instance sees, whatever the store. Their user must bound their size. */
   localQuotas (): QuotaBackends<LocalQuotas>
   titleQueue (name: string, observer: Observer): QueueBackend
+  journal (): Journal
 }
 
 export interface OpenStore {
@@ -78,7 +82,8 @@ function inMemory (store: StoreInMemory): OpenStore {
     dedupe: () => new MemoryDedupe(namespace),
     quotas: (space) => quotasIn(namespace, space),
     localQuotas: () => localQuotas(store),
-    titleQueue: (name, observer) => new MemoryQueue(store, name, observer)
+    titleQueue: (name, observer) => new MemoryQueue(store, name, observer),
+    journal: () => namespace.table('journal', () => new MemoryJournal(namespace))
   }
   return { store, backends, connections: [] }
 }
@@ -94,7 +99,8 @@ function onRedis (store: StoreOnRedis): OpenStore {
       standby: new RedisLocks(redis, `${space}-standby`)
     }),
     localQuotas: () => localQuotas(store),
-    titleQueue: (name, observer) => new RedisQueue(store, redis, name, observer)
+    titleQueue: (name, observer) => new RedisQueue(store, redis, name, observer),
+    journal: () => new RedisJournal(redis)
   }
   return { store, backends, connections: [redis.connection] }
 }

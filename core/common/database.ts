@@ -35,7 +35,13 @@ export interface StepRequest {
   wait: number
 }
 
-/** The judge of what has happened. Its operations run in a transaction of the app. */
+/** A step that has committed. `recordedAt` is in epoch milliseconds. */
+export interface RecordedStep {
+  name: string
+  recordedAt: number
+}
+
+/** The judge of what has happened. `step` and `protect` run in a transaction of the app. */
 export interface Database {
   /** Gives the step's recorded value. If it has none, this records the value of `run`, and gives nothing. */
   step (tx: unknown, request: StepRequest, run: () => Promise<string>): Promise<string | undefined>
@@ -44,6 +50,8 @@ export interface Database {
    * overtaken, so that only the store can tell whether its lease still stands.
    */
   protect (tx: unknown, fences: readonly { id: string, fence: number }[], wait: number): Promise<boolean>
+  /** Gives the first 1,000 steps of the work with this ID, oldest first. Their values stay in the database. */
+  stepsOf (id: string): Promise<RecordedStep[]>
   /** What an operator should know. It never rejects. */
   problems (): Promise<string[]>
 }

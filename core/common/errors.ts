@@ -40,6 +40,7 @@ export const NotHolder = define('NOT_HOLDER', 403)
 export const TooManyTurns = define('TOO_MANY_TURNS', 409)
 export const Cooldown = define('COOLDOWN', 409)
 export const TurnEnded = define('TURN_ENDED', 409)
+export const Changed = define('CHANGED', 409)
 
 /** Each error's `code`, mapped to its class for `instanceof`. */
 export const errorCodes = Object.freeze({
@@ -62,7 +63,8 @@ export const errorCodes = Object.freeze({
   FST_COORD_NOT_HOLDER: NotHolder,
   FST_COORD_TOO_MANY_TURNS: TooManyTurns,
   FST_COORD_COOLDOWN: Cooldown,
-  FST_COORD_TURN_ENDED: TurnEnded
+  FST_COORD_TURN_ENDED: TurnEnded,
+  FST_COORD_CHANGED: Changed
 })
 
 const NO_EFFECT = Symbol('no effect')

@@ -80,11 +80,23 @@ export function reportRetryTime ({ ttl, keep }: { ttl: number, keep: number }): 
 
 /** What the store has for an ID. */
 export interface Standing {
-  /** Whether a claim on the ID is still alive. */
+  /** The token of the run that has or had the ID. */
+  token: string
+  /** Whether that run's claim is still alive. */
   claimed: boolean
+  /** When the claim lapses, or when it lapsed or ended. */
+  claimedUntil: number
   expiresAt: number
   /** The first characters of the outcome, which tell its kind and a response's status. It is empty if there is none. */
   outcomeStart: string
+}
+
+/** What an operator's change expects of an ID. */
+export interface Expected {
+  /** Whether the outcome must be unknown. */
+  unknown: boolean
+  /** The run that must have the ID, and whose claim must be over. Default: any run. */
+  token?: string | undefined
 }
 
 /** The atomic operations on one ID. */
@@ -107,15 +119,12 @@ export interface DedupeBackend {
    */
   report (key: string, token: string, report: Report): Promise<boolean>
   /** Drops what is kept, and gives whether there was anything. Work that is running stays claimed. */
-  forget (key: string, onlyUnknown: boolean): Promise<boolean>
+  forget (key: string, expected: Expected): Promise<boolean>
   /** Gives `false` for an ID that is free. */
   inspect (key: string): Promise<Standing | false>
   list<Item> (search: Search<Item>): Promise<Page<Item>>
-  /**
-   * Gives an ID whose outcome is unknown this outcome and this token. The ID then stays taken for its `keep`, counted
-   * from now.
-   */
-  resolve (key: string, token: string, outcome: Outcome): Promise<boolean>
+  /** Gives an ID this outcome and this token. The ID then stays taken for its `keep`, counted from now. */
+  resolve (key: string, expected: Expected, token: string, outcome: Outcome): Promise<boolean>
   /** The room of the server that has the key, as far as it is known. */
   roomFor (key: string): Room | undefined
   /** Brings what `roomFor` gives up to date. A backend lacks this if that is always exact. */

@@ -194,8 +194,9 @@ export class Claim implements Renewable {
    */
   #timeOut (): Promise<void> {
     const keep = this.#committed ? this.settings.keep : keepAfterFailure(this.settings)
-    const tellsWaiters = keep === 0 && this.settings.commit === undefined
-    return this.#decide('ended', keep, tellsWaiters ? () => OutcomeKind.timedOut : undefined)
+    const timedOut = (): Outcome => OutcomeKind.timedOut
+    if (keep > 0) return this.#decide('ended', keep, timedOut, false)
+    return this.#decide('ended', 0, this.settings.commit === undefined ? timedOut : undefined)
   }
 
   /** If the party has no room for its outcome, the ID stays taken all the same. */
@@ -211,12 +212,12 @@ export class Claim implements Renewable {
   }
 
   /** Without an outcome, waiters ask again: one takes over if the ID is free, or else they get `OUTCOME_UNKNOWN`. */
-  #decide (next: 'decided' | 'ended', keep: number, encode: Decision['encode']): Promise<void> {
+  #decide (next: 'decided' | 'ended', keep: number, encode: Decision['encode'], shared = true): Promise<void> {
     this.#keep = keep
     this.#unreported = { encode }
     this.#enter(next)
     const stored = this.#report()
-    this.#announce(stored, encode)
+    this.#announce(stored, shared ? encode : undefined)
     return stored
   }
 

@@ -1,9 +1,13 @@
+import { rowId } from '../common/database.js'
 import { InvalidOption } from '../common/errors.js'
 import { type Key, toKey } from '../common/keys.js'
-import type { DedupeEntry } from './types.js'
+import type { DedupeEntry, DedupeState } from './types.js'
 
 /** A request's values for the constraints of its route, such as `{ host: 'a.example' }`. */
 export type Constraints = Record<string, string>
+
+/** What tells one piece of work from every other. */
+export type WorkName = Omit<DedupeEntry, keyof DedupeState>
 
 type Parts = [id: string] | [route: string, scope: string, id: string, constraints?: Constraints]
 
@@ -30,6 +34,11 @@ export function keyOfGuard (route: string, scope: string, id: string, constraint
   const entries = constraints === undefined ? [] : Object.entries(constraints)
   if (entries.length === 0) return keyOf(route, scope, id)
   return keyOf(route, scope, id, Object.fromEntries(entries.sort(([a], [b]) => a < b ? -1 : 1)))
+}
+
+/** What outside services and the rows in PostgreSQL know a piece of work by. `key` is that of its first guard. */
+export function workIdOf (namespace: string, key: string): string {
+  return rowId('work', namespace, key)
 }
 
 /** The same key without its constraints, as the releases before 2.0 had it. The two keys share a hash tag. */
@@ -66,7 +75,7 @@ export function keysFor (id: Key, place: Place, constraints: Constraints[]): str
 }
 
 /** Gives nothing for a key that `keysFor` cannot give, such as one that a guard makes for other request headers. */
-export function readKey (key: string): Omit<DedupeEntry, 'state' | 'expiresAt'> | undefined {
+export function readKey (key: string): WorkName | undefined {
   const [, json] = /^(.*\])\+{0,2}$/s.exec(key) ?? []
   if (json === undefined) return undefined
   const parts: Parts = JSON.parse(json)

@@ -7,7 +7,8 @@ import { bytesOf, ownCopy } from '../store/memory/strings.js'
 import type { Page, Search } from '../store/pages.js'
 import type { Room } from '../store/store.js'
 import {
-  type ClaimRequest, type ClaimResult, type DedupeBackend, ONLY_IF_AWAITED, type Report, type Standing, topicOf
+  type ClaimRequest, type ClaimResult, type DedupeBackend, type Expected, ONLY_IF_AWAITED, type Report, type Standing,
+  topicOf
 } from './backend.js'
 import { OF_DEFAULT_ROUTE } from './fingerprints.js'
 import { olderKeyOf } from './keys.js'
@@ -38,8 +39,10 @@ const weighEntry = ({ token, fingerprint, outcome }: Entry): number =>
   ENTRY_BYTES + bytesOf(token) + bytesOf(fingerprint) + bytesOf(outcome)
 const weighShared = ({ outcome }: Shared): number => SHARED_BYTES + bytesOf(outcome)
 
-function isUnknown ({ until, outcome }: Entry): boolean {
-  return until <= now() && (outcome ?? OutcomeKind.timedOut) === OutcomeKind.timedOut
+function isAsExpected ({ token, until, outcome = OutcomeKind.timedOut }: Entry, expected: Expected): boolean {
+  if (!expected.unknown && expected.token === undefined) return true
+  if (expected.unknown && outcome !== OutcomeKind.timedOut) return false
+  return until <= now() && token === (expected.token ?? token)
 }
 
 export class MemoryDedupe implements DedupeBackend {
@@ -98,7 +101,8 @@ export class MemoryDedupe implements DedupeBackend {
     if (typeof outcome === 'string') outcome = ownCopy(outcome)
     if (entry.waiters.length > 0) {
       if (outcome === ONLY_IF_AWAITED) return true
-      if (outcome !== false) this.#shared.set(token, { outcome, at: now() }, now() + linger)
+      const isShared = outcome !== OutcomeKind.timedOut || (keep === false ? entry.keep : keep) === 0
+      if (outcome !== false && isShared) this.#shared.set(token, { outcome, at: now() }, now() + linger)
       for (const instance of entry.waiters) this.#namespace.wake(instance, topicOf(token), true)
     }
 
@@ -110,9 +114,9 @@ export class MemoryDedupe implements DedupeBackend {
     return false
   }
 
-  async forget (key: string, onlyUnknown: boolean): Promise<boolean> {
+  async forget (key: string, expected: Expected): Promise<boolean> {
     const entry = this.#entries.get(key)
-    if (entry === undefined || (onlyUnknown && !isUnknown(entry))) return false
+    if (entry === undefined || !isAsExpected(entry, expected)) return false
     if (entry.until <= now()) this.#entries.delete(key)
     else if (entry.outcome !== undefined) this.#save(key, { ...entry, keep: 0, outcome: undefined })
     else return false
@@ -122,17 +126,19 @@ export class MemoryDedupe implements DedupeBackend {
   async inspect (key: string): Promise<Standing | false> {
     const entry = this.#entries.get(key)
     if (entry === undefined) return false
-    const expiresAt = toEpoch(Math.floor(entry.until + entry.keep))
-    return { claimed: entry.until > now(), expiresAt, outcomeStart: entry.outcome?.slice(0, 5) ?? '' }
+    const { token, until, keep, outcome = '' } = entry
+    const claimedUntil = toEpoch(Math.floor(until))
+    const outcomeStart = outcome.slice(0, 5)
+    return { token, claimed: until > now(), claimedUntil, expiresAt: claimedUntil + keep, outcomeStart }
   }
 
   list<Item> (search: Search<Item>): Promise<Page<Item>> {
     return scanKeys(this.#entries.keys(), search)
   }
 
-  async resolve (key: string, token: string, outcome: Outcome): Promise<boolean> {
+  async resolve (key: string, expected: Expected, token: string, outcome: Outcome): Promise<boolean> {
     const entry = this.#entries.get(key)
-    if (entry === undefined || !isUnknown(entry)) return false
+    if (entry === undefined || !isAsExpected(entry, expected)) return false
     this.#save(key, { ...entry, token, until: now(), waiters: [], outcome: ownCopy(outcome) })
     return true
   }

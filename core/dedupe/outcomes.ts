@@ -11,7 +11,7 @@ export function isOutcome (answer: unknown): answer is Outcome {
   return typeof answer === 'string'
 }
 
-/** A time-out is only shared with waiters, but the releases before 2.0 kept it too. It then counts as unknown. */
+/** A time-out that is kept counts as an unknown outcome. It only tells operators why, and no waiter is given it. */
 export const OutcomeKind = { response: 'R', value: 'V', error: 'E', unreplayable: 'N', timedOut: 'T' } as const
 
 /** What became of an ID: its work may run again, its outcome is kept, or it is kept and the work has committed. */
@@ -46,6 +46,7 @@ export const TOO_LARGE = unreplayable('is larger than maxBytes')
 export const TOO_LARGE_FOR_STORE = unreplayable('is larger than the store takes')
 export const NO_ROOM = unreplayable('is larger than the store had room for')
 export const HEADERS_DIFFER = unreplayable('answers other request headers, such as another Accept or If-Match')
+export const BROKE_OFF = unreplayable('broke off')
 export const UNREADABLE = unreplayable('is in a form that this instance cannot read')
 
 /** The error that a duplicate gets for an outcome that holds no result. */

@@ -8,7 +8,7 @@ import { keyIn, type Tag } from '../store/redis/keyspace.js'
 import { type Argument, type Operation, rarely, Script } from '../store/redis/script.js'
 import type { Room } from '../store/store.js'
 import {
-  type ClaimRequest, type ClaimResult, type DedupeBackend, NEVER_STARTED, type Report, reportRetryTime,
+  type ClaimRequest, type ClaimResult, type DedupeBackend, type Expected, NEVER_STARTED, type Report, reportRetryTime,
   type Standing
 } from './backend.js'
 import { olderKeyOf } from './keys.js'
@@ -21,7 +21,9 @@ type ClaimReply
     | [state: 'kept', token: string, fingerprint: string, outcome: string | number | false, isOlder?: true]
     | [state: 'shared', outcome: string | number, age: number]
 
-const script = new Script([lua.claim, lua.read, lua.renew, lua.commit, lua.report, lua.forget, rarely(lua.inspect)])
+type InspectReply = [token: string, claimed: boolean, keep: string, expiresAt: string, outcomeStart: string]
+
+const script = new Script([lua.claim, lua.read, lua.renew, lua.commit, lua.report, rarely(lua.operators)])
 const isFinal = (reply: ClaimReply): boolean => reply === true || reply[0] !== 'running'
 const reading = { idempotent: true, replySize: ([length]: readonly Argument[]): number => Number(length) }
 
@@ -40,9 +42,7 @@ const renew = script.operation<boolean>('renew', { priority: 'renewal', durable:
 const commit = script.operation<boolean>('commit', { durable: (committed) => committed })
 const report = script.operation<boolean>('report', { durable: (awaited) => !awaited })
 const forget = script.operation<boolean>('forget', { durable: (dropped) => dropped })
-const inspect = script.operation<[claimed: boolean, expiresAt: number, outcomeStart: string] | false>('inspect', {
-  priority: 'new', idempotent: true
-})
+const inspect = script.operation<InspectReply | false>('inspect', { priority: 'new', idempotent: true })
 const resolve = script.operation<boolean>('resolve', { durable: (resolved) => resolved })
 
 const SPACE = 'dedupe'
@@ -120,8 +120,8 @@ export class RedisDedupe implements DedupeBackend {
     return this.#redis.call(report, tag, keys, args, undefined, Infinity, what.party)
   }
 
-  forget (key: string, onlyUnknown: boolean): Promise<boolean> {
-    return this.#callOn(forget, key, [onlyUnknown])
+  forget (key: string, expected: Expected): Promise<boolean> {
+    return this.#callOn(forget, key, [expected.unknown, expected.token ?? false])
   }
 
   async inspect (key: string): Promise<Standing | false> {
@@ -130,15 +130,17 @@ export class RedisDedupe implements DedupeBackend {
       const message = 'Looking at an ID needs the command GETRANGE, which Redis refuses. Add +getrange to the ACL.'
       throw new StoreUnavailable(message, { cause: error.cause })
     })
-    return reply && { claimed: reply[0], expiresAt: reply[1], outcomeStart: reply[2] }
+    if (reply === false) return false
+    const [token, claimed, keep, ends, outcomeStart] = reply
+    return { token, claimed, claimedUntil: Number(ends) - Number(keep), expiresAt: Number(ends), outcomeStart }
   }
 
   list<Item> (search: Search<Item>): Promise<Page<Item>> {
     return this.#redis.scanner.page([SPACE], search)
   }
 
-  resolve (key: string, token: string, outcome: string): Promise<boolean> {
-    return this.#callOn(resolve, key, [token, outcome])
+  resolve (key: string, expected: Expected, token: string, outcome: string): Promise<boolean> {
+    return this.#callOn(resolve, key, [expected.unknown, expected.token ?? false, token, outcome])
   }
 
   roomFor (key: string): Room | undefined {

@@ -81,9 +81,14 @@ interface DedupeIdOptions {
   constraints?: Record<string, string> | undefined
 }
 
-export interface DedupeForgetOptions extends DedupeIdOptions {
-  /** With `'unknown'`, the outcome is dropped only if it is unknown. Default: any outcome is dropped. */
-  only?: 'unknown' | undefined
+interface AttemptOption {
+  /** The call acts only on the run with this `attempt`, as `list` or `inspect` gave it. Default: any run. */
+  attempt?: string | undefined
+}
+
+export interface DedupeForgetOptions extends DedupeIdOptions, AttemptOption {
+  /** The outcome is dropped only if it is of this kind. Default: any outcome is dropped. */
+  only?: 'unknown' | 'failed' | undefined
 }
 
 export interface DedupeState {
@@ -93,10 +98,20 @@ export interface DedupeState {
   expiresAt: number
   /** The status of the kept response, if the outcome is one. */
   statusCode?: number
+  /** A name for the run that has the ID. Each retry that runs has another, and so has a resolution. */
+  attempt: string
+  /** Why an outcome is unknown: the work reached its `timeout`, or its claim lapsed, as when an instance dies. */
+  cause?: 'timeout' | 'lapsed'
+  /** Since when an outcome has been unknown or failed, in epoch milliseconds. */
+  since?: number
+  /** Set for a kept throw or 5xx. The work may have had its effect all the same. */
+  failed?: true
+  /** Set for an outcome that `resolve` has recorded. */
+  resolved?: true
 }
 
 /** An ID that is taken. An ID of `run` has no route and no scope. */
-export interface DedupeEntry extends Omit<DedupeState, 'statusCode'> {
+export interface DedupeEntry extends DedupeState {
   id: string
   route?: string
   scope?: string
@@ -104,9 +119,15 @@ export interface DedupeEntry extends Omit<DedupeState, 'statusCode'> {
   constraints?: Record<string, string>
 }
 
+export type DedupeListState = DedupeState['state'] | 'failed'
+
 export interface DedupeListOptions extends PageOptions {
-  /** Lists only the IDs in this state. Default: every state. */
-  state?: DedupeState['state'] | undefined
+  /** Lists only the IDs in this state, or in one of several. Default: every state. */
+  state?: DedupeListState | readonly DedupeListState[] | undefined
+  /** Lists only the IDs for which a guard's `scope` gave this. Default: every scope. */
+  scope?: Key | undefined
+  /** Text that the ID, the scope, the route or a constraint contains, in any letter case. Default: any. */
+  search?: string | undefined
   /** What the IDs start with, as plain text. Default: any ID. */
   prefix?: string | undefined
 }
@@ -120,7 +141,7 @@ interface ResolvedResponse {
 
 /** What duplicates are to get: a response for the ID of a guard, or a value for one of `run`. */
 export type DedupeResolution
-  = (DedupeIdOptions & { route: string, response: ResolvedResponse }) | { value: unknown }
+  = AttemptOption & ((DedupeIdOptions & { route: string, response: ResolvedResponse }) | { value: unknown })
 
 /** Runs the work for an ID once, however many ask for it and wherever they do. */
 export interface Dedupe {
@@ -133,8 +154,8 @@ export interface Dedupe {
   /** How an ID stands, or `null` if it is free. */
   inspect (id: Key, options?: DedupeIdOptions): Promise<DedupeState | null>
   /**
-   * Records for good what really happened to an ID whose state is `unknown`. Gives `false` for an ID in any other
-   * state.
+   * Records for good what really happened to an ID whose outcome is unknown. With `attempt`, it takes a failed outcome
+   * too. Gives `false` for an ID in any other state.
    */
   resolve (id: Key, resolution: DedupeResolution): Promise<boolean>
 }

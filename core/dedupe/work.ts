@@ -1,9 +1,10 @@
-import { type Queryable, rowId } from '../common/database.js'
+import type { Queryable } from '../common/database.js'
 import { describe, InvalidOption, retryAfter, StoreUnavailable } from '../common/errors.js'
 import { assertFunction, label, refuse } from '../common/options.js'
 import type { Store } from '../store/store.js'
 import { Claim, RETRY_AFTER_MS } from './claim.js'
 import { strictPartOf } from './fingerprints.js'
+import { workIdOf } from './keys.js'
 import type { WorkSettings } from './options.js'
 import { keepAfterFailure, OutcomeKind } from './outcomes.js'
 import type { DedupeWork } from './types.js'
@@ -48,7 +49,7 @@ export class Work implements DedupeWork {
 
   get key (): string {
     const work = this.#owner() ?? this
-    return rowId('work', work.#store.namespaceName, work.#identity.name)
+    return workIdOf(work.#store.namespaceName, work.#identity.name)
   }
 
   get commit (): () => Promise<void> {

@@ -3,7 +3,7 @@ import { deferred, ignore } from '../common/promises.js'
 import { INSTANCE_LENGTH, type Runtime } from '../runtime/runtime.js'
 import { now } from '../runtime/time.js'
 import type { Inspection, LockBackend } from './backend.js'
-import { isPlaceholder, termsOf } from './ticket.js'
+import { isLeader, isPlaceholder, termsOf } from './ticket.js'
 import type { LockHolder, LockState } from './types.js'
 
 /** A refusal waits no longer than this to learn who holds the key. */
@@ -19,6 +19,7 @@ export function lockStateOf ({ waiting, holders: found }: Inspection): LockState
     // A fence is the time of its grant in microseconds, unless the store's clock has gone back.
     since: Math.min(Math.floor(fence / 1000), expiresAt),
     instance: ticket.slice(0, INSTANCE_LENGTH),
+    ...isLeader(ticket) && { leader: true },
     ...isPlaceholder(ticket) && { revoked: true }
   }))
   return { holders: holders.sort((a, b) => a.fence - b.fence), waiting }

@@ -96,11 +96,12 @@ export function lead (
   const { runtime } = line
   const stopping = new AbortController()
   const { signal } = stopping
+  const terms = { ...settings, wait: Infinity, signal, leader: true }
   const candidacy: Interruptible = { interrupt: (reason) => stopping.abort(reason) }
   const stepDown = (): void => candidacy.interrupt(new Closing('This instance has stopped leading'))
 
   async function leadOnce (): Promise<void> {
-    const lease = await line.take(key, { ...settings, wait: Infinity, signal })
+    const lease = await line.take(key, terms)
     if (lease === null || signal.aborted) return lease?.finish()
     // The lease stays renewed while `fn` winds down, so that the next leader does not overlap it.
     const stopWatching = onAbort(signal, () => lease.askToStop(signal.reason))

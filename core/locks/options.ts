@@ -3,7 +3,7 @@ import { boolean, type Checks, integer, isRecord, label, priority, readOptions }
 import { leaseChecks, leaseDefaults, type LeaseSettings } from '../lease/options.js'
 import type { TicketTerms } from './ticket.js'
 
-export interface LockSettings extends LeaseSettings, TicketTerms {
+export interface LockSettings extends LeaseSettings, Omit<TicketTerms, 'leader'> {
   shared: boolean
   maxWaiters: number
   priority: number

@@ -7,6 +7,8 @@ export interface TicketTerms {
   permits: number
   ttl: number
   owner: string | undefined
+  /** Whether the ticket is for `lead`, whose lease is meant to last. Default: false. */
+  leader?: boolean
 }
 
 /** Stands for any larger number of permits. */
@@ -14,8 +16,16 @@ const UNLIMITED = 1e12
 
 const TICKET = /^[\w!-]{32}:(\d{1,13}):(\d{1,13}):(.*)$/s
 
-export function makeTicket (token: string, { permits, ttl, owner = '' }: TicketTerms): Ticket {
-  return `${token}:${Math.min(permits, UNLIMITED)}:${ttl}:${owner}`
+/** A leader's token ends with this. The rest of it still has 96 random bits. */
+const OF_LEADER = '-leads'
+
+export function isLeader (ticket: Ticket): boolean {
+  return ticket.endsWith(OF_LEADER, 32)
+}
+
+export function makeTicket (token: string, { permits, ttl, owner = '', leader = false }: TicketTerms): Ticket {
+  const marked = leader ? token.slice(0, -OF_LEADER.length) + OF_LEADER : token
+  return `${marked}:${Math.min(permits, UNLIMITED)}:${ttl}:${owner}`
 }
 
 export function isTicket (text: string): boolean {

@@ -28,6 +28,8 @@ export interface LockHolder {
   since: number
   /** The `id` of the instance that took the lease, as `instances()` shows it. */
   instance: string
+  /** Set for a lease of `lead`, which is meant to last. */
+  leader?: true
   /** Set for a lease that has been revoked, until its holder has confirmed that or it has lapsed. */
   revoked?: true
 }

@@ -1,4 +1,4 @@
-import type { Database, PostgresSettings, StepRequest } from '../common/database.js'
+import type { Database, PostgresSettings, RecordedStep, StepRequest } from '../common/database.js'
 import { InvalidOption, messageOf } from '../common/errors.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { type Names, namesIn } from './schema.js'
@@ -57,6 +57,16 @@ export class Postgres implements Database {
       throw new InvalidOption('Call protect() before a step, and await it. A step that fails would undo it.')
     }
     return answer === 'clear'
+  }
+
+  async stepsOf (id: string): Promise<RecordedStep[]> {
+    const { ids, steps } = this.#names
+    return JSON.parse(await answeredWithin(this.#timeout, this.#db.ask(`
+      SELECT coalesce(json_agg(step), '[]')::text AS answer FROM (
+        SELECT name, floor(1000 * date_part('epoch', recorded_at)) AS "recordedAt"
+        FROM ${steps} JOIN ${ids} USING (id)
+        WHERE id = $1::text::uuid AND expires_at > clock_timestamp() ORDER BY recorded_at LIMIT 1000
+      ) AS step`, id)))
   }
 
   async problems (): Promise<string[]> {

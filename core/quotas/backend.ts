@@ -1,4 +1,4 @@
-import { aboutKey, InvalidOption } from '../common/errors.js'
+import { aboutKey, Changed as ChangedError, InvalidOption } from '../common/errors.js'
 import type { LineRequest, Place } from '../locks/backend.js'
 import type { Page, Search } from '../store/pages.js'
 import type { Calendar } from './calendar.js'
@@ -91,6 +91,7 @@ export interface Changed extends Pick<Verdict, 'time' | 'usedAt'> {
 /** What one budget of a key has counted. */
 export interface OpenWindow {
   readonly budget: string
+  readonly id: string
   readonly used: number
   /** The limit of the latest take. It is `null` if the window was stored without one. */
   readonly limit: number | null
@@ -104,6 +105,20 @@ export interface OpenWindow {
 export interface Standing {
   readonly windows: OpenWindow[]
   readonly blockedUntil: number | undefined
+}
+
+/**
+ * What an operator saw of a key. A change that names it fails with `CHANGED` if the block is another, or if that window
+ * has closed. The counts are no part of it, since they move all the time.
+ */
+export interface Seen {
+  /** When the block ends, or 0 for none. */
+  readonly blockedUntil: number
+  readonly windowId?: string | undefined
+}
+
+export function notAsSeen (key: string): Error {
+  return new ChangedError('The key has been reset, blocked or unblocked, so nothing was changed', aboutKey(key))
 }
 
 /**
@@ -130,15 +145,15 @@ export interface QuotaBackend {
   /** As a patient `settle`, for what was decided without the store. It is new work, which a store may refuse. */
   record (key: string, changes: readonly Change[]): Promise<Changed>
   /** Makes the key's block last at least until `end`. Gives when the block ends, or `end` if that has passed. */
-  block (key: string, end: BlockEnd): Promise<{ until: number, started: boolean }>
+  block (key: string, end: BlockEnd, seen?: Seen): Promise<{ until: number, started: boolean }>
   /** Ends the key's block, and gives whether it had one. */
-  unblock (key: string): Promise<boolean>
+  unblock (key: string, seen?: Seen): Promise<boolean>
   /** Reads the limits' budgets, and changes nothing. */
   peek (key: string, limits: readonly Limit[]): Promise<Verdict>
   /** Reads all that a key has, and changes nothing. */
   inspect (key: string): Promise<Standing>
   /** Closes every window of the key and ends its block. Gives whether it had either. */
-  reset (key: string): Promise<boolean>
+  reset (key: string, seen?: Seen): Promise<boolean>
   /** Gives a page that has each key once. */
   list<Item extends { key: string }> (search: Search<Item>): Promise<Page<Item>>
   /** Stands for the server that has the key. The keys of one server go silent together. */

@@ -8,8 +8,8 @@ import { scanKeys } from '../store/memory/scan.js'
 import { bytesOf, ownCopy } from '../store/memory/strings.js'
 import type { Page, Search } from '../store/pages.js'
 import {
-  BLOCK, type BlockEnd, type Change, type Changed, type Limit, type LocalQuotas, MAX_BUDGETS, type Reading,
-  type Standing, tooManyBudgets, type Use, type Verdict
+  BLOCK, type BlockEnd, type Change, type Changed, type Limit, type LocalQuotas, MAX_BUDGETS, notAsSeen,
+  type Reading, type Seen, type Standing, tooManyBudgets, type Use, type Verdict
 } from './backend.js'
 import type { QuotaLines } from './lines.js'
 import { delayOf } from './readings.js'
@@ -88,8 +88,8 @@ export class MemoryQuotas implements LocalQuotas, Table {
     return this.settle(key, changes)
   }
 
-  async block (key: string, end: BlockEnd): Promise<{ until: number, started: boolean }> {
-    const { windows, moment } = this.#read(key, [], false)
+  async block (key: string, end: BlockEnd, seen?: Seen): Promise<{ until: number, started: boolean }> {
+    const { windows, moment } = this.#readAs(key, seen)
     const oldEnd = windows.get(BLOCK)?.endsAt
     const until = Math.max(oldEnd ?? -Infinity, 'for' in end ? moment.epoch + end.for : end.until)
     if (until <= moment.epoch) return { until, started: false }
@@ -98,8 +98,8 @@ export class MemoryQuotas implements LocalQuotas, Table {
     return { until, started: oldEnd === undefined }
   }
 
-  async unblock (key: string): Promise<boolean> {
-    const { windows, moment } = this.#read(key, [], false)
+  async unblock (key: string, seen?: Seen): Promise<boolean> {
+    const { windows, moment } = this.#readAs(key, seen)
     if (!windows.delete(BLOCK)) return false
     this.#write(key, windows, moment)
     this.#lines.offerRoom(key)
@@ -115,15 +115,15 @@ export class MemoryQuotas implements LocalQuotas, Table {
     const { windows, moment: { time, epoch } } = this.#read(key, [], false)
     const open = [...windows].flatMap(([budget, window]) => {
       window.age(time)
-      const { used, limit, burst } = window
+      const { id, used, limit, burst } = window
       const endsAt = window.endsAt + (isOnWallClock(budget) ? 0 : epoch - time)
-      return used > 0 && budget !== BLOCK ? [{ budget, used, limit, burst, endsAt }] : []
+      return used > 0 && budget !== BLOCK ? [{ budget, id, used, limit, burst, endsAt }] : []
     })
     return { windows: open, blockedUntil: windows.get(BLOCK)?.endsAt }
   }
 
-  async reset (key: string): Promise<boolean> {
-    const hadWindow = this.#read(key, [], false).windows.size > 0
+  async reset (key: string, seen?: Seen): Promise<boolean> {
+    const hadWindow = this.#readAs(key, seen).windows.size > 0
     this.#keys.delete(key)
     this.#lines.offerRoom(key)
     return hadWindow
@@ -209,6 +209,13 @@ export class MemoryQuotas implements LocalQuotas, Table {
     for (const [budget, window] of windows) {
       if (window.used <= 0 || window.endsAt <= (isOnWallClock(budget) ? epoch : time)) windows.delete(budget)
     }
+    return { windows, moment }
+  }
+
+  #readAs (key: string, seen: Seen | undefined): { windows: Windows, moment: Moment } {
+    const { windows, moment } = this.#read(key, [], false)
+    const hasClosed = seen?.windowId !== undefined && windowWithId(windows, seen.windowId) === undefined
+    if (hasClosed || (seen && seen.blockedUntil !== (windows.get(BLOCK)?.endsAt ?? 0))) throw notAsSeen(key)
     return { windows, moment }
   }
 

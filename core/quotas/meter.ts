@@ -6,7 +6,7 @@ import { type LineSettings, ServiceWaiter, WaitingRoom } from '../locks/locks.js
 import { now } from '../runtime/time.js'
 import type { Store } from '../store/store.js'
 import {
-  type BlockEnd, type Change, type Changed, describeNeed, type QuotaBackend, type Use, type Verdict
+  type BlockEnd, type Change, type Changed, describeNeed, type QuotaBackend, type Seen, type Use, type Verdict
 } from './backend.js'
 import { blockLeftOf, canEverFit, causeOfRefusal, longestDelay } from './readings.js'
 import { Refusals } from './refusals.js'
@@ -113,10 +113,19 @@ export class Meter implements Counter {
     return until
   }
 
-  /** Ends the key's block. A `reset` closes its windows too. */
-  async lift (how: Lift, key: string): Promise<boolean> {
+  /** As `block`, if the key is as an operator saw it. A block in doubt is left to that operator, and not sent again. */
+  async blockIfSeen (key: string, end: BlockEnd, seen: Seen): Promise<number> {
     this.#store.lifecycle.assertUsable()
-    const found = await this.#backend[how](key).finally(() => this.#refusals.forget(key))
+    const { until, started } = await this.#backend.block(key, end, seen).finally(() => this.#refusals.forget(key))
+    this.onBlock(key, until - Date.now())
+    if (started) telemetry?.quotaBlocked('block', this.#settings.observed)
+    return until
+  }
+
+  /** Ends the key's block. A `reset` closes its windows too. */
+  async lift (how: Lift, key: string, seen?: Seen): Promise<boolean> {
+    this.#store.lifecycle.assertUsable()
+    const found = await this.#backend[how](key, seen).finally(() => this.#refusals.forget(key))
     this.onLift(how, key)
     return found
   }

@@ -6,8 +6,8 @@ import type { RedisEngine } from '../store/redis/engine.js'
 import { keyIn, type Tag } from '../store/redis/keyspace.js'
 import { type Argument, type Operation, rarely, Script } from '../store/redis/script.js'
 import {
-  BLOCK, type BlockEnd, type Change, type Changed, type Limit, type QuotaBackend, type Reading, type Standing,
-  tooManyBudgets, type Use, type Verdict
+  BLOCK, type BlockEnd, type Change, type Changed, type Limit, notAsSeen, type QuotaBackend, type Reading, type Seen,
+  type Standing, tooManyBudgets, type Use, type Verdict
 } from './backend.js'
 import type { Boundaries, Calendar } from './calendar.js'
 import lua from './lua.generated.js'
@@ -32,10 +32,10 @@ const joinOrSkip = { ...join, skippable: true }
 const askAgain = script.operation<Reply>('takeOrWait', counts)
 const settle = script.operation<Reply>('settle')
 const record = script.operation<Reply>('record', { priority: 'new', skippable: true })
-const block = script.operation<[until: number, started: boolean]>('block', { durable: () => true })
-const unblock = script.operation<boolean>('unblock')
+const block = script.operation<[until: number, started: boolean] | 'changed'>('block', { durable: () => true })
+const unblock = script.operation<boolean | 'changed'>('unblock')
 const peek = script.operation<Reply>('peek', { priority: 'new', idempotent: true })
-const reset = script.operation<boolean>('reset')
+const reset = script.operation<boolean | 'changed'>('reset')
 const inspect = script.operation<[false, ...unknown[][]]>('inspect', { priority: 'new', idempotent: true })
 
 /** The second try goes by Redis's own time, so only a clock that keeps jumping needs more. */
@@ -90,13 +90,13 @@ export class RedisQuotas implements QuotaBackend {
     return this.#change(record, key, changes, true)
   }
 
-  async block (key: string, end: BlockEnd): Promise<{ until: number, started: boolean }> {
-    const [until, started] = await this.#callOn(block, key, 'for' in end ? [end.for, true] : [end.until, false])
+  async block (key: string, end: BlockEnd, seen?: Seen): Promise<{ until: number, started: boolean }> {
+    const [until, started] = await this.#ifSeen(block, key, seen, 'for' in end ? [end.for, true] : [end.until, false])
     return { until, started }
   }
 
-  unblock (key: string): Promise<boolean> {
-    return this.#callOn(unblock, key, [])
+  unblock (key: string, seen?: Seen): Promise<boolean> {
+    return this.#ifSeen(unblock, key, seen)
   }
 
   peek (key: string, limits: readonly Limit[]): Promise<Verdict> {
@@ -105,8 +105,9 @@ export class RedisQuotas implements QuotaBackend {
 
   async inspect (key: string): Promise<Standing> {
     const [, ...found] = await this.#callOn(inspect, key, [])
-    const all = found.map(([budget, used, limit, burst, endsAt]) => ({
+    const all = found.map(([budget, used, limit, burst, endsAt, id]) => ({
       budget: String(budget),
+      id: String(id),
       used: Number(used),
       limit: Number(limit) || null,
       burst: Number(burst) || undefined,
@@ -116,8 +117,8 @@ export class RedisQuotas implements QuotaBackend {
     return { windows: all.filter(({ budget }) => budget !== BLOCK), blockedUntil }
   }
 
-  reset (key: string): Promise<boolean> {
-    return this.#callOn(reset, key, [])
+  reset (key: string, seen?: Seen): Promise<boolean> {
+    return this.#ifSeen(reset, key, seen)
   }
 
   async list<Item extends { key: string }> (search: Search<Item>): Promise<Page<Item>> {
@@ -141,6 +142,14 @@ export class RedisQuotas implements QuotaBackend {
   #callOn<Answer> (operation: Operation<Answer>, key: string, args: readonly Argument[]): Promise<Answer> {
     const tag = this.#redis.keyspace.tagOf(key)
     return this.#redis.call(operation, tag, this.#keysFor(operation, tag, key), args)
+  }
+
+  async #ifSeen<Answer> (
+    operation: Operation<Answer | 'changed'>, key: string, seen: Seen | undefined, args: Argument[] = []
+  ): Promise<Answer> {
+    const reply = await this.#callOn(operation, key, [seen?.blockedUntil ?? false, seen?.windowId ?? false, ...args])
+    if (reply === 'changed') throw notAsSeen(key)
+    return reply
   }
 
   /** Calls an operation whose first argument is `limits`. `inDoubt` says what to do if it may have run. */

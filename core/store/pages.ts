@@ -20,36 +20,46 @@ export interface PageOptions {
 export interface ListOptions extends PageOptions {
   /** What the keys start with, as plain text. Default: any key. */
   prefix?: string | undefined
+  /** Text that the keys contain, in any letter case. Default: any key. */
+  search?: string | undefined
 }
 
 export interface PageQuery {
   prefix: string
+  search: string
   cursor: string | undefined
   limit: number
 }
 
 /** Which keys a page is made of, and what it has for each. */
 export interface Search<Item> extends PageQuery {
-  /** Text that follows the prefix somewhere. It only spares the store work, so `describe` must check for itself. */
-  contains?: string
   /** Gives nothing for a key that has gone, or is not wanted. */
   describe (key: string): Promise<Item | undefined>
 }
 
-const MAX_PREFIX_LENGTH = 512
+const MAX_TEXT_LENGTH = 512
 
-const prefix: Check<string> = (value, name) => {
-  if (typeof value === 'string' && value.length <= MAX_PREFIX_LENGTH && value.isWellFormed()) return value
-  return refuse(name, `text of up to ${MAX_PREFIX_LENGTH} characters`, value)
+const text: Check<string> = (value, name) => {
+  if (typeof value === 'string' && value.length <= MAX_TEXT_LENGTH && value.isWellFormed()) return value
+  return refuse(name, `text of up to ${MAX_TEXT_LENGTH} characters`, value)
+}
+
+const fold = (given: string): string => given.normalize('NFC').toLowerCase()
+
+/** Gives a test for whether a key has the query's prefix and contains its search. */
+export function matcherOf ({ prefix, search }: Pick<PageQuery, 'prefix' | 'search'>): (key: string) => boolean {
+  const wanted = fold(search)
+  return (key) => key.startsWith(prefix) && (wanted === '' || fold(key).includes(wanted))
 }
 
 export const pageChecks: Checks<PageQuery> = {
-  prefix,
+  prefix: text,
+  search: text,
   cursor: (value) => value === null ? undefined : typeof value === 'string' ? value : badCursor(value),
   limit: integer({ max: 1000 })
 }
 
-export const pageDefaults: PageQuery = { prefix: '', cursor: undefined, limit: 100 }
+export const pageDefaults: PageQuery = { prefix: '', search: '', cursor: undefined, limit: 100 }
 
 export function badCursor (cursor: unknown): never {
   return refuse('cursor', 'the cursor of an earlier page', cursor)

@@ -273,6 +273,30 @@ export interface StoredEvent extends Change {
   number: number
 }
 
+/** A change of a pause or a setting. The history keeps the last 1,000 beside its events, and gives consumers none. */
+export interface Note {
+  /** A fence, which orders the note among the events. */
+  id: string
+  at: number
+  type: 'paused' | 'resumed' | 'configured' | 'reset'
+  /** This is unset for the whole queue. */
+  titleId?: string | undefined
+  unit?: string | undefined
+  reason?: string | undefined
+  /** The operator, if one is known. */
+  by?: string | undefined
+  capacity?: number | undefined
+  /** How many units the title was given. */
+  units?: number | undefined
+}
+
+/** Who changes a pause or a setting, and on what condition. */
+export interface Steering {
+  /** The change is refused as `'changed'` unless this is the revision of the title, or else of the whole queue. */
+  ifRevision?: string | undefined
+  by?: string | undefined
+}
+
 export interface HistoryQuery {
   /** The store filters by only one of the title and the user, and prefers the user. */
   titleId: string | undefined
@@ -333,6 +357,8 @@ export interface ReleaseOptions {
   fence?: number | undefined
   /** Ends only this turn. */
   serial?: string | undefined
+  /** Ends only the turn that was requested at this time, and only while it is in line. */
+  requestedAt?: number | undefined
   /** The holder's work is over. With a fence or a serial, this also frees a seat that has been waiting for that. */
   stopped?: boolean | undefined
 }
@@ -381,18 +407,24 @@ export interface ListedUnit {
   stage?: Stage | 'elsewhere' | undefined
   /** The reason for the pause, which may be `''`. */
   paused?: string | undefined
+  pausedBy?: string | undefined
   removed?: boolean | undefined
 }
 
 export interface ListedTitle {
   titleId: string
+  /** Changes with the title's settings and pauses, and with those of its units. */
+  revision: string
   waiting: number
   holders?: { who: string, unit?: string | undefined, fence: string, expiresAt: number }[] | undefined
   preparing?: string[] | undefined
   cleanups?: number | undefined
   /** The reason for the pause, which may be `''`. */
   paused?: string | undefined
+  pausedBy?: string | undefined
   capacity?: number | undefined
+  /** What `configure` has stored. */
+  configured?: { capacity?: number | undefined, units?: true | undefined } | undefined
   standing?: TitleStanding | undefined
   /** The title's units, in no set order. */
   units?: ListedUnit[] | undefined
@@ -404,12 +436,22 @@ export interface PauseTarget {
   unit?: string | undefined
 }
 
-export interface Listing {
-  now: number
+export type PauseRefusal = 'unknown-unit' | 'changed'
+
+export interface QueuePause {
+  /** Changes with the pause of the whole queue. */
+  revision: string
   paused: boolean
   pauseReason?: string | undefined
+  pausedBy?: string | undefined
+}
+
+export interface Listing extends QueuePause {
+  now: number
   /** The titles, in no set order. */
   titles?: ListedTitle[] | undefined
+  /** The latest revisions. A title that has lost its last setting has one, although it may not be listed. */
+  lastRevisions?: Pick<ListedTitle, 'titleId' | 'revision'>[] | undefined
 }
 
 /** A page of the titles that someone waits for, each with the units that the options last gave it. */
@@ -426,9 +468,15 @@ export const TURNS_SHOWN = 100
 
 export interface UserTurn extends TurnName {
   unit?: string | undefined
-  /** A holder has a `fence`, and any other turn has a `position`. */
+  /** A holder has a `fence`, and any other turn has a `position` and the time of its request. */
   fence?: string | undefined
   position?: number | undefined
+  requestedAt?: number | undefined
+}
+
+export interface UserTurns {
+  turns?: UserTurn[] | undefined
+  total: number
 }
 
 export interface Place {
@@ -476,14 +524,16 @@ export interface QueueBackend {
    * Pauses the target, or resumes it if `reason` is `false`. Resuming also forgets past failures. A `reason` of `''`
    * keeps the reason of a pause that stands.
    */
-  setPaused (target: PauseTarget, reason: string | false): Promise<'unknown-unit' | undefined>
+  setPaused (target: PauseTarget, reason: string | false, steering?: Steering): Promise<PauseRefusal | undefined>
   /** Stores the units that the options give, as `Limits.units` does. This also takes them from other titles. */
   setUnits (lists: [titleId: string, list: UnitList][], replace: boolean): Promise<unknown>
   /**
    * Sets the capacity and the units that are given. With neither, the title goes by the options again. Unless the
    * options have `named` the title, this also creates it, or brings it back if it was retired.
    */
-  configure (titleId: string, capacity?: number, units?: UnitList, named?: boolean): Promise<UnitConflict | undefined>
+  configure (
+    titleId: string, capacity?: number, units?: UnitList, named?: boolean, steering?: Steering
+  ): Promise<UnitConflict | 'changed' | undefined>
   updateTitles (updates: TitleUpdate[]): Promise<unknown>
   /** Notes which of the stored options an instance has. */
   declare (declaration: Declaration): Promise<Declared>
@@ -493,12 +543,17 @@ export interface QueueBackend {
   list (): Promise<Listing>
   /** Shows one title, even if it has no turns. Unless it is to be `whole`, it may lack all but its first seats. */
   summary (titleId: string, whole?: boolean): Promise<{ now: number, title: ListedTitle }>
+  queuePause (): Promise<QueuePause>
   waitingTitles (after: string | undefined): Promise<WaitingTitles>
   line (titleId: string, offset: number, limit: number): Promise<Place[] | undefined>
-  /** The user's first `TURNS_SHOWN` turns, in no set order. Unlike a look, it keeps none from going idle. */
-  turnsOf (userId: string): Promise<{ turns?: UserTurn[] | undefined }>
-  /** Gives events, newest first. This and the next two operations give `'off'` if the queue keeps no history. */
+  /** Up to `TURNS_SHOWN` of the user's turns, in the store's order. Unlike a look, it keeps none from going idle. */
+  turnsOf (userId: string, offset: number): Promise<UserTurns>
+  /** As `turnsOf`, for one turn. Without that turn, it gives why the last one ended if that is remembered. */
+  turnOf (turn: TurnName): Promise<UserTurn | TurnEndReason | undefined>
+  /** Gives events, newest first. This and the next three operations give `'off'` if the queue keeps no history. */
   history (query: HistoryQuery): Promise<{ events?: StoredEvent[] | undefined } | 'off'>
+  /** Gives notes, newest first. Those of a title include those of the whole queue. */
+  notes (query: HistoryQuery): Promise<{ notes?: Note[] | undefined } | 'off'>
   /** Notes how far the consumer has got, and gives the events that follow. */
   consume (name: string, progress: Progress, limit: number): Promise<Delivery | 'off'>
   consumers (): Promise<ConsumerList | 'off'>

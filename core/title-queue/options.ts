@@ -162,15 +162,21 @@ const MAX_REASON_LENGTH = 500
 /** An ID is checked where it is used, since a bad one is `INVALID_ID`. */
 const id: Check<unknown> = (value) => value
 
-export const resumeChecks: Checks<{ titleId: unknown, unit: unknown }> = { titleId: id, unit: id }
-export const pauseChecks: Checks<{ titleId: unknown, unit: unknown, reason: string }> = {
+type Versioned = { ifVersion: number | undefined }
+
+export const versionChecks: Checks<Versioned> = { ifVersion: integer({ min: 0 }) }
+export const resumeChecks: Checks<Versioned & { titleId: unknown, unit: unknown }> = {
+  ...versionChecks, titleId: id, unit: id
+}
+export const pauseChecks: Checks<Versioned & { titleId: unknown, unit: unknown, reason: string }> = {
   ...resumeChecks,
   reason (value, name) {
     if (typeof value === 'string' && value.length <= MAX_REASON_LENGTH) return value.trim().toWellFormed()
     return refuse(name, `text of up to ${MAX_REASON_LENGTH} characters`, value)
   }
 }
-export const configurationChecks: Checks<{ capacity: number | undefined, units: UnitList | undefined }> = {
+export const configurationChecks: Checks<Versioned & { capacity: number | undefined, units: UnitList | undefined }> = {
+  ...versionChecks,
   capacity,
   units: unitList
 }

@@ -94,7 +94,7 @@ export class Queue {
     line: (titleId, options) => this.controls.line(titleId, options),
     pause: (options) => this.controls.pause(options),
     resume: (options) => this.controls.resume(options),
-    configure: (titleId, configuration) => this.controls.configure(titleId, configuration),
+    configure: (titleId, configuration, options) => this.controls.configure(titleId, configuration, options),
     history: (options) => this.controls.history(options),
     consume: (name, handler) => this.controls.consume(name, handler),
     consumers: () => this.controls.consumers()

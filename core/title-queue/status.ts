@@ -77,9 +77,9 @@ const UNIT_STATES: Record<NonNullable<ListedUnit['stage']>, TitleUnit['state']> 
   cleaning: 'cleaning'
 }
 
-function unitOf ({ unit, stage = 'waiting', paused, removed }: ListedUnit): TitleUnit {
+function unitOf ({ unit, stage = 'waiting', paused, pausedBy, removed }: ListedUnit): TitleUnit {
   const shown: TitleUnit = { unit, state: UNIT_STATES[stage], paused: paused !== undefined }
-  return { ...shown, ...paused && { pauseReason: paused }, ...removed && { removed } }
+  return { ...shown, ...paused && { pauseReason: paused }, ...pausedBy && { pausedBy }, ...removed && { removed } }
 }
 
 /**
@@ -87,9 +87,12 @@ function unitOf ({ unit, stage = 'waiting', paused, removed }: ListedUnit): Titl
  * have ended. A title that this instance's options have `named` is not shown as retired.
  */
 export function summaryOf (title: ListedTitle, now: number, named: boolean): TitleSummary {
-  const { titleId, holders = [], preparing = [], waiting, cleanups, capacity, units = [], paused } = title
+  const { titleId, holders = [], preparing = [], waiting, cleanups, capacity, units = [], paused, pausedBy } = title
+  const { capacity: storedCapacity, units: storedUnits } = title.configured ?? {}
+  const configured = { ...storedCapacity && { capacity: storedCapacity }, ...storedUnits && { units: storedUnits } }
   return {
     titleId,
+    version: Number(title.revision),
     holders: holders.map(({ who, unit, fence, expiresAt }) => {
       const remainingMs = Math.max(0, expiresAt - now)
       return { ...ownerOf(who), ...unit !== undefined && { unit }, fence: Number(fence), expiresAt, remainingMs }
@@ -98,9 +101,11 @@ export function summaryOf (title: ListedTitle, now: number, named: boolean): Tit
     waiting,
     ...cleanups !== undefined && { cleanups },
     ...capacity !== undefined && { capacity },
+    ...title.configured && { configured },
     ...units.length > 0 && { units: units.map(unitOf).sort((a, b) => a.unit < b.unit ? -1 : 1) },
     ...paused !== undefined && { paused: true },
     ...paused && { pauseReason: paused },
+    ...pausedBy && { pausedBy },
     ...title.standing === 'retiring' && !named && { retired: true }
   }
 }

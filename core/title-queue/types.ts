@@ -195,12 +195,16 @@ export interface TitleUnit {
   state: 'free' | 'preparing' | 'held' | 'stopping' | 'dirty' | 'cleaning'
   paused: boolean
   pauseReason?: string
+  /** The operator who paused the unit in the console. */
+  pausedBy?: string
   /** Set for a unit that has left the title, but is still in use. */
   removed?: true
 }
 
 export interface TitleSummary {
   titleId: string
+  /** For `ifVersion`. It changes with the settings and pauses of the title and its units, and not with its turns. */
+  version: number
   /** The holders, in the order in which their holds end. */
   holders: TitleHolder[]
   /** The users whose task is running. */
@@ -211,18 +215,26 @@ export interface TitleSummary {
   cleanups?: number
   /** The title's capacity, where `configure` or the units in service decide it. */
   capacity?: number
+  /** What `configure` has stored, which wins over the options. */
+  configured?: { capacity?: number, units?: true }
   /** The title's units, sorted by name. */
   units?: TitleUnit[]
   /** Set while this title is paused by itself. */
   paused?: true
   pauseReason?: string
+  /** The operator who paused the title in the console. */
+  pausedBy?: string
   /** Set for a title that has left the options. It is listed until its last turn and cleanup have ended. */
   retired?: true
 }
 
 export interface TitleList {
+  /** For `ifVersion`. It changes with the pause of the whole queue. */
+  version: number
   paused: boolean
   pauseReason?: string
+  /** The operator who paused the queue in the console. */
+  pausedBy?: string
   /** The titles that have a turn or a setting, and those of the options, sorted by ID. */
   titles: TitleSummary[]
 }
@@ -244,8 +256,16 @@ export interface TitleLineEntry {
   requestedAt: number
 }
 
+export interface VersionOption {
+  /**
+   * The call rejects with `CHANGED` unless this is still the `version` of the title, or for a call on the whole queue
+   * that of the listing. A unit goes by its title's. Default: any version.
+   */
+  ifVersion?: number | undefined
+}
+
 /** Names one unit or one title. With neither, the call is for the whole queue. */
-export interface ResumeOptions {
+export interface ResumeOptions extends VersionOption {
   titleId?: Key | undefined
   unit?: Key | undefined
 }
@@ -255,7 +275,7 @@ export interface PauseOptions extends ResumeOptions {
   reason?: string | undefined
 }
 
-export interface TitleConfiguration {
+export interface TitleConfiguration extends VersionOption {
   /** How many users may hold the title at once. With units, it caps how many of them are used. */
   capacity?: number | undefined
   units?: readonly Key[] | undefined
@@ -316,7 +336,7 @@ export interface TitleQueue {
   /** Ends that pause, and forgets the failures that count towards `pauseAfterFailures`. */
   resume (options?: ResumeOptions): Promise<void>
   /** Stores a title's capacity or units. They win over the options until `null` takes them back. */
-  configure (titleId: Key, configuration: TitleConfiguration | null): Promise<void>
+  configure (titleId: Key, configuration: TitleConfiguration | null, options?: VersionOption): Promise<void>
   /** The events that are kept, newest first. */
   history (options?: HistoryOptions): Promise<TurnEvent[]>
   /** Gives `handler` every event at least once and in order, on one of the instances that use this `name`. */

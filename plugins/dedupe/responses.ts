@@ -1,5 +1,5 @@
 import type { FastifyRequest } from 'fastify'
-import { errorFor, type Fate, type Outcome, TOO_LARGE, unreplayable } from '../../core/dedupe/outcomes.js'
+import { BROKE_OFF, errorFor, type Fate, type Outcome, TOO_LARGE, unreplayable } from '../../core/dedupe/outcomes.js'
 import { readResponse, type ResponseHeaders, writeResponse } from '../../core/dedupe/stored-response.js'
 import type { RecordedResponse, Recording } from '../guard/response.js'
 import { type Conditions, conditionsOf, type Replay } from './conditions.js'
@@ -33,7 +33,7 @@ const PER_CONNECTION = /^(connection|keep-alive|proxy-connection|te|trailer|tran
 const WITHOUT_RESPONSE = {
   unrecorded: TOO_LARGE,
   bypassed: unreplayable('was written to a hijacked reply'),
-  broken: unreplayable('broke off')
+  broken: BROKE_OFF
 }
 
 /** Gives `beforeHooks` for the stored `headers`. A value from before the guard is the first caller's, and left out. */

@@ -4,6 +4,9 @@ import { isRecord } from '../../core/common/options.js'
 import { ignore } from '../../core/common/promises.js'
 import { isWebResponse } from './response.js'
 
+/** Node's types and a browser's disagree about web streams, and the example's page is checked with both. */
+type WebBody = ConstructorParameters<typeof Response>[0]
+
 export interface RelayListener {
   /** How many bytes to record. It is read for every chunk, since a guard can stop wanting the body. */
   recordUpTo (): number
@@ -46,7 +49,7 @@ export class Relay {
     if (!isWebStream(body)) return undefined
     return new Relay(Readable.fromWeb(body), (output) => {
       const stream = ReadableStream.from<Uint8Array>(output)
-      return isWebResponse(payload) ? new Response(stream, payload) : stream
+      return isWebResponse(payload) ? new Response(stream as WebBody, payload) : stream
     }, length, listener)
   }
 

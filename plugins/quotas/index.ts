@@ -1,5 +1,6 @@
 import type { FastifyInstance, FastifyPluginAsync, RouteGenericInterface } from 'fastify'
 import fp from 'fastify-plugin'
+import type { Meter } from '../../core/quotas/meter.js'
 import { Meters } from '../../core/quotas/meters.js'
 import { createQuotas } from '../../core/quotas/quotas.js'
 import type { Quotas as CoreQuotas } from '../../core/quotas/types.js'
@@ -21,6 +22,13 @@ declare module 'fastify' {
   }
 }
 
+const behindHelpers = new WeakMap<Quotas, Meter>()
+
+/** Gives what is behind `app.quotas`, if the scope has that. The console reads and changes keys through it. */
+export function meterOf (app: FastifyInstance): Meter | undefined {
+  return behindHelpers.get(app.quotas)
+}
+
 async function addQuotas (app: FastifyInstance): Promise<void> {
   const { store, backends } = storeOf(app, 'quotaPlugin')
   const metersIn = (space: 'quota' | 'observed'): Meters =>
@@ -28,6 +36,7 @@ async function addQuotas (app: FastifyInstance): Promise<void> {
   const meters = { enforced: metersIn('quota'), observed: metersIn('observed') }
   const guard: Quotas['guard'] = (given) => quotaGuard(store.lifecycle, meters, given)
   const quotas: Quotas = { ...createQuotas(meters.enforced), guard }
+  behindHelpers.set(quotas, meters.enforced.meter)
   app.decorate('quotas', quotas)
 }
 

@@ -161,7 +161,7 @@ eachBackend(async (t, backend) => {
     for (const key of [own, older]) {
       t.strictSame(await claim(key, 'unclear'), { state: 'kept', fingerprint: '', outcome: undefined })
     }
-    await dedupe.forget(older, false)
+    await dedupe.forget(older, { unknown: false })
     t.same([(await claim(own, 'unclear')).state, (await claim(older)).state], ['claimed', 'claimed'])
     t.has(await claim(own, 'unclear'), { state: 'running' }, 'a tenant\'s own record comes first')
   })

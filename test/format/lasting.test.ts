@@ -195,7 +195,7 @@ afterUpgrade('titles keep their holders, and pass down the line in order', async
     last = fence
   }
   t.equal(await queue.release(ODD_TURN), 'released')
-  t.strictSame(await queue.list(), { paused: false, titles: [] })
+  t.strictSame(await queue.list(), { version: 0, paused: false, titles: [] })
   t.strictSame(await leftOf(stored, 'default'), [])
 })
 

@@ -97,7 +97,8 @@ afterUpgrade('an operator settles the record of a route\'s only tenant, named or
 afterUpgrade('a record that several tenants could own is forgotten only as it is listed', async (t, { app, ask }) => {
   const where = { route: 'POST /two-hosts', scope: '1' }
   const listed = (await itemsOf(app.dedupe.list)).filter(({ route }) => route === where.route)
-  t.strictSame(listed, [{ id: 'order-1', ...where, state: 'kept', expiresAt: listed[0].expiresAt }])
+  const [{ expiresAt, attempt }] = listed
+  t.strictSame(listed, [{ id: 'order-1', ...where, state: 'kept', statusCode: 201, expiresAt, attempt }])
   t.equal(await app.dedupe.forget('order-1', { ...where, constraints: { host: 'b.example' } }), false)
   t.equal(await ask(ANSWERED.twoHosts), UNKNOWN)
   t.equal(await app.dedupe.forget('order-1', where), true)

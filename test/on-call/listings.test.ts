@@ -111,8 +111,8 @@ eachBackend(async (t, backend) => {
     await loseOutcome(app.dedupe, 'timed out')
     await loseOutcome(app.dedupe, 'committed', { commit: 'start' })
     await app.dedupe.run('running', async () => {
-      const kept = { id: 'paid', route: 'POST /pay/:id', scope: 'ada', state: 'kept' }
-      const [{ expiresAt, ...listed }] = await itemsOf(app.dedupe.list, { state: 'kept' })
+      const kept = { id: 'paid', route: 'POST /pay/:id', scope: 'ada', state: 'kept', statusCode: 201 }
+      const [{ expiresAt, attempt, ...listed }] = await itemsOf(app.dedupe.list, { state: 'kept' })
       t.strictSame(listed, kept)
       t.ok(Math.abs(expiresAt - Date.now() - 86_400_000) < 60_000)
       t.same(keysOf(await itemsOf(app.dedupe.list, { state: 'unknown' })), ['committed', 'timed out'])

@@ -54,8 +54,8 @@ eachBackend(async (t, backend) => {
     t.has((await pay(a, { cents: 6 })).json(), code('ID_REUSED'))
     t.equal(await a.dedupe.resolve('k', { ...where, response: { statusCode: 500 } }), false)
     t.equal(await a.dedupe.forget('k', { ...where, only: 'unknown' }), false)
-    const { expiresAt, ...state } = await a.dedupe.inspect('k', where)
-    t.same([state, charges], [{ state: 'kept', statusCode: 201 }, ['k']])
+    const { expiresAt, attempt, ...state } = await a.dedupe.inspect('k', where)
+    t.same([state, charges], [{ state: 'kept', statusCode: 201, resolved: true }, ['k']])
     t.ok(Math.abs(expiresAt - Date.now() - 86_400_000) < 60_000)
   })
 

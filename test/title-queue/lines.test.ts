@@ -219,7 +219,7 @@ eachBackend((t, backend) => {
     for (const user of ['u1', 'u2', 'u3']) await app.titleQueue.request({ ...turn(user), data: { user } })
     await granted(app.titleQueue, turn('u1'))
     for (const user of ['u3', 'u2', 'u1']) await app.titleQueue.release(turn(user))
-    t.same(await app.titleQueue.list(), { paused: false, titles: [] })
+    t.same(await app.titleQueue.list(), { version: 0, paused: false, titles: [] })
     const keys = (await backend.keys(app)).filter((key) => key.includes(':title-queue:'))
     const parts = backend.kind === 'memory' ? ['reasons'] : ['endings', 'reasons', 'state']
     t.same(keys.map((key) => key.split(':').at(-2)), parts)

@@ -10,7 +10,7 @@ tap.test('a call that needs a history says what to set', async (t) => {
   for (const call of [() => queue.history(), () => queue.consumers(), async () => queue.consume('bot', () => {})]) {
     await t.rejects(call(), invalid(/option "history"/))
   }
-  t.strictSame(await queue.list(), { paused: false, titles: [] })
+  t.strictSame(await queue.list(), { version: 0, paused: false, titles: [] })
 })
 
 tap.test('a bad option is named', async (t) => {

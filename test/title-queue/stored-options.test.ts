@@ -29,7 +29,7 @@ eachBackend((t, backend) => {
     t.has(await queue.request(turn('u1')), PLAIN, 'no cooldown, cleanup, unit or idle timeout')
     await t.rejects(queue.history(), code('INVALID_OPTION'))
     await queue.release(turn('u1'))
-    t.strictSame(await queue.list(), { paused: false, titles: [] })
+    t.strictSame(await queue.list(), { version: 0, paused: false, titles: [] })
   })
 
   t.test('one option goes while the others stay', async (t) => {

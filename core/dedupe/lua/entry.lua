@@ -28,8 +28,3 @@ end
 local function claimLeft(key, keep)
   return call('PTTL', key) - keep
 end
-
--- Whether nobody knows how the work ended: its claim is over without an outcome, or it timed out.
-local function isUnknown(key, keep, length, text)
-  return claimLeft(key, keep) <= 0 and (length == 0 or (length == 1 and outcomeOf(length, text) == 'T'))
-end

@@ -16,16 +16,16 @@ function ops.report(entry, shared, token, outcome, keep, ended, linger)
   local holder, fingerprint, heldKeep, waiters, length, text = readEntry(entry)
   if holder ~= token then return false end
 
+  keep = keep or heldKeep
   if waiters ~= '' then
     if outcome == true then return true end
-    if outcome then
+    if outcome and (outcome ~= 'T' or keep == '0') then
       call('HSET', shared, 'outcome', outcome, 'at', micros)
       call('PEXPIRE', shared, linger)
     end
     for instance in string.gmatch(waiters, '%S+') do wake(instance, 'dedupe:' .. token, true) end
   end
 
-  keep = keep or heldKeep
   local keepsOutcome = keep ~= '0' and type(outcome) == 'string'
   local life = ended and keep or claimLeft(entry, heldKeep) + keep
   if tonumber(life) <= 0 then

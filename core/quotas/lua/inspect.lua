@@ -16,7 +16,8 @@ end
 
 -- Reads every budget of a key, and its block as one more, and changes nothing.
 --
--- reply  false, and then for each budget: its name, what is used, its limit and its burst (0 for none), and its end
+-- reply  false, and then for each budget: its name, what is used, its limit and its burst (0 for none), its end and
+--        its ID
 
 function ops.inspect(_, key, oldKey)
   local windows, reply = load(key), { false }
@@ -29,7 +30,7 @@ function ops.inspect(_, key, oldKey)
     -- cjson would round a large number.
     if window[USED] > 0 then
       local limit, burst = digits(window[LIMIT]), digits(window[BURST] or 0)
-      reply[#reply + 1] = { budget, digits(window[USED]), limit, burst, window[ENDS] }
+      reply[#reply + 1] = { budget, digits(window[USED]), limit, burst, window[ENDS], window[ID] }
     end
   end
   return reply

@@ -1,17 +1,18 @@
-import { fromCursor, type Page, type Search, toCursor } from '../pages.js'
+import { fromCursor, matcherOf, type Page, type Search, toCursor } from '../pages.js'
 
 /** The most keys that one page looks at. */
 const KEYS_PER_PAGE = 2000
 
 /** Gives a page of `keys`, in their order as text. */
 export async function scanKeys<Item> (keys: Iterable<string>, search: Search<Item>): Promise<Page<Item>> {
-  const { prefix, contains = '', limit } = search
+  const { limit } = search
+  const matches = matcherOf(search)
   const { after } = fromCursor(search.cursor, { after: '' })
   let [total, passed] = [0, 0]
   let next: string[] = []
   let bound: string | undefined
   for (const key of keys) {
-    if (!key.startsWith(prefix) || !key.includes(contains)) continue
+    if (!matches(key)) continue
     total++
     if (key <= after) passed++
     else if (bound === undefined || key < bound) next.push(key)

@@ -2,7 +2,7 @@ import type { Redis } from 'ioredis'
 import { StoreUnavailable } from '../../common/errors.js'
 import { now } from '../../runtime/time.js'
 import { within } from '../../runtime/time-limit.js'
-import { badCursor, fromCursor, type Page, type Search, toCursor } from '../pages.js'
+import { badCursor, fromCursor, matcherOf, type Page, type Search, toCursor } from '../pages.js'
 import { RedactedCommand } from './batches/script-call.js'
 import type { Connection } from './connection/connection.js'
 import { unavailable, withoutSecrets } from './errors.js'
@@ -29,6 +29,14 @@ interface Place {
 const START: Place = { node: 0, at: '0', after: '', endsAt: '', searched: 0, total: 0 }
 
 const literal = (text: string): string => text.replace(/[*?[\]\\]/g, '\\$&')
+
+/** A pattern works on bytes, so it gets only the longest stretch of ASCII in `search`, in either letter case. */
+function containing (search: string): string {
+  const [longest] = (search.normalize('NFC').match(/[ -~]+/g) ?? []).sort((a, b) => b.length - a.length)
+  if (longest === undefined) return '*'
+  return `*${literal(longest).replace(/[a-z]/gi, (letter) => `[${letter.toLowerCase()}${letter.toUpperCase()}]`)}*`
+}
+
 const addressOf = ({ options }: Redis): string => `${options.host}:${options.port}`
 
 /**
@@ -84,10 +92,11 @@ export class Scanner {
   async #step<Item> (
     node: Redis, at: string, count: number, spaces: [string, ...string[]], search: Search<Item>
   ): Promise<{ next: string, found: { key: string, item: Item }[] }> {
-    const { prefix, contains } = search
+    const matches = matcherOf(search)
     const kind = spaces.length === 1 ? spaces[0] : `${spaces[0]}*`
-    const rest = contains === undefined ? '*' : `*${literal(contains)}*`
-    const pattern = `${literal(this.#root)}{??}:${kind}:${literal(prefix)}${rest}`
+    // The text that is searched for may overlap the prefix, so a pattern can have only one of them.
+    const rest = search.search === '' ? `${literal(search.prefix)}*` : containing(search.search)
+    const pattern = `${literal(this.#root)}{??}:${kind}:${rest}`
     const command = new RedactedCommand('scan', [], [at, 'MATCH', pattern, 'COUNT', String(count)])
     const reply = command.reply((raw) => raw as [Buffer, Buffer[]])
     node.sendCommand(command)
@@ -95,7 +104,7 @@ export class Scanner {
 
     const found = await Promise.all([...new Set(keys.map(String))].map(async (key) => {
       const [, space = '', name = ''] = /^\{..\}:([^:]*):(.*)$/s.exec(key.slice(this.#root.length)) ?? []
-      const item = spaces.includes(space) && name.startsWith(prefix) ? await search.describe(name) : undefined
+      const item = spaces.includes(space) && matches(name) ? await search.describe(name) : undefined
       return item === undefined ? [] : [{ key, item }]
     }))
     return { next: String(next), found: found.flat() }

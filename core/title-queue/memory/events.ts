@@ -3,7 +3,7 @@ import type { CountedMap } from '../../store/memory/heap-limit.js'
 import type { Namespace } from '../../store/memory/namespace.js'
 import { bytesOf, ownCopy } from '../../store/memory/strings.js'
 import {
-  type Change, type Delivery, type HistoryQuery, type Progress, type StoredEvent, UNHANDLED_FACTOR
+  type Change, type Delivery, type HistoryQuery, type Note, type Progress, type StoredEvent, UNHANDLED_FACTOR
 } from '../backend.js'
 import { ownerOf } from '../input/who.js'
 import type { ConsumerState } from '../types.js'
@@ -32,11 +32,12 @@ interface Kept {
 const byMention = (a: Mention, b: Mention): number => a.of === b.of ? a.number - b.number : a.of < b.of ? -1 : 1
 
 const EVENT_BYTES = 880
+const NOTES_KEPT = 1000
 const CURSOR_BYTES = 120
 /** lua/events.lua has the same constant, and explains it. */
 const ABANDONED_MS = 604_800_000
 
-/** A queue's history and its consumers' cursors, as lua/events.lua and lua/history.lua keep them. */
+/** A queue's events, its notes and its consumers' cursors, as the Lua keeps them in `events` and `records`. */
 export class Events {
   readonly #namespace: Namespace
   /** The events by their number, from `#first` to `#last`. */
@@ -44,6 +45,8 @@ export class Events {
   readonly #byTitle = new Ranking(byMention)
   readonly #byUser = new Ranking(byMention)
   readonly #cursors: CountedMap<Cursor>
+  /** The notes by their ID, oldest first. Their times are on the store's own clock. */
+  readonly #notes: CountedMap<Note>
   #first = 1
   #last = 0
 
@@ -55,6 +58,7 @@ export class Events {
       return EVENT_BYTES + (type === 'ended' ? bytesOf(who) + bytesOf(titleId) + bytesOf(data) : 0)
     })
     this.#cursors = namespace.map(({ lastError = '' }) => CURSOR_BYTES + bytesOf(lastError))
+    this.#notes = namespace.map((note) => CURSOR_BYTES + bytesOf(JSON.stringify(note)))
   }
 
   add (change: Change): void {
@@ -68,11 +72,19 @@ export class Events {
     this.#byUser.add(ofUser)
   }
 
+  addNote (note: Note): void {
+    this.#notes.set(note.id, structuredClone(note))
+  }
+
   /**
-   * Forgets the consumers that were abandoned, the events from `until` and before, and all events but the newest
-   * `most`. Those that a consumer has yet to handle may be `UNHANDLED_FACTOR` times as many.
+   * Forgets the consumers that were abandoned, the events and notes from `until` and before, and all events but the
+   * newest `most`. Those that a consumer has yet to handle may be `UNHANDLED_FACTOR` times as many.
    */
   trim (until: number, most: number): void {
+    for (const [id, { at }] of this.#notes) {
+      if (at > until && this.#notes.size <= NOTES_KEPT) break
+      this.#notes.delete(id)
+    }
     let handled = this.#last
     for (const [name, { number, seenAt }] of this.#cursors) {
       if (seenAt + ABANDONED_MS <= until) this.#cursors.delete(name)
@@ -96,6 +108,14 @@ export class Events {
     const end = index.rankOf({ of, number: newest + 1 })
     const first = Math.max(index.rankOf({ of, number: 0 }), end - limit)
     return index.slice(first, end - first).map(({ number }) => this.#at(number).event).reverse()
+  }
+
+  notes ({ titleId, before, limit }: HistoryQuery): Note[] {
+    return Array.from(this.#notes, ([, note]) => ({ ...note, at: toEpoch(note.at) }))
+      .filter((note) => Number(note.id) < Number(before ?? Infinity))
+      .filter((note) => titleId === undefined || (note.titleId ?? titleId) === titleId)
+      .slice(-limit)
+      .reverse()
   }
 
   consume (name: string, { handled, lastError }: Progress, limit: number, now: number): Delivery {

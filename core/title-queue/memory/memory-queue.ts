@@ -5,15 +5,17 @@ import type { StoreInMemory } from '../../store/memory/memory-store.js'
 import { memoryTime, type Namespace } from '../../store/memory/namespace.js'
 import type {
   ConsumerList, Declaration, Declared, Delivery, ExpectedHold, ExtendResult, HistoryQuery, Limits, LineSnapshot,
-  ListedTitle, Listing, Observer, OutcomeDetails, PauseTarget, Place, Progress, QueueBackend, Refusal, ReleaseOptions,
-  StoredEvent, Task, TaskOutcome, TaskSettings, TitleUpdate, Touch, TurnName, TurnSettings, UnitConflict, UnitList,
-  UserTurn, WaitingTitles
+  ListedTitle, Listing, Note, Observer, OutcomeDetails, PauseRefusal, PauseTarget, Place, Progress, QueueBackend,
+  QueuePause, Refusal, ReleaseOptions, Steering, StoredEvent, Task, TaskOutcome, TaskSettings, TitleUpdate, Touch,
+  TurnName, TurnSettings, UnitConflict, UnitList, UserTurn, UserTurns, WaitingTitles
 } from '../backend.js'
-import type { TurnReleaseResult } from '../types.js'
+import type { TurnEndReason, TurnReleaseResult } from '../types.js'
 import { declare } from './declarations.js'
 import { REMEMBER_MS, Edit } from './edit.js'
+import { keyOf } from './moves.js'
+import { lastRevisionsOf } from './revisions.js'
 import { configure, setPaused, setUnits, updates } from './settings.js'
-import { placesOf, summaryOf, turnsOf } from './snapshot.js'
+import { pauseOf, placesOf, summaryOf, turnsOf, userTurnOf } from './snapshot.js'
 import { STAGES } from './stages.js'
 import { MemoryState } from './state.js'
 import { nextDue, sweep } from './sweep.js'
@@ -92,8 +94,10 @@ export class MemoryQueue implements QueueBackend {
     this.#edit((edit) => finish(edit, name, fence, outcome, details))
   }
 
-  async setPaused (target: PauseTarget, reason: string | false): Promise<'unknown-unit' | undefined> {
-    return this.#edit((edit) => setPaused(edit, target, reason))
+  async setPaused (
+    target: PauseTarget, reason: string | false, steering?: Steering
+  ): Promise<PauseRefusal | undefined> {
+    return this.#edit((edit) => setPaused(edit, target, reason, steering))
   }
 
   async setUnits (lists: [string, UnitList][], replace: boolean): Promise<void> {
@@ -101,9 +105,9 @@ export class MemoryQueue implements QueueBackend {
   }
 
   async configure (
-    titleId: string, capacity?: number, units?: UnitList, named?: boolean
-  ): Promise<UnitConflict | undefined> {
-    return this.#edit((edit) => configure(edit, titleId, capacity, units, named))
+    titleId: string, capacity?: number, units?: UnitList, named?: boolean, steering?: Steering
+  ): Promise<UnitConflict | 'changed' | undefined> {
+    return this.#edit((edit) => configure(edit, titleId, capacity, units, named, steering))
   }
 
   async updateTitles (list: TitleUpdate[]): Promise<void> {
@@ -122,7 +126,7 @@ export class MemoryQueue implements QueueBackend {
     const state = this.#state
     const titles: ListedTitle[] = []
     const titleIds = this.#edit(() => [...new Set([...state.lines.keys(), ...state.titles.ids()])])
-    const listing = { now: toEpoch(state.seenAt), paused: state.paused, pauseReason: state.pauseReason, titles }
+    const listing = { now: toEpoch(state.seenAt), ...pauseOf(state), titles, lastRevisions: lastRevisionsOf(state) }
     await inSlices(titleIds, (page) => {
       for (const titleId of page) if (state.has(titleId)) titles.push(summaryOf(state, titleId, state.seenAt))
       listing.now = toEpoch(state.seenAt)
@@ -132,6 +136,17 @@ export class MemoryQueue implements QueueBackend {
 
   async summary (titleId: string): Promise<{ now: number, title: ListedTitle }> {
     return this.#edit(({ state, now }) => ({ now: toEpoch(now), title: summaryOf(state, titleId, now) }))
+  }
+
+  async queuePause (): Promise<QueuePause> {
+    return this.#edit(({ state }) => pauseOf(state))
+  }
+
+  async turnOf (name: TurnName): Promise<UserTurn | TurnEndReason | undefined> {
+    return this.#edit(({ state }) => {
+      const turn = state.find(name)
+      return turn === undefined ? state.reasons.get(keyOf(name.titleId, name.who))?.reason : userTurnOf(state, turn)
+    })
   }
 
   async waitingTitles (): Promise<WaitingTitles> {
@@ -146,12 +161,16 @@ export class MemoryQueue implements QueueBackend {
     return places.length > 0 ? places : undefined
   }
 
-  async turnsOf (userId: string): Promise<{ turns: UserTurn[] }> {
-    return this.#edit(({ state }) => ({ turns: turnsOf(state, userId) }))
+  async turnsOf (userId: string, offset: number): Promise<UserTurns> {
+    return this.#edit(({ state }) => turnsOf(state, userId, offset))
   }
 
   async history (query: HistoryQuery): Promise<{ events: StoredEvent[] } | 'off'> {
     return this.#withHistory(({ state }) => ({ events: state.events.history(query) }))
+  }
+
+  async notes (query: HistoryQuery): Promise<{ notes: Note[] } | 'off'> {
+    return this.#withHistory(({ state }) => ({ notes: state.events.notes(query) }))
   }
 
   async consume (name: string, progress: Progress, limit: number): Promise<Delivery | 'off'> {
@@ -181,7 +200,8 @@ export class MemoryQueue implements QueueBackend {
     // A deadline that went unattended means that the process could not be reached by users either.
     if (now - Math.max(state.due, state.seenAt) > UNATTENDED_MS) state.graceFrom = now
     // On Redis the state of an empty queue with nothing to remember has expired by then.
-    if (now - state.seenAt > REMEMBER_MS && !state.mustLast) state.taskMs = state.failures = 0
+    const hasExpired = now - state.seenAt > REMEMBER_MS && !state.mustLast
+    if (hasExpired) Object.assign(state, { taskMs: 0, failures: 0, revision: '0' })
     state.seenAt = now
     if (state.due <= now) sweep(edit)
     const result = body(edit)

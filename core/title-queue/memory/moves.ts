@@ -4,6 +4,7 @@ import type { TurnName } from '../backend.js'
 import { ownerOf } from '../input/who.js'
 import type { TurnEndReason } from '../types.js'
 import { REMEMBER_MS, type Edit } from './edit.js'
+import { storePause } from './revisions.js'
 import { STAGES } from './stages.js'
 import type { MemoryState, Turn } from './state.js'
 
@@ -172,21 +173,22 @@ export function failTurn (edit: Edit, turn: Turn, why: string, settled: boolean)
   const unit = turn.unit === undefined ? undefined : state.titles.findUnit(turn.unit)
   const failures = (unit ?? state).failures + 1
   const pauses = turn.pauseAfter > 0 && failures >= turn.pauseAfter
-  const reason = pauses ? `prepare failed: ${why}` : undefined
-  if (unit === undefined) Object.assign(state, { failures, paused: state.paused || pauses })
-  else state.titles.updateUnit(unit.name, { failures, paused: unit.paused ?? reason })
+  if (unit === undefined) state.failures = failures
+  else state.titles.updateUnit(unit.name, { failures })
+  if (pauses && (unit === undefined ? !state.paused : unit.paused === undefined)) {
+    storePause(edit, { titleId: unit && (unit.titleId ?? turn.titleId), unit: turn.unit }, `prepare failed: ${why}`)
+  }
   endTurn(edit, turn, 'failed', settled)
 }
 
 function failCleanup (edit: Edit, cleanup: Turn, why: string): void {
   const { state } = edit
-  const paused = `cleanup failed: ${why}`
   state.update(cleanup, { stage: 'stuck' })
   edit.noteMove(cleanup)
-  if (cleanup.unit === undefined) return void state.titles.updateTitle(cleanup.titleId, { paused })
-  state.titles.updateUnit(cleanup.unit, { paused, stuck: cleanup })
+  const unit = cleanup.unit === undefined ? undefined : state.titles.updateUnit(cleanup.unit, { stuck: cleanup })
+  storePause(edit, { titleId: unit?.titleId ?? cleanup.titleId, unit: cleanup.unit }, `cleanup failed: ${why}`)
   // The cleanup's seat no longer counts towards a configured capacity.
-  advance(edit, cleanup.titleId)
+  if (unit !== undefined) advance(edit, cleanup.titleId)
 }
 
 export function hasAttemptsLeft ({ attempt, attempts, died }: Turn): boolean {

@@ -1,8 +1,9 @@
 // What operators set: pauses, capacities and units. lua/settings.lua has the same.
 import { ownCopy } from '../../store/memory/strings.js'
-import type { PauseTarget, TitleUpdate, UnitConflict, UnitList } from '../backend.js'
+import type { PauseRefusal, PauseTarget, Steering, TitleUpdate, UnitConflict, UnitList } from '../backend.js'
 import type { Edit } from './edit.js'
 import { advance, makeDirty, unseatIfBarred } from './moves.js'
+import { revise, revisionOf, storePause } from './revisions.js'
 import { advanceStalled } from './sweep.js'
 import type { Titles, TitleSettings } from './titles.js'
 
@@ -45,6 +46,7 @@ function setTitle (edit: Edit, id: string, fields: TitleSettings): void {
     if (other !== undefined && !mayTake(titles, titleId, other)) {
       titles.updateUnit(name, { wantedBy: titleId })
     } else {
+      if (other !== undefined && !lists.has(other)) revise(edit, other)
       if (other !== undefined) listOf(other)
       titles.updateUnit(name, { titleId, wantedBy: other, freeSince: edit.namespace.nextFence() })
     }
@@ -53,6 +55,7 @@ function setTitle (edit: Edit, id: string, fields: TitleSettings): void {
     const { titleId: home, wantedBy } = titles.findUnit(name) ?? {}
     if (home !== titleId || listOf(titleId).has(name)) continue
     const heir = wantedBy !== undefined && listOf(wantedBy).has(name) ? wantedBy : undefined
+    if (heir !== undefined) revise(edit, heir)
     titles.updateUnit(name, { titleId: heir, wantedBy: undefined })
   }
   for (const changed of lists.keys()) review(edit, changed)
@@ -60,8 +63,10 @@ function setTitle (edit: Edit, id: string, fields: TitleSettings): void {
 
 /** A title that had units remembers that, so an instance with older options does not take it for a loss of data. */
 function setListed (edit: Edit, titleId: string, list: UnitList): void {
-  const neverHadAny = list === '' && edit.state.titles.settingsOf(titleId).listed === undefined
-  setTitle(edit, titleId, { listed: neverHadAny ? undefined : ownCopy(list) })
+  const { listed: before } = edit.state.titles.settingsOf(titleId)
+  setTitle(edit, titleId, { listed: list === '' && before === undefined ? undefined : ownCopy(list) })
+  // Units are first stored when a title is first used, which is no change for whoever has looked at it.
+  if (list !== (before ?? list)) revise(edit, titleId)
 }
 
 function conflictOf ({ state }: Edit, titleId: string, list: UnitList | undefined): UnitConflict | undefined {
@@ -105,6 +110,7 @@ export const updates: Record<TitleUpdate[1], (edit: Edit, titleId: string) => vo
     const { titles } = edit.state
     if (!titles.has(titleId) || edit.state.standingOf(titleId) !== undefined) return
     titles.updateTitle(titleId, { origin: 'retired' })
+    revise(edit, titleId)
     const asked = new Set<string>()
     for (const name of titles.unitsOf(titleId)) {
       const { titleId: home, wantedBy: heir } = titles.findUnit(name) ?? {}
@@ -116,7 +122,9 @@ export const updates: Record<TitleUpdate[1], (edit: Edit, titleId: string) => vo
   },
 
   unlist (edit, titleId) {
-    if (edit.state.titles.settingsOf(titleId).listed !== undefined) setTitle(edit, titleId, { listed: undefined })
+    if (edit.state.titles.settingsOf(titleId).listed === undefined) return
+    setTitle(edit, titleId, { listed: undefined })
+    revise(edit, titleId)
   },
 
   forget (edit, titleId) {
@@ -125,9 +133,14 @@ export const updates: Record<TitleUpdate[1], (edit: Edit, titleId: string) => vo
   }
 }
 
+function hasChanged ({ state }: Edit, titleId: string | undefined, { ifRevision }: Steering): boolean {
+  return ifRevision !== undefined && ifRevision !== revisionOf(state, titleId)
+}
+
 export function configure (
-  edit: Edit, titleId: string, capacity?: number, list?: UnitList, named = false
-): UnitConflict | undefined {
+  edit: Edit, titleId: string, capacity?: number, list?: UnitList, named = false, steering: Steering = {}
+): UnitConflict | 'changed' | undefined {
+  if (hasChanged(edit, titleId, steering)) return 'changed'
   const conflict = conflictOf(edit, titleId, list)
   if (conflict !== undefined) return conflict
   const sets = (capacity ?? list) !== undefined
@@ -142,51 +155,49 @@ export function configure (
     edit.state.titles.updateTitle(titleId, { capacity })
     review(edit, titleId)
   }
+  const units = list === undefined ? undefined : edit.state.titles.unitsOf(titleId).length
+  revise(edit, titleId, { type: sets ? 'configured' : 'reset', capacity, units, by: steering.by })
   return undefined
 }
 
-export function setPaused (edit: Edit, target: PauseTarget, reason: string | false): 'unknown-unit' | undefined {
-  const { titleId, unit } = target
-  if (unit !== undefined) return setUnitPaused(edit, titleId, unit, reason)
-  if (titleId === undefined) setQueuePaused(edit, reason)
-  else setTitlePaused(edit, titleId, reason)
+export function setPaused (
+  edit: Edit, { titleId, unit }: PauseTarget, reason: string | false, steering: Steering = {}
+): PauseRefusal | undefined {
+  if (unit !== undefined) return setUnitPaused(edit, titleId, unit, reason, steering)
+  if (hasChanged(edit, titleId, steering)) return 'changed'
+  if (titleId === undefined) setQueuePaused(edit, reason, steering)
+  else setTitlePaused(edit, titleId, reason, steering)
   return undefined
-}
-
-/** Gives the pause that a title or unit has afterwards, if it had the pause `standing` before. */
-function pauseOf (reason: string | false, standing: string | undefined): string | undefined {
-  return reason === false ? undefined : ownCopy(reason) || (standing ?? '')
 }
 
 function setUnitPaused (
-  edit: Edit, titleId: string | undefined, name: string, reason: string | false
-): 'unknown-unit' | undefined {
+  edit: Edit, titleId: string | undefined, name: string, reason: string | false, steering: Steering
+): PauseRefusal | undefined {
   const { state } = edit
   const unit = state.titles.findUnit(name)
   const home = unit?.titleId ?? unit?.takenBy
+  if (hasChanged(edit, titleId ?? home, steering)) return 'changed'
   if (unit === undefined || (home === undefined ? reason !== false : home !== (titleId ?? home))) return 'unknown-unit'
-  const stuck = reason === false ? unit.stuck && state.find(unit.stuck) : undefined
-  if (stuck !== undefined) makeDirty(edit, stuck)
-  const paused = pauseOf(reason, unit.paused)
-  state.titles.updateUnit(name, { paused, ...reason === false && { failures: 0, stuck: undefined } })
+  if (reason === false) {
+    const stuck = unit.stuck && state.find(unit.stuck)
+    if (stuck !== undefined) makeDirty(edit, stuck)
+    state.titles.updateUnit(name, { failures: 0, stuck: undefined })
+  }
+  storePause(edit, { titleId: home, unit: name }, reason, steering.by)
   if (home !== undefined) review(edit, home)
   return undefined
 }
 
-function setTitlePaused (edit: Edit, titleId: string, reason: string | false): void {
-  const { state } = edit
-  const stuck = reason === false ? state.lineOf(titleId).stuck.slice(0, Infinity) : []
+function setTitlePaused (edit: Edit, titleId: string, reason: string | false, { by }: Steering): void {
+  const stuck = reason === false ? edit.state.lineOf(titleId).stuck.slice(0, Infinity) : []
   for (const cleanup of stuck) if (cleanup.unit === undefined) makeDirty(edit, cleanup)
-  state.titles.updateTitle(titleId, { paused: pauseOf(reason, state.titles.settingsOf(titleId).paused) })
+  storePause(edit, { titleId }, reason, by)
   review(edit, titleId)
 }
 
-function setQueuePaused (edit: Edit, reason: string | false): void {
-  const { state } = edit
-  const [paused, pauseReason] = [reason !== false, pauseOf(reason, state.pauseReason) || undefined]
-  if (paused !== state.paused || pauseReason !== state.pauseReason) edit.news.changed = true
-  if (paused !== state.paused) edit.news.movedAll = true
-  Object.assign(state, { paused, pauseReason })
-  if (!paused) state.failures = 0
+function setQueuePaused (edit: Edit, reason: string | false, { by }: Steering): void {
+  if ((reason !== false) !== edit.state.paused) edit.news.movedAll = true
+  storePause(edit, {}, reason, by)
+  if (reason === false) edit.state.failures = 0
   advanceStalled(edit)
 }

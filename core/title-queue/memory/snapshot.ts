@@ -1,10 +1,11 @@
 // Describes a queue in memory without changing it, as lua/snapshot.lua and lua/listing.lua do on Redis.
 import { toEpoch } from '../../runtime/time.js'
 import {
-  type HoldView, type LineView, type ListedTitle, type ListedUnit, type Pace, type Place, type Seat, SEATS_SHOWN,
-  type TaskProgress, type TitleState, TURNS_SHOWN, type TurnView, type UserTurn
+  type HoldView, type LineView, type ListedTitle, type ListedUnit, type Pace, type Place, type QueuePause,
+  type Seat, SEATS_SHOWN, type TaskProgress, type TitleState, TURNS_SHOWN, type TurnView, type UserTurn, type UserTurns
 } from '../backend.js'
 import { laterSeatsFor } from '../estimates.js'
+import { revisionOf } from './revisions.js'
 import type { MemoryState, Turn } from './state.js'
 
 function progressOf (state: MemoryState, turn: Turn): TaskProgress {
@@ -75,16 +76,20 @@ export function placesOf (state: MemoryState, titleId: string, offset: number, l
   })
 }
 
-export function turnsOf (state: MemoryState, userId: string): UserTurn[] {
-  const turns: UserTurn[] = []
-  for (const turn of state.users.of(userId)) {
-    if (turns.length === TURNS_SHOWN) break
-    const { titleId, who, unit } = turn
-    const view = viewOf(state, turn)
-    const standing = view.stage === 'granted' ? { fence: view.fence } : { position: view.position }
-    turns.push({ titleId, who, unit, ...standing })
-  }
-  return turns
+export function userTurnOf (state: MemoryState, turn: Turn): UserTurn {
+  const { titleId, who, unit } = turn
+  const view = viewOf(state, turn)
+  if (view.stage === 'granted') return { titleId, who, unit, fence: view.fence }
+  return { titleId, who, unit, position: view.position, requestedAt: toEpoch(turn.requestedAt) }
+}
+
+export function turnsOf (state: MemoryState, userId: string, offset: number): UserTurns {
+  const all = [...state.users.of(userId)]
+  return { turns: all.slice(offset, offset + TURNS_SHOWN).map((turn) => userTurnOf(state, turn)), total: all.length }
+}
+
+export function pauseOf ({ revision, paused, pauseReason, pausedBy }: MemoryState): QueuePause {
+  return { revision, paused, pauseReason, pausedBy }
 }
 
 function unitsOf ({ titles }: MemoryState, titleId: string, seats: Turn[]): ListedUnit[] {
@@ -95,7 +100,8 @@ function unitsOf ({ titles }: MemoryState, titleId: string, seats: Turn[]): List
     // A unit that has left is shown only for as long as one of the title's seats is using it.
     if (removed && (stage ?? 'stuck') === 'stuck') return []
     const elsewhere = unit?.takenBy === undefined ? undefined : 'elsewhere' as const
-    return { unit: name, stage: stage ?? (unit?.stuck && 'stuck') ?? elsewhere, paused: unit?.paused, removed }
+    const { paused, pausedBy } = unit ?? {}
+    return { unit: name, stage: stage ?? (unit?.stuck && 'stuck') ?? elsewhere, paused, pausedBy, removed }
   })
 }
 
@@ -103,14 +109,19 @@ export function summaryOf (state: MemoryState, titleId: string, now: number): Li
   const { stuck, cleanups, holders, admitted, waiting } = state.lineOf(titleId)
   const seats = [stuck, cleanups, holders, admitted].flatMap((section) => section.slice(0, Infinity))
   const isOwn = ({ unit }: Turn): boolean => unit === undefined || state.titles.findUnit(unit)?.titleId === titleId
+  const { paused, pausedBy, capacity, configured } = state.titles.settingsOf(titleId)
+  const units = configured === undefined ? undefined : true
   return {
     titleId,
+    revision: revisionOf(state, titleId),
     waiting: admitted.size + waiting.size,
     holders: seats.filter(({ stage, deadline }) => stage === 'granted' && deadline > now)
       .map(({ who, unit, fence, deadline }) => ({ who, unit, fence: String(fence), expiresAt: toEpoch(deadline) })),
     preparing: seats.filter(({ stage }) => stage === 'preparing').map(({ who }) => who),
     cleanups: stuck.slice(0, Infinity).filter(isOwn).length + cleanups.size || undefined,
-    paused: state.titles.settingsOf(titleId).paused,
+    paused,
+    pausedBy,
+    configured: (capacity ?? units) === undefined ? undefined : { capacity, units },
     capacity: state.titles.capacityOf(titleId),
     standing: state.standingOf(titleId),
     units: unitsOf(state, titleId, seats)

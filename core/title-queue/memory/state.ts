@@ -98,6 +98,8 @@ export class MemoryState implements Table {
   readonly lines: CountedMap<Line>
   readonly titles: Titles
   readonly events: Events
+  /** The latest revisions, which a title keeps for a while if it loses its last setting. */
+  readonly lastRevisions: ExpiringMap<string>
   readonly users = new TurnsByUser<Turn>()
   readonly bySerial = new Map<number, Turn>()
   readonly idle = new Ranking<Turn>((a, b) => a.idleAt - b.idleAt || byId(a.titleId, b.titleId) || bySerial(a, b))
@@ -124,6 +126,8 @@ export class MemoryState implements Table {
   concurrency = 1
   paused = false
   pauseReason: string | undefined
+  pausedBy: string | undefined
+  revision = '0'
   failures = 0
   /** Nobody is dropped as idle for one idle timeout from then. */
   graceFrom = -Infinity
@@ -141,6 +145,7 @@ export class MemoryState implements Table {
     this.lines = namespace.map(({ bytes }) => TITLE_BYTES + bytes)
     this.titles = new Titles(namespace)
     this.events = new Events(namespace)
+    this.lastRevisions = namespace.expiringMap<string>(bytesOf)
   }
 
   /** The titles that are in use. */

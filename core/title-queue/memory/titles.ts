@@ -13,6 +13,9 @@ export interface TitleSettings {
   capacity?: number | undefined
   /** The reason for the pause, which may be `''`. */
   paused?: string | undefined
+  pausedBy?: string | undefined
+  /** The revision keeps no record alive by itself. */
+  revision?: string | undefined
   /** `options` is for a configured title that the options have named. */
   origin?: 'retired' | 'options' | undefined
 }
@@ -33,6 +36,7 @@ export interface Unit {
   /** The title whose seat has the unit. */
   takenBy?: string | undefined
   paused?: string | undefined
+  pausedBy?: string | undefined
   /** How many turns have failed on the unit in a row. */
   failures: number
   freeSince: number

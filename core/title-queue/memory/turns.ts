@@ -101,9 +101,10 @@ function findStopping ({ state }: Edit, { titleId, who }: TurnName, options: Rel
 }
 
 export function release (edit: Edit, name: TurnName, options: ReleaseOptions): TurnReleaseResult {
-  const { reason, fence, serial, stopped = false } = options
+  const { reason, fence, serial, stopped = false, requestedAt } = options
   const turn = currentTurn(edit, name)
   const held = turn?.stage === 'granted'
+  if (requestedAt !== undefined && turn && (held || toEpoch(turn.requestedAt) !== requestedAt)) return 'none'
   const isOtherGrant = fence !== undefined && !(held && turn.fence === fence)
   if (turn === undefined || isOtherGrant || turn.serial !== Number(serial ?? turn.serial)) {
     const cleanup = stopped ? findStopping(edit, name, options) : undefined

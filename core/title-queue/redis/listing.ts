@@ -13,8 +13,8 @@ export function joinPages (pages: ListPage[]): Listing & { titles: ListedTitle[]
   for (const title of pages.flatMap(({ titles = [] }) => titles)) {
     parts.set(title.titleId, [...parts.get(title.titleId) ?? [], title])
   }
-  const { now, paused, pauseReason } = pages.at(-1) as ListPage
-  return { now, paused, pauseReason, titles: Array.from(parts.values(), joinParts) }
+  const { next, ...last } = pages.at(-1) as ListPage
+  return { ...last, titles: Array.from(parts.values(), joinParts) }
 }
 
 /** A hold that is extended between two pages is on both. A unit is listed again after its seat, which knows more. */
@@ -22,6 +22,8 @@ function joinParts (parts: ListedTitle[]): ListedTitle {
   const holders = parts.flatMap((part) => part.holders ?? []).toReversed()
   return {
     ...parts.at(-1) as ListedTitle,
+    // The first part may show units from before a change, so the title must not pass for newer than that.
+    revision: (parts[0] as ListedTitle).revision,
     holders: firstOfEach(holders, ({ who }) => who).toReversed(),
     preparing: parts.flatMap((part) => part.preparing ?? []),
     cleanups: parts.reduce((sum, { cleanups = 0 }) => sum + cleanups, 0) || undefined,

@@ -2,10 +2,10 @@
 import { isRecord } from '../../common/options.js'
 import { type Argument, type Operation, type Priority, rarely, Script } from '../../store/redis/script.js'
 import type {
-  Change, ConsumerList, Declared, Delivery, ExtendResult, LineSnapshot, ListedTitle, News, Place, Refusal,
-  StoredEvent, Task, UnitConflict, UserTurn, WaitingTitles
+  Change, ConsumerList, Declared, Delivery, ExtendResult, LineSnapshot, ListedTitle, News, Note, PauseRefusal,
+  Place, QueuePause, Refusal, StoredEvent, Task, UnitConflict, UserTurn, UserTurns, WaitingTitles
 } from '../backend.js'
-import type { TurnReleaseResult } from '../types.js'
+import type { TurnEndReason, TurnReleaseResult } from '../types.js'
 import type { ListPage } from './listing.js'
 import lua from './lua.generated.js'
 
@@ -92,19 +92,22 @@ export const operations = {
   start: edit<Task | undefined>('start', 'promised', (task) => task !== undefined),
   prolong: edit<boolean>('prolong', 'renewal', always),
   finish: edit<undefined>('finish', 'promised'),
-  setPaused: edit<'unknown-unit' | 'again' | undefined>('setPaused', 'promised', always),
+  setPaused: edit<PauseRefusal | 'again' | undefined>('setPaused', 'promised', always),
   setUnits: edit<undefined>('setUnits', 'promised', always),
-  configure: edit<UnitConflict | undefined>('configure', 'promised', always),
+  configure: edit<UnitConflict | 'changed' | undefined>('configure', 'promised', always),
   updateTitles: edit<undefined>('updateTitles', 'promised', always),
   declare: edit<Declared>('declare', 'promised'),
   tick: edit<undefined>('tick', 'promised'),
   startGrace: edit<undefined>('tick', 'renewal'),
   revokeGrace: edit<undefined>('revokeGrace', 'promised'),
   list: edit<ListPage>('list', 'new', ({ titles = [] }) => titles.some(showsHolder)),
+  queuePause: edit<QueuePause>('queuePause', 'new'),
   waitingTitles: edit<WaitingTitles>('waitingTitles', 'promised'),
   line: edit<Place[] | undefined>('line', 'new'),
-  turnsOf: edit<{ turns?: UserTurn[] }>('turnsOf', 'new'),
+  turnsOf: edit<UserTurns>('turnsOf', 'new'),
+  turnOf: edit<UserTurn | TurnEndReason | undefined>('turnOf', 'new'),
   history: edit<Kept<{ events?: StoredEvent[] }>>('history', 'new'),
+  notes: edit<Kept<{ notes?: Note[] }>>('notes', 'new'),
   // A consumer must not act on an event that a failover could still take back.
   consume: edit<Kept<Delivery>>('consume', 'promised', (result) => typeof result === 'object' && 'events' in result),
   consumers: edit<Kept<ConsumerList>>('consumers', 'new')

@@ -9,11 +9,11 @@ import type { Argument, Operation } from '../../store/redis/script.js'
 import type { Store } from '../../store/store.js'
 import type {
   ConsumerList, Declaration, Declared, Delivery, ExpectedHold, ExtendResult, HistoryQuery, Limits, LineSnapshot,
-  ListedTitle, Listing, News, Observer, OutcomeDetails, PauseTarget, Place, Progress, QueueBackend, Refusal,
-  ReleaseOptions, StoredEvent, Task, TaskOutcome, TaskSettings, TitleUpdate, Touch, TurnName, TurnSettings,
-  UnitConflict, UnitList, UserTurn, WaitingTitles
+  ListedTitle, Listing, News, Note, Observer, OutcomeDetails, PauseRefusal, PauseTarget, Place, Progress, QueueBackend,
+  QueuePause, Refusal, ReleaseOptions, Steering, StoredEvent, Task, TaskOutcome, TaskSettings, TitleUpdate, Touch,
+  TurnName, TurnSettings, UnitConflict, UnitList, UserTurn, UserTurns, WaitingTitles
 } from '../backend.js'
-import type { TurnReleaseResult } from '../types.js'
+import type { TurnEndReason, TurnReleaseResult } from '../types.js'
 import { joinPages, type ListPage, type ListPlace } from './listing.js'
 import {
   operations as ops, PARTS, PEEKED_PARTS, type Read, showsGrant, type Edit, tellsOfHold
@@ -132,8 +132,8 @@ export class RedisQueue implements QueueBackend {
   }
 
   release ({ titleId, who }: TurnName, options: ReleaseOptions): Promise<TurnReleaseResult> {
-    const { reason = false, fence = false, serial = false, stopped = false } = options
-    return this.#edit(ops.release, [titleId, who, reason, fence, serial, stopped])
+    const { reason = false, fence = false, serial = false, stopped = false, requestedAt = false } = options
+    return this.#edit(ops.release, [titleId, who, reason, fence, serial, stopped, requestedAt])
   }
 
   extend ({ titleId, who }: TurnName, by: number | undefined, expected: ExpectedHold = {}): Promise<ExtendResult> {
@@ -156,16 +156,20 @@ export class RedisQueue implements QueueBackend {
     return this.#edit(ops.finish, [task.titleId, task.who, fence, outcome, why, stillRunning])
   }
 
-  setPaused ({ titleId, unit }: PauseTarget, reason: string | false): Promise<'unknown-unit' | undefined> {
-    return this.#inSteps(ops.setPaused, [titleId ?? false, unit ?? false, reason])
+  setPaused (target: PauseTarget, reason: string | false, steering: Steering = {}): Promise<PauseRefusal | undefined> {
+    const { titleId = false, unit = false, ifRevision = false, by = false } = { ...target, ...steering }
+    return this.#inSteps(ops.setPaused, [titleId, unit, reason, ifRevision, by])
   }
 
   setUnits (lists: [string, UnitList][], replace: boolean): Promise<unknown> {
     return this.#edit(ops.setUnits, [lists, replace])
   }
 
-  configure (titleId: string, capacity?: number, units?: UnitList, named = false): Promise<UnitConflict | undefined> {
-    return this.#edit(ops.configure, [titleId, capacity ?? false, units ?? false, named])
+  configure (
+    titleId: string, capacity?: number, units?: UnitList, named = false, { ifRevision, by }: Steering = {}
+  ): Promise<UnitConflict | 'changed' | undefined> {
+    const steering = [ifRevision ?? false, by ?? false]
+    return this.#edit(ops.configure, [titleId, capacity ?? false, units ?? false, named, ...steering])
   }
 
   updateTitles (updates: TitleUpdate[]): Promise<unknown> {
@@ -189,6 +193,14 @@ export class RedisQueue implements QueueBackend {
     return { now, title: title as ListedTitle }
   }
 
+  queuePause (): Promise<QueuePause> {
+    return this.#edit(ops.queuePause, [])
+  }
+
+  turnOf ({ titleId, who }: TurnName): Promise<UserTurn | TurnEndReason | undefined> {
+    return this.#edit(ops.turnOf, [titleId, who])
+  }
+
   waitingTitles (after: string | undefined): Promise<WaitingTitles> {
     return this.#edit(ops.waitingTitles, [after ?? false])
   }
@@ -197,12 +209,16 @@ export class RedisQueue implements QueueBackend {
     return this.#edit(ops.line, [titleId, offset, limit])
   }
 
-  turnsOf (userId: string): Promise<{ turns?: UserTurn[] }> {
-    return this.#edit(ops.turnsOf, [userId])
+  turnsOf (userId: string, offset: number): Promise<UserTurns> {
+    return this.#edit(ops.turnsOf, [userId, offset])
   }
 
   history ({ titleId, userId, before, limit }: HistoryQuery): Promise<{ events?: StoredEvent[] } | 'off'> {
     return this.#inSteps(ops.history, [titleId ?? false, userId ?? false, before ?? false, limit])
+  }
+
+  notes ({ titleId, before, limit }: HistoryQuery): Promise<{ notes?: Note[] } | 'off'> {
+    return this.#inSteps(ops.notes, [titleId ?? false, before ?? false, limit])
   }
 
   consume (name: string, { handled, lastError }: Progress, limit: number): Promise<Delivery | 'off'> {

@@ -74,6 +74,7 @@ function callsOf (kind: Kind) {
   return fc.oneof(
     ...common,
     calls(4, ['pause', 'resume', 'resume', 'resume'], {
+      by: maybe(fc.constant('op')),
       target: fc.record({ titleId: maybe(titleId), unit: maybe(fc.constantFrom(...UNITS)) }),
       reason: fc.constantFrom('', 'cracked')
     }),
@@ -92,6 +93,7 @@ function callsOf (kind: Kind) {
       gone: fc.subarray(['i', 'j']),
       drop: fc.subarray(['units', 'titles'])
     }),
+    calls(1, 'notes', { titleId: maybe(titleId) }),
     calls(1, 'history', { titleId: maybe(titleId), userId: maybe(fc.constantFrom(...USERS)), older: fc.boolean() }),
     calls(3, 'consume', { consumer: fc.constantFrom('c', 'ç'), handled: fc.nat(4), lastError }),
     calls(1, 'consumers')

@@ -14,7 +14,7 @@ interface Outcome {
 }
 
 /** What the lists that are in no set order are sorted by. */
-const SORTED_BY = { titles: 'titleId', units: 'unit', consumers: 'name' }
+const SORTED_BY = { titles: 'titleId', units: 'unit', consumers: 'name', lastRevisions: 'titleId' }
 
 /** Whether a title may have a line although it has fewer seats than its capacity. */
 function isBlocked ({ paused, cleanups = 0, units = [], holders = [], preparing = [] }): boolean {
@@ -107,7 +107,7 @@ export class Play {
       return Object.fromEntries(fields.map(([field, item]) => [field, this.#normalize(item, field, requestTimes)]))
     }
     if (key === 'requestedAt' || key === 'since') return requestTimes.push(Number(value))
-    if (!['fence', 'serial', 'id'].includes(key) && !(key === 'who' && value.startsWith('\t'))) return value
+    if (!['fence', 'serial', 'id', 'revision'].includes(key) && !(key === 'who' && value.startsWith('\t'))) return value
     if (!this.#ordinals.has(value)) this.#ordinals.set(value, this.#ordinals.size)
     return this.#ordinals.get(value)
   }
@@ -154,7 +154,7 @@ export class Play {
         return queue.keepHold(call.name)
       case 'pause':
       case 'resume':
-        return queue.setPaused(call.target ?? {}, call.type === 'pause' && (call.reason ?? ''))
+        return queue.setPaused(call.target ?? {}, call.type === 'pause' && (call.reason ?? ''), { by: call.by })
       case 'setUnits':
         return queue.setUnits([[call.titleId, call.list]], call.replace ?? true)
       case 'configure':
@@ -173,6 +173,8 @@ export class Play {
         const before = call.older ? this.#events.get(undefined)?.at(-1)?.id : undefined
         return queue.history({ titleId: call.titleId, userId: call.userId, before, limit: 4 })
       }
+      case 'notes':
+        return queue.notes({ titleId: call.titleId, userId: undefined, before: undefined, limit: 4 })
       case 'consume':
         return queue.consume(call.consumer, { handled: this.#handled(call), lastError: call.lastError }, 4)
       case 'consumers':

@@ -25,10 +25,10 @@ function ops.leave(key, instance, life)
   return count(key, life, call('ZREM', key, instance) == 1)
 end
 
--- reply  each instance and its time, in one flat list that starts with false
+-- reply  each instance and its time, in one flat list that starts with the time now
 
 function ops.list(key, life)
   local reply = call('ZRANGEBYSCORE', key, now - life, '+inf', 'WITHSCORES')
-  table.insert(reply, 1, false)
+  table.insert(reply, 1, now)
   return reply
 end

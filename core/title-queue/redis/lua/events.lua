@@ -58,7 +58,7 @@ local function trimEvents(queue, most)
   local key, state = queue.keys.events, queue.state
   for _ = 1, most do
     local member = call('ZRANGE', key, '0', '0')[1]
-    if not member then return true end
+    if not member or string.sub(member, 1, 1) ~= 'e' then return true end
     local event = cmsgpack.unpack(string.sub(member, 9))
     if event.at + state.rules.history > now and not isSurplus(queue, event) then return true end
     call('ZREM', key, member, indexesOf(event, string.sub(member, 2, 8)))

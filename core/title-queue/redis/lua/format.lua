@@ -8,7 +8,8 @@
 --            seats are counts of a range.
 -- idle       `title|` serial, with `h` added for a holder, by when the turn is dropped unless its user checks
 -- ready      names, by when they became ready for their task. Cleanups have scores below 0, and so come first.
--- reasons    name -> why the turn ended, and until when that is remembered; likewise a user's cooldown
+-- reasons    name -> why the turn ended, and until when that is remembered; likewise a user's cooldown, and
+--            the last revisions of titles (see revisions.lua)
 -- records    `t`, `l` and `c` title and `u` unit (see titles.lua), `consumers` (see events.lua), `options`
 --            (see declarations.lua); and `i` with a member of `idle` -> who
 -- deadlines  names, by when the hold ends or the task's instance is taken for dead
@@ -16,7 +17,7 @@
 -- data       name -> JSON
 -- endings    the names in `reasons`, by when they are forgotten
 -- backlogs   title -> its `WorkAhead` (see backend.ts), which `state` sums up by depth
--- events     see events.lua
+-- events     see events.lua and revisions.lua
 --
 -- A queue pays only for what it uses. `state.plain` says that no title has a record and no turn a priority, which saves
 -- looking for either. A plain waiter has a short record, and no `i` entry.
@@ -47,6 +48,9 @@ local ORDER_BYTES = { h = 7, s = 7, v = 2, x = 2 }
 
 local function toBytes(number) return struct.pack('>I7', number) end
 local function fromBytes(bytes) return (struct.unpack('>I7', bytes)) end
+
+-- Gives the time of a serial or an event's ID, in milliseconds.
+local function timeOf(bytes) return math.floor(fromBytes(bytes) / 1000) end
 
 local function nameOf(title, who) return who .. END .. title .. END end
 

@@ -5,6 +5,7 @@
 -- include ./format.lua
 -- include ./notes.lua
 -- include ./edit.lua
+-- include ./revisions.lua
 
 local TRIM_LIMIT = 500
 
@@ -28,6 +29,8 @@ ops.history = withHistory(function(queue, title, user, before, limit)
   end
   return { events = events }
 end)
+
+ops.notes = withHistory(notesOf)
 
 local function following(consumer)
   return '[e' .. toBytes(consumer.id + 1), '(f'

@@ -2,8 +2,10 @@
 -- include ../../../store/redis/lua/prelude.lua
 -- include ./format.lua
 -- include ./notes.lua
+-- include ./snapshot.lua
 -- include ./stages.lua
 -- include ./edit.lua
+-- include ./revisions.lua
 -- include ./titles.lua
 
 -- A page ends when it has this many titles, seats and units together.
@@ -17,7 +19,9 @@ local function listUnit(queue, summary, name, stage)
   -- A unit that has left is shown only for as long as one of the title's seats is using it.
   if removed and (not stage or stage == 'stuck') then return end
   stage = stage or unit.stuck and 'stuck' or unit.takenBy and 'elsewhere' or nil
-  summary.units = append(summary.units, { unit = name, stage = stage, paused = unit.paused, removed = removed or nil })
+  summary.units = append(summary.units, {
+    unit = name, stage = stage, paused = unit.paused, pausedBy = unit.pausedBy, removed = removed or nil
+  })
 end
 
 -- Whether a cleanup has given up on a unit that has left the title since.
@@ -47,8 +51,12 @@ local function addTitle(queue, page, title, within)
   local keys, settings = queue.keys, settingsOf(queue, title)
   local summary = {
     titleId = title, waiting = countEntries(keys, title, ADMITTED, LAST), paused = settings.paused,
-    capacity = capacityOf(settings), standing = standingOf(queue, title)
+    capacity = capacityOf(settings), standing = standingOf(queue, title), revision = revisionOf(queue, title)
   }
+  summary.pausedBy = settings.pausedBy
+  if settings.capacity or settings.configured then
+    summary.configured = { capacity = settings.capacity, units = settings.configured }
+  end
   page.titles, page.room = append(page.titles, summary), page.room - 1
   local firstUnit = type(within) == 'number' and within
   if not firstUnit then
@@ -74,10 +82,20 @@ local function titleAfter(queue, title)
   return entry and string.match(entry, '^[^\255]+')
 end
 
+local function pauseOf(queue)
+  local state = queue.state
+  return {
+    revision = revisionOf(queue), paused = state.paused or false, pauseReason = state.pauseReason,
+    pausedBy = state.pausedBy
+  }
+end
+
+ops.queuePause = edit(pauseOf)
+
 -- Gives a `ListPage` of listing.ts. `from` is false or the `next` of an earlier page. `alone` asks for only its title.
 ops.list = edit(function(queue, from, alone)
-  local state = queue.state
-  local page = { now = now, paused = state.paused or false, pauseReason = state.pauseReason, room = PAGE_SIZE }
+  local page = pauseOf(queue)
+  page.now, page.room = now, PAGE_SIZE
   local title, within = from and from[1] or titleAfter(queue), from and from[2]
   while title do
     page.next = page.room <= 0 and { title, false } or addTitle(queue, page, title, within)
@@ -85,6 +103,7 @@ ops.list = edit(function(queue, from, alone)
     title, within = titleAfter(queue, title), false
   end
   page.room = nil
+  if not (page.next or alone) and lastRevisions(queue)[1] then page.lastRevisions = lastRevisions(queue) end
   return page
 end)
 
@@ -113,25 +132,36 @@ ops.line = edit(function(queue, title, offset, limit)
   for i, entry in ipairs(call('ZRANGE', keys.lines, first, first + count - 1)) do
     local who, serial = readEntry(title, entry)
     local priority = not queue.state.plain and find(keys, title, who).priority or nil
-    places[i] = { who = who, priority = priority, requestedAt = math.floor(fromBytes(serial) / 1000) }
+    places[i] = { who = who, priority = priority, requestedAt = timeOf(serial) }
   end
   return places
 end)
 
 local TURNS_SHOWN = 100
 
-ops.turnsOf = edit(function(queue, user)
-  local keys, turns = queue.keys, nil
-  for _, start in ipairs({ user .. END, ' ' .. #user .. ':' .. user }) do
-    local room = TURNS_SHOWN - #(turns or {})
-    for _, record in ipairs(call('ZRANGEBYLEX', keys.turns, '[' .. start, '(' .. start .. END, 'LIMIT', '0', room)) do
-      local turn = findByName(keys, record)
-      local held = turn.stage == GRANTED
-      turns = append(turns, {
-        titleId = turn.title, who = turn.who, unit = turn.unit, fence = held and digits(turn.fence) or nil,
-        position = not held and positionOf(keys, turn) or nil
-      })
-    end
+local function userTurnOf(keys, turn)
+  local shown = { titleId = turn.title, who = turn.who, unit = turn.unit }
+  if turn.stage == GRANTED then
+    shown.fence = digits(turn.fence)
+  else
+    shown.position, shown.requestedAt = positionOf(keys, turn), timeOf(turn.serial)
   end
-  return { turns = turns }
+  return shown
+end
+
+ops.turnOf = edit(function(queue, title, who)
+  local turn = find(queue.keys, title, who)
+  return turn and userTurnOf(queue.keys, turn) or (recall(queue.keys, nameOf(title, who)))
+end)
+
+ops.turnsOf = edit(function(queue, user, offset)
+  local keys, turns, total = queue.keys, nil, 0
+  for _, start in ipairs({ user .. END, ' ' .. #user .. ':' .. user }) do
+    local from, to, room = '[' .. start, '(' .. start .. END, TURNS_SHOWN - #(turns or {})
+    for _, record in ipairs(call('ZRANGEBYLEX', keys.turns, from, to, 'LIMIT', math.max(0, offset - total), room)) do
+      turns = append(turns, userTurnOf(keys, findByName(keys, record)))
+    end
+    total = total + call('ZLEXCOUNT', keys.turns, from, to)
+  end
+  return { turns = turns, total = total }
 end)

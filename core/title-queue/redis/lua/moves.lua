@@ -177,10 +177,9 @@ local function failTurn(queue, turn, why, settled)
   local state, unit = queue.state, turn.unit and findUnit(queue, turn.unit)
   local failures = (unit and (unit.failures or 0) or state.failures) + 1
   local pauses = turn.pauseAfter > 0 and failures >= turn.pauseAfter
-  if unit then
-    updateUnit(queue, turn.unit, { failures = failures, paused = unit.paused or pauses and 'prepare failed: ' .. why })
-  else
-    state.failures, state.paused = failures, state.paused or pauses or nil
+  if unit then updateUnit(queue, turn.unit, { failures = failures }) else state.failures = failures end
+  if pauses and not (unit or state).paused then
+    rare().storePause(queue, unit and (unit.title or turn.title), turn.unit, 'prepare failed: ' .. why)
   end
   endTurn(queue, turn, 'failed', settled)
 end
@@ -188,12 +187,10 @@ end
 local function failCleanup(queue, cleanup, why)
   updateTurn(queue, cleanup, { stage = STUCK })
   noteMove(queue, cleanup)
-  local fields = { paused = 'cleanup failed: ' .. why }
-  if not cleanup.unit then return updateTitle(queue, cleanup.title, fields) end
-  fields.stuck = cleanup.name
-  updateUnit(queue, cleanup.unit, fields)
+  local unit = cleanup.unit and updateUnit(queue, cleanup.unit, { stuck = cleanup.name })
+  rare().storePause(queue, unit and unit.title or cleanup.title, cleanup.unit, 'cleanup failed: ' .. why)
   -- The cleanup's seat no longer counts towards a configured capacity.
-  advance(queue, cleanup.title)
+  if unit then advance(queue, cleanup.title) end
 end
 
 local function hasAttemptsLeft(task)

@@ -35,7 +35,7 @@ local function noteChange(queue, type, turn, reason)
     type = type, who = turn.who, titleId = turn.title, unit = turn.unit, reason = reason,
     data = call('HGET', queue.keys.data, turn.name) or '',
     fence = held and digits(turn.fence) or nil, expiresAt = held and not reason and turn.deadline or nil,
-    at = now, since = held and reason and turn.since or math.floor(fromBytes(turn.serial) / 1000)
+    at = now, since = held and reason and turn.since or timeOf(turn.serial)
   }
   if hasHistory then addEvent(queue, change) end
   if queue.changes then append(queue.changes, change) end

@@ -96,7 +96,7 @@ local function reindex(queue, turn)
       stuck = isStuck and turn.name, paused = isStuck and 'cleanup failed'
     })
   elseif isStuck and not turn.unit and not settingsOf(queue, turn.title).paused then
-    updateTitle(queue, turn.title, { paused = 'cleanup failed' })
+    rare().storePause(queue, turn.title, false, 'cleanup failed')
   end
 end
 

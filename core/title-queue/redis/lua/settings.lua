@@ -5,6 +5,7 @@
 -- include ./moves.lua
 -- include ./notes.lua
 -- include ./edit.lua
+-- include ./revisions.lua
 -- include ./titles.lua
 
 -- A review looks at this many ready turns. `start` finds the barred turns that lie beyond them.
@@ -46,6 +47,7 @@ local function matchUnits(queue, title, before)
     if other and other ~= title and not mayTake(queue, title, other) then
       updateUnit(queue, name, { wantedBy = title })
     elseif other ~= title then
+      if other and not listsOf[other] then revise(queue, other) end
       if other then listOf(other) end
       updateUnit(queue, name, { title = title, wantedBy = other or false, freeSince = tonumber(nextFence()) })
     end
@@ -54,6 +56,7 @@ local function matchUnits(queue, title, before)
     local unit = not listOf(title)[name] and findUnit(queue, name)
     if unit and unit.title == title then
       local heir = unit.wantedBy and listOf(unit.wantedBy)[name] and unit.wantedBy
+      if heir then revise(queue, heir) end
       updateUnit(queue, name, { title = heir or false, wantedBy = false })
     end
   end
@@ -73,7 +76,10 @@ end
 -- take it for a loss of data.
 local function setListed(queue, title, list)
   local listed = list ~= '' and 'on' or settingsOf(queue, title).listed and 'off' or false
+  -- Units are first stored when a title is first used, which is no change for whoever has looked at it.
+  local changes = settingsOf(queue, title).listed and list ~= (call('HGET', queue.keys.records, 'l' .. title) or '')
   setList(queue, title, 'l', list ~= '' and list, { listed = listed })
+  if changes then revise(queue, title) end
 end
 
 -- Gives a `UnitConflict` for the first unit of the JSON `list` that another title has.
@@ -120,6 +126,7 @@ end
 function updates.retire(queue, title)
   if not next(settingsOf(queue, title)) or standingOf(queue, title) then return end
   updateTitle(queue, title, { origin = 'retired' })
+  revise(queue, title)
   local asked = {}
   for _, name in ipairs(unitsOf(queue, title)) do
     local unit = findUnit(queue, name)
@@ -133,7 +140,9 @@ function updates.retire(queue, title)
 end
 
 function updates.unlist(queue, title)
-  if settingsOf(queue, title).listed then setList(queue, title, 'l', false, { listed = false }) end
+  if not settingsOf(queue, title).listed then return end
+  setList(queue, title, 'l', false, { listed = false })
+  revise(queue, title)
 end
 
 function updates.forget(queue, title)
@@ -149,7 +158,8 @@ ops.updateTitles = edit(function(queue, list)
 end)
 
 -- With neither `capacity` nor `list`, this takes back both settings.
-ops.configure = edit(function(queue, title, capacity, list, named)
+ops.configure = edit(function(queue, title, capacity, list, named, ifRevision, by)
+  if ifRevision and ifRevision ~= revisionOf(queue, title) then return 'changed' end
   local conflict = list and conflictOf(queue, title, list)
   if conflict then return conflict end
   local sets = capacity or list
@@ -157,27 +167,34 @@ ops.configure = edit(function(queue, title, capacity, list, named)
   if not isRetired(queue, title) and (named or not sets) then
     updateTitle(queue, title, { origin = sets and 'options' })
   end
-  if list then return setList(queue, title, 'c', list, { configured = true, capacity = capacity or nil }) end
-  if not capacity then return setList(queue, title, 'c', false, { configured = false, capacity = false }) end
-  updateTitle(queue, title, { capacity = capacity })
-  review(queue, title)
+  if list then
+    setList(queue, title, 'c', list, { configured = true, capacity = capacity or nil })
+  elseif not capacity then
+    setList(queue, title, 'c', false, { configured = false, capacity = false })
+  else
+    updateTitle(queue, title, { capacity = capacity })
+    review(queue, title)
+  end
+  local units = list and #cjson.decode(list) or nil
+  local type = sets and 'configured' or 'reset'
+  revise(queue, title, { type = type, capacity = capacity or nil, units = units, by = by or nil })
 end)
 
-local function setUnitPaused(queue, title, name, reason)
+local function setUnitPaused(queue, title, name, reason, ifRevision, by)
   local unit = findUnit(queue, name)
   local home = unit.title or unit.takenBy
+  if ifRevision and ifRevision ~= revisionOf(queue, title or home) then return 'changed' end
   if not next(unit) or (not home and reason) then return 'unknown-unit' end
   if title and home and title ~= home then return 'unknown-unit' end
-  if reason then
-    updateUnit(queue, name, { paused = reason ~= '' and reason or unit.paused or '' })
-  else
+  if not reason then
     if unit.stuck then makeDirty(queue, findByName(queue.keys, unit.stuck)) end
-    updateUnit(queue, name, { paused = false, failures = false, stuck = false })
+    updateUnit(queue, name, { failures = false, stuck = false })
   end
+  ops.storePause(queue, home, name, reason, by)
   if home then review(queue, home) end
 end
 
-local function setTitlePaused(queue, title, reason)
+local function setTitlePaused(queue, title, reason, by)
   local most = (settingsOf(queue, title).withUnits or 0) + REVIEW_LIMIT
   local stuck = reason and {} or firstEntries(queue.keys, title, STUCK_CLEANUPS, SEATS, most)
   for _, entry in ipairs(stuck) do
@@ -185,24 +202,22 @@ local function setTitlePaused(queue, title, reason)
     if not cleanup.unit then makeDirty(queue, cleanup) end
   end
   if #stuck == most then return 'again' end
-  updateTitle(queue, title, { paused = reason == '' and settingsOf(queue, title).paused or reason })
+  ops.storePause(queue, title, false, reason, by)
   review(queue, title)
 end
 
-local function setQueuePaused(queue, reason)
+local function setQueuePaused(queue, reason, by)
   local state = queue.state
-  local paused, shown = reason and true or nil, reason and (reason ~= '' and reason or state.pauseReason) or nil
-  if paused ~= state.paused or shown ~= state.pauseReason then queue.news.changed = true end
-  if paused ~= state.paused then queue.news.movedAll = true end
-  state.paused, state.pauseReason = paused, shown
-  if not paused then state.failures = 0 end
+  if (reason and true or nil) ~= state.paused then queue.news.movedAll = true end
+  ops.storePause(queue, false, false, reason, by)
+  if not reason then state.failures = 0 end
   advanceStalled(queue)
 end
 
--- `reason` is false to resume, and '' to keep the reason of a pause that stands. The result is 'again' if there
--- are more cleanups to resume than one call may.
-ops.setPaused = edit(function(queue, title, unit, reason)
-  if unit then return setUnitPaused(queue, title, unit, reason) end
-  if title then return setTitlePaused(queue, title, reason) end
-  setQueuePaused(queue, reason)
+-- The result is 'again' if there are more cleanups to resume than one call may.
+ops.setPaused = edit(function(queue, title, unit, reason, ifRevision, by)
+  if unit then return setUnitPaused(queue, title, unit, reason, ifRevision, by) end
+  if ifRevision and ifRevision ~= revisionOf(queue, title) then return 'changed' end
+  if title then return setTitlePaused(queue, title, reason, by) end
+  setQueuePaused(queue, reason, by)
 end)

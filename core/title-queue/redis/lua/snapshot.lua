@@ -90,7 +90,7 @@ end
 
 -- Gives what `remember` in moves.lua has kept, and until when.
 local function recall(keys, name)
-  local word, keptUntil = string.match(call('HGET', keys.reasons, name) or '', '(%a+) (%d+)')
+  local word, keptUntil = string.match(call('HGET', keys.reasons, name) or '', '^(.*) (%d+)$')
   if word and tonumber(keptUntil) > now then return word, tonumber(keptUntil) end
 end
 

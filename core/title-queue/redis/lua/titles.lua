@@ -3,9 +3,11 @@
 -- a title  `listed`: 'on' if the options give it units, or 'off' once they have taken them away; `configured`, if
 --          `configure` does; `capacity`, by `configure`; `paused`: the reason, or ''; `inService`, `withUnits`:
 --          how many units are not paused, and how many are taken; `origin`: 'retired', or 'options' for a configured
---          title that the options have named
+--          title that the options have named; `revision`, which keeps no record alive by itself
 -- a unit   `title`, unless it has been removed; `wantedBy`: another title that lists it; `paused`; `failures` in a row;
 --          `takenBy`: the title whose seat has it; `freeSince`: a fence; `stuck`: the name of a cleanup that gave up
+--
+-- Either has `pausedBy` if an operator is known to have paused it.
 --
 -- After a repair, a title has `checkedAt` and a unit has `takenAfter`. Each is the time of the loss that it has seen.
 --
@@ -23,7 +25,10 @@ local function updateTitle(queue, title, fields)
   queue.state.plain = nil
   local keys, settings = queue.keys, settingsOf(queue, title)
   setFields(settings, fields)
+  local revision = settings.revision
+  settings.revision = nil
   if next(settings) then
+    settings.revision = revision
     call('HSET', keys.records, 't' .. title, cmsgpack.pack(settings))
     call('ZADD', keys.lines, '0', title .. END .. MARK)
   else

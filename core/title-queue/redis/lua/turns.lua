@@ -123,9 +123,10 @@ local function findStopping(queue, title, who, fence, serial)
   return cleanup and cleanup.stage == STOPPING and cleanup.owner == who and cleanup
 end
 
-ops.release = edit(function(queue, title, who, reason, fence, serial, stopped)
+ops.release = edit(function(queue, title, who, reason, fence, serial, stopped, requestedAt)
   local turn = currentTurn(queue, title, who)
   local held = turn and turn.stage == GRANTED
+  if requestedAt and turn and (held or timeOf(turn.serial) ~= requestedAt) then return 'none' end
   if not turn or (serial and not hasSerial(turn, serial)) or (fence and not (held and turn.fence == fence)) then
     local cleanup = stopped and findStopping(queue, title, who, fence, serial)
     if cleanup then endStopping(queue, cleanup) end
