@@ -41,9 +41,8 @@ export async function board (app: FastifyInstance): Promise<void> {
     ])
     const tasks = titles.flatMap(({ titleId, preparing }) => preparing.map((userId) => ({ titleId, userId })))
     // The list leaves out a title that has neither a turn nor a setting.
-    const shown = lines.map(({ titleId, line }) => ({
-      titleId, holders: [], preparing: [], waiting: 0, ...titles.find((title) => title.titleId === titleId), line
-    }))
+    const idle = { version: 0, holders: [], preparing: [], waiting: 0 }
+    const shown = lines.map((one) => ({ ...idle, ...titles.find(({ titleId }) => titleId === one.titleId), ...one }))
     return { taskMs, holdMs, paused, tasks, titles: shown, users, events }
   })
 }

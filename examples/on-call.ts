@@ -13,6 +13,11 @@ async function makeTrouble ({ locks, dedupe, quotas }: FastifyInstance): Promise
   // A refund that timed out, so nobody knows whether the money was sent.
   await dedupe.run('refund-1042', () => sleep(20), { keep: '1d', timeout: 1 }).catch(() => {})
 
+  // A provider that gave up after it had charged the card. Retries get this error until someone resolves it.
+  await dedupe.run('charge-2077', () => Promise.reject(new Error('The provider timed out')), { keep: '1d' })
+    .catch(() => {})
+
+  await quotas.block('login:203.0.113.7', { for: '1h' })
   await quotas.take('plan:demo', {
     limits: {
       requests: { algorithm: 'sliding', limit: 1000, window: '1d', cost: 340 },
@@ -25,9 +30,12 @@ export async function onCall (app: FastifyInstance): Promise<void> {
   await app.register(adminRoutes, {
     prefix: '/admin',
     authorize: (request) => userOf(request).isOperator,
-    onAction (request, { action, target }) {
-      console.log(`${userOf(request).id} did ${action}: ${JSON.stringify(target)}`)
-    }
+    operator: (request) => userOf(request).id
+  })
+  // A real app has one console, and gives each role its actions in `authorize`.
+  await app.register(adminRoutes, {
+    prefix: '/viewer',
+    authorize: (request, action) => userOf(request).isOperator && action === 'read'
   })
   app.addHook('onReady', () => makeTrouble(app))
 }

@@ -33,15 +33,17 @@ function luaModule (folder, files) {
   return `${constants.join('')}export default {\n${members.join(',\n')}\n}\n`
 }
 
-/** The script is main.js with all that it imports. It holds libraries, whose licences ask for their notices. */
+/** The script is main.tsx with all that it imports. It holds preact, whose licence asks for its notice. */
 function pageModule (folder) {
   const { outputFiles: [script] } = buildSync({
-    entryPoints: [join(folder, 'main.js')],
+    entryPoints: [join(folder, 'main.tsx')],
     bundle: true,
     minify: true,
     format: 'esm',
+    jsx: 'automatic',
+    jsxImportSource: 'preact',
     write: false,
-    banner: { js: `/*!\n${['preact', 'htm'].map(licenceOf).join('\n')}*/` }
+    banner: { js: `/*!\n${licenceOf('preact')}*/` }
   })
   const [html, style] = ['index.html', 'style.css'].map((file) => readFileSync(join(folder, file), 'utf8'))
   return `export default ${JSON.stringify({ html, style, script: script.text }, null, 2)}\n`

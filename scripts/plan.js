@@ -36,6 +36,7 @@ const SLOW = [
   // Several processes that run in real time.
   'test/title-queue/faults.test.ts',
   'test/title-queue/timelines.test.ts',
+  'test/examples/docs.test.ts',
   'test/examples/lock-family.test.ts',
   'test/examples/titles.test.ts',
   'test/examples/two-instances.test.ts',

@@ -1,12 +1,9 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import type { InputCheck } from '../shared/input.js'
 import { httpError } from '../shared/refusals.js'
+import type { CHANGES } from './actions.js'
 
-export const CHANGES = [
-  'locks:revoke', 'dedupe:resolve', 'dedupe:forget', 'quotas:reset', 'titles:kick', 'titles:pause', 'titles:configure'
-] as const
-
-/** What `authorize` is asked about. `titles:pause` covers resuming too. */
+/** What `authorize` is asked about. `titles:pause` covers resuming too, and `quotas:block` unblocking. */
 export type AdminAction = 'read' | typeof CHANGES[number]
 
 /** What `onAction` is told. */

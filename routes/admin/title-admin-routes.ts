@@ -1,24 +1,27 @@
 import type { FastifyInstance } from 'fastify'
+import { behind } from '../../plugins/title-queue.js'
 import { refuseIgnoredInput } from '../shared/input.js'
 import { operationSuffix } from '../shared/queue.js'
 import { addQueueRoutes, UNKNOWN_TITLE } from './api/queue-routes.js'
 import * as schemas from './api/schemas.js'
 import { addSteeringRoutes } from './api/steering-routes.js'
 import { withLine } from './api/title-listing.js'
-import { pageFor } from './document.js'
 import { readTitleAdminOptions, type TitleAdminRoutesOptions } from './options.js'
 import { Admin, adminPlugin } from './scope.js'
 
 async function serveQueue (scope: FastifyInstance, options: TitleAdminRoutesOptions): Promise<void> {
-  const { authorize, openapi, queue } = readTitleAdminOptions(scope, options)
-  const suffix = operationSuffix(scope, queue)
-  const admin = await Admin.open(scope, {
-    authorize: (request) => authorize(request), openapi, tag: 'title admin', suffix
+  const { authorize, queue, ...settings } = readTitleAdminOptions(scope, options)
+  const admin = await Admin.open(scope, behind(queue.face).open, {
+    ...settings,
+    authorize: (request) => authorize(request),
+    shows: ({ target }) => target.queue === queue.name,
+    tag: 'title admin',
+    suffix: operationSuffix(scope, queue)
   })
 
-  const html = pageFor({ history: Boolean(queue.settings.history) })
-  admin.addPage('/', 'showTitleAdminPage', 'Show the operators\' page', html)
-  admin.addEvents('/events', 'titleAdminEvents', queue.store, [queue])
+  const shown = { name: queue.name, history: Boolean(queue.settings.history) }
+  admin.addPage('', 'showTitleAdminPage', 'Show the operators\' page', { queue: shown })
+  admin.addNews('', 'titleAdminEvents', [queue])
   addQueueRoutes(admin, '', () => queue)
   addSteeringRoutes(admin, '', () => queue)
 

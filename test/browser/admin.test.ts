@@ -94,7 +94,7 @@ await t.test('IDs are text, and the longest fit a phone', async (t) => {
   t.ok(await fits())
   t.ok((await page.locator('.waiter .user').boundingBox()).width >= 120, 'a long ID is legible')
   await button(`Kick ${image} from ${script}`).click()
-  await shows('dialog bdi', image, script)
+  await shows('#question bdi', image, script)
   await confirm('Kick')
   await shows('#notice', `Kicked ${image} from ${script}.`)
   t.same([await page.title(), await page.locator('img, script').count()], ['Title queue', 1])
@@ -148,10 +148,11 @@ await t.test('the page says when it is cut off, and recovers after a restart', a
   let allowed = false
   const after = await adminApp(t, { authorize: () => allowed })
   await after.listen({ host: '127.0.0.1', port: Number(new URL(url).port) })
-  await shows('main [role=alert]', 'This view may be out of date. Only an operator may do this.')
+  await shows('main [role=alert]', 'Only an operator may do this.')
+  t.match(await page.locator('main .banner').textContent(), /^This is \d+ s old\./)
   await button('Pause the queue').click()
   await confirm('Pause')
-  await shows('dialog [role=alert]', 'This failed. Only an operator may do this.')
+  await shows('dialog [role=alert]', 'Nothing was changed. Only an operator may do this.')
   await confirm('Cancel')
   allowed = true
   await shows('#connection', 'Live')

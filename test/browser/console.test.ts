@@ -40,13 +40,13 @@ async function fleet (t, screen: string) {
 await t.test('the overview shows the health, the instances and what needs attention, and leads there', async (t) => {
   const { worker, open } = await fleet(t, '')
   await open()
-  await shows('.tile b', 'Healthy', '0', '0')
+  await shows('.tile b', 'Healthy', '0', '0', '0')
   await shows('[aria-label=Instances] bdi', 'web', 'worker')
   await loseOutcome(worker.dedupe, 'lost')
   await worker.titleQueue.pause({ unit: 'p2', reason: 'cracked' })
   worker.titleQueue.consume('bot', () => Promise.reject(new Error(LONG)))
   await worker.titleQueue.request({ userId: 'ada', titleId: 'pixel' })
-  await shows('.tile b', 'Healthy', '1', '0')
+  await shows('.tile b', 'Healthy', '1', '0', '0')
   await shows('.list small', 'cracked', LONG.slice(0, 200))
   t.ok(await fits())
   await page.getByRole('link', { name: 'Unknown outcomes' }).click()
@@ -54,7 +54,7 @@ await t.test('the overview shows the health, the instances and what needs attent
   t.match(page.url(), /\/admin\/requests\?state=unknown$/)
   await page.goBack()
   await page.getByRole('link', { name: 'Open' }).first().click()
-  await shows('.units small', 'cracked')
+  await shows('.units small', 'Paused: cracked')
 })
 
 await t.test('a lock is found, shows its holder\'s instance and its waiters, and is revoked', async (t) => {
@@ -67,7 +67,7 @@ await t.test('a lock is found, shows its holder\'s instance and its waiters, and
   await page.getByRole('searchbox').fill(' job')
   await shows('.card h2', 'job 2', 'job 10')
   await page.reload()
-  await shows('.progress [role=status]', 'Searched all, 2 found')
+  await shows('#coverage', 'Searched the whole store, 2 found')
   await page.getByRole('searchbox').fill('<img')
   await shows('.card bdi, .card .pill', LONG, '1 waiting', 'export', 'worker')
   t.ok(await fits())
@@ -92,7 +92,7 @@ await t.test('unknown outcomes are found, resolved and forgotten', async (t) => 
   await page.getByRole('searchbox').fill('order')
   await shows('.results b', 'order-1', 'order-2')
 
-  await button('Resolve order-1').click()
+  await button('Resolve order-1 of public').click()
   await page.getByLabel('Status').fill('201')
   await page.getByLabel('Body').fill('{ id: 1 }')
   await confirm('Resolve')
@@ -103,7 +103,7 @@ await t.test('unknown outcomes are found, resolved and forgotten', async (t) => 
   await shows('#notice', 'Resolved order-1.')
   t.has(await pay(worker, 'order-1'), { statusCode: 201, body: '{"id":12345678901234567890}' })
 
-  await button('Forget order-2').click()
+  await button('Forget order-2 of public').click()
   await confirm('Forget')
   await shows('.empty', 'No such ID is taken.')
   await page.getByRole('searchbox').fill('')
@@ -121,14 +121,14 @@ await t.test('a key\'s limits are bars, it is reset, and a long search says how 
   t.same(await page.getByRole('progressbar', { name: 'day' }).evaluate(({ value, max }) => [value, max]), [9, 10])
   await button('Reset plan').click()
   await confirm('Reset')
-  await shows('.empty', 'No key has anything counted.')
+  await shows('.empty', 'No key has a count or a block.')
 
   await Promise.all(Array.from({ length: 120 }, (_, i) => worker.quotas.take(i, { limit: 1, window: '1h' })))
   await page.reload()
   await page.getByText(/^Searched \d+% of the store, \d+ found/).waitFor()
   await until(async () => {
-    await button('Keep searching').click({ timeout: 500 }).catch(() => {})
-    return page.getByText('Searched all, 120 found').isVisible()
+    await button('Find more').click({ timeout: 500 }).catch(() => {})
+    return page.getByText('Searched the whole store, 120 found').isVisible()
   })
 })
 
@@ -139,7 +139,7 @@ await t.test('a lab is followed, searched by user, paused, configured and kicked
   for (let i = 0; i < 120; i++) await queue.request({ userId: `user${i}`, titleId: 'pixel' })
   await queue.request({ userId: 'boss', titleId: 'pixel', turnId: 'j' }, { priority: 5 })
   await shows('.turns .pill', 'Priority 5')
-  await shows('.timeline li:first-child > span', 'boss asked for pixel')
+  await shows('.timeline li:first-child > span', 'boss (job j) asked for pixel')
 
   await page.getByLabel('Find a user by ID').fill('user77 ')
   await shows('[aria-label="Turns of the user"] .place', '77')
@@ -151,7 +151,7 @@ await t.test('a lab is followed, searched by user, paused, configured and kicked
   await button('Pause p1').dblclick()
   await page.getByLabel('Reason').fill('cracked')
   await page.getByRole('dialog').getByRole('button', { name: 'Pause' }).dblclick()
-  await shows('.units small', 'cracked')
+  await shows('.units small', 'Paused: cracked')
   t.equal(await page.getByRole('dialog').count(), 0, 'a double click is one action')
   await button('Configure pixel').click()
   await page.getByLabel('Units').fill('p1\np2\n p10 \n')
@@ -216,7 +216,7 @@ await t.test('the page goes stale when its server is silent or gone, and is live
 await t.test('a page that is closed costs Redis nothing', async (t) => {
   const { open } = await fleet(t, '')
   await open()
-  await shows('.tile b', 'Healthy', '0', '0')
+  await shows('.tile b', 'Healthy', '0', '0', '0')
   await page.goto('about:blank')
   const client = redis.client()
   const scans = async () => /cmdstat_scan:calls=(\d+)/.exec(await client.info('commandstats'))[1]

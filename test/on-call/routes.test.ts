@@ -62,7 +62,8 @@ tap.test('every screen and listing needs "read", and the session tells what a ro
     t.same([await statusFor('locks:revoke'), await statusFor('read')], [403, 200], url)
   }
   t.strictSame((await app.inject({ url: '/api/session', headers: { 'x-may': 'read quotas:reset' } })).json(), {
-    screens: ['locks', 'requests', 'quotas', 'titles'],
+    screens: ['locks', 'requests', 'quotas', 'titles', 'activity'],
+    steps: false,
     actions: ['quotas:reset'],
     queues: [{ name: 'default', history: true }]
   })
@@ -114,7 +115,8 @@ tap.test('a user\'s turns are found on Redis, and the overview still answers whe
     await victim.titleQueue.request({ ...ada, ...turn })
   }
   const { turns } = (await victim.inject('/api/queues/default/turns?userId=ada')).json()
-  t.strictSame(turns, [{ ...ada, position: 1 }, { ...ada, titleId: 'B', turnId: 'j', fence: turns[1].fence }])
+  const [{ requestedAt }, { fence }] = turns
+  t.strictSame(turns, [{ ...ada, position: 1, requestedAt }, { ...ada, titleId: 'B', turnId: 'j', fence }])
   proxy.blackHole()
   t.has((await victim.inject('/api/overview')).json(), { health: { ok: false }, complete: false })
 })
@@ -125,7 +127,7 @@ tap.test('an app with only some plugins gets only their screens, and "authorize"
   await app.register(storePlugin, { redis: false })
   await app.register(lockPlugin)
   await app.register(adminRoutes, { authorize: () => true })
-  t.has((await app.inject('/api/session')).json(), { screens: { length: 1 }, queues: { length: 0 } })
+  t.has((await app.inject('/api/session')).json(), { screens: { length: 2 }, queues: { length: 0 } })
   t.equal((await app.inject('/quotas')).statusCode, 404)
   await t.rejects(consoleApp(t, { authorize: undefined }), { ...code('INVALID_OPTION'), message: /^adminRoutes/ })
 })
@@ -185,8 +187,56 @@ tap.test('a search by a name or state that the listing does not have is refused,
   const { read } = await consoleApp(t)
   for (const [url, message] of [
     ['/api/locks?key=a', /^key is not accepted/],
-    ['/api/quotas?search=a', /^search is not accepted/],
+    ['/api/quotas?scope=a', /^scope is not accepted/],
     ['/api/requests?id=a', /^id is not accepted/],
     ['/api/requests?state=lost', /running, kept, unknown/]
   ]) t.match(await read(url), { statusCode: 400, message }, url)
+})
+
+tap.test('a number that the parser has rounded is refused, and so is a condition that is null', async (t) => {
+  const { app, audit } = await consoleApp(t)
+  for (const [url, payload, message] of [
+    ['/api/requests/resolve', '{"id":"a","value":{"charge":12345678901234567890}}', /cannot be kept exactly/],
+    ['/api/queues/default/pause', '{"ifVersion":null}', /ifVersion must be a number/],
+    ['/api/queues/default/pause?ifVersion=1', '{}', /not accepted in the query/],
+    ['/api/queues/default/kick', '{"userId":"ada","titleId":"A","requestedAt":null}', /requestedAt must be/],
+    ['/api/quotas/block', '{"key":"key"}', /"for" and "until"/],
+    ['/api/quotas/block', '{"key":"key","for":"1M"}', /1m/],
+    ['/api/quotas/unblock', '{"key":"key","ifVersion":null}', /ifVersion/]
+  ]) {
+    const answer = await app.inject({ method: 'POST', url, payload, headers: { 'content-type': 'application/json' } })
+    t.match(answer.json(), { statusCode: 400, message }, url)
+  }
+  t.same(audit, [])
+})
+
+tap.test('nothing is changed if the operator cannot be named', async (t) => {
+  const { app } = await consoleApp(t, { operator: () => undefined })
+  t.match((await post(app, '/api/queues/default/pause', {})).json(), { statusCode: 500, message: /operator\(\)/ })
+  t.equal((await app.titleQueue.list()).paused, false)
+})
+
+tap.test('routes show the recorded changes of their own queues only', async (t) => {
+  const { app } = loggingApp(t)
+  await app.register(coordination, { redis: false })
+  const lab = app.createTitleQueue('lab')
+  await app.register(adminRoutes, { authorize: () => true, queues: [app.titleQueue] })
+  await app.register(titleAdminRoutes, { prefix: '/lab', queue: lab, authorize: () => true, operator: () => 'ada' })
+  await post(app, '/lab/pause', {})
+  await post(app, '/api/quotas/block', { key: 'key', for: '1h' })
+  const recorded = async (url) => (await app.inject(url)).json().actions.map(({ operator, action }) => [operator, action])
+  t.same(await recorded('/lab/actions'), [['ada', 'titles:pause']])
+  t.same(await recorded('/api/actions'), [[null, 'quotas:block']])
+})
+
+tap.test('each screen is served with and without a slash, whatever the router ignores', async (t) => {
+  for (const ignoreTrailingSlash of [false, true]) {
+    const app = Fastify({ routerOptions: { ignoreTrailingSlash } })
+    t.teardown(() => app.close())
+    await app.register(coordination, { redis: false })
+    await app.register(adminRoutes, { prefix: '/admin', authorize: () => true })
+    for (const url of ['/admin', '/admin/', '/admin/locks', '/admin/locks/']) {
+      t.equal((await app.inject(url)).statusCode, 200, url)
+    }
+  }
 })

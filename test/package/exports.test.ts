@@ -26,7 +26,10 @@ tap.test('the entry points export exactly the public names', async (t) => {
     AdminLineQuerySchema AdminLineResponseSchema AdminKickBodySchema AdminKickResponseSchema AdminPauseResponseSchema
     AdminPauseBodySchema AdminResumeBodySchema AdminConfigureBodySchema AdminConfigureResponseSchema
     AdminHistoryQuerySchema AdminHistoryResponseSchema AdminConsumersResponseSchema
-    AdminTurnsQuerySchema AdminTurnsResponseSchema
+    AdminTurnsQuerySchema AdminTurnsResponseSchema AdminTurnQuerySchema AdminTurnResponseSchema
+    AdminStateQuerySchema AdminStateResponseSchema AdminActionsQuerySchema AdminActionsResponseSchema
+    AdminKeyQuerySchema AdminLockResponseSchema AdminQuotaResponseSchema AdminBlockBodySchema AdminBlockResponseSchema
+    AdminRequestQuerySchema AdminRequestResponseSchema AdminStepsResponseSchema
     AdminInstancesResponseSchema AdminLocksQuerySchema AdminLocksResponseSchema AdminRevokeBodySchema
     AdminRequestsQuerySchema AdminRequestsResponseSchema AdminResolveBodySchema AdminForgetBodySchema
     AdminQuotasQuerySchema AdminQuotasResponseSchema AdminResetBodySchema AdminChangeResponseSchema`)
@@ -41,7 +44,7 @@ tap.test('errorCodes has exactly the public codes', async (t) => {
     INVALID_OPTION INVALID_ID STORE_UNAVAILABLE CLOSING TOO_MANY_WAITERS QUEUE_FULL TIMEOUT LOCK_BUSY
     LOCK_LOST DUPLICATE ID_REQUIRED
     ID_REUSED OUTCOME_UNKNOWN NOT_REPLAYABLE QUOTA_EXCEEDED UNKNOWN_TITLE NOT_HOLDER TOO_MANY_TURNS TURN_ENDED
-    COOLDOWN`.replace(
+    COOLDOWN CHANGED`.replace(
           /\w+/g,
           'FST_COORD_$&'
         )

@@ -19,6 +19,8 @@ tap.test('users install exactly the packages that the source imports', async (t)
       readdirSync(join(root, folder), { recursive: true, encoding: 'utf8' }).map((path) => join(folder, path))
     )
     .filter((path) => /(?<!\.generated)\.ts$/.test(path))
+    // The build bundles the page with what it imports.
+    .filter((path) => !/[\\/]page[\\/]/.test(path))
   const imported = ['index.ts', ...sources].flatMap((path) =>
     Array.from(
       read(path).matchAll(/(?:^(?:import|export|\}).* from |await import\()'(?!node:)((?:@[\w-]+\/)?\w[\w.-]*)/gm),

@@ -131,6 +131,7 @@ t.test('one title comes with a page of its line, however it is spelled', async (
   t.match((await app.inject('/line?titleId=duke/1&offset=1')).json(), { line: expected })
   t.same((await app.inject('/titles/free')).json(), {
     titleId: 'Free',
+    version: 0,
     holders: [],
     preparing: [],
     waiting: 0,
@@ -175,7 +176,9 @@ t.test('one title is read without listing the others', async (t) => {
   t.match((await app.inject('/titles/A')).json(), {
     titleId: 'A', holders: [{ userId: 'ada' }], waiting: 1, line: [{ userId: 'bo' }]
   })
-  t.same((await app.inject('/titles/C')).json(), { titleId: 'C', holders: [], preparing: [], waiting: 0, line: [] })
+  t.same((await app.inject('/titles/C')).json(), {
+    titleId: 'C', version: 0, holders: [], preparing: [], waiting: 0, line: []
+  })
   t.equal(listings().length, 0)
 })
 
@@ -224,8 +227,8 @@ t.test('every route is described for OpenAPI, also with two queues', async (t) =
   await app.register(titleAdminRoutes, { ...anyone, prefix: '/two', openapi: true, queue: app.createTitleQueue('two') })
   await app.ready()
   const operations = Object.values(app.swagger().paths ?? {}).flatMap((path) => Object.values(path))
-  t.equal(new Set(operations.map(({ operationId }) => operationId)).size, 24)
-  t.equal(operations.length, 24)
+  t.equal(new Set(operations.map(({ operationId }) => operationId)).size, 30)
+  t.equal(operations.length, 30)
   for (const operation of operations)
     t.match(operation, { summary: String, tags: ['title admin'], responses: { 200: Object, 403: Object } })
 })

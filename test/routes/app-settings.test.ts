@@ -180,7 +180,7 @@ tap.test('a Swagger document under another decorator is made beside Zod\'s compi
     after: (app) => app.register(swagger, { ...zodSwagger, decorator: 'reference' })
   })
   await app.ready()
-  t.equal(Object.keys(app.getDecorator<() => { paths: object }>('reference')().paths).length, 5 + 12)
+  t.equal(Object.keys(app.getDecorator<() => { paths: object }>('reference')().paths).length, 5 + 15)
 })
 
 tap.test('a Swagger transform that reads JSON Schema still applies to our routes', async (t) => {

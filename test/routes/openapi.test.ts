@@ -22,7 +22,7 @@ for (const openapi of ['3.0.3', '3.1.0']) {
     t.strictSame(await new Validator().validate(document), { valid: true })
 
     const operations = Object.values(app.swagger().paths ?? {}).flatMap((path) => Object.values(path))
-    t.equal(operations.length, 2 * (5 + 12))
+    t.equal(operations.length, 2 * (5 + 15))
     t.equal(new Set(operations.map(({ operationId }) => operationId)).size, operations.length)
     const refusal = { description: String, content: { 'application/json': Object } }
     for (const operation of operations) {

@@ -16,7 +16,7 @@ type Apps<Count extends number, List extends FastifyInstance[] = []> = number ex
   ? FastifyInstance[]
   : List['length'] extends Count ? List : Apps<Count, [...List, FastifyInstance]>
 
-const BOOKKEEPING = /^[^}]*\}:((redlock-)?fence$|receipt:|instances$|marker$|probe$)/
+const BOOKKEEPING = /^[^}]*\}:((redlock-)?fence$|receipt:|instances$|journal:|marker$|probe$)/
 
 /** Makes apps on one topology. */
 export class Backend {

@@ -5,9 +5,9 @@ import type { Controls } from '../../../core/title-queue/controls.js'
 import type { Queue } from '../../../core/title-queue/queue.js'
 import type { ConsumerState } from '../../../core/title-queue/types.js'
 import type { AdminOverviewResponseSchema } from './console-schemas.js'
+import { pausesIn } from './title-listing.js'
 
 type Overview = Static<typeof AdminOverviewResponseSchema>
-type Pauses = Overview['queues'][number]['pauses']
 
 /**
  * A consumer lags if it has this many events before it, if the oldest of them is this old, or if its handler has
@@ -15,7 +15,6 @@ type Pauses = Overview['queues'][number]['pauses']
  */
 const LAG_EVENTS = 100
 const LAG_MS = 30_000
-const PAUSES_SHOWN = 100
 
 async function lags (controls: Controls, { pending, lastError }: ConsumerState): Promise<boolean> {
   if (pending === 0) return false
@@ -24,21 +23,10 @@ async function lags (controls: Controls, { pending, lastError }: ConsumerState):
   return oldest !== undefined && Date.now() - oldest.at > LAG_MS
 }
 
-function pauseOf ({ paused, pauseReason = '' }: { paused?: boolean, pauseReason?: string }, place: object): Pauses {
-  return paused === true ? [{ ...place, reason: pauseReason }] : []
-}
-
 async function troublesOf ({ name, settings, controls }: Queue): Promise<Overview['queues'][number]> {
   const [list, consumers] = await Promise.all([controls.sharedList(), settings.history ? controls.consumers() : []])
-  const pauses = [
-    ...pauseOf(list, {}),
-    ...list.titles.flatMap((title) => [
-      ...pauseOf(title, { titleId: title.titleId }),
-      ...title.units?.flatMap((one) => pauseOf(one, { titleId: title.titleId, unit: one.unit })) ?? []
-    ])
-  ]
   const lagging = await Promise.all(consumers.map((consumer) => lags(controls, consumer)))
-  return { name, pauses: pauses.slice(0, PAUSES_SHOWN), lagging: consumers.filter((_, i) => lagging[i]) }
+  return { name, pauses: pausesIn(list), lagging: consumers.filter((_, i) => lagging[i]) }
 }
 
 /** The health matters most when the store is away, so what cannot be read then is left out. */

@@ -4,7 +4,7 @@ import { refuseIgnoredInput } from '../../shared/input.js'
 import { asBadRequest } from '../../shared/refusals.js'
 import type { Admin } from '../scope.js'
 import * as schemas from './schemas.js'
-import { titlesPage } from './title-listing.js'
+import { titlesPage, withLine } from './title-listing.js'
 
 export type QueueOf = (request: FastifyRequest) => Queue
 
@@ -33,7 +33,25 @@ export function addQueueRoutes (admin: Admin, path: string, queueOf: QueueOf): v
   admin.app.get(`${path}/turns`, admin.route('read', {
     id: 'listTurnsOfUser', summary: 'Find a user\'s turns', answer: schemas.AdminTurnsResponseSchema
   }, { querystring: schemas.AdminTurnsQuerySchema }, refuseIgnoredInput(['titleId', 'turnId'])), async (request) => {
-    return { turns: await queueOf(request).controls.turnsOf(request.query.userId) }
+    return queueOf(request).controls.turnsOf(request.query.userId, request.query.offset ?? 0)
+  })
+
+  admin.app.get(`${path}/turn`, admin.route('read', {
+    id: 'getTurn', summary: 'Get one turn, without keeping it alive', answer: schemas.AdminTurnResponseSchema
+  }, { querystring: schemas.AdminTurnQuerySchema }), async (request) => {
+    const { userId, titleId, turnId } = request.query
+    return queueOf(request).controls.turnOf({ userId, titleId, turnId })
+  })
+
+  admin.app.get(`${path}/state`, admin.route('read', {
+    id: 'getQueueState',
+    summary: 'Get the queue\'s pause, and one title even if it is idle',
+    answer: schemas.AdminStateResponseSchema,
+    refusals: UNKNOWN_TITLE
+  }, { querystring: schemas.AdminStateQuerySchema }, refuseIgnoredInput(['userId', 'unit'])), async (request) => {
+    const [{ controls }, { titleId, offset, limit }] = [queueOf(request), request.query]
+    const title = titleId === undefined ? undefined : await controls.summary(titleId)
+    return { ...await controls.queuePause(), title: title && await withLine(controls, title, { offset, limit }) }
   })
 
   const notFiltered = refuseIgnoredInput(['turnId', 'unit', 'offset'])
@@ -44,8 +62,9 @@ export function addQueueRoutes (admin: Admin, path: string, queueOf: QueueOf): v
     refusals: UNKNOWN_TITLE
   }, { querystring: schemas.AdminHistoryQuerySchema }, notFiltered), async (request) => {
     const { titleId, userId, before, limit } = request.query
-    const events = await asBadRequest(queueOf(request).controls.history({ titleId, userId, before, limit }))
-    return { events: events.map(({ data, ...event }) => event) }
+    const [{ controls }, query] = [queueOf(request), { titleId, userId, before, limit }]
+    const [events, changes] = await asBadRequest(Promise.all([controls.history(query), controls.notes(query)]))
+    return { events: events.map(({ data, ...event }) => event), changes }
   })
 
   admin.app.get(`${path}/consumers`, admin.route('read', {

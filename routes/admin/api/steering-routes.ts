@@ -1,33 +1,45 @@
-import type { FastifyRequest } from 'fastify'
 import { describe } from '../../../core/common/errors.js'
+import type { PauseTarget } from '../../../core/title-queue/backend.js'
 import { toId } from '../../../core/title-queue/input/ids.js'
-import type { ResumeOptions } from '../../../core/title-queue/types.js'
+import type { Queue } from '../../../core/title-queue/queue.js'
+import type { ResumeOptions, TitleSummary, TurnId } from '../../../core/title-queue/types.js'
 import {
-  checkTurnInput, type InputCheck, onlyMembers, refuseIgnoredInput, refuseMisspeltTurnId
+  checkTurnInput, type InputCheck, inputOf, onlyMembers, refuseIgnoredInput, refuseMisspeltTurnId
 } from '../../shared/input.js'
 import { queryInUrl } from '../../shared/parsers.js'
 import { httpError } from '../../shared/refusals.js'
+import type { Action } from '../activity.js'
 import type { Admin } from '../scope.js'
-import { type QueueOf, UNKNOWN_TITLE as refusals } from './queue-routes.js'
+import { type QueueOf, UNKNOWN_TITLE } from './queue-routes.js'
 import * as schemas from './schemas.js'
+
+const refusals = { ...UNKNOWN_TITLE, 409: 'The title or the queue has been changed since `ifVersion`.' }
 
 const TARGETS = ['titleId', 'unit']
 
 /** A query can also carry the app's credentials under any name, so only names for a part of the queue are refused. */
-const PART_OF_QUEUE = /^((title|unit|queue|turn)(s|[_-]?(id|name)s?)?|(user[_-]?)?ids?|fence)(\[.*)?$/i
+const PART_OF_QUEUE = /^((title|unit|queue|turn)(s|[_-]?(id|name)s?)?|(user[_-]?)?ids?|fence|if_?version)(\[.*)?$/i
+
+/** Validation would turn a condition that is `null` into 0. */
+function refuseBlank (body: Record<string, unknown>, name: string): void {
+  if (body[name] === undefined || typeof body[name] === 'number') return
+  throw httpError(400, `${name} must be a number from the listing, not ${describe(body[name])}`)
+}
 
 /** Refuses a pause or resume that would act on more than its sender may have meant. */
 const checkPause: InputCheck = async (request) => {
-  const body = onlyMembers(request, [...TARGETS, 'reason'])
+  const body = onlyMembers(request, [...TARGETS, 'reason', 'ifVersion'])
   const inQuery = Object.keys(queryInUrl(request)).find((name) => PART_OF_QUEUE.test(name))
   if (inQuery !== undefined) throw httpError(400, `${describe(inQuery)} is not accepted in the query.`)
   for (const name of TARGETS) if (name in body) body[name] = toId(body[name], name)
   if (body.reason === null) delete body.reason
+  refuseBlank(body, 'ifVersion')
 }
 
 /** This comes before validation, which would turn `null` into 0 or `''`, and one unit into a list. */
 const checkConfiguration: InputCheck = async (request) => {
-  const body = onlyMembers(request, ['titleId', 'capacity', 'units', 'reset'])
+  const body = onlyMembers(request, ['titleId', 'capacity', 'units', 'reset', 'ifVersion'])
+  refuseBlank(body, 'ifVersion')
   body.titleId = toId(body.titleId, 'titleId')
   if (Array.isArray(body.units)) body.units = body.units.map((unit) => toId(unit, 'A unit'))
   else if (body.units !== undefined) throw httpError(400, 'units must be an array.')
@@ -36,24 +48,33 @@ const checkConfiguration: InputCheck = async (request) => {
   }
 }
 
+const checkKick: InputCheck = async (request) => {
+  refuseMisspeltTurnId(request)
+  checkTurnInput(request, { userOptional: false })
+  const body = inputOf(request)
+  refuseBlank(body, 'requestedAt')
+  if (body.fence === undefined || body.requestedAt === undefined) return
+  throw httpError(400, 'Give a holder\'s fence or a waiter\'s requestedAt, and not both.')
+}
+
 /** Adds the routes that change a queue, under `path`. */
 export function addSteeringRoutes (admin: Admin, path: string, queueOf: QueueOf): void {
-  const checkTurn: InputCheck = async (request) => {
-    refuseMisspeltTurnId(request)
-    checkTurnInput(request, { userOptional: false })
-  }
-  const change = <T>(request: FastifyRequest, target: object, call: Promise<T>): Promise<T> =>
-    admin.change(request, { queue: queueOf(request).name, ...target }, call)
-
   admin.app.post(`${path}/kick`, admin.route('titles:kick', {
     id: 'kickTurn',
     summary: 'End a user\'s hold, or take them out of the line',
     answer: schemas.AdminKickResponseSchema,
-    refusals
-  }, { body: schemas.AdminKickBodySchema }, checkTurn, refuseIgnoredInput()), async (request) => {
-    const { userId, titleId, turnId, fence } = request.body
-    const turn = { userId, titleId, turnId, fence }
-    return { status: await change(request, turn, queueOf(request).face.kick(turn)) }
+    refusals: UNKNOWN_TITLE
+  }, { body: schemas.AdminKickBodySchema }, checkKick, refuseIgnoredInput()), async (request) => {
+    const [{ name, controls, face }, { fence, requestedAt }] = [queueOf(request), request.body]
+    const turn = idsOf(request.body)
+    const status = await admin.change(request, { queue: name, ...turn, fence }, {
+      async before () {
+        const { unit, position } = (await controls.turnOf(turn)).turn ?? {}
+        return { unit, position }
+      },
+      make: () => requestedAt === undefined ? face.kick({ ...turn, fence }) : controls.kickWaiter(turn, requestedAt)
+    })
+    return { status }
   })
 
   admin.app.post(`${path}/pause`, admin.route('titles:pause', {
@@ -63,8 +84,11 @@ export function addSteeringRoutes (admin: Admin, path: string, queueOf: QueueOf)
     answer: schemas.AdminPauseResponseSchema,
     refusals
   }, { body: schemas.AdminPauseBodySchema }, checkPause), async (request) => {
-    const pause = { ...targetOf(request.body), reason: request.body.reason }
-    await change(request, { ...pause, paused: true }, queueOf(request).controls.pause(pause))
+    const [queue, target, { reason, ifVersion }] = [queueOf(request), targetOf(request.body), request.body]
+    await admin.change(request, { queue: queue.name, ...target, reason, paused: true }, {
+      before: () => pauseOf(queue, target),
+      make: (operator) => queue.controls.pause({ ...target, reason, ifVersion }, operator)
+    })
     return { paused: true }
   })
 
@@ -74,8 +98,11 @@ export function addSteeringRoutes (admin: Admin, path: string, queueOf: QueueOf)
     answer: schemas.AdminPauseResponseSchema,
     refusals
   }, { body: schemas.AdminResumeBodySchema }, checkPause), async (request) => {
-    const target = targetOf(request.body)
-    await change(request, { ...target, paused: false }, queueOf(request).controls.resume(target))
+    const [queue, target, { ifVersion }] = [queueOf(request), targetOf(request.body), request.body]
+    await admin.change(request, { queue: queue.name, ...target, paused: false }, {
+      before: () => pauseOf(queue, target),
+      make: (operator) => queue.controls.resume({ ...target, ifVersion }, operator)
+    })
     return { paused: false }
   })
 
@@ -85,13 +112,33 @@ export function addSteeringRoutes (admin: Admin, path: string, queueOf: QueueOf)
     answer: schemas.AdminConfigureResponseSchema,
     refusals
   }, { body: schemas.AdminConfigureBodySchema }, checkConfiguration, refuseIgnoredInput()), async (request) => {
-    const { titleId, capacity, units, reset = false } = request.body
-    const configuring = queueOf(request).controls.configure(titleId, reset ? null : { capacity, units })
-    await change(request, { titleId, capacity, units, reset }, configuring)
+    const [{ name, controls }, { capacity, ifVersion, reset = false }] = [queueOf(request), request.body]
+    const [titleId, units] = [String(request.body.titleId), request.body.units?.map(String)]
+    await admin.change(request, { queue: name, titleId, capacity, units, reset }, {
+      async before () {
+        const title = await controls.summary(titleId)
+        const inTitle = title.units?.filter(({ removed }) => !removed).map(({ unit }) => unit)
+        return { capacity: title.configured?.capacity, units: inTitle }
+      },
+      make: (operator) => controls.configure(titleId, reset ? null : { capacity, units }, { ifVersion }, operator)
+    })
     return { configured: !reset }
   })
 }
 
-function targetOf ({ titleId, unit }: ResumeOptions): ResumeOptions {
-  return { ...titleId !== undefined && { titleId }, ...unit !== undefined && { unit } }
+function idsOf ({ userId, titleId, turnId }: TurnId): { userId: string, titleId: string, turnId: string | undefined } {
+  return { userId: String(userId), titleId: String(titleId), turnId: turnId?.toString() }
+}
+
+function targetOf ({ titleId, unit }: ResumeOptions): PauseTarget {
+  return { ...titleId !== undefined && { titleId: String(titleId) }, ...unit !== undefined && { unit: String(unit) } }
+}
+
+async function pauseOf ({ controls }: Queue, { titleId, unit }: PauseTarget): Promise<Action['before']> {
+  const titles = async (): Promise<TitleSummary[]> =>
+    titleId === undefined ? (await controls.sharedList()).titles : [await controls.summary(titleId)]
+  const found = unit !== undefined
+    ? (await titles()).flatMap(({ units = [] }) => units).find((one) => one.unit === unit)
+    : await (titleId === undefined ? controls.queuePause() : controls.summary(titleId))
+  return found && { paused: found.paused ?? false, pauseReason: found.pauseReason, pausedBy: found.pausedBy }
 }
