@@ -13,6 +13,7 @@ const ALONE = ['test/faults/short-run.test.ts', 'test/payments', 'test/wallet']
 
 /** These are left to `npm run test:all`, as is every file that opens a browser. They start in this order. */
 const SLOW = [
+  'test/browser/changes.test.ts',
   'test/package/git-url.test.ts',
   'test/package/install.test.ts',
   'test/postgres/adapters.test.ts',

@@ -27,7 +27,7 @@ eachBackend(async (t, backend) => {
     t.same([await a.forget('k', { attempt }), await a.resolve('k', { attempt, value: 1 })], [false, false])
     const retry = await a.inspect('k')
     t.same([retry.state, retry.attempt === attempt], ['unknown', false])
-    const both = await Promise.all([a, b].map((dedupe, value) => dedupe.resolve('k', { attempt: retry.attempt, value })))
+    const both = await Promise.all([a, b].map((one, value) => one.resolve('k', { attempt: retry.attempt, value })))
     t.equal(await a.run('k', () => 'again', KEEP), both.indexOf(true))
     t.same(both.toSorted(), [false, true])
   })
@@ -86,10 +86,13 @@ eachBackend(async (t, backend) => {
     const { locks, quotas, dedupe } = await backend.app(t)
     const keys = ['plan:Ada', 'plan:bob', 'a*[x]\\"', 'Jose\u0301 ÅNGSTRÖM']
     for (const key of keys) {
-      await Promise.all([locks.acquire(key), quotas.take(key, { limit: 1, window: '1h' }), dedupe.run(key, () => 1, KEEP)])
+      await locks.acquire(key)
+      await quotas.take(key, { limit: 1, window: '1h' })
+      await dedupe.run(key, () => 1, KEEP)
     }
     for (const { list } of [locks, quotas, dedupe]) {
-      const found = async (options) => (await itemsOf(list, options)).map(({ key, id }) => keys.indexOf(key ?? id)).sort()
+      const found = async (options) =>
+        (await itemsOf(list, options)).map(({ key, id }) => keys.indexOf(key ?? id)).sort()
       for (const [search, expected] of [['aDA', [0]], ['*[X]\\"', [2]], ['josé å', [3]], ['ö', [3]], ['p*', []]]) {
         t.same(await found({ search }), expected, search)
       }
@@ -131,7 +134,7 @@ eachBackend(async (t, backend) => {
     t.strictSame(await a.list(), listed)
   })
 
-  t.test('a title\'s history has its pauses and settings, also those of a failure, and consumers get none', async (t) => {
+  t.test('a title\'s history has its pauses and settings, also after a failure, and consumers get none', async (t) => {
     const cleanup = () => Promise.reject(new Error('No power'))
     const app = await backend.app(t, { titleQueue: { units: { A: ['p1'], B: ['p2'] }, history: '1h', cleanup } }, serve)
     const types = []
@@ -173,8 +176,9 @@ eachBackend(async (t, backend) => {
     await Promise.all(Array.from({ length: 130 }, (_, i) => {
       return app.titleQueue.request({ userId: 'ci', titleId: `T${i}`, turnId: i % 2 ? i : undefined })
     }))
-    const pages = await Promise.all([0, 100].map((offset) => read(app, `queues/default/turns?userId=ci&offset=${offset}`)))
-    t.same([pages[0].total, new Set(pages.flatMap(({ turns }) => turns.map(({ titleId }) => titleId))).size], [130, 130])
+    const pages = await Promise.all([0, 100].map((from) => read(app, `queues/default/turns?userId=ci&offset=${from}`)))
+    const titles = new Set(pages.flatMap(({ turns }) => turns.map(({ titleId }) => titleId)))
+    t.same([pages[0].total, titles.size], [130, 130])
   })
 
   t.test('a reset, block or unblock fails once another has come between, but not after mere uses', async (t) => {
@@ -198,7 +202,8 @@ eachBackend(async (t, backend) => {
     t.equal(await status('unblock', blocked), 409)
     t.has(await read(a, 'quotas?blocked=true'), { items: [{ blockedUntil: later }] })
     t.equal(await status('unblock', await seen()), 200)
-    t.same([(await read(a, 'quotas?blocked=true')).items, (await a.quotas.peek('k', { limits })).limits.month.used], [[], 1])
+    t.same((await read(a, 'quotas?blocked=true')).items, [])
+    t.equal((await a.quotas.peek('k', { limits })).limits.month.used, 1)
   })
 
   t.test('the last 1,000 changes are kept with who, when, the target and what was there before', async (t) => {

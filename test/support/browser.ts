@@ -5,7 +5,7 @@ import { CHROMIUM, find } from '../../scripts/programs.js'
 import { until } from './until.js'
 
 /** Keeps Chromium from reaching for any host but the test's own. */
-const QUIET = [
+export const QUIET = [
   '--disable-gpu',
   '--disable-quic',
   '--no-first-run',
@@ -44,7 +44,15 @@ export function lookAt (page: Page) {
     })
   }
 
+  /** Waits until the element's text matches. */
+  async function says (selector: string, pattern: RegExp): Promise<void> {
+    let found = ''
+    await until(async () => pattern.test(found = (await page.locator(selector).allTextContents()).join()), 25_000)
+      .catch((cause) => { throw new Error(`${selector} says ${JSON.stringify(found)}, not ${pattern}`, { cause }) })
+  }
+
   return {
+    says,
     violations,
     button,
     shows,

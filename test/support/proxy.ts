@@ -25,6 +25,7 @@ export class RedisProxy {
   #port = 0
   #blackHole: Deferred<void> | undefined
   #replyToLose: Deferred<void> | undefined
+  #hangAfter: string | undefined
   #losingMessages = false
   #delayMs = 0
 
@@ -77,6 +78,11 @@ export class RedisProxy {
     return (this.#replyToLose ??= deferred()).promise
   }
 
+  /** Lets the next call of this Lua operation reach Redis, and becomes a black hole before its reply. */
+  hangAfter (operation: string): void {
+    this.#hangAfter = `"${operation}"`
+  }
+
   /** Swallows pub/sub messages and passes everything else. */
   loseMessages (): void {
     this.#losingMessages = true
@@ -98,6 +104,7 @@ export class RedisProxy {
     this.#blackHole?.resolve()
     this.#blackHole = undefined
     this.#replyToLose = undefined
+    this.#hangAfter = undefined
     this.#losingMessages = false
     this.#delayMs = 0
     this.throttle(Infinity)
@@ -113,6 +120,7 @@ export class RedisProxy {
     const toRedis = this.#lane(redis, this.#towardsRedis)
     const toClient = this.#lane(client, this.#towardsClients)
     let doomed: Deferred<void> | undefined
+    let hangsNext = false
 
     this.#sockets.add(client)
     client.on('error', ignore).on('close', () => {
@@ -127,12 +135,14 @@ export class RedisProxy {
       if (SCRIPT_CALL.test(firstWord(command))) {
         this.scriptCalls++
         doomed = this.#replyToLose
+        hangsNext ||= this.#hangAfter !== undefined && command.includes(this.#hangAfter)
       }
       toRedis(command)
     }))
 
     redis.on('data', splitFrames((reply) => {
       if (this.#forgotten.has(client)) return
+      if (hangsNext && this.#hangAfter !== undefined && !reply.includes('-NOSCRIPT')) this.blackHole()
       if (MESSAGE.test(firstWord(reply))) {
         if (this.#losingMessages) this.lostMessages++
         else toClient(reply)

@@ -41,7 +41,7 @@ export function Aftermath ({ change, changeId, ending, onDone, onClose, onRetry,
   return (
     <>
       <p id="ending" class="banner" role="alert">
-        {ending === 'refused' ? <><b>Nothing was changed.</b> This is no longer as you saw it.</> : (
+        {ending === 'refused' ? <><b>Nothing was changed.</b> Something else came first.</> : (
           <><b>This may have been done.</b> <Why failure={ending} /></>
         )}
       </p>

@@ -88,6 +88,7 @@ export function Dialog ({ change, onAnew, onClose }: DialogProps): VNode {
       onCancel={(event) => isSending.current && event.preventDefault()}>
       <form onSubmit={submit}>
         <h2 id="question">{change.title}</h2>
+        {phase.is === 'ended' && <h3>As you saw it</h3>}
         <dl class="facts">
           {Object.entries(change.facts).map(([name, value]) => {
             return value !== undefined && <div><dt>{name}</dt><dd><Id>{value}</Id></dd></div>

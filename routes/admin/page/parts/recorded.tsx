@@ -73,7 +73,7 @@ export function beforeOf ({ action, before }: RecordedAction): string | undefine
     case 'quotas:block':
       return [
         blockedUntil === undefined ? 'not blocked' : `blocked until ${timeOf(blockedUntil)}`,
-        ...limits.map(({ name, used }) => `${count(used)} used${name === null ? '' : ` of ${name}`}`)
+        ...limits.map(({ name, used }) => `${count(used)} used${name === null ? '' : ` (${name})`}`)
       ].join(', ')
     case 'titles:kick':
       return `${position === undefined ? 'holding' : `number ${position} in line`}${unit ? `, on ${unit}` : ''}`

@@ -16,7 +16,7 @@ const blockOf = ({ blockedUntil }: Quota): string =>
   blockedUntil === undefined ? 'not blocked' : `blocked until ${timeOf(blockedUntil)}`
 
 const usesOf = ({ limits }: Quota): string =>
-  limits.map(({ name, used }) => `${count(used)}${name === null ? '' : ` of ${name}`}`).join(', ') || 'nothing'
+  limits.map(({ name, used }) => `${count(used)}${name === null ? '' : ` (${name})`}`).join(', ') || 'nothing'
 
 /** What the three changes have in common. `anew` gives the same change for the key's state, if that makes sense. */
 function about (

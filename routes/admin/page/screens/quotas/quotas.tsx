@@ -18,7 +18,8 @@ const KINDS: Options = [['', 'All keys'], ['true', 'Blocked']]
 /** A window that an older version stored may have no limit. */
 const capacityOf = ({ limit, burst }: Limit): number | null => burst ?? limit
 const isUsedUp = (limit: Limit): boolean => limit.used >= (capacityOf(limit) ?? Infinity)
-const nameOf = ({ name, algorithm }: Limit): string => name ?? `the ${ALGORITHMS[algorithm]}`
+const nameOf = ({ name, algorithm }: Limit): string =>
+  name === null ? `the ${ALGORITHMS[algorithm]}` : `“${name}”`
 
 function Bar ({ limit, now, readAt }: { limit: Limit, now: number, readAt: number }): VNode {
   const { name, algorithm, used, resetAt } = limit

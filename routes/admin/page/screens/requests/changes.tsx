@@ -85,7 +85,7 @@ export const resolving: Making = (seen, search) => ({
     <>
       {seen.route === undefined ? <LongField name="value" label="Value, as JSON" required /> : (
         <>
-          <Field name="status" label="Status" type="number" min={200} max={599} required />
+          <Field name="status" label="Status" type="number" min={200} max={599} hint="Such as 200 or 201." required />
           <Field name="type" label="Content type" defaultValue="application/json; charset=utf-8" required />
           <LongField name="body" label="Body" />
         </>

@@ -41,7 +41,7 @@ function RequestCard ({ row, search }: { row: Row<Request>, search: Search<Reque
         {kind !== 'running' && (
           <small>
             {capitalized(endingOf(request))}
-            {since !== undefined && <> <Clock ms={now - since} readAt={readAt} /> ago</>}.
+            {since !== undefined && <>, <Clock ms={now - since} readAt={readAt} /> ago</>}.
             Free in <Clock down ms={expiresAt - now} readAt={readAt} />.
           </small>
         )}

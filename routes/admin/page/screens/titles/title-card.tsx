@@ -130,7 +130,7 @@ export function TitleCard ({ queue: { name: queue, history }, seen, readAt, sear
   const facts = [
     `${count(holders.length)} holding${capacity === undefined ? '' : ` of ${count(capacity)}`}`,
     `${count(waiting)} in line`,
-    cleanups > 0 && `${plural(cleanups, 'seat')} still stopping or to be cleaned`,
+    cleanups > 0 && `${plural(cleanups, 'seat')} not ready yet`,
     title.retired && 'retired, so it goes with its last turn'
   ]
   return (
