@@ -34,7 +34,11 @@ export function Dialog ({ change, onAnew, onClose }: DialogProps): VNode {
   /** Why an earlier try is in doubt. A later one may be refused only because that one went through. */
   const inDoubt = useRef<Ending>()
   const isSending = useRef(false)
-  useLayoutEffect(() => dialog.current?.showModal(), [])
+  useLayoutEffect(() => {
+    dialog.current?.showModal()
+    // On a small screen, the focus would have scrolled the question out of sight.
+    dialog.current?.scrollTo(0, 0)
+  }, [])
 
   function finish (): void {
     dialog.current?.close(change.done)
