@@ -35,20 +35,29 @@ export class Activity {
     return this.#store.retryInBackground(() => this.#journal.add(text), RETRY_MS)
   }
 
-  async list (query: Static<typeof AdminActionsQuerySchema>): Promise<Action[]> {
-    const { search = '', limit = 100 } = query
+  async list ({ search = '', before, limit = 100 }: Static<typeof AdminActionsQuerySchema>): Promise<Action[]> {
     const isSought = matcherOf({ prefix: '', search })
     const found: Action[] = []
-    this.#store.lifecycle.assertUsable()
-    for (let { before = Number.MAX_SAFE_INTEGER } = query; found.length < limit;) {
-      const entries = await this.#journal.read(before, ENTRIES_PER_READ)
-      for (const { number, text } of entries) {
-        const action: Action = { ...JSON.parse(text)[0], id: before = number }
-        const words = [action.operator ?? '', action.action, ...Object.values(action.target).flat().map(String)]
-        if (this.#shows(action) && words.some(isSought)) found.push(action)
-      }
-      if (entries.length < ENTRIES_PER_READ) break
+    for await (const action of this.#newestFirst(before)) {
+      const { constraints = {}, ...target } = action.target
+      const words = [action.operator ?? '', action.action, ...Object.values(target), ...Object.values(constraints)]
+      if (this.#shows(action) && words.map(String).some(isSought) && found.push(action) === limit) break
     }
-    return found.slice(0, limit)
+    return found
+  }
+
+  /** Whether a change with this ID is known to have been made. */
+  async has (changeId: string): Promise<boolean> {
+    for await (const action of this.#newestFirst()) if (action.changeId === changeId && !action.unconfirmed) return true
+    return false
+  }
+
+  async* #newestFirst (before = Number.MAX_SAFE_INTEGER): AsyncGenerator<Action> {
+    this.#store.lifecycle.assertUsable()
+    for (let count = ENTRIES_PER_READ; count === ENTRIES_PER_READ;) {
+      const entries = await this.#journal.read(before, ENTRIES_PER_READ)
+      for (const { number, text } of entries) yield { ...JSON.parse(text)[0], id: before = number }
+      count = entries.length
+    }
   }
 }

@@ -6,7 +6,7 @@ import type {
 } from 'fastify'
 import fp from 'fastify-plugin'
 import type { OpenStore } from '../../core/backends.js'
-import { StoreUnavailable } from '../../core/common/errors.js'
+import { Changed, StoreUnavailable } from '../../core/common/errors.js'
 import { isRecord, label, refuse } from '../../core/common/options.js'
 import type { Store } from '../../core/store/store.js'
 import type { Queue } from '../../core/title-queue/queue.js'
@@ -127,8 +127,13 @@ export class Admin {
   async change<Result> (request: FastifyRequest, target: Action['target'], change: Change<Result>): Promise<Result> {
     const action = actionOf(request) as AdminChange['action']
     const operator = await this.#operatorOf(request)
-    const before = await change.before().catch(() => undefined)
     const changeId = /^[\w-]{1,64}$/.exec(String(request.headers['x-change-id'] ?? ''))?.[0]
+    const [before, isRepeat] = await Promise.all([
+      change.before().catch(() => undefined),
+      // A target can come back to the state that was seen, and a request that was held up would then act again.
+      changeId !== undefined && this.#activity.has(changeId).catch(() => false)
+    ])
+    if (isRepeat) throw new Changed('A change with this x-change-id has been made already')
     const entry = { at: Date.now(), operator: operator ?? null, action, target, before, changeId }
     const result = await asBadRequest(change.make(operator)).catch(async (error: unknown) => {
       if (!(error instanceof StoreUnavailable)) throw error

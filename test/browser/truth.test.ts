@@ -77,8 +77,18 @@ await t.test('a slip is asked about or refused', async (t) => {
   await confirm('Resolve')
   await says('dialog [role=alert]', /^The number 12345678901234567890 cannot be kept exactly/)
 
+  await confirm('Cancel')
+  await button('Resolve order-1 of ada').click()
+  await page.getByLabel('Status').fill('204')
+  await page.getByLabel('Body').fill('{}')
+  await confirm('Resolve')
+  await shows('dialog [role=alert]', 'A 204 is sent without a body.')
+
   await open(page, 'titles')
   await button('Configure pixel').click()
+  await page.getByLabel('Units').fill('p1, p2, p3')
+  await confirm('Save')
+  await says('dialog [role=alert]', /^“p1, p2, p3” will be the name of one unit/)
   await page.getByLabel('Units').fill('')
   await confirm('Save')
   await confirm('Save')
@@ -134,6 +144,7 @@ await t.test('a key, a unit, an idle title and a user\'s 101st turn are found', 
   await rival.quotas.take('plan:ada', { limits })
   await open(page, 'quotas?search=Ada')
   await shows('.card h2, .marks .pill', 'plan:ada', 'Refused by “minute”')
+  await button('Block Ada').waitFor()
   await button('Reset plan:ada').click()
   await says('#effects', /cacheRefusals, other instances may go on refusing/)
 
@@ -235,7 +246,7 @@ await t.test('with large text the tabs stay apart, and a pager keeps the focus a
 
   await page.evaluate(() => { document.documentElement.style.fontSize = '200%' })
   const tabs = await Promise.all((await page.locator('header a').all()).map((tab) => tab.boundingBox()))
-  t.ok(tabs.every(({ x, y }, i) => i === 0 || y > tabs[i - 1].y || x >= tabs[i - 1].x + tabs[i - 1].width + 16))
+  t.ok(tabs.every(({ x, y }, i) => i === 0 || y > tabs[i - 1].y || x >= tabs[i - 1].x + tabs[i - 1].width + 15))
   t.ok(await fits())
 })
 

@@ -210,6 +210,14 @@ tap.test('a number that the parser has rounded is refused, and so is a condition
   t.same(audit, [])
 })
 
+tap.test('a change that arrives again does nothing, even if its target is back as it was', async (t) => {
+  const { app } = await consoleApp(t)
+  const block = () => post(app, '/api/quotas/block', { key: 'k', for: '1h', ifVersion: '0:' }, { 'x-change-id': 'c' })
+  t.equal((await block()).statusCode, 200)
+  await app.quotas.unblock('k')
+  t.same([(await block()).statusCode, await app.quotas.unblock('k')], [409, false])
+})
+
 tap.test('nothing is changed if the operator cannot be named', async (t) => {
   const { app } = await consoleApp(t, { operator: () => undefined })
   t.match((await post(app, '/api/queues/default/pause', {})).json(), { statusCode: 500, message: /operator\(\)/ })

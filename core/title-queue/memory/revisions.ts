@@ -4,6 +4,14 @@ import type { Listing, Note, PauseTarget } from '../backend.js'
 import { type Edit, REMEMBER_MS } from './edit.js'
 import type { MemoryState } from './state.js'
 
+const LAST_REVISIONS_KEPT = 100
+
+function rememberRevision ({ state: { lastRevisions }, now }: Edit, titleId: string, revision: string): void {
+  lastRevisions.delete(titleId)
+  lastRevisions.set(ownCopy(titleId), revision, now + REMEMBER_MS)
+  for (const old of [...lastRevisions.keys()].slice(0, -LAST_REVISIONS_KEPT)) lastRevisions.delete(old)
+}
+
 export function lastRevisionsOf ({ lastRevisions }: MemoryState): Listing['lastRevisions'] {
   return Array.from(lastRevisions.keys(), (titleId) => ({ titleId, revision: lastRevisions.get(titleId) ?? '0' }))
 }
@@ -20,7 +28,7 @@ export function revise (edit: Edit, titleId: string | undefined, note?: Omit<Not
   edit.news.changed = true
   if (titleId === undefined) state.revision = revision
   else state.titles.updateTitle(titleId, { revision })
-  if (titleId !== undefined) state.lastRevisions.set(ownCopy(titleId), revision, now + REMEMBER_MS)
+  if (titleId !== undefined) rememberRevision(edit, titleId, revision)
   if (note !== undefined && state.rules.history) state.events.addNote({ ...note, id: revision, at: now, titleId })
 }
 

@@ -100,9 +100,9 @@ export const AdminRequestsQuerySchema = Type.Object({
   ...paging,
   search: search('the ID, the scope, the route or a constraint'),
   scope: Type.Optional(Type.String({ minLength: 1, description: 'Only the IDs of exactly this scope.' })),
-  state: Type.Optional({
-    ...oneOf('running', 'kept', 'unknown', 'failed', 'unsettled'), description: 'Unsettled is unknown or failed.'
-  })
+  state: Type.Optional(Type.Union(oneOf('running', 'kept', 'unknown', 'failed', 'unsettled').anyOf, {
+    description: 'Unsettled is unknown or failed.'
+  }))
 })
 
 const standing = {
@@ -153,7 +153,7 @@ export const AdminResolveBodySchema = Type.Object({
 export const AdminForgetBodySchema = Type.Object({
   ...work,
   attempt,
-  only: Type.Optional({ ...oneOf('unknown', 'failed'), description: 'What the outcome must be. Default: unknown.' })
+  only: Type.Optional(Type.Union(oneOf('unknown', 'failed').anyOf, { description: 'Default: unknown.' }))
 })
 
 /** The query of the console's `GET /api/quotas`. */
@@ -164,7 +164,7 @@ export const AdminQuotasQuerySchema = Type.Object({
 
 const quota = {
   key: Type.String(),
-  version: Type.String({ description: 'For ifVersion. It changes with a reset or the block, and not with uses.' }),
+  version: Type.String({ description: 'For ifVersion. Further uses of the key do not invalidate it.' }),
   blockedUntil: Type.Optional(time),
   limits: Type.Array(Type.Object({
     name: textOrNull('Null for a limit without a name.'),
@@ -185,7 +185,7 @@ export const AdminQuotaResponseSchema = Type.Object({ ...quota, now }, { descrip
 /** The body of the console's `POST /api/quotas/reset` and `POST /api/quotas/unblock`. */
 export const AdminResetBodySchema = Type.Object({
   key,
-  ifVersion: Type.Optional(Type.String({ pattern: '^\\d{1,16}:[\\w.]*$', description: 'The version that you saw.' }))
+  ifVersion: Type.Optional(Type.String({ pattern: '^\\d{1,16}:[\\w.,]*$', description: 'The version that you saw.' }))
 })
 
 /** The body of the console's `POST /api/quotas/block`. */

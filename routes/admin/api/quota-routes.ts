@@ -15,19 +15,22 @@ type Quota = Omit<Static<typeof schemas.AdminQuotaResponseSchema>, 'now'>
 
 const refusals = { 409: 'The key has been reset, blocked or unblocked since `ifVersion`.' }
 
-/** A version is the end of the block and the ID of the window that lasts longest, since short ones come and go. */
+/**
+ * A version is the end of the block and the IDs of the open windows. Only the first ID is checked. It is that of the
+ * window which lasts longest, since short ones come and go.
+ */
 async function readQuota (meter: Meter, key: string): Promise<Quota> {
   const { windows, blockedUntil } = await meter.reader().inspect(key)
-  const [longest] = windows.toSorted((a, b) => b.endsAt - a.endsAt)
+  const ids = windows.toSorted((a, b) => b.endsAt - a.endsAt).map(({ id }) => id)
   const limits = windows.sort((a, b) => a.budget < b.budget ? -1 : 1).map(({ budget, used, limit, burst, endsAt }) => {
     return { ...readBudget(budget), used, limit, burst, resetAt: endsAt }
   })
-  return { key, version: `${blockedUntil ?? 0}:${longest?.id ?? ''}`, blockedUntil, limits }
+  return { key, version: `${blockedUntil ?? 0}:${ids.join()}`, blockedUntil, limits }
 }
 
 function seenIn (version: string | undefined): Seen | undefined {
   if (version === undefined) return undefined
-  const [blockedUntil, windowId] = version.split(':')
+  const [blockedUntil, windowId] = version.split(/[:,]/)
   return { blockedUntil: Number(blockedUntil), windowId: windowId || undefined }
 }
 

@@ -52,7 +52,8 @@ export function Aftermath ({ change, changeId, ending, onDone, onClose, onRetry,
           )}
           {last && !mayRetry && (
             <p>
-              {last.unconfirmed ? 'Another try' : 'Last change'}, at {timeOf(last.at)}: <Deed recorded={last} />.
+              The console's last {last.unconfirmed ? 'try' : 'change'} here was at {timeOf(last.at)}:
+              {' '}<Deed recorded={last} />.
             </p>
           )}
         </div>

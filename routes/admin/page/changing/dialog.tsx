@@ -31,7 +31,7 @@ export function Dialog ({ change, onAnew, onClose }: DialogProps): VNode {
   const [phase, setPhase] = useState<Phase>({ is: 'asking' })
   // `randomUUID` is missing from a page that is served over plain HTTP.
   const changeId = useMemo(() => crypto.getRandomValues(new BigUint64Array(2)).join('-'), [])
-  /** Why an earlier try is in doubt. A later one may be refused only because that one went through. */
+  /** The latest failure, once a try is in doubt. A later try may be refused only because that one went through. */
   const inDoubt = useRef<Ending>()
   const isSending = useRef(false)
   useLayoutEffect(() => {
@@ -56,10 +56,10 @@ export function Dialog ({ change, onAnew, onClose }: DialogProps): VNode {
     if (!(answer instanceof Error)) {
       if (answer.changed === false || answer.status === 'none') end('refused')
       else finish()
-    } else if (!answer.isRefusal) {
-      end(inDoubt.current = answer)
-    } else if (answer.code === 'FST_COORD_CHANGED' || inDoubt.current !== undefined) {
+    } else if (answer.code === 'FST_COORD_CHANGED') {
       end('refused')
+    } else if (!answer.isRefusal || inDoubt.current !== undefined) {
+      end(inDoubt.current = answer)
     } else {
       setPhase({ is: 'asking', mistake: <>Nothing was changed. <Why failure={answer} /></> })
     }

@@ -30,7 +30,8 @@ function settingsIn ({ capacity, units }: Target, had: string[] = []): string {
 
 function deedOf ({ action, target, before }: RecordedAction): ComponentChildren {
   const { key, id, scope, route, statusCode, until, userId, titleId, reason } = target
-  const work = <><Name>{id}</Name>{route !== undefined && <> of <Id>{scope ?? 'public'}</Id> on <Id>{route}</Id></>}</>
+  const where = [route, ...Object.values(target.constraints ?? {})].join(', ')
+  const work = <><Name>{id}</Name>{where && <> of <Id>{scope ?? 'public'}</Id> on <Id>{where}</Id></>}</>
   switch (action) {
     case 'locks:revoke':
       return <>revoked a lease on <Name>{key}</Name></>

@@ -18,6 +18,12 @@ const blockOf = ({ blockedUntil }: Quota): string =>
 const usesOf = ({ limits }: Quota): string =>
   limits.map(({ name, used }) => `${count(used)}${name === null ? '' : ` (${name})`}`).join(', ') || 'nothing'
 
+/** Whether the server would still take the version that was seen. api/quota-routes.ts has the form of a version. */
+function isUnreset (quota: Quota, seen: Quota): boolean {
+  const [, longestWindow = ''] = seen.version.split(/[:,]/)
+  return quota.blockedUntil === seen.blockedUntil && quota.version.split(/[:,]/).includes(longestWindow)
+}
+
 /** What the three changes have in common. `anew` gives the same change for the key's state, if that makes sense. */
 function about (
   seen: Quota, search: Search<Quota>, isSame: (quota: Quota) => boolean, anew: (quota: Quota) => Change | false
@@ -36,7 +42,7 @@ function about (
 }
 
 export const resetting: Making = (seen, search) => ({
-  ...about(seen, search, ({ version }) => version === seen.version, (quota) => {
+  ...about(seen, search, (quota) => isUnreset(quota, seen), (quota) => {
     return quota.limits.length > 0 && resetting(quota, search)
   }),
   title: <>Reset <Id>{seen.key}</Id>?</>,

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact'
 import { useParameter, useTyped } from '../../address.js'
-import { Action } from '../../changing/change.js'
+import { Action, type Change } from '../../changing/change.js'
 import { Choice, type Options, SearchBox } from '../../parts/controls.js'
 import { ITEMS_AT_ONCE, Results } from '../../parts/results.js'
 import { Clock, Empty, Id, Name, Pill } from '../../parts/text.js'
@@ -65,15 +65,12 @@ function QuotaCard ({ row: { item: quota, now, readAt }, search }: { row: Row<Qu
 }
 
 /** A key that has nothing counted is in no listing, but it can be blocked before its next use. */
-function Unused ({ name, search }: { name: string, search: Search<Quota> }): VNode {
-  const quota = { key: name, version: '0:', limits: [] }
+function BlockUnused ({ name, search }: { name: string, search: Search<Quota> }): VNode {
+  const change = (): Change => blocking({ key: name, version: '0:', limits: [] }, search)
   return (
-    <Empty>
-      No such key has a count or a block.{' '}
-      <Action action="quotas:block" label={`Block ${name}`} change={() => blocking(quota, search)}>
-        Block exactly this key
-      </Action>
-    </Empty>
+    <div class="pager">
+      <Action action="quotas:block" label={`Block ${name}`} change={change}>Block exactly <Id>{name}</Id></Action>
+    </div>
   )
 }
 
@@ -86,17 +83,17 @@ export function Quotas (): VNode {
     idOf: ({ key }) => key,
     wanted: ITEMS_AT_ONCE
   }, query)
-  const none = blocked ? <Empty>No such key is blocked.</Empty> : (
-    query.search ? <Unused name={query.search} search={search} /> : <Empty>No key has a count or a block.</Empty>
-  )
+  const none = blocked ? 'No such key is blocked.' : `No ${query.search && 'such '}key has a count or a block.`
+  const isUnused = !blocked && findings.progress === 1 && !findings.rows.some(({ id }) => id === query.search)
   return (
     <>
       <div class="tools">
         <SearchBox label="Find a key" value={text} onChange={setText} />
         <Choice label="Kind" value={blocked} onChange={setBlocked} options={KINDS} />
       </div>
-      <Results findings={findings} search={search} sortKey={({ key }) => key} none={none}
+      <Results findings={findings} search={search} sortKey={({ key }) => key} none={<Empty>{none}</Empty>}
         draw={(row) => <QuotaCard row={row} search={search} />} />
+      {query.search && isUnused && <BlockUnused name={query.search} search={search} />}
     </>
   )
 }

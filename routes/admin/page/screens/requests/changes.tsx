@@ -6,7 +6,7 @@ import { get } from '../../server.js'
 import type { Answer, Order, Request } from '../../wire.js'
 import { timeOf } from '../../words.js'
 import { Steps } from './steps.js'
-import { endingOf, idOf, kindOf, queryOf, workOf } from './work.js'
+import { canBeSettled, endingOf, idOf, kindOf, queryOf, workOf } from './work.js'
 
 type Resolution = Extract<Order, { path: 'requests/resolve' }>['body']
 type Making = (seen: Request, search: Search<Request>) => Change
@@ -33,6 +33,7 @@ function exactValue (text: string): unknown {
 /** The body is sent as it was typed, so that no number in it is rounded. */
 function responseOf ({ status, type = '', body = '' }: Form): Resolution['response'] {
   if (body.trim() === '') return { statusCode: Number(status) }
+  if (['204', '205', '304'].includes(String(status))) throw new Mistake(`A ${status} is sent without a body.`)
   if (/json/i.test(type)) parseJson(body, 'The body')
   return { statusCode: Number(status), headers: { 'content-type': type.trim() }, body }
 }
@@ -47,8 +48,6 @@ function wordsFor (seen: Request, found: Answer<'request'>['found']): string {
   return `${who} ${endingOf(found)}${when}, and ${sequel}.`
 }
 
-const isOpen = (request: Request): boolean => ['unknown', 'failed'].includes(kindOf(request))
-
 function about (seen: Request, search: Search<Request>, make: Making): Pick<Change, 'facts' | 'look' | 'record'> {
   const { id, route, scope, constraints, since } = seen
   const state = `${endingOf(seen)}${since === undefined ? '' : ` at ${timeOf(since)}`}`
@@ -61,7 +60,7 @@ function about (seen: Request, search: Search<Request>, make: Making): Pick<Chan
       return {
         asSeen: found?.attempt === seen.attempt && kindOf(found) === kindOf(seen),
         words: wordsFor(seen, found),
-        anew: request && isOpen(request) && make(request, search)
+        anew: request && canBeSettled(request) && make(request, search)
       }
     },
     record: { search: id, concerns: ({ target }) => target.id === id && idOf({ ...target, id }) === idOf(seen) }

@@ -10,7 +10,7 @@ import type { Request } from '../../wire.js'
 import { capitalized } from '../../words.js'
 import { forgetting, resolving } from './changes.js'
 import { StepFinder, Steps } from './steps.js'
-import { endingOf, idOf, type Kind, kindOf, queryOf } from './work.js'
+import { canBeSettled, endingOf, idOf, type Kind, kindOf, queryOf } from './work.js'
 
 /** The most urgent kind comes first. */
 const KINDS: Kind[] = ['unknown', 'failed', 'running', 'kept']
@@ -47,7 +47,7 @@ function RequestCard ({ row, search }: { row: Row<Request>, search: Search<Reque
         )}
         <Steps query={queryOf(request)} />
       </div>
-      {(kind === 'unknown' || kind === 'failed') && (
+      {canBeSettled(request) && (
         <span class="actions">
           <Action action="dedupe:resolve" label={`Resolve ${label}`} change={() => resolving(request, search)}>
             Resolve

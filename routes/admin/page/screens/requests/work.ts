@@ -18,10 +18,14 @@ export function queryOf (work: Work): Query<'request'> {
 
 export const kindOf = ({ state, failed }: Pick<Request, 'state' | 'failed'>): Kind => failed ? 'failed' : state
 
+/** Work can go on after it has sent an error. Its ID cannot be settled until it has ended. */
+export const canBeSettled = ({ since }: Pick<Request, 'since'>): boolean => since !== undefined
+
 /** Says how the work ended, as far as the store knows. */
-export function endingOf ({ state, cause, failed, resolved, statusCode }: Omit<Request, keyof Work>): string {
+export function endingOf ({ state, cause, failed, resolved, statusCode, since }: Omit<Request, keyof Work>): string {
   const status = statusCode === undefined ? '' : ` with a ${statusCode}`
   if (state === 'running') return 'running'
   if (state === 'unknown') return cause === 'timeout' ? 'timed out' : 'lost its claim'
+  if (failed && since === undefined) return `failed${status} and is still running`
   return `${failed ? 'failed' : resolved ? 'resolved' : 'ended'}${status}`
 }

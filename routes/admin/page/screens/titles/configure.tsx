@@ -53,6 +53,8 @@ export function configuring (queue: string, seen: Title): Change {
     doubt (form) {
       const { units, capacity = stored ?? Infinity } = changesIn(seen, form)
       if (units?.length === 0) return 'With no units, nobody gets this title until you add one.'
+      const joined = units?.find((unit) => /[,;\t]/.test(unit) && !unitsOf(seen).includes(unit))
+      if (joined !== undefined) return `“${joined}” will be the name of one unit. Put several on lines of their own.`
       const idle = (units?.length ?? 0) - capacity
       return idle > 0 && `The capacity of ${count(capacity)} will leave ${plural(idle, 'unit')} idle.`
     },

@@ -37,8 +37,8 @@ export function kicking (queue: string, seen: Turn): Change {
     effects: [
       fence === undefined
         ? 'They lose their place in the line.'
-        : 'Their hold ends now. If a job is running on it, the title passes on once that job has stopped, or when its '
-          + 'time to stop is over.',
+        : 'Their hold ends now. A job of run() or of the command gets the queue\'s stopTimeout to stop before the '
+          + 'title passes on. Any other hold passes on at once, whatever its user is still doing.',
       'If they ask again, they join the line as a newcomer.'
     ],
     verb: 'Kick',
