@@ -1,4 +1,4 @@
-// Stands in for a database that checks fences. docs/locks.md has the same in SQL.
+// Stands in for a database that checks fences. docs/guides/locking.md has the same in SQL.
 import type { FastifyRedis } from '@fastify/redis'
 import type { FastifyInstance } from 'fastify'
 

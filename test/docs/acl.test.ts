@@ -5,7 +5,7 @@ import { ask, HOST, startRedis } from '../support/redis.js'
 import { RELEASED_COMMANDS } from '../support/restricted.js'
 import { until } from '../support/until.js'
 
-const page = readFileSync(new URL('../../docs/production.md', import.meta.url), 'utf8')
+const page = readFileSync(new URL('../../docs/reference/redis.md', import.meta.url), 'utf8')
 const rule = /ACL (SETUSER[^`]+)/.exec(page)[1].trim().split(/\s+/)
 
 tap.test('the documented ACL rule allows every command of the released rule, under which the suites run', async (t) => {

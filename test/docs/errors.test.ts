@@ -2,7 +2,8 @@ import t from 'tap'
 import { errorCodes } from '../../index.js'
 import { readPage } from './pages.js'
 
-const rows = [...readPage('docs/errors.md').text.matchAll(/^\| `(FST_COORD_\w+)` \| (\d+) \| .+ \| .+ \|$/gm)]
+const { text } = readPage('docs/reference/errors.md')
+const rows = [...text.matchAll(/^\| `(FST_COORD_\w+)` \| (\d+) \| .+ \| .+ \|$/gm)]
 
 t.strictSame(
   rows.map(([, code, status]) => `${code} ${status}`).sort(),

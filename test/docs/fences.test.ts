@@ -1,9 +1,9 @@
-// Runs the SQL of docs/locks.md on PostgreSQL, for two holders who overlap because the first one froze.
+// Runs the SQL of the locking guide on PostgreSQL, for two holders who overlap because the first one froze.
 import { PGlite } from '@electric-sql/pglite'
 import tap from 'tap'
 import { readPage } from './pages.js'
 
-const [create, read, write] = /```sql\n([^`]+)```/.exec(readPage('docs/locks.md').text)[1].split(';')
+const [create, read, write] = /```sql\n([^`]+)```/.exec(readPage('docs/guides/locking.md').text)[1].split(';')
 const FENCES = { A: 1_800_000_000_000_001, B: 1_800_000_000_000_002 }
 
 const db = new PGlite()

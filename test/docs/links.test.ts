@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { dirname, join, posix } from 'node:path'
 import t from 'tap'
 import { type Page, pages, proseOf, readPage, root } from './pages.js'
 
@@ -13,9 +13,12 @@ function anchorsOf (page: Page) {
   )
 }
 
+function linksOf (page: Page) {
+  return [...proseOf(page).matchAll(/\]\(([^)\s]+)\)|\bsrc="([^"]+)"/g)].map(([, link, image]) => link ?? image)
+}
+
 function brokenLinks (page: Page) {
-  const links = [...proseOf(page).matchAll(/\]\(([^)\s]+)\)|\bsrc="([^"]+)"/g)].map(([, link, image]) => link ?? image)
-  return links.filter((link) => {
+  return linksOf(page).filter((link) => {
     if (URL.canParse(link)) return false
     const [file, anchor] = link.split('#')
     const path = join(dirname(page.path), file)
@@ -28,16 +31,19 @@ for (const page of pages) t.same(brokenLinks(page), [], `every link in ${page.pa
 
 t.same(
   brokenLinks({
-    path: 'docs/new.md',
+    path: 'docs/reference/new.md',
     text: '# A `b`\n[1](#a-b) [2](#c) [3](locks.md#options) [4](locks.md#c) [5](c.md) <img src="c.png">'
   }),
   ['#c', 'locks.md#c', 'c.md', 'c.png'],
   'a missing file, image or anchor is found'
 )
 
-const { text: readme } = readPage('README.md')
-t.same(
-  pages.filter(({ path }) => path !== 'README.md' && !readme.includes(`](${path})`)).map(({ path }) => path),
-  [],
-  'the README links every page'
+const listed = ['README.md', 'docs/README.md'].flatMap((path) =>
+  linksOf(readPage(path)).map((link) => posix.join(posix.dirname(path), link))
 )
+t.same(
+  pages.map(({ path }) => path).filter((path) => !listed.includes(path)),
+  [],
+  'the README or the table of contents links every page'
+)
+t.ok(pages.some(({ path }) => path === 'docs/guides/payments.md'), 'pages in subfolders are found')

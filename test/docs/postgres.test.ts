@@ -1,4 +1,4 @@
-// Runs the samples that need PostgreSQL, each on two apps that are set up as docs/postgres.md says.
+// Runs the samples that need PostgreSQL, each on two apps that are set up as the README says.
 import Fastify from 'fastify'
 import t, { type Test } from 'tap'
 import { deferred } from '../../core/common/promises.js'
@@ -6,7 +6,7 @@ import coordination from '../../index.js'
 import { openPool, startPostgres } from '../support/postgres.js'
 import { ask, startRedis } from '../support/redis.js'
 import { until } from '../support/until.js'
-import { readPage, samplesOf } from './pages.js'
+import { readPage, samplesOf, sampleWith } from './pages.js'
 import { authenticate, post, runSample, statusesOf, times } from './run-sample.js'
 
 t.setTimeout(120_000)
@@ -18,7 +18,7 @@ await db.query(`CREATE TABLE wallets (user_id text PRIMARY KEY, cents bigint);
   CREATE TABLE stock AS SELECT 'mug' AS sku, 5 AS count`)
 
 const sampleOf = (page: string, index: number) => samplesOf(readPage(`docs/${page}.md`))[index].code
-const setUp = sampleOf('postgres', 0).replace(/redis:\/\/[^']+/, redis.url)
+const setUp = sampleWith('README.md', 'fastifyPostgres').replace(/redis:\/\/[^']+/, redis.url)
 const balanceOf = async (user) =>
   Number((await db.query('SELECT * FROM wallets WHERE user_id = $1', [user])).rows[0].cents)
 
@@ -35,7 +35,7 @@ function startSample (t: Test, page: string, index: number, standIns: object = {
 t.test('a top-up', async (t) => {
   const charges = new Map()
   let timesOut = true
-  const [a, b] = await startSample(t, 'recipe-payments', 0, {
+  const [a, b] = await startSample(t, 'guides/payments', 0, {
     billing: {
       cardOf: async () => 'card',
       async charge (_card, cents, { idempotencyKey: id }) {
@@ -59,7 +59,7 @@ t.test('payments with no PostgreSQL', async (t) => {
   const provider = deferred<void>()
   let arrived = 0
   let failing: 'lookup' | 'charge' | undefined
-  const [a, b] = await startSample(t, 'recipe-payments', 1, {
+  const [a, b] = await startSample(t, 'guides/payments', 1, {
     authenticate: (request) => authenticate(request).then(() => void arrived++),
     billing: {
       async cardOf (userId) {
@@ -102,7 +102,7 @@ t.test('webhooks', async (t) => {
   const runs = []
   const work = deferred<void>()
   let verified = 0
-  const [a, b] = await startSample(t, 'recipe-webhooks', 0, {
+  const [a, b] = await startSample(t, 'guides/webhooks', 0, {
     async verifySignature ({ headers }) {
       if (headers.signature !== 'good') throw Object.assign(new Error('Bad signature'), { statusCode: 400 })
       verified++
@@ -138,7 +138,7 @@ t.test('webhooks', async (t) => {
 t.test('prepaid credits', async (t) => {
   await db.query('INSERT INTO wallets VALUES (\'cy\', 60)')
   const draw = async ({ fails }) => fails ? Promise.reject(new Error('No ink')) : 'url'
-  const apps = await startSample(t, 'recipe-credits', 0, { images: { draw } })
+  const apps = await startSample(t, 'guides/credits', 0, { images: { draw } })
   const buy = (key, body = {}) => post(apps[key % 2], '/images', body, { 'x-user': 'cy', 'idempotency-key': `${key}` })
   t.same([(await buy(9, { fails: true })).statusCode, await balanceOf('cy')], [500, 60])
   for (let round = 0; round < 2; round++) {
@@ -149,9 +149,9 @@ t.test('prepaid credits', async (t) => {
 })
 
 t.test('an order and a sale, on apps that then outlast a restart of PostgreSQL', async (t) => {
-  await startSample(t, 'postgres', 2, { sku: 'mug' })
+  await startSample(t, 'guides/locking', 0, { sku: 'mug' })
   t.same((await db.query('SELECT count FROM stock')).rows, [{ count: 3 }])
-  const [a, b] = await startSample(t, 'postgres', 1)
+  const [a, b] = await startSample(t, 'reference/postgres', 0)
   const order = async (on) => (await post(on, '/orders', {}, { 'x-user': 'ada', 'idempotency-key': 'one' })).json()
   t.same(await order(a), { id: 1 })
   await Promise.all([ask(redis, 'FLUSHALL'), postgres.restart()])

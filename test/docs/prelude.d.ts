@@ -1,4 +1,5 @@
 // What the samples take for granted: an app, and the reader's own code.
+import '@fastify/csrf-protection'
 import '@fastify/postgres'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 
@@ -22,7 +23,7 @@ declare global {
   const redis: import('ioredis').Redis
 
   const sku: string, userId: string, token: string, from: string, to: string
-  const amount: number, tick: number
+  const amount: number
 
   const authenticate: (request: FastifyRequest) => Promise<void>
   const pay: Handler, report: Handler, scan: Handler
@@ -40,11 +41,10 @@ declare global {
   function charge (userId: string, key: string | undefined): Promise<object>
   function play (under: Fenced): Promise<void>
   function writeReport (under: Fenced): Promise<void>
-  function sendDigest (signal: AbortSignal): Promise<void>
   function runTests (signal: AbortSignal): Promise<void>
   function withOldLock<T> (key: string, work: () => Promise<T>): Promise<T>
 
-  // The recipes.
+  // The guides.
   const billing: {
     cardOf (userId: string): Promise<string>
     charge (card: string, cents: number, options: { idempotencyKey: string }): Promise<{ id: string, cents: number }>
@@ -65,5 +65,6 @@ declare global {
   function verifySignature (request: FastifyRequest): Promise<void>
   function applyEvent (tx: import('pg').PoolClient, event: { id: string }): Promise<void>
   function accountOf (request: FastifyRequest): { id: string, plan: 'free' | 'pro', subscribedAt: Date }
+  function wasCharged (userId: string, orderId: string): Promise<boolean>
   function sendInvoices (dueBy: Date, signal: AbortSignal): Promise<void>
 }

@@ -1,12 +1,17 @@
 import type { FastifyInstance } from 'fastify'
 import t from 'tap'
 import { startRedis } from '../support/redis.js'
-import { readPage, samplesOf } from './pages.js'
+import { readPage, samplesOf, sampleWith } from './pages.js'
 import { runSample } from './run-sample.js'
 
-/** Runs the README's samples in order, as the one app that they are. Only the address of Redis is changed. */
+/**
+ * Runs the README's samples in order, as the one app that they are. Only the address of Redis is changed. The set-up
+ * for PostgreSQL takes the place of the first sample, so postgres.test.ts runs that one.
+ */
 async function runReadme (url: string, standIns: object): Promise<FastifyInstance> {
-  const code = samplesOf(readPage('README.md')).map(({ code }) => code).join('\n').replace(/rediss?:\/\/[^']+/g, url)
+  const setUp = sampleWith('README.md', 'fastifyPostgres')
+  const samples = samplesOf(readPage('README.md')).map(({ code }) => code).filter((code) => code !== setUp)
+  const code = samples.join('\n').replace(/rediss?:\/\/[^']+/g, url)
   return (await runSample(`${code}\nexport { app }`, standIns)).app
 }
 

@@ -101,7 +101,7 @@ const forgeries = [
 
 t.test('a forged history breaks each documented promise, and only that one', async (t) => {
   for (const [promise, history] of forgeries) t.same(broken(history), [promise])
-  const page = readFileSync(new URL('../../docs/guarantees.md', import.meta.url), 'utf8')
+  const page = readFileSync(new URL('../../docs/reference/guarantees.md', import.meta.url), 'utf8')
   const documented = page.split('### What each mode')[0].match(/(?<=^\| )\w+/gm).slice(1)
   t.same([...new Set(forgeries.map(([promise]) => promise))], documented)
 })

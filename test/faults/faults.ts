@@ -51,7 +51,7 @@ async function crashAndRestart (server: RedisServer, { ms, record }: Stage, onCr
 
 const restart: Fault = (stage) => crashAndRestart(stage.servers[0], stage, stage.lossEnded)
 
-/** By their names in docs/guarantees.md. */
+/** By their names in docs/reference/guarantees.md. */
 export const faults: Record<string, Fault> = {
   async 'app killed' ({ victim }) {
     await victim.crash()

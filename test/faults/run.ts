@@ -1,4 +1,4 @@
-// `npm run faults`: runs rounds until the targets are reached. docs/guarantees.md has the arguments.
+// `npm run faults`: runs rounds until the targets are reached. docs/internals/fault-testing.md has the arguments.
 import { randomInt } from 'node:crypto'
 import { parseArgs } from 'node:util'
 import { provide, REDIS } from '../../scripts/programs.js'

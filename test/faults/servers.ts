@@ -24,8 +24,8 @@ export async function replicaOf (primary: RedisServer, servers: RedisServer[]): 
 }
 
 /**
- * Crashes a server, and mends its AOF if it has one, as docs/guarantees.md asks before a restart. Gives whether the
- * crash had torn the file.
+ * Crashes a server, and mends its AOF if it has one, as docs/reference/guarantees.md asks before a restart. Gives
+ * whether the crash had torn the file.
  */
 export async function crashAndMend (server: RedisServer, onCrash?: () => void): Promise<boolean> {
   const setting = async (name: string): Promise<string> => (await ask(server, 'CONFIG', 'GET', name))[1]

@@ -69,7 +69,7 @@ async function cluster (replicas?: number): Promise<Deployment> {
   }
 }
 
-/** By their names in docs/guarantees.md. */
+/** By their names in docs/reference/guarantees.md. */
 export const topologies: Record<string, () => Promise<Deployment>> = {
   single: () => single([]),
   'single with AOF': () => single(AOF),

@@ -1,4 +1,5 @@
-// The real stripe client pays through a faulty balancer to two app processes. docs/guarantees.md gives the method.
+// The real stripe client pays through a faulty balancer to two app processes.
+// docs/internals/fault-testing.md gives the method.
 import { mkdtempSync, rmSync } from 'node:fs'
 import { Agent } from 'node:http'
 import { tmpdir } from 'node:os'

@@ -1,7 +1,7 @@
 import type { Event } from '../history.js'
 
 export interface Violation {
-  /** A name from the first table of docs/guarantees.md. */
+  /** A name from the first table of docs/reference/guarantees.md. */
   promise: string
   why: string
   /** The events that contradict each other. */
