@@ -11,7 +11,7 @@ const LAYERS = [['common'], ['runtime'], ['postgres'], ['store'], ['lease'], FEA
 
 const FASTIFY = { regex: '^(fastify|fastify-plugin|@fastify/(?!error$).*)$', message: 'core/ has no Fastify in it.' }
 const HTTP = { regex: '^(node:)?http[2s]?$', message: 'core/ knows nothing of HTTP.' }
-const BACKEND = { regex: '/(memory|redis)(-store|-queue)?\\.js$', message: 'Only core/backends.ts chooses a backend.' }
+const BACKEND = { regex: '/(memory|redis)(-store|-queue)?\\.js$', message: 'Only core/backends/ chooses a backend.' }
 
 const notFrom = (names, message) => ({ regex: `^(\\.\\.?/)+(core/)?(${names.join('|')})(/|\\.js$)`, message })
 const upwards = (...names) => notFrom(names, 'Imports run routes → plugins → features → store → runtime → common.')
@@ -25,7 +25,7 @@ function otherFeatures (name) {
 }
 
 const importRules = [
-  forbid(['core/*.ts'], FASTIFY, HTTP, upwards('plugins', 'routes')),
+  forbid(['core/*.ts', 'core/backends/*.ts'], FASTIFY, HTTP, upwards('plugins', 'routes')),
   ...LAYERS.flatMap((names, level) => names.map((name) => forbid(
     [`core/${name}/**/*.ts`],
     FASTIFY,

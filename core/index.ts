@@ -1,4 +1,4 @@
-import { openStore } from './backends.js'
+import { openStore } from './backends/open.js'
 import { InvalidOption } from './common/errors.js'
 import { consoleLogger, type Logger } from './common/logger.js'
 import { type Check, isRecord, logger, nested, readOptions } from './common/options.js'
@@ -14,7 +14,6 @@ import { Meters } from './quotas/meters.js'
 import { createQuotas } from './quotas/quotas.js'
 import type { Quotas } from './quotas/types.js'
 import { readLeaseOptions, redlockChecks, redlockDefaults } from './redlock/options.js'
-import { connectQuorum } from './redlock/servers.js'
 import type { Redlock, RedlockOptions } from './redlock/types.js'
 import { Runtime } from './runtime/runtime.js'
 import { openDatabase } from './store/database.js'
@@ -104,6 +103,7 @@ export async function createCoordination (options: CoordinationOptions): Promise
 export async function createRedlock (options: RedlockOptions & LogOption): Promise<Redlock & Closable> {
   const settings = readOptions(options, { ...redlockChecks, log: logger }, { ...redlockDefaults, log: consoleLogger })
   detectTelemetry()
+  const { connectQuorum } = await import('./redlock/servers.js')
   const runtime = new Runtime(settings.log, settings)
   const { quorum } = await connectQuorum(runtime, settings)
   await openDatabase(runtime, settings)

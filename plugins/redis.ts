@@ -1,4 +1,3 @@
-import fastifyRedis from '@fastify/redis'
 import type { FastifyInstance } from 'fastify'
 import { InvalidOption } from '../core/common/errors.js'
 import type { Connection } from '../core/store/redis/connection/connection.js'
@@ -33,7 +32,7 @@ export async function registerClients (app: FastifyInstance, connections: readon
     if (!owned || client.status !== 'ready') continue
     await app.register(async function coordinationRedis (scope) {
       scope.decorate('redis', Object.create(null))
-      await scope.register(fastifyRedis, { client, namespace: 'coordination', closeClient: false })
+      await scope.register(import('@fastify/redis'), { client, namespace: 'coordination', closeClient: false })
     })
   }
 }

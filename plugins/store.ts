@@ -1,6 +1,7 @@
 import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fp from 'fastify-plugin'
-import { type OpenStore, openStore } from '../core/backends.js'
+import { openStore } from '../core/backends/open.js'
+import type { OpenStore } from '../core/backends/types.js'
 import { InvalidOption } from '../core/common/errors.js'
 import { assertOneStore, storeChecks, storeDefaults, type StoreOptions } from '../core/store/options.js'
 import type { Coordination } from '../core/store/store.js'

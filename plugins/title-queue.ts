@@ -1,6 +1,6 @@
 import type { FastifyInstance, FastifyPluginAsync, RouteGenericInterface } from 'fastify'
 import fp from 'fastify-plugin'
-import type { OpenStore } from '../core/backends.js'
+import type { OpenStore } from '../core/backends/types.js'
 import { describe } from '../core/common/errors.js'
 import { callback, isRecord, readOptions, refuse } from '../core/common/options.js'
 import { now } from '../core/runtime/time.js'

@@ -1,16 +1,16 @@
-// Compiles the package into dist/: ES modules, and for each entry point a CommonJS front and one file of types.
+// Compiles the package into dist/: a few ES modules, and for each entry point a CommonJS front and one file of types.
 import { execFileSync } from 'node:child_process'
-import { chmodSync, copyFileSync, rmSync, writeFileSync } from 'node:fs'
+import { chmodSync, copyFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
-import { join } from 'node:path'
-import { pathToFileURL } from 'node:url'
+import { dirname, join } from 'node:path'
+import { fileURLToPath, pathToFileURL } from 'node:url'
 import { rollup } from 'rollup'
 import { dts } from 'rollup-plugin-dts'
 import './embed.js'
 
 const root = join(import.meta.dirname, '..')
 const dist = join(root, 'dist')
-const declarations = join(dist, 'declarations')
+const compiled = join(dist, 'compiled')
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc')
 
 const DISPOSABLE = '/// <reference lib="esnext.disposable" />'
@@ -18,13 +18,48 @@ const DISPOSABLE = '/// <reference lib="esnext.disposable" />'
 /** Users augment this interface, so a program that has both forms of the declarations must still see only one. */
 const TITLE_DATA = 'title-data.cjs'
 
+const ENTRIES = ['index', 'core/index', 'client/index', 'client/command/main', 'postgres/index']
+const PACKAGE = /^[@a-z][^:]*$|^node:/
+
+/**
+ * The exported schemas are built as the package loads, and TypeBox's 250 modules take longer to load than Fastify. So
+ * the few builders that the schemas use are copied into the bundle. Their marks are global symbols, which makes them
+ * schemas of any copy of TypeBox.
+ */
+const TYPEBOX = '@sinclair/typebox'
+const typeboxFile = fileURLToPath(import.meta.resolve(TYPEBOX))
+
+/** Node takes about half a millisecond to load a module, however small. The code stays readable, with its comments. */
+async function bundleCode () {
+  const licence = readFileSync(join(dirname(typeboxFile), '../../license'), 'utf8')
+  const isOfTypebox = (id) => id.startsWith(dirname(typeboxFile))
+  const bundle = await rollup({
+    input: Object.fromEntries(ENTRIES.map((entry) => [entry, join(compiled, `${entry}.js`)])),
+    external: (id) => id !== TYPEBOX && PACKAGE.test(id),
+    preserveEntrySignatures: 'strict',
+    treeshake: { moduleSideEffects: (id) => !isOfTypebox(id) },
+    plugins: [{ name: 'typebox', resolveId: (id) => id === TYPEBOX ? typeboxFile : null }],
+    onwarn (warning) {
+      if (!warning.ids?.every(isOfTypebox)) throw new Error(warning.message)
+    }
+  })
+  await bundle.write({
+    dir: dist,
+    chunkFileNames: 'chunks/[name].js',
+    minifyInternalExports: false,
+    hoistTransitiveImports: false,
+    banner: ({ moduleIds }) => moduleIds.some(isOfTypebox) ? `/*! This file has parts of TypeBox.\n${licence}*/` : ''
+  })
+  await bundle.close()
+}
+
 /** Only what the entry point's exports reach, so that users' editors and compilers see no internals. */
 async function bundleDeclarations (entry, banner) {
   const titleData = { id: `${entry.includes('/') ? '..' : '.'}/${TITLE_DATA}`, external: true }
   const shared = { name: 'shared', resolveId: (id) => id.endsWith('/title-data.js') ? titleData : null }
   const bundle = await rollup({
-    input: join(declarations, `${entry}.d.ts`),
-    external: /^[@a-z][^:]*$|^node:/,
+    input: join(compiled, `${entry}.d.ts`),
+    external: PACKAGE,
     plugins: [shared, dts()]
   })
   const { output: [{ code }] } = await bundle.generate({ banner })
@@ -68,14 +103,13 @@ async function writeEntry (entry, { banner, forRequire = (code) => code } = {}) 
 }
 
 rmSync(dist, { recursive: true, force: true })
-execFileSync(process.execPath, [tsc, '-p', 'tsconfig.build.json', '--declarationDir', declarations], {
-  cwd: root,
-  stdio: 'inherit'
-})
+const compile = [tsc, '-p', 'tsconfig.build.json', '--outDir', compiled]
+execFileSync(process.execPath, compile, { cwd: root, stdio: 'inherit' })
+await bundleCode()
 await writeEntry('index', { banner: DISPOSABLE, forRequire: asExportedPlugin })
 await writeEntry('core/index', { banner: DISPOSABLE })
 await writeEntry('client/index')
 await writeEntry('postgres/index')
-copyFileSync(join(declarations, 'core/title-queue/title-data.d.ts'), join(dist, TITLE_DATA.replace('.cjs', '.d.cts')))
+copyFileSync(join(compiled, 'core/title-queue/title-data.d.ts'), join(dist, TITLE_DATA.replace('.cjs', '.d.cts')))
 chmodSync(join(dist, 'client/command/main.js'), 0o755)
-rmSync(declarations, { recursive: true })
+rmSync(compiled, { recursive: true })

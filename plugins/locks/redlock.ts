@@ -3,7 +3,6 @@ import fp from 'fastify-plugin'
 import { createTaker } from '../../core/lease/taker.js'
 import type { LeaseOptions } from '../../core/lease/types.js'
 import { readLeaseOptions, redlockChecks, redlockDefaults } from '../../core/redlock/options.js'
-import { connectQuorum } from '../../core/redlock/servers.js'
 import type { Redlock as CoreRedlock, RedlockOptions } from '../../core/redlock/types.js'
 import { Runtime } from '../../core/runtime/runtime.js'
 import { installGuardHooks } from '../guard/index.js'
@@ -32,6 +31,7 @@ async function addRedlock (app: FastifyInstance, options: RedlockOptions): Promi
   }
 
   const startedAt = performance.now()
+  const { connectQuorum } = await import('../../core/redlock/servers.js')
   watchForTelemetry(app)
   const runtime = new Runtime(app.log, settings)
   closeWithApp(app, runtime)

@@ -5,7 +5,7 @@ import type {
   RawRequestDefaultExpression, RawServerDefault
 } from 'fastify'
 import fp from 'fastify-plugin'
-import type { OpenStore } from '../../core/backends.js'
+import type { OpenStore } from '../../core/backends/types.js'
 import { Changed, StoreUnavailable } from '../../core/common/errors.js'
 import { isRecord, label, refuse } from '../../core/common/options.js'
 import type { Store } from '../../core/store/store.js'

@@ -1,5 +1,3 @@
-import { AjvCompiler } from '@fastify/ajv-compiler'
-import { SerializerSelector } from '@fastify/fast-json-stringify-compiler'
 import { Type } from '@sinclair/typebox'
 import type { FastifyInstance, FastifySchema, RouteOptions } from 'fastify'
 import { isRecord } from '../../core/common/options.js'
@@ -27,7 +25,10 @@ export function markOwnSchemas (schema: FastifySchema): void {
 }
 
 /** Compiles the suite's schemas as Fastify does by default, and leaves any others in `scope` to the app's compilers. */
-export function useOwnCompilers (scope: FastifyInstance): void {
+export async function useOwnCompilers (scope: FastifyInstance): Promise<void> {
+  // Fastify too loads these only for an app that has schemas.
+  const { AjvCompiler } = await import('@fastify/ajv-compiler')
+  const { SerializerSelector } = await import('@fastify/fast-json-stringify-compiler')
   const buildValidator = AjvCompiler()
   const buildSerializer = SerializerSelector()
   // The app's shared schemas need not be JSON Schema, so they are loaded only for a schema that refers to one.

@@ -29,7 +29,7 @@ type IsolateRoute = <Options extends { schema: FastifySchema }>(options: Options
  */
 export async function isolateRoutes (scope: FastifyInstance): Promise<IsolateRoute> {
   const appReadsJsonSchema = await readsJsonSchema(scope)
-  useOwnCompilers(scope)
+  await useOwnCompilers(scope)
   useOwnParsers(scope)
   protectSwagger(scope, { appReadsJsonSchema })
   extendHandlerTimeouts(scope)

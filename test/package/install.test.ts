@@ -26,7 +26,7 @@ tap.test('the tarball holds the code, the entry points\' types, the docs, the ex
     ['cjs', 'd.cts', 'd.ts', 'js'].map((extension) => `${entry}.${extension}`)
   )
   const isModule = (path: string) =>
-    /^dist\/(core|plugins|routes|client)\/.*\.js$/.test(path) && !entries.includes(path)
+    /^dist\/(chunks|client)\/.*\.js$/.test(path) && !entries.includes(path)
   t.strictSame(files.filter((path) => !isModule(path)).sort(), [
     'CHANGELOG.md',
     'CONTRIBUTING.md',

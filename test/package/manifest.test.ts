@@ -23,7 +23,7 @@ tap.test('users install exactly the packages that the source imports', async (t)
     .filter((path) => !/[\\/]page[\\/]/.test(path))
   const imported = ['index.ts', ...sources].flatMap((path) =>
     Array.from(
-      read(path).matchAll(/(?:^(?:import|export|\}).* from |await import\()'(?!node:)((?:@[\w-]+\/)?\w[\w.-]*)/gm),
+      read(path).matchAll(/(?:^(?:import|export|\}).* from |\bimport\()'(?!node:)((?:@[\w-]+\/)?\w[\w.-]*)/gm),
       ([, name]) => name
     )
   )

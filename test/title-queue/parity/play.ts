@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import type { Backends } from '../../../core/backends.js'
+import type { Backends } from '../../../core/backends/types.js'
 import { ignore } from '../../../core/common/promises.js'
 import type {
   Change, LineSnapshot, News, QueueBackend, Rules, StoredEvent, Task, TurnName
