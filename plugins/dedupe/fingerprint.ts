@@ -1,5 +1,9 @@
+// A fingerprint is the SHA-256 of a text that stands for a value. That text is part of the stored format. A string is
+// `$<length>:<string>`, bytes are `#<their digest>`, and any other plain value is printed with a `;` after it. A
+// container is a character for its kind, its members from the last to the first, and `)`.
 import { hash } from 'node:crypto'
 import { isRecord } from '../../core/common/options.js'
+import { TextDigest } from './text-digest.js'
 
 /** What `fingerprintOf` has met in a value. It shows whether the parsed value still has all that was sent. */
 export interface Findings {
@@ -7,10 +11,15 @@ export interface Findings {
   largeNumbers?: Set<number>
 }
 
-/** Marks, on the stack of `fingerprintOf`, where the members of `container` end. */
-class EndOf {
-  constructor (readonly container: object) {}
-}
+const code = (character: string): number => character.charCodeAt(0)
+const [ARRAY, OBJECT, FORM_PART, AS_JSON, ITERABLE] = [code('['), code('{'), code('@'), code('='), code('<')]
+const [STRING, COLON, SEMICOLON, CLOSE] = [code('$'), code(':'), code(';'), code(')')]
+
+/** Marks, on the stack of `fingerprintOf`, where the members of a container end. */
+const END = {}
+
+/** The path is first searched for a cycle at this depth, and then whenever its length has doubled. */
+const CYCLE_DEPTH = 64
 
 /** Gives the size of `value` if it is a number beyond 2^53, or the string that JavaScript prints for such a number. */
 export function largeNumberIn (value: unknown): number | undefined {
@@ -30,61 +39,101 @@ function isFormPart (value: object): value is Record<string, unknown> {
   return sameName === value || (Array.isArray(sameName) && sameName.includes(value))
 }
 
+/** `sort` takes long to start, and most objects have only a few names. */
+function sortedNames (container: object): string[] {
+  const names = Object.keys(container)
+  if (names.length > 12) return names.sort()
+  for (let i = 1; i < names.length; i++) {
+    const name = names[i] as string
+    let at = i
+    for (; at > 0 && name < (names[at - 1] as string); at--) names[at] = names[at - 1] as string
+    names[at] = name
+  }
+  return names
+}
+
+function pushAll (stack: unknown[], members: readonly unknown[], kind: number): number {
+  for (let i = 0; i < members.length; i++) stack.push(members[i])
+  return kind
+}
+
 /**
- * A character for the kind of `container`, and its members in an order that does not depend on that of its properties.
- * Gives nothing if the members cannot be read.
+ * Puts the members of `container` on the stack, in an order that does not depend on that of its properties. Gives the
+ * character for its kind, or nothing if the members cannot be read.
  */
-function membersOf (container: object): [kind: string, members: unknown[]] | undefined {
-  if (Array.isArray(container)) return ['[', container]
+function pushMembers (stack: unknown[], container: object): number | undefined {
+  if (Array.isArray(container)) return pushAll(stack, container, ARRAY)
   if (isFormPart(container)) {
     const { filename, mimetype, value, _buf: bytes } = container
     // A file that `onFile` streamed elsewhere has left nothing to compare.
-    return value === undefined && !Buffer.isBuffer(bytes) ? undefined : ['@', [filename, mimetype, value, bytes]]
+    if (value === undefined && !Buffer.isBuffer(bytes)) return undefined
+    return pushAll(stack, [filename, mimetype, value, bytes], FORM_PART)
   }
-  if ('toJSON' in container && typeof container.toJSON === 'function') return ['=', [container.toJSON()]]
-  if (container instanceof Map || container instanceof Set || container instanceof URLSearchParams) {
-    return ['<', [...container]]
+  const record = container as Record<string, unknown>
+  if (typeof record.toJSON === 'function') return pushAll(stack, [record.toJSON()], AS_JSON)
+  if (Object.getPrototypeOf(container) !== Object.prototype) {
+    if (container instanceof Map || container instanceof Set || container instanceof URLSearchParams) {
+      return pushAll(stack, [...container], ITERABLE)
+    }
+    if (Object.prototype.toString.call(container) !== '[object Object]') return undefined
   }
-  if (Object.prototype.toString.call(container) !== '[object Object]') return undefined
-  if ('pipe' in container && typeof container.pipe === 'function') return undefined
-  const members: unknown[] = []
-  for (const name of Object.keys(container).sort()) {
-    const member: unknown = Reflect.get(container, name)
-    if (member !== undefined) members.push(name, member)
+  if (typeof record.pipe === 'function') return undefined
+  for (const name of sortedNames(container)) {
+    const member = record[name]
+    if (member !== undefined) stack.push(name, member)
   }
-  return ['{', members]
+  return OBJECT
+}
+
+/** A cycle makes the path repeat itself without end, so its latest containers are also among the earlier ones. */
+function hasCycle (path: object[]): boolean {
+  const latest = new Set(path.slice(-CYCLE_DEPTH / 2))
+  return path.findIndex((container) => latest.has(container)) < path.length - CYCLE_DEPTH / 2
+}
+
+function addPlainValue (digest: TextDigest, value: unknown): void {
+  if (typeof value !== 'string') {
+    if (typeof value === 'number' && value === (value & 0x7fffffff)) digest.addCount(value | 0)
+    else digest.addText(String(value))
+    return digest.addCode(SEMICOLON)
+  }
+  // Lone surrogates have to be escaped, since they all have the same UTF-8 form.
+  if (!value.isWellFormed()) return digest.addText(JSON.stringify(value))
+  digest.addCode(STRING)
+  digest.addCount(value.length)
+  digest.addCode(COLON)
+  digest.addText(value)
 }
 
 /** A digest of `root`, or nothing if it holds a stream, a function or a cycle. It works at any depth. */
 export function fingerprintOf (root: unknown, findings: Findings = { buffers: 0 }): string | undefined {
+  const digest = new TextDigest()
   const stack = [root]
-  const open = new Set<object>()
-  let text = ''
+  const path: object[] = []
+  let cycleDepth = CYCLE_DEPTH
   while (stack.length > 0) {
     const value = stack.pop()
-    const largeNumber = largeNumberIn(value)
-    if (largeNumber !== undefined) (findings.largeNumbers ??= new Set()).add(largeNumber)
-    if (typeof value === 'string') {
-      // Lone surrogates have to be escaped, since they all have the same UTF-8 form.
-      text += value.isWellFormed() ? `$${value.length}:${value}` : JSON.stringify(value)
-    } else if (typeof value === 'function' || typeof value === 'symbol') {
-      return undefined
-    } else if (typeof value !== 'object' || value === null) {
-      text += `${String(value)};`
-    } else if (value instanceof EndOf) {
-      open.delete(value.container)
-      text += ')'
+    if (typeof value === 'function' || typeof value === 'symbol') return undefined
+    if (typeof value !== 'object' || value === null) {
+      const largeNumber = largeNumberIn(value)
+      if (largeNumber !== undefined) (findings.largeNumbers ??= new Set()).add(largeNumber)
+      addPlainValue(digest, value)
+    } else if (value === END) {
+      path.pop()
+      digest.addCode(CLOSE)
     } else if (value instanceof Uint8Array) {
       findings.buffers++
-      text += `#${hash('sha256', value, 'base64url')}`
+      digest.addText(`#${hash('sha256', value, 'base64url')}`)
     } else {
-      const content = open.has(value) ? undefined : membersOf(value)
-      if (content === undefined) return undefined
-      open.add(value)
-      text += content[0]
-      stack.push(new EndOf(value))
-      for (const member of content[1]) stack.push(member)
+      if (path.push(value) === cycleDepth) {
+        if (hasCycle(path)) return undefined
+        cycleDepth *= 2
+      }
+      stack.push(END)
+      const kind = pushMembers(stack, value)
+      if (kind === undefined) return undefined
+      digest.addCode(kind)
     }
   }
-  return hash('sha256', text, 'base64url')
+  return digest.finish()
 }

@@ -19,9 +19,25 @@ t.test('any depth has a fingerprint, and so has a value that appears twice', asy
   t.equal(fingerprintOf([twice, twice]), fingerprintOf([{ a: 1 }, { a: 1 }]))
 })
 
+t.test('a value has the fingerprint that is stored for it', async (t) => {
+  const value = {
+    name: 'Zoë 😀',
+    n: [0, -0, 12, -3, 1.5, 2 ** 31, null, true],
+    b: Buffer.from('a'),
+    lone: '\ud800',
+    long: 'é'.repeat(70_000),
+    many: Array.from({ length: 30_000 }, (_, i) => `é${i}`),
+    at: new Date(1)
+  }
+  t.equal(fingerprintOf(value), 'uhuLj7GgL6eDY9r1zGRN8uja3XzkvuopX_6sZGekZCQ')
+})
+
 t.test('what cannot be seen whole has none', async (t) => {
   const cycle: unknown[] = []
   cycle.push({ cycle })
-  for (const value of [cycle, { file: Readable.from([]) }, new Blob(['a']), { read: () => 1 }])
+  const disguised = { toJSON: () => ({ disguised }) }
+  const ring = Array.from({ length: 1000 }, () => ({}))
+  ring.forEach((link, i) => Object.assign(link, { next: ring[(i + 1) % ring.length] }))
+  for (const value of [cycle, disguised, ring, { file: Readable.from([]) }, new Blob(['a']), { read: () => 1 }])
     t.equal(fingerprintOf(value), undefined)
 })
