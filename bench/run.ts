@@ -3,12 +3,14 @@
 import { parseArgs } from 'node:util'
 import { provide, REDIS } from '../scripts/programs.js'
 import { startRedis } from '../test/support/redis.js'
+import { largeBodies } from './rows/large-bodies.js'
 import { contended, contendedFarAway, leases, manyCallers, oneCaller, oneCallerFarAway } from './rows/locks.js'
 import { longPoll } from './rows/long-poll.js'
 import { pacing } from './rows/pacing.js'
 import { anchors, flood, oneLimit, quota, quotaBytes, threeLimits } from './rows/quotas.js'
 import { checkAccess, idempotency, unguarded } from './rows/routes.js'
 import { scale } from './rows/scale.js'
+import { startup } from './rows/startup.js'
 import { baseline } from './support/baselines.js'
 import type { Bench } from './support/contest.js'
 import { besideBaselines, type Line } from './support/lines.js'
@@ -18,6 +20,7 @@ import { publish } from './support/publish.js'
 import { figures, report } from './support/report.js'
 
 const ROWS: Record<string, (bench: Bench) => Promise<Line[]>> = {
+  startup,
   pairs: manyCallers,
   single: oneCaller,
   'single-delayed': oneCallerFarAway,
@@ -25,6 +28,7 @@ const ROWS: Record<string, (bench: Bench) => Promise<Line[]>> = {
   'contended-delayed': contendedFarAway,
   leases,
   idempotency,
+  'large-bodies': largeBodies,
   quota,
   sliding: oneLimit('sliding'),
   bucket: oneLimit('bucket'),

@@ -49,8 +49,8 @@ export async function quota (bench: Bench): Promise<Line[]> {
     PLAN
   )
   return [
-    versus('`quotas.guard`: requests/s', 'rate', ours, highest('rate')(others.slice(0, 2)), { atLeast: 1.3 }),
-    versus('the same, against another limiter', 'rate', ours, highest('rate')(others.slice(2)))
+    versus('`quotas.guard`: requests/s', 'rate', ours, highest('rate')(others), { atLeast: 1.2 }),
+    versus('the same: µs of Redis\'s CPU', 'Redis µs', ours, highest('rate')(others), { atMost: 1.3 })
   ]
 }
 

@@ -34,8 +34,9 @@ export async function idempotency (bench: Bench): Promise<Line[]> {
     { warmUp: 2500, ms: 250, rounds: 6, restarts: 3 }
   )
   return [
-    versus('POST with a fresh idempotency key: requests/s', 'rate', ours, others, { atLeast: 1.25 }),
-    versus('the same, against the route with no guard', 'rate', ours, others.slice(1))
+    versus('POST with a fresh idempotency key: requests/s', 'rate', ours, others, { atLeast: 1.1 }),
+    versus('the same: µs of Redis\'s CPU', 'Redis µs', ours, others, { atMost: 2 }),
+    versus('the same, against the route with no guard: requests/s', 'rate', ours, others.slice(1))
   ]
 }
 

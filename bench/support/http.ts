@@ -8,8 +8,8 @@ const SILENCE_LIMIT_MS = 30_000
 
 export const get = (path: string, headers = ''): string => `GET ${path} HTTP/1.1\r\nhost: ${HOST}\r\n${headers}\r\n`
 
-export function post (path: string, body: object, headers = ''): string {
-  const json = JSON.stringify(body)
+export function post (path: string, body: object | string, headers = ''): string {
+  const json = typeof body === 'string' ? body : JSON.stringify(body)
   return `POST ${path} HTTP/1.1\r\nhost: ${HOST}\r\ncontent-type: application/json\r\n`
     + `content-length: ${json.length}\r\n${headers}\r\n${json}`
 }

@@ -16,7 +16,7 @@ export async function nodeProfile (file: string, profile: Profiler.Profile): Pro
   }
   const sum = (entries: [string, number][]): number => entries.reduce((total, [, count]) => total + count, 0)
   const all = [...hits].sort(([, a], [, b]) => b - a)
-  const own = all.filter(([name]) => / (core|plugins|routes)\//.test(name))
+  const own = all.filter(([name]) => / (index\.js|chunks\/)/.test(name))
   const rows: [string, number][] = [...all.slice(0, TOP), ['all of the suite\'s own functions', sum(own)]]
   return table(['in Node', 'self time'], rows.map(([name, count]) => [name, `${(count / sum(all) * 100).toFixed(1)}%`]))
 }

@@ -14,6 +14,8 @@ export interface Traffic {
   expected: string
   /** What every response's status starts with. Default: 2. */
   status?: string
+  /** Default: 64. */
+  connections?: number
   /** Proves, before the load, that the server does the job. */
   verify? (connection: Connection): Promise<void>
 }
@@ -34,7 +36,8 @@ export function server (
       const probe = await Connection.open(port)
       await traffic.verify?.(probe)
       probe.close()
-      const connections = await Promise.all(Array.from({ length: CONNECTIONS }, () => Connection.open(port)))
+      const length = traffic.connections ?? CONNECTIONS
+      const connections = await Promise.all(Array.from({ length }, () => Connection.open(port)))
       return {
         workers: [worker],
         sample: (ms) => load(connections, ms, () => traffic.request(requests++), traffic.expected, traffic.status),
