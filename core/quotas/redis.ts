@@ -22,7 +22,7 @@ interface Remarks {
 /** A verdict as lua/budgets.lua gives it, or why there is none. */
 type Reply = [allowed: boolean | 'time' | 'budgets', time: unknown, remarks: Remarks | false, ...readings: unknown[]]
 
-const script = new Script([lua.budgets, rarely(lua.waiting, lua.changes, lua.inspect)])
+const script = new Script([lua.budgets, lua.bulk, rarely(lua.waiting, lua.changes, lua.inspect)])
 const counts = { durable: ([allowed]: Reply): boolean => allowed === true, expendable: true }
 
 const take = script.operation<Reply>('take', { priority: 'new', ...counts })

@@ -16,6 +16,9 @@
 local BUDGET, ALGORITHM, COST, NEW_LIMIT, CAPACITY, TIMING, NEW_BURST = 1, 2, 3, 4, 5, 6, 7
 local MAX_BUDGETS = 64
 
+-- cjson rounds the numbers from this one up, so a reply has them as strings.
+local MOST_EXACT = 1e14
+
 -- Decoded limits are cached, since the calls of a batch mostly have the same ones.
 local decoded = {}
 
@@ -108,8 +111,7 @@ local function verdict(allowed, windows, limits)
       if not allowed and limit[COST] > capacity - used then target = max(0, capacity - limit[COST]) end
       roomIn = algorithms[limit[ALGORITHM]].fallsTo(window, limit[TIMING], target) - now
     end
-    -- cjson would round a larger number.
-    reply[4 * i], reply[4 * i + 1] = used < 1e14 and used or digits(used), resetIn
+    reply[4 * i], reply[4 * i + 1] = used < MOST_EXACT and used or digits(used), resetIn
     reply[4 * i + 2], reply[4 * i + 3] = roomIn ~= resetIn and roomIn, id
   end
   return reply
@@ -175,15 +177,6 @@ function ops.take(line, key, oldKey, text, priority, blockFor)
   return (decide(line, key, oldKey, limits, mayGo, blockFor))
 end
 
--- Where nobody waits, two commands read for a whole run of takes. They are then decided one by one.
-function bulk.take(keys)
-  local lines, windows = {}, {}
-  for i = 1, #keys / 3 do lines[i], windows[i] = keys[3 * i - 2], keys[3 * i - 1] end
-  if call('EXISTS', unpack(lines)) > 0 then return end
-  local stored = call('MGET', unpack(windows))
-  for i = 1, #windows do fetched[windows[i]] = stored[i] end
-end
-
 -- Changes what a take counted, as `settle` in backend.ts describes.
 --
 -- arguments  a limit for each change, with the amount as its cost; for each the ID of its window; for each its time
@@ -209,7 +202,7 @@ function ops.settle(line, key, oldKey, standby, text, ids, times)
       if amount ~= 0 then algorithms[limit[ALGORITHM]].change(window, limit[TIMING], amount, times[i]) end
       moved, freed = math.abs(window[USED] - before), freed or window[USED] < before
     end
-    reply[2 * i + 2], reply[2 * i + 3] = moved < 1e14 and moved or digits(moved), window and window[ID] or ''
+    reply[2 * i + 2], reply[2 * i + 3] = moved < MOST_EXACT and moved or digits(moved), window and window[ID] or ''
   end
   save(key, windows)
   if freed and call('EXISTS', line, standby) > 0 then rare().offerRoom(line, standby) end
