@@ -210,3 +210,14 @@ for (const protocol of protocols) {
     t.match(await call({ method: 'GET' }), { statusCode: 200, body: 'report' })
   })
 }
+
+tap.test('a response is recorded among the same hooks when the route has first turned a request away', async (t) => {
+  const mark = (name: string): Hook => async ({ headers }, _reply, payload) => `${payload}, ${name} ${headers.caller}`
+  const { app, call } = await siteBeside(t, 'before', (app) => app.addHook('onSend', mark('earlier')))
+  const onRequest = async ({ headers }, reply) => headers.caller === 'eve' && reply.code(401).send('refused')
+  app.post('/', { onRequest, preHandler: allGuards(app), onSend: mark('later') }, async () => 'paid')
+  const bodies = []
+  for (const caller of ['eve', 'eve', 'ada', 'eve', 'bob']) bodies.push((await call({ headers: { caller } })).body)
+  const refused = 'refused, earlier eve, later eve'
+  t.same(bodies, [refused, refused, 'paid, earlier ada, later ada', refused, 'paid, earlier ada, later bob'])
+})
