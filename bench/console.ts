@@ -12,7 +12,7 @@ import coordination, { adminRoutes } from '../index.js'
 import { CHROMIUM, provide, REDIS } from '../scripts/programs.js'
 import { QUIET } from '../test/support/browser.js'
 import { startRedis } from '../test/support/redis.js'
-import { misses, report, type Result } from './support/figures.js'
+import { figuresOf, misses, report, type Result } from './support/figures.js'
 import { describeMachine } from './support/machine.js'
 import { publish } from './support/publish.js'
 
@@ -113,7 +113,7 @@ try {
   const results: Result[] = []
   for (const [scenario, keys] of Object.entries(STORES)) results.push(await measure(page, scenario, keys))
   console.log(`${report(results)}\n\n${machine}`)
-  if (write) await publish('console', report(results), machine)
+  if (write) await publish('console', figuresOf(results), machine)
   if (misses(results) > 0) process.exitCode = 1
 } finally {
   await browser.close()

@@ -6,7 +6,7 @@ import { parseArgs } from 'node:util'
 import { createCoordination, type Page } from '../core/index.js'
 import { provide, REDIS } from '../scripts/programs.js'
 import { startRedis } from '../test/support/redis.js'
-import { misses, report, type Result } from './support/figures.js'
+import { figuresOf, misses, report, type Result } from './support/figures.js'
 import { describeMachine } from './support/machine.js'
 import { publish } from './support/publish.js'
 import { median } from './support/statistics.js'
@@ -78,7 +78,7 @@ try {
   ]
   const machine = await describeMachine(client)
   console.log(`${report(results)}\n\n${machine}`)
-  if (write) await publish('listing', report(results), machine)
+  if (write) await publish('listing', figuresOf(results), machine)
   if (misses(results) > 0) process.exitCode = 1
 } finally {
   await suite.close()

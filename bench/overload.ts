@@ -10,7 +10,7 @@ import { fallback } from './overload/fallback.js'
 import { flood } from './overload/flood.js'
 import { outage } from './overload/outage.js'
 import { outcomes } from './overload/outcomes.js'
-import { misses, report, type Result } from './support/figures.js'
+import { figuresOf, misses, report, type Result } from './support/figures.js'
 import { perform, type Row } from './overload/stage.js'
 import { cpu, link } from './overload/sustained.js'
 import { describeMachine } from './support/machine.js'
@@ -52,9 +52,9 @@ let missed = 0
 for (const [name, row] of Object.entries(ROWS)) {
   const results = await runRow(name, row)
   if (results.length === 0) continue
-  tables.push(`**${row.title}**\n\n${report(results)}`)
+  tables.push(`**${row.title}**\n\n${figuresOf(results)}`)
   missed += misses(results)
-  console.log(`\n${tables.at(-1)}\n`)
+  console.log(`\n**${row.title}**\n\n${report(results)}\n`)
 }
 
 const machine = await machineLine()

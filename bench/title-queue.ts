@@ -11,7 +11,7 @@ import { CALLS, costOf, Crowd, ratioOf, sampleInTurns, type Shape, TERMS } from 
 import { manyHolders } from './queue/holders.js'
 import { runLab } from './queue/schedule.js'
 import { baseline, OWN_BUILD, RELEASE } from './support/baselines.js'
-import { type Figure, misses, report, type Result } from './support/figures.js'
+import { type Figure, figuresOf, misses, report, type Result } from './support/figures.js'
 import { describeMachine } from './support/machine.js'
 import { publish } from './support/publish.js'
 
@@ -111,8 +111,8 @@ try {
     const results = await run()
     await Promise.all(apps.splice(0).map((app) => app.close()))
     await client.flushall()
-    tables.push(`**${title}**\n\n${report(results)}`)
-    console.log(`${tables.at(-1)}\n`)
+    tables.push(`**${title}**\n\n${figuresOf(results)}`)
+    console.log(`**${title}**\n\n${report(results)}\n`)
     if (misses(results) > 0) process.exitCode = 1
   }
   const machine = await describeMachine(client)

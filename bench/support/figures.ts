@@ -19,8 +19,14 @@ const isMiss = ({ value, target }: Figure): boolean => target !== undefined && !
 
 export const misses = (results: Result[]): number => results.flatMap(({ figures }) => figures).filter(isMiss).length
 
+/** The figures as the performance page has them, which is without their targets. */
+export const figuresOf = (results: Result[]): string => tableOf(results, false)
+
+/** The figures, each beside its target. */
+export const report = (results: Result[]): string => tableOf(results, true)
+
 /** One line for each figure, and one column for each scenario. */
-export function report (results: Result[]): string {
+function tableOf (results: Result[], withTargets: boolean): string {
   const names = new Set(results.flatMap(({ figures }) => figures.map(({ name }) => name)))
   const lines = [...names].map((name) => {
     const cells = results.map(({ figures }) => figures.find((one) => one.name === name))
@@ -28,7 +34,8 @@ export function report (results: Result[]): string {
     const missedBy = results.filter((_, i) => cells[i] !== undefined && isMiss(cells[i]))
     const verdict = missedBy.length === 0 ? 'met' : `MISSED: ${missedBy.map(({ scenario }) => scenario).join(', ')}`
     const values = cells.map((cell) => cell === undefined ? '' : figure(cell.value))
-    return [name, ...values, ...target === undefined ? [] : [boundOf(target), verdict]]
+    return [name, ...values, ...withTargets && target !== undefined ? [boundOf(target), verdict] : []]
   })
-  return table(['figure', ...results.map(({ scenario }) => scenario), 'target', 'result'], lines)
+  const columns = ['figure', ...results.map(({ scenario }) => scenario)]
+  return table(withTargets ? [...columns, 'target', 'result'] : columns, lines)
 }
