@@ -23,6 +23,8 @@ export async function wallet (app: FastifyInstance, { db }: { db: Database }): P
   app.post<RouteOf<typeof topUp>>('/wallet/:userId/top-up', { schema: topUp, preHandler }, async (request, reply) => {
     const { step, key } = workOf(request)
     const { cents } = request.body
+    // The first step ties the key to this body, so that a charge whose answer is lost pays for no other request.
+    await db.transact((tx) => step(tx, 'begin', () => undefined))
     // If this instance dies anywhere here, a retry goes on after the last step that has committed.
     const charge = await db.transact((tx) => step(tx, 'charge', () => chargeCard(cents, { idempotencyKey: key })))
     const balance = await db.transact((tx) => step(tx, 'credit', () => add(tx, userOf(request).id, charge.cents)))

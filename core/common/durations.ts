@@ -1,6 +1,7 @@
 import { parse } from '@lukeed/ms'
 import { InvalidOption } from './errors.js'
 import { type Check, refuse } from './options.js'
+import { reportSlip } from './slips.js'
 
 /** Milliseconds, or a string such as `'500ms'`, `'60s'` or `'5 minutes'`. */
 export type Duration = number | string
@@ -49,5 +50,23 @@ export function duration ({ zero = false, infinite = false } = {}): Check<number
     const fits = (ms > 0 && ms <= LONGEST) || (zero && ms === 0) || (infinite && ms === Infinity)
     // The small step down keeps float noise, as in 1.1 * 1000, from adding a millisecond.
     return fits ? Math.max(Math.ceil(ms - 1e-6), Math.sign(ms)) : refuse(name, expected, value)
+  }
+}
+
+/** Whether a number is one that people write for seconds, as 30, 900 and 86400 are, and rarely for milliseconds. */
+const looksLikeSeconds = (value: number): boolean =>
+  value > 0 && value % 1000 !== 0 && value <= 2_592_000 && (value <= 60 || value % 60 === 0)
+
+/** As `duration`, for something that usually lasts seconds or longer. Other libraries take such options in seconds. */
+export function longDuration (allowed?: Parameters<typeof duration>[0]): Check<number> {
+  const check = duration(allowed)
+  return (value, name) => {
+    if (typeof value === 'number' && looksLikeSeconds(value)) {
+      // The name of a limit or a title may be a part of `name`, and there can be any number of those.
+      const option = /^\w+(?=\()|\w+$/.exec(name)?.[0] ?? ''
+      reportSlip(option, `option "${name}" is ${value} milliseconds. For seconds write '${value}s', or else write `
+      + `'${value}ms'.`)
+    }
+    return check(value, name)
   }
 }

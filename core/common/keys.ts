@@ -1,9 +1,13 @@
 import { describe, InvalidId } from './errors.js'
+import { reportSlip } from './slips.js'
 
 /** A non-empty string of up to 512 bytes. A safe integer counts as its decimal string. */
 export type Key = string | number
 
 const MAX_KEY_BYTES = 512
+
+/** What a template string makes of a missing value, an object or a promise. */
+const MISPRINT = /\bundefined\b|\[object (Object|Promise)]/
 
 /** Says why `text` cannot be stored as a key, or nothing if it can. */
 export function keyFault (text: string): string | undefined {
@@ -24,5 +28,10 @@ export function toKey (value: unknown, name: string): string {
   }
   const fault = keyFault(value)
   if (fault !== undefined) throw new InvalidId(`${name} ${fault}`)
+  const misprint = MISPRINT.exec(value)?.[0]
+  if (misprint !== undefined) {
+    reportSlip(`${name} ${misprint}`, `${name} contains "${misprint}". If a value is missing from it, or was not `
+    + 'awaited, then all callers share it.')
+  }
   return value
 }

@@ -1,4 +1,4 @@
-import { duration } from '../common/durations.js'
+import { duration, longDuration } from '../common/durations.js'
 import { InvalidOption } from '../common/errors.js'
 import { abortSignal, boolean, type Checks, integer, isRecord, oneOf, readOptions, refuse } from '../common/options.js'
 import type { Constraints, Place } from './keys.js'
@@ -25,7 +25,7 @@ export const LARGEST_OUTCOME = 256 * 1024 * 1024
 const ROUTE = /^[A-Z-]+ [/*]/
 
 export const workChecks: Checks<WorkSettings> = {
-  keep: duration({ zero: true }),
+  keep: longDuration({ zero: true }),
   rerun: boolean,
   commit: oneOf('start', 'manual'),
   timeout: duration({ infinite: true }),

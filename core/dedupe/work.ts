@@ -1,6 +1,7 @@
 import type { Queryable } from '../common/database.js'
 import { describe, InvalidOption, retryAfter, StoreUnavailable } from '../common/errors.js'
 import { assertFunction, label, refuse } from '../common/options.js'
+import { reportSlip } from '../common/slips.js'
 import type { Store } from '../store/store.js'
 import { Claim, RETRY_AFTER_MS } from './claim.js'
 import { strictPartOf } from './fingerprints.js'
@@ -32,6 +33,8 @@ export class Work implements DedupeWork {
   readonly #signalSource: { readonly signal: AbortSignal }
   /** The work of an earlier guard of the same request, which one `commit()` covers too. */
   readonly #outer: Work | undefined
+  /** The names of the steps whose function has run here. */
+  #stepsRun: Set<string> | undefined
 
   constructor (store: Store, identity: Identity, claim: Claim | undefined, outer?: Work) {
     this.id = identity.id
@@ -92,7 +95,16 @@ export class Work implements DedupeWork {
       throw new InvalidOption(`Step ${describe(name)} is undone, because its value ${outcome.slice(1)}. Return plain `
         + 'data, such as the rows of a query and not its whole result.')
     })
-    return (recorded === undefined ? value : valueOf(recorded)) as T
+    if (recorded === undefined) {
+      (work.#stepsRun ??= new Set()).add(name)
+      return value as T
+    }
+    // The app may be retrying a transaction whose COMMIT got no answer, so this cannot be refused.
+    if (work.#stepsRun?.has(name) === true) {
+      reportSlip('step', `step ${describe(name)} came twice in one run, and only the first was done. Give each step a `
+      + 'name of its own.')
+    }
+    return valueOf(recorded) as T
   }
 
   /**

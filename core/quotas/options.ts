@@ -1,4 +1,4 @@
-import { duration, LONGEST } from '../common/durations.js'
+import { duration, longDuration, LONGEST } from '../common/durations.js'
 import { describe, InvalidOption } from '../common/errors.js'
 import { keyFault } from '../common/keys.js'
 import {
@@ -33,7 +33,7 @@ export const limitChecks = {
   limit: amount,
   cost: amount,
   algorithm: oneOf('fixed', 'sliding', 'bucket', 'calendar'),
-  window: duration(),
+  window: longDuration(),
   burst: integer(),
   period: oneOf('hour', 'day', 'week', 'month', 'year'),
   timeZone: (value, name) => typeof value === 'string' ? value : refuse(name, 'the name of a time zone', value),
@@ -76,7 +76,7 @@ export function toLimit (settings: LimitSettings, name?: string): Limit {
   const limit = amount(settings.limit, `${path}limit`)
   const timing = algorithm === 'calendar'
     ? Calendar.of(limitChecks.period(settings.period, `${path}period`), timeZone, settings.anchor, path)
-    : limitChecks.window(settings.window, `${path}window`)
+    : settings.window ?? limitChecks.window(undefined, `${path}window`)
   const budget = nameBudget(algorithm, timing, name)
   // A bucket that never refills would lend its burst for good.
   return { name, algorithm, budget, cost, limit, capacity: limit === 0 ? 0 : burst ?? limit, timing }
@@ -117,7 +117,7 @@ const fallback: Check<FallbackSetting> = (value, name) => {
 }
 
 /** The options that `take` and the guard have in common, apart from the limits. */
-export const behaviourChecks = { wait: duration({ zero: true, infinite: true }), blockFor: duration(), fallback }
+export const behaviourChecks = { wait: duration({ zero: true, infinite: true }), blockFor: longDuration(), fallback }
 export const behaviourDefaults = { wait: 0, blockFor: 0, fallback: false } as const
 
 const takeChecks: Checks<TakeSettings> = {

@@ -1,4 +1,4 @@
-import { duration } from '../common/durations.js'
+import { duration, longDuration } from '../common/durations.js'
 import { describe, InvalidOption } from '../common/errors.js'
 import {
   abortSignal, callback, type Check, type Checks, integer, priority, readOptions, refuse
@@ -52,9 +52,9 @@ const orFalse = <Value>(check: Check<Value>): Check<Value | false> =>
 const capacity = integer({ max: 1_000_000_000 })
 
 export const queueChecks = {
-  hold: perTitle(duration()),
-  maxHold: duration(),
-  stopTimeout: duration({ zero: true }),
+  hold: perTitle(longDuration()),
+  maxHold: longDuration(),
+  stopTimeout: longDuration({ zero: true }),
   prepare: task<Prepare>,
   prepareTimeout: duration(),
   attempts: integer(),
@@ -65,16 +65,16 @@ export const queueChecks = {
   titles,
   capacity: perTitle(capacity),
   /** With 0, a turn never goes idle. */
-  idleTimeout: orOff(duration()),
+  idleTimeout: orOff(longDuration()),
   maxWaiters: integer({ infinite: true }),
   maxPerUser: integer({ infinite: true }),
   onChange: callback<(change: TurnChange) => unknown>(),
   units: unitsOption,
   // These are stored, and `false` turns off what another instance has turned on.
   cleanup: orFalse(task<Cleanup>),
-  holderIdleTimeout: orFalse(duration()),
-  cooldown: orFalse(duration()),
-  history: orFalse(duration()),
+  holderIdleTimeout: orFalse(longDuration()),
+  cooldown: orFalse(longDuration()),
+  history: orFalse(longDuration()),
   maxHistory: integer(),
   taskEstimate: duration({ zero: true })
 }

@@ -4,6 +4,7 @@ import {
   contextOf, findContext, notFoundContextOf, type PayloadHook, type RouteContext, runNewestOnRouteFirst
 } from './internals.js'
 import { describeGuardsToSwagger } from './openapi.js'
+import { assertGuardsCanRun } from './placement.js'
 import { type GuardedCarrier, kGuarded } from './request.js'
 
 /** Marks the config of a route whose handler `onRoute` has wrapped. */
@@ -22,6 +23,7 @@ export function installGuardHooks (app: FastifyInstance): void {
   if (!isFirstInScope(app, kGuarded)) return
 
   app.addHook('onRoute', (route) => {
+    assertGuardsCanRun(route)
     watchEveryLayer(route)
     route.config = Object.assign({ [kWrapped]: true }, route.config)
   })

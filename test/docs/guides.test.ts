@@ -107,6 +107,8 @@ t.test('plans', async (t) => {
   t.equal((await chat(a, 'ada', { tokens: 100 })).statusCode, 200, 'an upgrade applies at once')
   t.equal((await chat(b, 'ada', {})).statusCode, 500)
   t.same(await usedBy('ada'), { minute: 6, tokens: 600 }, 'it keeps what was used, and a failure is refunded')
+  const usage = await b.app.inject({ url: '/usage', headers: { 'x-user': 'ada' } })
+  t.has(usage.json(), { limits: { minute: { used: 6 }, tokens: { used: 600, remaining: 4_999_400 } } })
 
   const open = Promise.all([a, b].map((on) => chat(on, 'bo', { tokens: 10, waits: true })))
   await until(() => running === 2)
@@ -193,6 +195,9 @@ t.test('a login', async (t) => {
   t.has((await login('ada@a.example', 'right')).headers, { 'retry-after': '900' })
   t.equal((await login('ada@a.example', 'right', '192.0.2.1')).statusCode, 200, 'its owner gets in from elsewhere')
   t.equal((await login('漢'.repeat(100), 'wrong', '2001:db8:ffff:ffff::1')).statusCode, 401)
+
+  await instances[0].letBackIn(' Ada@a.example')
+  t.equal((await login('ada@a.example', 'right')).statusCode, 200, 'support lets it back in')
 
   const spray = await Promise.all(times(120, (n) => login(`${n}@a.example`, 'wrong', '192.0.2.2')))
   t.equal(statusesOf(spray).filter((status) => status === 401).length, 100, 'many accounts are limited together')

@@ -48,9 +48,10 @@ t.test('a top-up', async (t) => {
   const topUp = (on, cents = 500) => post(on, '/top-up', { cents }, { 'x-user': 'ada', 'idempotency-key': 'one' })
   t.equal((await topUp(a)).statusCode, 500)
   timesOut = false
-  t.has((await topUp(b, 900)).json(), { balance: 500 }, 'a retry is credited what was really charged')
+  t.equal((await topUp(b, 900)).statusCode, 422, 'the first charge pays for no other request')
+  t.has((await topUp(b)).json(), { balance: 500 })
   await ask(redis, 'FLUSHALL')
-  t.has((await topUp(a, 900)).json(), { balance: 500 })
+  t.has((await topUp(a)).json(), { balance: 500 })
   t.same([charges.size, await balanceOf('ada')], [1, 500])
 })
 

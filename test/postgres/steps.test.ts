@@ -1,3 +1,4 @@
+import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { PGlite } from '@electric-sql/pglite'
 import t from 'tap'
@@ -32,6 +33,15 @@ t.test('a step rolls back with its transaction, and a retried transaction may us
     await step(tx, 'a', () => write(tx, 'kept'))
   })
   t.same(await effects(), ['kept'])
+})
+
+t.test('a name that one run gives to two steps is reported', async (t) => {
+  const { postgres, inTransaction } = await database(t)
+  const { step } = await workFor(t, postgres)
+  const warned = once(process, 'warning')
+  await inTransaction((tx) => step(tx, 'twice', () => 1))
+  t.equal(await inTransaction((tx) => step(tx, 'twice', mustNotRun)), 1)
+  t.match(await warned, [{ message: 'step "twice" came twice in one run' }])
 })
 
 for (const level of ['READ COMMITTED', 'REPEATABLE READ', 'SERIALIZABLE']) {
