@@ -77,6 +77,7 @@ export function testsIn (paths) {
 const sourceOf = (file) => readFileSync(join(root, file), 'utf8')
 const opensBrowser = (file) => /^import .*\/support\/browser\.js'/m.test(sourceOf(file))
 const needsPgBouncer = (file) => sourceOf(file).includes('startPgBouncer')
+const needsFaketime = (file) => sourceOf(file).includes('provide(FAKETIME)')
 /** A file says this in its first line. `eachBackend` refuses to run in one that does not. */
 export const usesEachBackend = (file) => sourceOf(file).startsWith('// backends: all\n')
 
@@ -91,6 +92,7 @@ export function runOf (file, backends, { variant, env, flags = [], newestNode = 
     newestNode,
     browser: opensBrowser(file),
     pgBouncer: needsPgBouncer(file),
+    faketime: needsFaketime(file),
     alone: testsIn(ALONE).includes(file)
   }
 }

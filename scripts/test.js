@@ -6,11 +6,14 @@ import { availableParallelism } from 'node:os'
 import { parseArgs } from 'node:util'
 import { compile } from './compile.js'
 import { plan, root } from './plan.js'
-import { CHROMIUM, findOrInstall, NEWEST_NODE, PGBOUNCER, POSTGRES, provide, REDIS } from './programs.js'
+import { CHROMIUM, FAKETIME, findOrInstall, NEWEST_NODE, PGBOUNCER, POSTGRES, provide, REDIS } from './programs.js'
 import { report } from './report.js'
 
 /** A file has its own time limit. This one ends a process that is stuck, or stays open after its tests. */
 const PROCESS_LIMIT_MS = 11 * 60_000
+
+/** Tests do mean milliseconds, and do send "undefined". */
+const QUIET = '--disable-warning=FST_COORD_LIKELY_SLIP'
 
 /** Tests spend about half their time waiting for timers and servers. */
 const jobs = Number(process.env.TAP_JOBS) || 2 * availableParallelism()
@@ -29,6 +32,7 @@ function withPrograms (runs) {
   const programs = [REDIS, POSTGRES]
   if (runs.some((run) => run.browser)) programs.push(CHROMIUM)
   if (runs.some((run) => run.pgBouncer)) programs.push(PGBOUNCER)
+  if (runs.some((run) => run.faketime)) programs.push(FAKETIME)
   for (const program of programs) process.env[program.variable] = provide(program)
   const newest = runs.some((run) => run.newestNode) && findOrInstall(NEWEST_NODE)
   if (newest === undefined) console.log(`Leaving out the newest Node. Install conda, or set ${NEWEST_NODE.variable}.`)
@@ -38,7 +42,7 @@ function withPrograms (runs) {
 /** A test file prints TAP by itself. tap's own runner would add loaders that slow down every import. */
 async function execute ({ name, node, flags, file, fromSource, env }) {
   const program = fromSource ? ['--import', 'tsx', file] : ['--enable-source-maps', compiled(file)]
-  const child = spawn(node, [...flags, ...program], {
+  const child = spawn(node, [QUIET, ...flags, ...program], {
     cwd: root,
     env: { TAP_TIMEOUT: '300', COMPILED: fromSource ? '' : compiled(''), ...process.env, ...env },
     stdio: ['ignore', 'pipe', 'inherit'],

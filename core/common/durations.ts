@@ -55,7 +55,7 @@ export function duration ({ zero = false, infinite = false } = {}): Check<number
 
 /** Whether a number is one that people write for seconds, as 30, 900 and 86400 are, and rarely for milliseconds. */
 const looksLikeSeconds = (value: number): boolean =>
-  value > 0 && value % 1000 !== 0 && value <= 2_592_000 && (value <= 60 || value % 60 === 0)
+  value > 0 && value % 500 !== 0 && value <= 2_592_000 && (value <= 60 || value % 60 === 0)
 
 /** As `duration`, for something that usually lasts seconds or longer. Other libraries take such options in seconds. */
 export function longDuration (allowed?: Parameters<typeof duration>[0]): Check<number> {

@@ -44,11 +44,14 @@ for (const [how, turnAway] of Object.entries({
     let isSignedIn = true
     const { url, isPaused } = await serve(t, (app) => {
       app.get('/sign-in', (_request, reply) => reply.type('text/html').send('<h1>Sign in</h1>'))
-      app.addHook('onRequest', async ({ url }, reply) => isSignedIn || url === '/sign-in' ? undefined : turnAway(reply))
+      // The session ends just as the change arrives. A page that had noticed it earlier would not offer the change.
+      app.addHook('onRequest', async ({ method, url }, reply) => {
+        isSignedIn &&= method !== 'POST'
+        return isSignedIn || url === '/sign-in' ? undefined : turnAway(reply)
+      })
     })
     await page.goto(`${url}/admin/titles`)
     await shows('#connection', 'Live')
-    isSignedIn = false
     await pause()
     await shows('dialog [role=alert]', 'Nothing was changed. Your session has ended. Sign in again.')
     await shows('#connection', 'Signed out')

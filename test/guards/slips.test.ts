@@ -62,7 +62,7 @@ t.test('a number that looks like seconds is reported once, and stays millisecond
     app.createTitleQueue(name, { hold: time, holderIdleTimeout: time })
   }
   t.same(await warningsOf(() => useAll('text', '900ms')), [])
-  t.same(await warningsOf(() => useAll('round', 60_000)), [])
+  t.same(await warningsOf(() => useAll('round', 1500)), [])
   t.same(await warningsOf(() => useAll('short', 250)), [])
   const reported = await warningsOf(() => useAll('seconds', 900))
   t.same(reported.map((text) => /"(\w+)" is 900 milliseconds. For seconds write '900s'/.exec(text)?.[1]),
