@@ -1,7 +1,7 @@
 import type { FastifyInstance, FastifyRequest, RouteHandlerMethod, RouteOptions } from 'fastify'
 import { isFirstInScope } from '../scope.js'
 import {
-  contextOf, findContext, notFoundContextOf, type PayloadHook, type RouteContext, runNewestOnRouteFirst
+  contextOf, notFoundContextOf, type PayloadHook, type RouteContext, runNewestOnRouteFirst
 } from './internals.js'
 import { describeGuardsToSwagger } from './openapi.js'
 import { assertGuardsCanRun } from './placement.js'
@@ -12,12 +12,9 @@ const kWrapped = Symbol('fastify-coordination.wrapped')
 
 const watchedContexts = new WeakSet<RouteContext>()
 
-/** For each route that has dropped the suite's `onSend` hook, the place that the hook had. */
-const droppedAt = new WeakMap<RouteContext, number>()
-
 /**
  * Adds the hooks whose place among other plugins matters. `onRoute` cannot tell which routes an `addHook` guard will
- * cover, so every route gets them. `watchRoute` adds the rest.
+ * cover, so every route gets them, at the price of one property check each. `watchRoute` adds the rest.
  */
 export function installGuardHooks (app: FastifyInstance): void {
   if (!isFirstInScope(app, kGuarded)) return
@@ -50,26 +47,7 @@ function watchContext (context: RouteContext): void {
   watchedContexts.add(context)
   if (!(kWrapped in context.config)) context.handler = watchHandler(context.handler)
   context.preSerialization = [...context.preSerialization ?? [], noteHeaders]
-  const hooks = context.onSend?.map(watchHook) ?? []
-  const place = droppedAt.get(context)
-  if (place !== undefined) hooks.splice(place, 0, draftGuardedResponse)
-  context.onSend = [...hooks, finishResponse]
-}
-
-/** Even a hook that does nothing costs a route 2% of its speed, so a route goes without ours until it meets a guard. */
-function dropOwnHook (context: RouteContext | undefined): void {
-  if (context === undefined || watchedContexts.has(context)) return
-  const hooks = context.onSend ?? []
-  const place = hooks.findIndex(isOwnHook)
-  // Another copy of the suite has a hook of the same name.
-  if (place === -1 || place !== hooks.findLastIndex(isOwnHook)) return
-  droppedAt.set(context, place)
-  context.onSend = hooks.length === 1 ? null : hooks.toSpliced(place, 1)
-}
-
-/** Fastify keeps a bound copy of each hook. */
-function isOwnHook (hook: PayloadHook): boolean {
-  return hook.name === `bound ${draftGuardedResponse.name}`
+  context.onSend = [...context.onSend?.map(watchHook) ?? [], finishResponse]
 }
 
 /**
@@ -84,9 +62,7 @@ const noteHeaders: PayloadHook = (request: GuardedCarrier, _reply, _payload, don
 function draftGuardedResponse (
   request: GuardedCarrier, _reply: unknown, payload: unknown, done: (error: null, payload?: unknown) => void
 ): void {
-  const guarded = request[kGuarded]
-  if (guarded === undefined) dropOwnHook(findContext(request))
-  done(null, guarded?.sender.draft(payload))
+  done(null, request[kGuarded]?.sender.draft(payload))
 }
 
 const finishResponse: PayloadHook = (request: GuardedCarrier, _reply, payload, done) => {
@@ -97,7 +73,7 @@ const finishResponse: PayloadHook = (request: GuardedCarrier, _reply, payload, d
 
 function watchHook (hook: PayloadHook): PayloadHook {
   // The suite's own hook ends at once, and on most routes it is the only one.
-  if (isOwnHook(hook)) return hook
+  if (hook.name === `bound ${draftGuardedResponse.name}`) return hook
   return (request: GuardedCarrier, reply, payload, done) => {
     const guarded = request[kGuarded]
     return guarded === undefined ? hook(request, reply, payload, done) : guarded.sender.runHook(hook, payload, done)

@@ -37,17 +37,12 @@ function isRouteContext (value: unknown): value is RouteContext {
   return isRecord(value) && typeof value.handler === 'function' && 'onSend' in value && 'preSerialization' in value
 }
 
-export function findContext (request: FastifyRequest): RouteContext | undefined {
-  const context = readContext(request)
-  return isRouteContext(context) ? context : undefined
-}
-
 /**
  * Throws if Fastify keeps the context in another way, since a guard that cannot see its work end must let nobody in.
  */
 export function contextOf (request: FastifyRequest): RouteContext {
-  const context = findContext(request)
-  if (context !== undefined) return context
+  const context = readContext(request)
+  if (isRouteContext(context)) return context
   throw new InvalidOption('A guard cannot see when the work of this request ends. Pass it the request that Fastify '
     + 'made, and use a version of fastify-coordination that supports this version of Fastify.')
 }
