@@ -1,19 +1,20 @@
 import type { RouteOptions } from 'fastify'
 import { InvalidOption } from '../../core/common/errors.js'
+import { plainName } from '../../core/common/spelling.js'
 
 /** Every guard that has been made. */
 export const guards = new WeakSet<object>()
 
 const BEFORE_HANDLER = new Set(['onRequest', 'preValidation', 'preHandler'])
 
-/** The names of Fastify's hooks, however their letters are written. */
-const HOOK = /^(on_?(request(abort)?|send|response|error|timeout)|pre_?(parsing|validation|handler|serialization))s?$/i
+/** The names of Fastify's hooks, as `plainName` gives them. */
+const HOOK = /^(on(request(abort)?|send|response|error|timeout)|pre(parsing|validation|handler|serialization))s?$/
 
 /** Throws if a route's options have a guard in a place where it would guard nothing. */
 export function assertGuardsCanRun (route: RouteOptions): void {
   for (const [path, options] of [['', route], ['config.', route.config ?? {}]] as const) {
     for (const [name, value] of Object.entries(options)) {
-      const isWrongPlace = HOOK.test(name) && !BEFORE_HANDLER.has(path + name)
+      const isWrongPlace = HOOK.test(plainName(name)) && !BEFORE_HANDLER.has(path + name)
       if (!isWrongPlace || ![value].flat().some((hook) => guards.has(hook))) continue
       throw new InvalidOption(`The route ${String(route.method)} ${route.url} has a guard in "${path}${name}", `
         + 'where it guards nothing. Put it in the option "preHandler".')

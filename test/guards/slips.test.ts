@@ -35,7 +35,8 @@ for (const [kind, make] of Object.entries(makers)) {
     const { app } = await site(t)
     const guard = make(app)
     const declare = (options, url = '/') => () => app.post(url, options, async () => 'done')
-    for (const name of ['onResponse', 'onSend', 'preParsing', 'prehandler', 'preHandlers', 'pre_handler'])
+    const wrong = ['onResponse', 'onSend', 'preParsing', 'prehandler', 'preHandlers', 'pre_handler', 'pre-handler']
+    for (const name of wrong)
       t.throws(declare({ [name]: [guard] }), { message: `POST / has a guard in "${name}"` })
     t.throws(declare({ config: { preHandler: guard } }), { message: 'has a guard in "config.preHandler"' })
     for (const name of ['onRequest', 'preValidation', 'preHandler'])
