@@ -12,7 +12,10 @@ export interface TitleClientOptions {
 }
 
 export interface TitleClient {
-  /** Joins the title's line, and resolves once the user holds the title. */
+  /**
+   * Joins the title's line, and resolves once the user holds the title. It retries until its signal aborts. In Node, a
+   * hold keeps the process alive.
+   */
   acquire (turn: TitleRequest, options?: AcquireOptions): Promise<TitleHold>
 }
 
@@ -21,7 +24,10 @@ export interface TitleRequest {
   userId?: string | number | undefined
   /** The title to wait for. */
   titleId: string | number
-  /** Tells apart several turns of one user for the title, where the routes have `turnIds`. */
+  /**
+   * Tells apart several turns of one user for the title, where the routes have `turnIds`. Otherwise `acquire` rejects
+   * before it joins.
+   */
   turnId?: string | number | undefined
   /** JSON for the queue's `prepare`, where the routes have a `data` option. */
   data?: unknown
@@ -33,7 +39,10 @@ export interface TitleRequest {
 }
 
 export interface AcquireOptions {
-  /** Cancels the wait and leaves the line. It has no effect after the grant. Default: none, so the wait is endless. */
+  /**
+   * Cancels the wait and leaves the line. It has no effect after the grant. If leaving takes over 6 s, the turn is left
+   * to `idleTimeout`. Default: none, so the wait is endless.
+   */
   signal?: AbortSignal | undefined
   /** Gets each status that the server gives during the wait, the last one included. Default: none. */
   onUpdate?: ((status: TurnStatus) => void) | undefined
@@ -46,14 +55,20 @@ export interface TitleHold {
   readonly unit?: string
   /** When the hold ends, in epoch milliseconds by the server's clock. It follows extensions. */
   readonly expiresAt: number
-  /** Aborts when the hold ends, with a `TitleClientError` whose `reason` says why. */
+  /**
+   * Aborts when the hold ends, with a `TitleClientError` whose `reason` says why. A kick aborts it at once, and expiry
+   * needs neither the server nor a correct clock.
+   */
   readonly signal: AbortSignal
   /**
    * Set for a `working` turn: how long the work has to stop. It counts down from the end of the hold, and is 0 a little
    * before the title can pass on.
    */
   readonly stopWithinMs: number | undefined
-  /** Adds one more hold, as far as the queue's `maxHold` allows, and only one however often it has to retry. */
+  /**
+   * Adds one more hold, as far as the queue's `maxHold` allows, and only one however often it has to retry. It rejects
+   * if the hold has ended, and with a 404 if the queue has no `maxHold`.
+   */
   extend (): Promise<void>
   /** Gives the title back. False if it was no longer held; safe to repeat. */
   release (): Promise<boolean>

@@ -12,7 +12,11 @@ export interface WaitingStatus {
   position: number
   /** Whether this turn's task is running. */
   preparing: boolean
-  /** The time until the grant, if every holder uses the whole hold. */
+  /**
+   * The time until the grant, if every holder uses the whole hold. It is within 10% when holds and tasks take fixed
+   * times. It can be a little further off when tasks compete for slots, or a title has over 144 holders. It cannot
+   * foresee later turns of a higher priority, or the time that a holder takes to stop.
+   */
   estimatedWaitMs: number
   /**
    * Set while the line cannot move, so that the estimate means nothing: the queue or the title is paused, the title has

@@ -90,16 +90,23 @@ export interface TurnEvent extends TurnChange {
 export interface TitleQueueOptions {
   /**
    * The things behind each title, of which a turn gets one, or `false` for a title that has none. Without `titles`, an
-   * object's titles are the known ones. Default: none.
+   * object's titles are the known ones. Free units are handed out in the order in which they became free. A function's
+   * answer replaces the stored list, unless it is `undefined`. Default: none.
    */
   units?: Record<string, readonly Key[] | false> | ((titleId: string) => readonly Key[] | false | undefined) | undefined
   /** The task that runs after each turn that used its seat, or `'remote'` where others run it. Default: none. */
   cleanup?: Cleanup | 'remote' | false | undefined
   /** A holder who has not checked for this long is dropped. Default: off. */
   holderIdleTimeout?: Duration | false | undefined
-  /** For this long after a hold, its user's requests for the title get `COOLDOWN`. Default: off. */
+  /**
+   * For this long after a hold, its user's requests for the title get `COOLDOWN`. Turns that are already in line stay.
+   * Default: off.
+   */
   cooldown?: Duration | false | undefined
-  /** How long events are kept, for `history` and `consume`. Default: off. */
+  /**
+   * How long events are kept, for `history` and `consume`. If you later remove the option without writing `false`, the
+   * events stay until their time is over. Default: off.
+   */
   history?: Duration | false | undefined
   /** How many events are kept; up to ten times as many while a consumer has yet to handle them. Default: 100,000. */
   maxHistory?: number | undefined
@@ -115,15 +122,15 @@ export interface TitleQueueOptions {
    */
   stopTimeout?: Duration | undefined
   /**
-   * The task that runs before each hold, or `'remote'` where other instances run it. Default: none, so grants are
-   * immediate.
+   * The task that runs before each hold, or `'remote'` where other instances run it. Tasks start in the order in which
+   * their turns got a seat, so a long line cannot starve a short one. Default: none, so grants are immediate.
    */
   prepare?: Prepare | 'remote' | undefined
   /** After this long a task's signal aborts and the attempt has failed. Default: 60 s. */
   prepareTimeout?: Duration | undefined
   /**
-   * How often a task is tried before its turn ends as `failed`. It gets one more try if an instance died during it.
-   * Default: 1.
+   * How often a task is tried before its turn ends as `failed`. It gets one more try if an instance died during it. A
+   * retry goes behind the other tasks that wait. Default: 1.
    */
   attempts?: number | undefined
   /** After this many failed turns in a row, their unit is paused, or else the whole queue. Default: off. */
@@ -147,7 +154,9 @@ export interface TitleQueueOptions {
 }
 
 interface PriorityOption {
-  /** A number from -1,000 to 1,000. A higher priority goes first. Default: 0. */
+  /**
+   * A number from -1,000 to 1,000. A higher priority goes first. It passes no turn that has a seat already. Default: 0.
+   */
   priority?: number | undefined
 }
 
@@ -197,13 +206,20 @@ export interface TitleUnit {
   pauseReason?: string
   /** The operator who paused the unit in the console. */
   pausedBy?: string
-  /** Set for a unit that has left the title, but is still in use. */
+  /**
+   * Set for a unit that has left the title, but is still in use. It is cleaned before it moves on. If that has failed,
+   * it comes back paused and dirty when it is added again.
+   */
   removed?: true
 }
 
 export interface TitleSummary {
   titleId: string
-  /** For `ifVersion`. It changes with the settings and pauses of the title and its units, and not with its turns. */
+  /**
+   * For `ifVersion`. It changes with the settings and pauses of the title and its units, and not with its turns. Once
+   * the title has no settings or pauses left, it falls back to 0 after ten minutes, or after changes to 100 other
+   * titles.
+   */
   version: number
   /** The holders, in the order in which their holds end. */
   holders: TitleHolder[]
@@ -271,7 +287,7 @@ export interface ResumeOptions extends VersionOption {
 }
 
 export interface PauseOptions extends ResumeOptions {
-  /** A note that operators see. Default: none. */
+  /** A note that operators see. It has up to 500 characters. Default: none. */
   reason?: string | undefined
 }
 
@@ -292,7 +308,7 @@ export interface HistoryOptions {
 
 /**
  * A handler that fails is called again with the same event, until it succeeds. `signal` aborts when this instance must
- * stop.
+ * stop. The pause between tries grows to 30 s, and a handler has no time limit.
  */
 export type EventHandler = (event: TurnEvent, context: { signal: AbortSignal }) => unknown
 
@@ -311,7 +327,10 @@ export interface ConsumerState {
 
 /** Lines of users who each hold a title for a while. */
 export interface TitleQueue {
-  /** Joins the title's line. Asking again keeps the place, and never adds one. */
+  /**
+   * Joins the title's line. Asking again keeps the place, and never adds one. It keeps the first `data`, the longer
+   * idle timeout and the higher priority.
+   */
   request (turn: TurnRequest, options?: TurnRequestOptions): Promise<TurnStatus>
   /** The turn's status. With `wait`, answers once it is no longer waiting, the wait is over or the app closes. */
   check (turn: TurnRelease, options?: TurnWaitOptions): Promise<TurnStatus>
@@ -323,19 +342,29 @@ export interface TitleQueue {
   run<T> (turn: TurnRequest, fn: (hold: TitleHold) => T | Promise<T>, options?: TurnRunOptions): Promise<T>
   /**
    * The status now and after each change, until it is `none` or the app closes. A slow consumer gets only the latest.
+   * Each move of a line makes work for every watcher in it, so `run` is cheaper in a long line.
    */
   watch (turn: TurnRelease, options?: TurnWatchOptions): AsyncIterable<TurnStatus>
-  /** Every title with its holders, its running tasks and the length of its line. */
+  /**
+   * Every title with its holders, its running tasks and the length of its line. A large queue is read in parts, and so
+   * not at one moment.
+   */
   list (): Promise<TitleList>
   /** A page of one title's line, in order. */
   line (titleId: Key, options?: TitleLineOptions): Promise<TitleLineEntry[]>
   /** Ends a turn as `release` does, but its user is told `kicked`. */
   kick (turn: TurnRelease): Promise<TurnReleaseResult>
-  /** Gives the queue, a title or a unit to nobody new until `resume`, on any instance. Holds and tasks go on. */
+  /**
+   * Gives the queue, a title or a unit to nobody new until `resume`, on any instance. Holds and tasks go on. A turn
+   * whose task has not started for a paused title or unit goes back to its place in line.
+   */
   pause (options?: PauseOptions): Promise<void>
   /** Ends that pause, and forgets the failures that count towards `pauseAfterFailures`. */
   resume (options?: ResumeOptions): Promise<void>
-  /** Stores a title's capacity or units. They win over the options until `null` takes them back. */
+  /**
+   * Stores a title's capacity or units. They win over the options until `null` takes them back. A member that is left
+   * out stays as it is.
+   */
   configure (titleId: Key, configuration: TitleConfiguration | null, options?: VersionOption): Promise<void>
   /** The events that are kept, newest first. */
   history (options?: HistoryOptions): Promise<TurnEvent[]>
