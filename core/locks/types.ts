@@ -64,6 +64,9 @@ export interface Locks extends LeaseTaker<LockOptions> {
    * holder may still trust it.
    */
   revoke (key: Key, grant: { fence: number }): Promise<boolean>
-  /** Calls `fn` whenever this instance becomes the key's holder, and tries again after a pause when `fn` ends. */
+  /**
+   * Calls `fn` whenever this instance becomes the key's holder. When `fn` ends, the instance stands again after a
+   * second, or after `ttl` if that is shorter. The option `signal` acts as `stop()`.
+   */
   lead (key: Key, fn: (lease: Lease) => unknown, options?: Omit<LockOptions, 'wait'>): Leadership
 }

@@ -142,7 +142,10 @@ export interface QuotaBackend {
    * outlasts an outage to find out whether it was made, so that one which was not can be made again.
    */
   settle (key: string, changes: readonly Change[], patient?: boolean): Promise<Changed>
-  /** As a patient `settle`, for what was decided without the store. It is new work, which a store may refuse. */
+  /**
+   * As a patient `settle`, for what was decided without the store. It is new work, which a store may refuse. A use in
+   * a sliding window counts from now, and so does one in a fixed window that the store does not have.
+   */
   record (key: string, changes: readonly Change[]): Promise<Changed>
   /** Makes the key's block last at least until `end`. Gives when the block ends, or `end` if that has passed. */
   block (key: string, end: BlockEnd, seen?: Seen): Promise<{ until: number, started: boolean }>

@@ -35,7 +35,10 @@ interface BucketTiming {
 }
 
 interface CalendarTiming {
-  /** Each hour, day, week, month or year is a window. */
+  /**
+   * Each hour, day, week, month or year is a window. Days and longer periods follow daylight saving, but an hour is
+   * always 60 minutes. On Redis, the server's clock picks the period.
+   */
   algorithm: 'calendar'
   /** Weeks start on Monday, unless there is an `anchor`. */
   period: 'hour' | 'day' | 'week' | 'month' | 'year'
@@ -61,9 +64,12 @@ type QuotaLimits = QuotaLimit | { limits: LimitsByName }
 
 /** What `take` and the guard may have beside their limits. */
 export interface QuotaBehaviour {
-  /** How long to wait in line for room. Default: 0. */
+  /** How long to wait in line for room; may be `Infinity`. A cost that can never fit does not wait. Default: 0. */
   wait?: Duration | undefined
-  /** For how long a final refusal by a limit blocks the key. Default: it does not. */
+  /**
+   * For how long a refusal by a limit blocks the key. A caller who waits starts the block only when its `wait` is over.
+   * A refund does not lift the block. Default: no block is started.
+   */
   blockFor?: Duration | undefined
   /**
    * While the store is down, overloaded or full, this instance decides alone, within its `share` of what is left. That
@@ -88,11 +94,14 @@ export type QuotaBlockOptions = { for: Duration, until?: undefined } | { until: 
 export interface QuotaDecision {
   /** Whether the use fitted in every limit, and so was counted. */
   allowed: boolean
-  /** What is left, after this use if it was allowed. */
+  /** What is left, after this use if it was allowed. For a blocked key, it is what will be left after the block. */
   remaining: number
   /** When nothing that is counted now counts any more, in epoch milliseconds. */
   resetAt: number
-  /** How long until this use would fit: 0 if it was allowed, and `null` if it costs more than a limit ever allows. */
+  /**
+   * How long until this use would fit: 0 if it was allowed, and `null` if it costs more than a limit ever allows.
+   * It covers a block. A use that fits but is held up by a waiter gets 1,000.
+   */
   retryAfterMs: number | null
   /** The name of the limit that refused. */
   refusedBy?: string
@@ -106,11 +115,15 @@ export interface QuotaDecision {
 
 /** The answer to a take. */
 export interface QuotaResult extends QuotaDecision {
-  /** Gives this use back to the window that counted it. It does nothing after a `settle` or a `refund`. */
+  /**
+   * Gives this use back to the window that counted it, if that is still open. A bucket's window is open until the
+   * bucket is full again. It does nothing after a `settle` or a `refund`, or on a refused use.
+   */
   refund (): Promise<void>
   /**
    * Replaces the cost with the real one: a number for one limit, or numbers by name. An excess is charged now.
-   * It may be repeated, and the last amount stands. It does nothing after a `refund`.
+   * It may be repeated, and the last amount stands. It does nothing after a `refund`, or on a refused use.
+   * For a long stream, start to call it once the estimate is outgrown, and call it once more in a `finally`.
    */
   settle (actual: number | Record<string, number>): Promise<void>
 }
@@ -119,7 +132,10 @@ export interface QuotaResult extends QuotaDecision {
 export interface QuotaState {
   /** What is left of the limit. */
   remaining: number
-  /** What is counted. It is above the limit while there is a debt. */
+  /**
+   * What is counted. It is above the limit while there is a debt, which refuses even a cost of 0. A debt ends with its
+   * window, and a bucket refills through it.
+   */
   used: number
   /** When nothing that is counted now counts any more, in epoch milliseconds; `null` while no window is open. */
   resetAt: number | null

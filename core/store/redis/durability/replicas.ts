@@ -23,6 +23,9 @@ const LONGEST_PAUSE_MS = 5000
 /**
  * Holds back the results that callers rely on until replicas have them. With a number, nothing else will do. With
  * `'auto'`, a call that cannot wait any longer gets its result if the primary still answers and has the write.
+ *
+ * Only the caller waits, so a queue's `check` can show a turn that a failover could still lose. After a long outage, an
+ * unconfirmed use of a quota may stay counted, and an unconfirmed turn may stay in line until it goes idle.
  */
 export class Replicas {
   readonly #connection: Connection
