@@ -12,6 +12,7 @@ import { ownerOf } from './input/who.js'
 import type { WaitSettings } from './options.js'
 import { isInLine, turnEnded, type TurnSnapshot, turnSnapshotOf } from './status.js'
 import type { NoTurnStatus, TitleHold, TurnReleaseResult } from './types.js'
+import type { RequestWatcher } from './watching/watchers.js'
 
 /** How long to keep trying to end a turn while the store is away. */
 const RETRY_RELEASE_MS = 600_000
@@ -47,9 +48,9 @@ export class TurnRun implements Interruptible, Renewable {
   ): Promise<T> {
     const until = now() + settings.wait
     const wasClosing = dispatcher.store.lifecycle.closing
-    return dispatcher.admit(async () => {
-      settings.signal?.throwIfAborted()
-      if (dispatcher.store.lifecycle.closing && !wasClosing) throw closingError()
+    return dispatcher.admit(() => {
+      if (settings.signal?.aborted === true) return Promise.reject(settings.signal.reason)
+      if (dispatcher.store.lifecycle.closing && !wasClosing) return Promise.reject(closingError())
       return new TurnRun(dispatcher, name).#perform(request, fn, settings, until)
     }, true)
   }
@@ -63,7 +64,7 @@ export class TurnRun implements Interruptible, Renewable {
       if (!isInLine(snapshot) || this.#madeController?.signal.aborted === true) wait.wake()
     })
     try {
-      const fence = await this.#waitForGrant(wait, watcher.started, until, settings)
+      const fence = await this.#waitForGrant(wait, watcher, until, settings)
       return await this.#hold(fence, fn)
     } finally {
       watcher.close()
@@ -97,19 +98,22 @@ export class TurnRun implements Interruptible, Renewable {
   }
 
   /** Gives the fence, or leaves the line and rejects. */
-  async #waitForGrant (wait: Wait, requested: Promise<void>, until: number, settings: WaitSettings): Promise<number> {
-    // A run that the store has refused is not paced, or a crowd's callers would learn of that seconds late.
-    let refused = false
-    requested.catch(() => { refused = true })
+  async #waitForGrant (wait: Wait, watcher: RequestWatcher, until: number, settings: WaitSettings): Promise<number> {
     try {
-      await wait.during(requested).then(() => wait.sleep(until)).finally(() => refused || this.#pace())
+      try {
+        await wait.during(watcher.started)
+        await wait.sleep(until)
+      } finally {
+        // A run that the store has refused is not paced, or a crowd's callers would learn of that seconds late.
+        if (!watcher.refused) await this.#pace()
+      }
       settings.signal?.throwIfAborted()
       this.#controller.signal.throwIfAborted()
       if (this.#fence !== undefined) return this.#fence
       throw new Timeout(`Title ${describe(this.#name.titleId)} was not granted within ${settings.wait} ms`)
     } catch (error) {
       // The caller does not wait for a store that may be silent, nor for a request that is still on its way.
-      if (this.#serial === undefined) requested.then(() => this.#release(), ignore)
+      if (this.#serial === undefined) watcher.started.then(() => this.#release(), ignore)
       else void this.#release()
       throw error
     } finally {

@@ -191,6 +191,18 @@ t.test('the calls of one party count together, whatever their keys', async (t) =
   t.strictSame([...new Set(refused.map(({ call }) => call.party))], ['eve'])
 })
 
+t.test('the outcomes of a party that floods the line do not cost the others their place', async (t) => {
+  const { refused, add, step } = start()
+  for (let i = 0; i < 400; i++) {
+    for (let n = 0; n < 150; n++) add('new').party = 'eve'
+    // A Redis that is short of CPU answers in bursts, and the outcomes of a burst arrive together.
+    if (i % 40 === 0) for (let n = 0; n < 1000; n++) add('promised').party = 'eve'
+    add('new').party = 'ada'
+    step(50)
+  }
+  t.strictSame([...new Set(refused.map(({ call }) => call.party))], ['eve'])
+})
+
 t.test('the calls for a flooded key keep their order', async (t) => {
   const { queue, sent, add, step } = start()
   const calls = Array.from({ length: 3000 }, (_, i) => {

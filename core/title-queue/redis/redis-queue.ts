@@ -43,6 +43,11 @@ const RENEW_GRACE_MS = 2000
 /** Why users could not check through this instance, as lua/edit.lua is told. */
 type Break = 'boot' | 'outage' | 'overload'
 
+function unlessFull (result: LineSnapshot | Refusal | { refused: 'no-room' }): LineSnapshot | Refusal {
+  if (!('refused' in result) || result.refused !== 'no-room') return result
+  throw unavailable(new Error('OOM Redis has reached its maxmemory'))
+}
+
 /** A queue in a fixed set of keys under one tag. */
 export class RedisQueue implements QueueBackend {
   readonly hasFlowControl = true
@@ -91,20 +96,18 @@ export class RedisQueue implements QueueBackend {
     })
   }
 
-  async request ({ titleId, who }: TurnName, settings: TurnSettings, limits: Limits): Promise<LineSnapshot | Refusal> {
+  request ({ titleId, who }: TurnName, settings: TurnSettings, limits: Limits): Promise<LineSnapshot | Refusal> {
     const { data, hold, stretch, capacity, idleTimeout, needsTask, priority, stopTimeout } = settings
     this.#shortest.hold = Math.min(this.#shortest.hold, hold)
     this.#shortest.silence = Math.min(this.#shortest.silence, idleTimeout || Infinity)
-    const result = await this.#edit(ops.request, [
+    return this.#edit(ops.request, [
       titleId, who, data, hold, stretch, capacity, idleTimeout, needsTask, priority, stopTimeout,
       limits.maxWaiters, limits.maxPerUser, limits.onlyNew, limits.units ?? false, limits.title ?? false
     ], (late) => {
       const turn = 'turns' in late ? late.turns[0] : undefined
       if (turn === undefined || turn.stage === 'none') return undefined
       return this.#undoCall(ops.undoRequest, [titleId, who, turn.serial], UNDO_REQUEST_MS)
-    })
-    if (!('refused' in result) || result.refused !== 'no-room') return result
-    throw unavailable(new Error('OOM Redis has reached its maxmemory'))
+    }).then(unlessFull)
   }
 
   check (name: TurnName, byUser: boolean): Promise<LineSnapshot> {

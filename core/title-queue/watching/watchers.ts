@@ -8,6 +8,8 @@ import { type Interest, type WatchContext, WatchedLine, type Watcher } from './w
 export interface RequestWatcher {
   /** Resolves once `onSnapshot` has had the request's snapshot, and rejects if the request fails. */
   readonly started: Promise<void>
+  /** Whether the request has failed. */
+  readonly refused: boolean
   /** Ends the watching. It must always be called. */
   close (): void
 }
@@ -43,27 +45,28 @@ export class Watchers {
     const counts = this.#requested.get(key) ?? { callers: 0, moves: 0 }
     if (counts.callers++ === 0) this.#requested.set(key, counts)
     const movesBefore = counts.moves + this.#gaps
-    const stopCounting = (): void => {
-      if (--counts.callers === 0) this.#requested.delete(key)
-    }
     let watcher: Watcher | undefined
     let closed = false
-    const started = request().then((snapshot) => {
-      stopCounting()
+    const begin = (snapshot: TurnSnapshot): Promise<void> | void => {
+      if (--counts.callers === 0) this.#requested.delete(key)
       if (closed) return onSnapshot(snapshot)
       watcher = this.add(name, 'turn', onSnapshot)
       return watcher.start(snapshot, counts.moves + this.#gaps !== movesBefore)
-    }, (error: unknown) => {
-      stopCounting()
+    }
+    const refuse = (error: unknown): never => {
+      if (--counts.callers === 0) this.#requested.delete(key)
+      result.refused = true
       throw error
-    })
-    return {
-      started,
+    }
+    const result = {
+      started: request().then(begin, refuse),
+      refused: false,
       close () {
         closed = true
         watcher?.close()
       }
     }
+    return result
   }
 
   /** Has those whom the news concerns ask the store again. */

@@ -159,12 +159,12 @@ export class SendQueue {
 
   /**
    * A flood on one key can make the pace look so slow that even a short line seems too long. So while few parties
-   * wait, each keeps a place near the front.
+   * wait, each keeps a place near the front. The flood's outcomes and releases do not count against that place.
    */
   #hasTimeFor (call: Call, time: number): boolean {
-    const ahead = this.#backlog.aheadOf(call)
-    return this.#admission.admits(ahead, this.#timeOnWire, time)
-      || (ahead < SHORT_LINE && this.#backlog.lanes.new.hasPlaceFor(partyOf(call)))
+    if (this.#admission.admits(this.#backlog.aheadOf(call), this.#timeOnWire, time)) return true
+    const [rounds, party] = [this.#backlog.lanes.new, partyOf(call)]
+    return rounds.aheadOf(party) < SHORT_LINE && rounds.hasPlaceFor(party)
   }
 
   #hasRoomFor ({ call, lane }: Waiting): boolean {
