@@ -7,7 +7,12 @@ export type Key = string | number
 const MAX_KEY_BYTES = 512
 
 /** What a template string makes of a missing value, an object or a promise. */
-const MISPRINT = /\bundefined\b|\[object (Object|Promise)]/
+const MISPRINT = /\b(undefined|null|NaN)\b|\[object (Object|Promise)]/
+
+/** Gives the part of `key` that looks like a slip in a template string, if it has one. */
+export function misprintIn (key: string): string | undefined {
+  return MISPRINT.exec(key)?.[0]
+}
 
 /** Says why `text` cannot be stored as a key, or nothing if it can. */
 export function keyFault (text: string): string | undefined {
@@ -28,7 +33,7 @@ export function toKey (value: unknown, name: string): string {
   }
   const fault = keyFault(value)
   if (fault !== undefined) throw new InvalidId(`${name} ${fault}`)
-  const misprint = MISPRINT.exec(value)?.[0]
+  const misprint = misprintIn(value)
   if (misprint !== undefined) {
     reportSlip(`${name} ${misprint}`, `${name} contains "${misprint}". If a value is missing from it, or was not `
     + 'awaited, then all callers share it.')

@@ -3,6 +3,7 @@ import { promisify } from 'node:util'
 import zlib from 'node:zlib'
 import { negotiate } from '@fastify/accept-negotiator'
 import type { FastifyReply, FastifyRequest } from 'fastify'
+import { misprintIn } from '../../core/common/keys.js'
 import { randomToken } from '../../core/common/tokens.js'
 import { LARGEST_OUTCOME } from '../../core/dedupe/options.js'
 import type { Fate } from '../../core/dedupe/outcomes.js'
@@ -29,6 +30,9 @@ export interface Replay {
   /** This is set if an operator gave the response as the answer for every retry. */
   settled: true | undefined
 }
+
+/** Whose requests a scope covers. One such as `user:undefined` may be one user's or everyone's, and is `unsure`. */
+export type Audience = 'user' | 'public' | 'unsure'
 
 const SAFE_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'QUERY'])
 
@@ -63,6 +67,11 @@ const decoders = new Map<string, Decoder>([
 const { zstdDecompress } = zlib as { zstdDecompress?: typeof zlib.gunzip }
 if (zstdDecompress !== undefined) decoders.set('zstd', promisify(zstdDecompress))
 
+export function audienceOf (scope: string): Audience {
+  if (scope === 'public') return scope
+  return misprintIn(scope) === undefined ? 'user' : 'unsure'
+}
+
 /** Whether HTTP defines the request as having no effect. */
 export function isSafe ({ method }: FastifyRequest): boolean {
   return SAFE_METHODS.has(method)
@@ -92,21 +101,24 @@ function accepts ({ headers }: FastifyRequest, encoding: string): boolean {
   return negotiate(String(headers['accept-encoding'] ?? '').toLowerCase(), [encoding]) !== null
 }
 
-/**
- * What a duplicate of `request` must have in common with it to be given `response`, if anything. `isPublic` says that
- * the duplicate may come from another user.
- */
+/** The request headers that must show a duplicate to be from the same user, where the scope does not. */
+function identifyingHeaders (request: FastifyRequest, response: RecordedResponse, audience: Audience): string[] {
+  if (audience === 'unsure') return [...CREDENTIALS, ...Object.keys(request.headers)]
+  return audience === 'public' && namesIn(response.headers['cache-control']).includes('private') ? CREDENTIALS : []
+}
+
+/** What a duplicate of `request` must have in common with it to be given `response`, if anything. */
 export function conditionsOf (
-  request: FastifyRequest, response: RecordedResponse, fate: Fate, isPublic: boolean
+  request: FastifyRequest, response: RecordedResponse, fate: Fate, audience: Audience
 ): Conditions | undefined {
   const byStatus = HEADERS_BY_STATUS[response.statusCode]
   const encoding = encodingOf(response)
-  const isPrivate = isPublic && namesIn(response.headers['cache-control']).includes('private')
-  if (!isPrivate && (byStatus ?? encoding ?? response.headers.vary) === undefined) return undefined
+  const identifying = identifyingHeaders(request, response, audience)
+  if (identifying.length === 0 && (byStatus ?? encoding ?? response.headers.vary) === undefined) return undefined
 
   const varying = namesIn(response.headers.vary)
-    .filter((name) => !NOT_COMPARED.has(name) && (isPublic || isSafe(request) || !ABOUT_CALLER.has(name)))
-  const headers = [...byStatus ?? [], ...varying, ...isPrivate ? CREDENTIALS : []]
+    .filter((name) => !NOT_COMPARED.has(name) && (audience !== 'user' || isSafe(request) || !ABOUT_CALLER.has(name)))
+  const headers = [...byStatus ?? [], ...varying, ...identifying]
   if (headers.length === 0 && encoding === undefined) return undefined
   const alwaysEncoded = encoding !== undefined && !accepts(request, encoding)
   return { headers, digest: digestOf(request, headers), ...alwaysEncoded && { alwaysEncoded }, fate }
@@ -120,10 +132,12 @@ function hidesItsUser (vary: ResponseHeaders[string], noted: string[] = []): boo
   return namesIn(vary).some((name) => !NOT_COMPARED.has(name) && !name.startsWith('accept') && !noted.includes(name))
 }
 
-function suits (reply: FastifyReply, { response, conditions }: Replay, isPublic: boolean): boolean {
+function suits (reply: FastifyReply, { response, conditions }: Replay, audience: Audience): boolean {
   const { request } = reply
+  if (audience === 'unsure' && conditions?.headers.includes('authorization') !== true) return false
   // A `Vary` from before the guard is not stored, and the duplicate has the same.
-  if (isPublic && hidesItsUser(response.headers.vary ?? reply.getHeader('vary'), conditions?.headers)) return false
+  const vary = response.headers.vary ?? reply.getHeader('vary')
+  if (audience === 'public' && hidesItsUser(vary, conditions?.headers)) return false
   if (conditions !== undefined) return digestOf(request, conditions.headers) === conditions.digest
   // Only the first release stores such a status without conditions, so the headers that it answers are not known.
   return !(response.statusCode in HEADERS_BY_STATUS && isSafe(request))
@@ -131,10 +145,10 @@ function suits (reply: FastifyReply, { response, conditions }: Replay, isPublic:
 
 /** Gives a stored response in a form that is valid for the request of `reply`, or nothing if there is none. */
 export async function adaptResponse (
-  reply: FastifyReply, replay: Replay, isPublic: boolean
+  reply: FastifyReply, replay: Replay, audience: Audience
 ): Promise<RecordedResponse | undefined> {
   const { response, conditions, settled = false } = replay
-  if (!settled && !suits(reply, replay, isPublic)) return undefined
+  if (!settled && !suits(reply, replay, audience)) return undefined
   const encoding = encodingOf(response)
   if (encoding === undefined || conditions?.alwaysEncoded === true || accepts(reply.request, encoding)) return response
   return await decode(response, encoding) ?? (settled ? response : undefined)

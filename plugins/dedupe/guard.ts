@@ -14,7 +14,7 @@ import { createGuard, type Guard, type GuardedRequest, type Duties } from '../gu
 import type { Recording } from '../guard/response.js'
 import { isFirstInScope } from '../scope.js'
 import { compareBy, compareByContent, type Comparison } from './comparison.js'
-import { adaptResponse, type Conditions, digestOf, isConditional, isSafe } from './conditions.js'
+import { adaptResponse, audienceOf, type Conditions, digestOf, isConditional, isSafe } from './conditions.js'
 import type { RouteTable } from './constraints.js'
 import { describeGuard, duplicateStatusOf } from './description.js'
 import { idInHeader } from './id-header.js'
@@ -62,7 +62,7 @@ export function dedupeGuard (
     const scope = toKey(typeof owner === 'object' ? await owner : owner, 'The scope')
     if (typeof idFrom !== 'string') assertNotRounded(request, id, idName)
     assertNotRounded(request, scope, 'The scope')
-    const isPublic = scope === 'public'
+    const audience = audienceOf(scope)
     const { fingerprint, upload } = fingerprintFrom === undefined
       ? compareByContent(request)
       : fingerprintFrom === false ? NOT_COMPARED : compareBy(request, await fingerprintFrom(request))
@@ -79,7 +79,7 @@ export function dedupeGuard (
 
     const olderRecord = tenant?.olderRecord
     const since = now()
-    const party = isPublic ? `the route ${route}` : `the scope ${scope}`
+    const party = audience === 'public' ? `the route ${route}` : `the scope ${scope}`
     let attempt: Attempt = {
       settings, share, party, fingerprint: mark + fingerprint, olderRecord, since, client: guarded, log: request.log
     }
@@ -91,12 +91,12 @@ export function dedupeGuard (
           const identity = { id, name, fingerprint: upload ? undefined : fingerprint, settings: attempt.settings }
           claims.work = new Work(store, identity, answer, claims.work)
           if (answer === undefined) return
-          const source = { request, headersBefore: reply.getHeaders(), maxBytes: settings.maxBytes, isPublic, upload }
+          const source = { request, headersBefore: reply.getHeaders(), maxBytes: settings.maxBytes, audience, upload }
           return guarded.add(new ClaimDuties(store, answer, source, reply, guarded))
         }
         // This request is a duplicate, and the answer is the outcome of the first.
         const replay = decodeResponse(answer)
-        const adapted = await adaptResponse(reply, replay, isPublic)
+        const adapted = await adaptResponse(reply, replay, audience)
         if (adapted !== undefined) {
           // This uses up the body, so it comes when the handler is certain not to run.
           if (upload !== undefined && replay.upload !== undefined) {

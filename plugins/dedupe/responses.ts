@@ -2,7 +2,7 @@ import type { FastifyRequest } from 'fastify'
 import { BROKE_OFF, errorFor, type Fate, type Outcome, TOO_LARGE, unreplayable } from '../../core/dedupe/outcomes.js'
 import { readResponse, type ResponseHeaders, writeResponse } from '../../core/dedupe/stored-response.js'
 import type { RecordedResponse, Recording } from '../guard/response.js'
-import { type Conditions, conditionsOf, type Replay } from './conditions.js'
+import { type Audience, type Conditions, conditionsOf, type Replay } from './conditions.js'
 import type { BodySummary, RawBody } from './raw-body.js'
 
 // Decides which parts of a recorded response are stored, and makes a replay from them.
@@ -21,8 +21,8 @@ export interface Source {
   /** The response's headers when the guard let the request in. A duplicate has its own of those. */
   headersBefore: ResponseHeaders
   maxBytes: number
-  /** Whether the scope is public, so that a duplicate may come from another user. */
-  isPublic: boolean
+  /** This says whether a duplicate may come from another user. */
+  audience: Audience
   upload: RawBody | undefined
 }
 
@@ -58,7 +58,7 @@ export function encodeResponse (recording: Recording, source: Source, fate: Fate
     const setAfterGuard = value !== headersBefore[name] || name === 'content-type'
     if (setAfterGuard && !PER_CALLER.test(name) && !PER_CONNECTION.test(name)) headers[name] = value
   }
-  const conditions = conditionsOf(request, recording, fate, source.isPublic)
+  const conditions = conditionsOf(request, recording, fate, source.audience)
   const upload = source.upload?.summary
   const beforeHooks = beforeHooksOf(recording, headers, headersBefore)
   const hasNotes = (conditions ?? beforeHooks ?? afterHooks ?? upload) !== undefined
