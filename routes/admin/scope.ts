@@ -13,7 +13,7 @@ import type { Queue } from '../../core/title-queue/queue.js'
 import { EVENT_STREAM_ROUTE, eventStream } from '../shared/event-stream.js'
 import type { InputCheck } from '../shared/input.js'
 import { isolateRoutes } from '../shared/isolation.js'
-import { asBadRequest, refusalSchemas } from '../shared/refusals.js'
+import { asBadRequest, httpError, refusalSchemas } from '../shared/refusals.js'
 import { hangUpSignal } from '../shared/time-limits.js'
 import { actionOf, type AdminAction, type AdminChange, type Authorize, needs, restrictAccess } from './access.js'
 import { type Action, Activity } from './activity.js'
@@ -127,7 +127,10 @@ export class Admin {
   async change<Result> (request: FastifyRequest, target: Action['target'], change: Change<Result>): Promise<Result> {
     const action = actionOf(request) as AdminChange['action']
     const operator = await this.#operatorOf(request)
-    const changeId = /^[\w-]{1,64}$/.exec(String(request.headers['x-change-id'] ?? ''))?.[0]
+    const changeId = request.headers['x-change-id']?.toString()
+    if (changeId !== undefined && !/^[\w-]{1,64}$/.test(changeId)) {
+      throw httpError(400, 'The header x-change-id must have 1 to 64 letters, digits, "_" and "-"')
+    }
     const [before, isRepeat] = await Promise.all([
       change.before().catch(() => undefined),
       // A target can come back to the state that was seen, and a request that was held up would then act again.

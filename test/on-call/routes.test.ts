@@ -218,6 +218,15 @@ tap.test('a change that arrives again does nothing, even if its target is back a
   t.same([(await block()).statusCode, await app.quotas.unblock('k')], [409, false])
 })
 
+tap.test('a change is refused if its ID could not tell a repeat', async (t) => {
+  const { app } = await consoleApp(t)
+  for (const id of ['a.b', 'x'.repeat(65)]) {
+    const answer = await post(app, '/api/quotas/block', { key: 'k', for: '1h' }, { 'x-change-id': id })
+    t.match(answer.json(), { statusCode: 400, message: /x-change-id/ })
+  }
+  t.equal(await app.quotas.unblock('k'), false)
+})
+
 tap.test('nothing is changed if the operator cannot be named', async (t) => {
   const { app } = await consoleApp(t, { operator: () => undefined })
   t.match((await post(app, '/api/queues/default/pause', {})).json(), { statusCode: 500, message: /operator\(\)/ })
