@@ -57,7 +57,7 @@ async function addStore (app: FastifyInstance, options: StoreOptions): Promise<v
   }
   stores.set(coordination, open)
   app.decorate('coordination', coordination)
-  installGuardHooks(app)
+  installGuardHooks(app, store.lifecycle)
 }
 
 /** Adds `app.coordination`: the store, in memory or on Redis, that the other plugins use. */

@@ -51,7 +51,7 @@ export interface DedupeWorkOptions {
   ttl?: Duration | undefined
   /** The largest outcome that duplicates can get; beyond it they get `NOT_REPLAYABLE`. Default: 1 MiB. */
   maxBytes?: number | undefined
-  /** With the store down, run the work unprotected and log, in place of `STORE_UNAVAILABLE`. Default: false. */
+  /** If the store is down, overloaded or full, the work runs unprotected, which is logged. Default: false. */
   skipOnError?: boolean | undefined
 }
 

@@ -4,8 +4,8 @@ import {
   contextOf, notFoundContextOf, type PayloadHook, type RouteContext, runNewestOnRouteFirst
 } from './internals.js'
 import { describeGuardsToSwagger } from './openapi.js'
-import { assertGuardsCanRun } from './placement.js'
-import { type GuardedCarrier, kGuarded } from './request.js'
+import { assertGuardsCanRun, noteBoot } from './placement.js'
+import { type GuardedCarrier, kGuarded, type WorkTracker } from './request.js'
 
 /** Marks the config of a route whose handler `onRoute` has wrapped. */
 const kWrapped = Symbol('fastify-coordination.wrapped')
@@ -16,7 +16,8 @@ const watchedContexts = new WeakSet<RouteContext>()
  * Adds the hooks whose place among other plugins matters. `onRoute` cannot tell which routes an `addHook` guard will
  * cover, so every route gets them, at the price of one property check each. `watchRoute` adds the rest.
  */
-export function installGuardHooks (app: FastifyInstance): void {
+export function installGuardHooks (app: FastifyInstance, lifecycle: WorkTracker): void {
+  noteBoot(app, lifecycle)
   if (!isFirstInScope(app, kGuarded)) return
 
   app.addHook('onRoute', (route) => {

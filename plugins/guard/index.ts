@@ -3,7 +3,7 @@ import type { FastifyReply, FastifyRequest, RouteGenericInterface } from 'fastif
 import { isRecord } from '../../core/common/options.js'
 import { descriptions, type GuardDescription } from './description.js'
 import { watchRoute } from './hooks.js'
-import { assertCalledAsHook, guards } from './placement.js'
+import { assertCalledAsHook, watchPlacement } from './placement.js'
 import { type GuardedCarrier, GuardedRequest, kGuarded, type WorkTracker } from './request.js'
 
 export { type GuardDescription, type HeaderDescriptions, type Refusal, UNAVAILABLE } from './description.js'
@@ -54,9 +54,9 @@ export function createGuard<Route extends RouteGenericInterface = RouteGenericIn
   work: WorkTracker, admit: Admit<Route>, description?: GuardDescription
 ): Guard {
   const guard: Guard = function guard (anyRequest, anyReply, done) {
-    assertCalledAsHook(done)
     const request = anyRequest as GuardRequest<Route>
     const reply = anyReply as FastifyReply
+    assertCalledAsHook(reply, done)
     const guarded = guardedOf(reply)
     if (!guarded.enterGuard(guard, work)) return done()
 
@@ -80,7 +80,7 @@ export function createGuard<Route extends RouteGenericInterface = RouteGenericIn
     if (decision instanceof Promise) decision.then(decide, refuse)
     else decide(decision)
   }
-  guards.add(guard)
+  watchPlacement(guard, work)
   if (description !== undefined) descriptions.set(guard, description)
   return guard
 }

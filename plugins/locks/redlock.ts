@@ -40,7 +40,7 @@ async function addRedlock (app: FastifyInstance, options: RedlockOptions): Promi
   await addDatabase(app, runtime, settings, startedAt)
   if (settings.postgres === undefined) runtime.sharesDatabaseOf = () => findStore(app)?.store
 
-  installGuardHooks(app)
+  installGuardHooks(app, runtime.lifecycle)
   decorateLeases(app)
   const readGuardOptions = readLeaseOptions(forGuards)
   app.decorate('redlock', {

@@ -31,7 +31,7 @@ interface Behaviour<Route extends RouteGenericInterface> extends QuotaBehaviour 
   headers?: 'x-ratelimit' | 'ietf' | 'both' | false | undefined
   /** For how long this instance may repeat a refusal without asking the store. Default: off. */
   cacheRefusals?: Duration | false | undefined
-  /** With the store down, let requests through uncounted and log, instead of 503. Default: `false`. */
+  /** If the store is down, overloaded or full, requests pass uncounted, which is logged. Default: `false`. */
   skipOnError?: boolean | undefined
   /** Only counts, in budgets of its own. It refuses nothing, waits for nothing and sets no header. Default: `false`. */
   observe?: boolean | undefined

@@ -81,3 +81,40 @@ t.test('a scope that lacks its value is reported once, and stays text', async (t
   t.same(await warningsOf(async () => t.equal((await call({ id: 'next' })).body, 'done')), [])
   t.match(await warningsOf(() => app.locks.run(`user:${Promise.resolve(1)}`, () => 1)), [/"\[object Promise]"/])
 })
+
+t.test('users whose scopes lack their value never get each other\'s response', async (t) => {
+  const { app, call } = await site(t)
+  const slips = [undefined, null, NaN, {}, Promise.resolve(1)]
+  let runs = 0
+  const handler = async (request) => `run ${++runs} for ${request.headers['x-api-key']}`
+  for (const [index, slip] of slips.entries()) {
+    const scope = () => `user:${slip}`
+    app.post(`/${index}`, { preHandler: app.dedupe.idempotent({ scope }) }, handler)
+    app.get(`/${index}`, { preHandler: app.dedupe.share({ id: () => 'report', scope, keep: '1m' }) }, handler)
+  }
+  for (const index of slips.keys()) {
+    const as = (user, method = 'POST') => call({ method, url: `/${index}`, headers: { 'x-api-key': user } })
+    const first = await as('ada')
+    t.match(await as('eve'), { statusCode: 409, body: /NOT_REPLAYABLE/ })
+    t.equal((await as('ada')).body, first.body, 'a user who really has such a name gets the replay')
+    t.match([await as('ada', 'GET'), await as('eve', 'GET')], [{ body: /for ada/ }, { body: /for eve/ }])
+  }
+  t.equal(runs, 3 * slips.length)
+  await warningsOf(() => {})
+})
+
+t.test('a guard that a hook returns is reported, and one that is made by an async function is not', async (t) => {
+  const { app, call } = await site(t)
+  const make = async () => guards.quota(app)
+  const guard = await make()
+  app.post('/', { preHandler: guard }, async () => 'done')
+  app.post('/returned', { preHandler: async () => guard }, async () => 'done')
+  t.same(await warningsOf(call), [])
+  t.match(await warningsOf(() => call({ url: '/returned' })), [/If a hook returned it, it guards nothing/])
+})
+
+t.test('a guard that runs after the response is reported', async (t) => {
+  const { app, call } = await site(t)
+  app.addHook('onResponse', guards.quota(app)).post('/', async () => 'done')
+  t.match(await warningsOf(call), [/a guard ran after the response/])
+})
