@@ -61,12 +61,13 @@ const looksLikeSeconds = (value: number): boolean =>
 export function longDuration (allowed?: Parameters<typeof duration>[0]): Check<number> {
   const check = duration(allowed)
   return (value, name) => {
-    if (typeof value === 'number' && looksLikeSeconds(value)) {
+    const ms = check(value, name)
+    // An environment variable gives its number as a string.
+    if (looksLikeSeconds(Number(value))) {
       // The name of a limit or a title may be a part of `name`, and there can be any number of those.
       const option = /^\w+(?=\()|\w+$/.exec(name)?.[0] ?? ''
-      reportSlip(option, `option "${name}" is ${value} milliseconds. For seconds write '${value}s', or else write `
-      + `'${value}ms'.`)
+      reportSlip(option, `option "${name}" is ${ms} milliseconds. For seconds write '${ms}s', or else write '${ms}ms'.`)
     }
-    return check(value, name)
+    return ms
   }
 }

@@ -89,9 +89,8 @@ export function readWorkOptions<Settings extends WorkSettings> (
     throw new InvalidOption('Option "commit" needs option "keep", which is how long a commit lasts')
   }
   if (settings.rerun) {
-    throw new InvalidOption(
-      'Option "rerun" cannot go with "commit". With `commit: \'manual\'`, work that fails before commit() runs again.'
-    )
+    throw new InvalidOption('Option "rerun" cannot go with "commit", which idempotent() always has. With '
+      + '`commit: \'manual\'`, work that fails before commit() runs again.')
   }
   return settings
 }

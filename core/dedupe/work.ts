@@ -78,8 +78,8 @@ export class Work implements DedupeWork {
     const work = this.#owner()
     if (work === undefined) throw new InvalidOption('step() needs option "keep", which is how long a step is recorded')
     if (this.#thoseThatKeep().some((one) => keepAfterFailure(one.#identity.settings) > 0)) {
-      throw new InvalidOption('step() needs `commit: \'manual\'` or `rerun: true`. Without either, a failure is kept, '
-        + 'and no retry would reach the step.')
+      throw new InvalidOption('step() needs `commit: \'manual\'`, or `rerun: true` where there is no "commit". Without '
+        + 'either, a failure is kept, and no retry would reach the step.')
     }
     const { fingerprint, settings: { keep, ttl, maxBytes } } = work.#identity
     if (fingerprint === undefined) {

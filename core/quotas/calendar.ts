@@ -1,6 +1,7 @@
 import { DateTime } from 'luxon'
 import { refuse } from '../common/options.js'
 import { RecentMap } from '../common/recent-map.js'
+import { reportSlip } from '../common/slips.js'
 import { DAY, TimeZone } from './time-zone.js'
 
 export type Period = 'hour' | 'day' | 'week' | 'month' | 'year'
@@ -36,6 +37,10 @@ export class Calendar {
       const zone = TimeZone.named(timeZone, `${path}timeZone`)
       calendar = new Calendar(period, zone, wallTimeOf(anchor ?? NO_ANCHOR, zone, `${path}anchor`))
       calendars.set(key, calendar)
+      if (anchor !== undefined && Math.abs(new Date(anchor).getTime() - Date.now()) <= 2) {
+        reportSlip('anchor', 'option "anchor" is the present moment. If it is made anew for each call, then each call '
+        + 'starts a period of its own, and nothing is limited. Give a date that you have stored.')
+      }
     }
     return calendar
   }

@@ -37,8 +37,10 @@ export const limitChecks = {
   burst: integer(),
   period: oneOf('hour', 'day', 'week', 'month', 'year'),
   timeZone: (value, name) => typeof value === 'string' ? value : refuse(name, 'the name of a time zone', value),
-  anchor: (value, name) =>
-    value instanceof Date || typeof value === 'string' ? value : refuse(name, 'a Date or an ISO 8601 date', value)
+  anchor (value, name) {
+    if (value === null || value instanceof Date || typeof value === 'string') return value ?? undefined
+    return refuse(name, 'a Date or an ISO 8601 date', value)
+  }
 } satisfies Record<string, Check<unknown>>
 
 /** Which members are required depends on the algorithm, so none has a default yet. */

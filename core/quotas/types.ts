@@ -45,7 +45,7 @@ interface CalendarTiming {
   /** An IANA name, such as `'Europe/Berlin'`, and no abbreviation. Default: `'UTC'`. */
   timeZone?: string | undefined
   /** A billing date from which the periods count. A string is ISO 8601, in `timeZone` by default. Default: none. */
-  anchor?: Date | string | undefined
+  anchor?: Date | string | null | undefined
 }
 
 /** How a limit counts time. */

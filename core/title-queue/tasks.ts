@@ -1,6 +1,7 @@
 import { describe, LockLost, messageOf, Timeout } from '../common/errors.js'
 import { deferred, ignore, onAbort, unlessAborted } from '../common/promises.js'
 import { checkedController } from '../common/signals.js'
+import { reportSlip } from '../common/slips.js'
 import { telemetry } from '../common/telemetry.js'
 import type { HeldLease } from '../lease/lease.js'
 import { runHolding } from '../lease/taker.js'
@@ -129,7 +130,7 @@ export class TaskRunner {
     const recordTask = telemetry?.startingTask(this.#name, kind)
     // Closing waits for the task itself, since one that ignores its signal can outlast its slot.
     const work = lifecycle.during(background.run(async () => this.#call(task, { signal, fence: slot.fence })))
-    const why = await unlessAborted(work, signal).then(ignore, (err: unknown) => {
+    const why = await unlessAborted(work, signal).then(reportFalse, (err: unknown) => {
       const level = err === signal.reason && !(err instanceof Timeout) ? 'info' : 'warn'
       const details = { err, queue: this.#name, ...ownerOf((cleansAfter ?? task).who), titleId, unit, attempt }
       log[level]?.(details, `fastify-coordination: a ${kind} task did not succeed`)
@@ -197,4 +198,9 @@ export class TaskRunner {
 /** `loss` reads the clock, so an instance that was frozen finds out here, even before its timers have run. */
 function isLost ({ slot, replaced }: Assignment): boolean {
   return slot.loss !== undefined || replaced === true
+}
+
+function reportFalse (result: unknown): void {
+  if (result !== false) return
+  reportSlip('task', 'a prepare or cleanup task returned false, which counts as success. To fail, it must throw.')
 }

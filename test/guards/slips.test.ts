@@ -69,6 +69,7 @@ t.test('a number that looks like seconds is reported once, and stays millisecond
   t.same(reported.map((text) => /"(\w+)" is 900 milliseconds. For seconds write '900s'/.exec(text)?.[1]),
     ['window', 'blockFor', 'keep', 'hold', 'holderIdleTimeout'])
   t.same(await warningsOf(() => useAll('again', 30)), [])
+  t.match(await warningsOf(() => app.createTitleQueue('from text', { cooldown: '900' })), [/"cooldown" is 900 milli/])
   t.ok((await app.quotas.take('key', { limit: 1, window: 3600 })).resetAt <= Date.now() + 3700)
 })
 
@@ -117,4 +118,23 @@ t.test('a guard that runs after the response is reported', async (t) => {
   const { app, call } = await site(t)
   app.addHook('onResponse', guards.quota(app)).post('/', async () => 'done')
   t.match(await warningsOf(call), [/a guard ran after the response/])
+})
+
+t.test('an anchor that is made for each call is reported, and a null one is none', async (t) => {
+  const { app } = await site(t)
+  const take = (anchor) => app.quotas.take('key', { algorithm: 'calendar', period: 'month', limit: 1, anchor })
+  t.same([(await take(null)).allowed, (await take(undefined)).allowed], [true, false])
+  t.same(await warningsOf(() => take(new Date(Date.now() - 1000))), [])
+  const takeOften = async () => {
+    for (let i = 0; i < 50; i++) await take(new Date())
+  }
+  t.match(await warningsOf(takeOften), [/"anchor" is the present moment/])
+})
+
+t.test('a task that returns false is reported', async (t) => {
+  const { app } = await site(t)
+  const run = (result) => app.createTitleQueue(`gives ${result}`, { prepare: async () => result })
+    .run({ userId: 'ada', titleId: 'duke' }, () => 1)
+  t.same(await warningsOf(() => run(true)), [])
+  t.match(await warningsOf(() => run(false)), [/returned false, which counts as success/])
 })
