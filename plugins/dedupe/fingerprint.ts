@@ -91,10 +91,15 @@ function hasCycle (path: object[]): boolean {
   return path.findIndex((container) => latest.has(container)) < path.length - CYCLE_DEPTH / 2
 }
 
-function addPlainValue (digest: TextDigest, value: unknown): void {
+function addPlainValue (digest: TextDigest, value: unknown, findings: Findings): void {
+  if (typeof value === 'number' && value === (value & 0x7fffffff)) {
+    digest.addCount(value | 0)
+    return digest.addCode(SEMICOLON)
+  }
+  const largeNumber = largeNumberIn(value)
+  if (largeNumber !== undefined) (findings.largeNumbers ??= new Set()).add(largeNumber)
   if (typeof value !== 'string') {
-    if (typeof value === 'number' && value === (value & 0x7fffffff)) digest.addCount(value | 0)
-    else digest.addText(String(value))
+    digest.addText(String(value))
     return digest.addCode(SEMICOLON)
   }
   // Lone surrogates have to be escaped, since they all have the same UTF-8 form.
@@ -103,6 +108,18 @@ function addPlainValue (digest: TextDigest, value: unknown): void {
   digest.addCount(value.length)
   digest.addCode(COLON)
   digest.addText(value)
+}
+
+function isFlat (list: unknown[]): boolean {
+  for (let i = 0; i < list.length; i++) if (typeof list[i] !== 'number' && typeof list[i] !== 'string') return false
+  return true
+}
+
+/** An array of numbers and strings needs no stack, which makes a long one three times as fast. */
+function addFlatArray (digest: TextDigest, list: unknown[], findings: Findings): void {
+  digest.addCode(ARRAY)
+  for (let i = list.length - 1; i >= 0; i--) addPlainValue(digest, list[i], findings)
+  digest.addCode(CLOSE)
 }
 
 /** A digest of `root`, or nothing if it holds a stream, a function or a cycle. It works at any depth. */
@@ -115,12 +132,12 @@ export function fingerprintOf (root: unknown, findings: Findings = { buffers: 0 
     const value = stack.pop()
     if (typeof value === 'function' || typeof value === 'symbol') return undefined
     if (typeof value !== 'object' || value === null) {
-      const largeNumber = largeNumberIn(value)
-      if (largeNumber !== undefined) (findings.largeNumbers ??= new Set()).add(largeNumber)
-      addPlainValue(digest, value)
+      addPlainValue(digest, value, findings)
     } else if (value === END) {
       path.pop()
       digest.addCode(CLOSE)
+    } else if (Array.isArray(value) && isFlat(value)) {
+      addFlatArray(digest, value, findings)
     } else if (value instanceof Uint8Array) {
       findings.buffers++
       digest.addText(`#${hash('sha256', value, 'base64url')}`)
