@@ -1,11 +1,6 @@
 // A contender's process. It is plain JavaScript so that Node runs it, dist/ and the peers with no loader in between.
 
-import { executionAsyncResource } from 'node:async_hooks'
 import { Session } from 'node:inspector/promises'
-
-// If a full collection finds none of `process.nextTick`'s objects alive, V8 drops their shape, and every later tick
-// takes several times as long. Which contender that befalls is luck, so each keeps one such object.
-process.nextTick(() => { globalThis.keptTick = executionAsyncResource() })
 
 const inspector = new Session()
 

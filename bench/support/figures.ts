@@ -19,7 +19,7 @@ const isMiss = ({ value, target }: Figure): boolean => target !== undefined && !
 
 export const misses = (results: Result[]): number => results.flatMap(({ figures }) => figures).filter(isMiss).length
 
-/** The figures as the performance page has them, which is without their targets. */
+/** The figures as the pages have them, which is without their targets. */
 export const figuresOf = (results: Result[]): string => tableOf(results, false)
 
 /** The figures, each beside its target. */

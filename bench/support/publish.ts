@@ -1,11 +1,14 @@
 import { readFile, writeFile } from 'node:fs/promises'
 
-const PAGE = new URL('../../docs/performance.md', import.meta.url)
+const PAGES = ['../../docs/performance.md', '../limits.md'].map((path) => new URL(path, import.meta.url))
 
-/** Puts a run's figures on the performance page, between `<!-- marker -->` and `<!-- /marker -->`. */
+/** Puts a run's figures between `<!-- marker -->` and `<!-- /marker -->`, on the page that has those. */
 export async function publish (marker: string, figures: string, machine: string): Promise<void> {
-  const page = await readFile(PAGE, 'utf8')
   const between = new RegExp(`(?<=<!-- ${marker} -->\n)[^]*(?=<!-- /${marker} -->)`)
-  if (!between.test(page)) throw new Error(`docs/performance.md has no <!-- ${marker} --> markers`)
-  await writeFile(PAGE, page.replace(between, () => `${figures}\n\nMeasured on ${machine}.\n`))
+  for (const file of PAGES) {
+    const page = await readFile(file, 'utf8')
+    if (!between.test(page)) continue
+    return writeFile(file, page.replace(between, () => `${figures}\n\nMeasured on ${machine}.\n`))
+  }
+  throw new Error(`No page has the markers <!-- ${marker} -->`)
 }
