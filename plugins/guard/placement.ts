@@ -49,7 +49,7 @@ export function assertGuardsCanRun (route: RouteOptions): void {
 /** Throws unless a guard was given a callback, and reports one that comes too late. */
 export function assertCalledAsHook (reply: FastifyReply, done: unknown): void {
   // Fastify only logs what an `onResponse` hook throws, and an app may have no logger.
-  if (reply.raw.writableEnded) {
+  if (reply.sent) {
     reportSlip('late guard', 'a guard ran after the response, where it guards nothing. Make it a "preHandler".')
   }
   if (typeof done === 'function') return
