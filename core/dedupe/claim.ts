@@ -99,7 +99,10 @@ export class Claim implements Renewable {
     return this.#committed
   }
 
-  /** Makes each ID stay taken however the work ends. Unless the store confirms them all, none counts as committed. */
+  /**
+   * Makes each ID stay taken however the work ends. Unless the store confirms them all, none counts as committed. If an
+   * unconfirmed commit did arrive and the instance then dies, retries get `OUTCOME_UNKNOWN`.
+   */
   static async commit (claims: readonly Claim[]): Promise<void> {
     const uncommitted = claims.filter((claim) => !claim.#committed)
     for (const claim of uncommitted) await claim.#commitInStore()
@@ -111,6 +114,7 @@ export class Claim implements Renewable {
   /**
    * Stores and shares the outcome, and ends the claim in the same step if the work has `ended`. Never rejects.
    * A stream is settled early when it grows too large. If it then breaks, the second call can still free the ID.
+   * Without `keep`, a duplicate that comes after this and before the work's end is refused, or waits and then runs.
    */
   settle (ending: Ending, ended: boolean): Promise<void> | undefined {
     const keep = this.#committed ? this.settings.keep : keepAfter(ending, this.settings)
