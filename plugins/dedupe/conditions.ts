@@ -134,6 +134,7 @@ function hidesItsUser (vary: ResponseHeaders[string], noted: string[] = []): boo
 
 function suits (reply: FastifyReply, { response, conditions }: Replay, audience: Audience): boolean {
   const { request } = reply
+  // Under such a scope, only the releases before 2.0 stored a response without noting its request's headers.
   if (audience === 'unsure' && conditions?.headers.includes('authorization') !== true) return false
   // A `Vary` from before the guard is not stored, and the duplicate has the same.
   const vary = response.headers.vary ?? reply.getHeader('vary')

@@ -48,13 +48,13 @@ export class Watchers {
     let watcher: Watcher | undefined
     let closed = false
     const begin = (snapshot: TurnSnapshot): Promise<void> | void => {
-      if (--counts.callers === 0) this.#requested.delete(key)
+      this.#stopCounting(key, counts)
       if (closed) return onSnapshot(snapshot)
       watcher = this.add(name, 'turn', onSnapshot)
       return watcher.start(snapshot, counts.moves + this.#gaps !== movesBefore)
     }
     const refuse = (error: unknown): never => {
-      if (--counts.callers === 0) this.#requested.delete(key)
+      this.#stopCounting(key, counts)
       result.refused = true
       throw error
     }
@@ -86,6 +86,10 @@ export class Watchers {
     for (const lines of chunks([...this.#lines.values()], PER_PASS)) {
       await Promise.all(lines.map((line) => line.refreshAll()))
     }
+  }
+
+  #stopCounting (key: string, counts: { callers: number }): void {
+    if (--counts.callers === 0) this.#requested.delete(key)
   }
 }
 
